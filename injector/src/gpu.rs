@@ -9,7 +9,7 @@ use sdk::{Batch, Buffer, BufferConfig, Context, Kind, Operations, Search};
 
 use crate::chooser::Chooser;
 use crate::session::{self, Session};
-use crate::{flusher, pausing};
+use crate::{flusher, hooks, pausing};
 
 pub fn start() {
     static STARTED: ForkLocal<()> = ForkLocal::new();
@@ -18,7 +18,13 @@ pub fn start() {
             return;
         };
         let Some(session) = Session::get() else { return };
-        if let Err(error) = trace(session, request) {
+        if let Err(mut error) = trace(session, request) {
+            // CUPTI knows the name only of a tool that gave it one.
+            if let (sdk::Error::Nvidia(sdk::NvidiaError::Taken(name)), Some(holder)) =
+                (&mut error, hooks::rivals::holder())
+            {
+                *name = holder.into();
+            }
             session.fact(&Fact::Problem { message: format!("GPU work is not recorded: {error}") });
         }
     });
@@ -37,6 +43,7 @@ fn trace(session: &'static Session, request: &'static Request) -> sdk::Result<()
     }
     for (kind, wanted) in [
         (Kind::KernelDispatch, wants(Domain::Kernel) || request.counters.is_some()),
+        (Kind::GraphLaunch, request.whole_graphs && (wants(Domain::Kernel) || wants(Domain::Copy))),
         (Kind::MemoryCopy, wants(Domain::Copy)),
         (Kind::Allocation, wants(Domain::Allocation)),
         (Kind::Scratch, wants(Domain::Scratch)),
@@ -52,7 +59,9 @@ fn trace(session: &'static Session, request: &'static Request) -> sdk::Result<()
     }
     pausing::start(session, &request.collection)?;
     context.start()?;
-    flusher::start(session).map_err(sdk::Error::Thread)
+    flusher::start(session).map_err(sdk::Error::Thread)?;
+    hooks::watch_endings();
+    Ok(())
 }
 
 /// Launches and copies are always recorded, in both layers, as they tell who issued the GPU's work.

@@ -7,6 +7,7 @@
 mod chooser;
 mod flusher;
 mod gpu;
+mod hooks;
 mod markers;
 mod pausing;
 mod session;
@@ -46,19 +47,4 @@ pub unsafe extern "C" fn InitializeInjectionNvtxExtension(
         contain_panic((), || unsafe { sdk::attach_nvtx_extension(extension) });
     }
     1
-}
-
-/// Stands in for libc's, which skips `atexit`. Python's worker processes end this way.
-#[unsafe(no_mangle)]
-pub extern "C" fn _exit(status: c_int) -> ! {
-    flusher::finish();
-    loop {
-        // SAFETY: this is all that libc's `_exit` does.
-        unsafe { libc::syscall(libc::SYS_exit_group, status) };
-    }
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn _Exit(status: c_int) -> ! {
-    _exit(status)
 }

@@ -87,10 +87,14 @@ impl Session {
     pub fn fact(&self, fact: &Fact) {
         self.write(|writer| writer.fact(fact));
         if let Fact::Problem { message } = fact {
-            // Said at once, since the run may be long, but by one process only.
-            if File::create_new(capture::announcement_path(&self.run, message)).is_ok() {
-                warn_unless_quiet(message);
-            }
+            self.announce(message);
+        }
+    }
+
+    /// Warns at once, since the run may be long, but from one process only.
+    pub fn announce(&self, message: &str) {
+        if File::create_new(capture::announcement_path(&self.run, message)).is_ok() {
+            warn_unless_quiet(message);
         }
     }
 

@@ -65,13 +65,6 @@ WORKLOAD(mixed) {
   CHECK(cudaFree(device));
 }
 
-__device__ void spin(unsigned long long nanoseconds) {
-  unsigned long long start, now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
-  do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  while (now - start < nanoseconds);
-}
-
 __global__ void spin_kernel(unsigned long long nanoseconds) { spin(nanoseconds); }
 
 // Kernels of 1, 2, ... 5 ms. The last are still running when main returns.

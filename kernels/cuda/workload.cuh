@@ -22,6 +22,13 @@ std::map<std::string, void (*)(int)> &workloads();
   static bool name##_known = (workloads()[#name] = name##_workload); \
   static void name##_workload([[maybe_unused]] int number)
 
+inline __device__ void spin(unsigned long long nanoseconds) {
+  unsigned long long start, now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+  do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  while (now - start < nanoseconds);
+}
+
 inline float *zeroed_floats(size_t count) {
   float *memory;
   CHECK(cudaMalloc(&memory, count * sizeof(float)));

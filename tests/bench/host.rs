@@ -6,38 +6,44 @@ use gputrace_tests::{Finished, Sandbox};
 use record::capture::{self, Capture, Host, Outcome, ProcessWriter, Run};
 use record::*;
 
+use crate::measure::{at_most, spread};
+
 const MAX_MEGABYTES: f64 = 300.0;
 
-fn seconds(sandbox: &Sandbox, line: &str) -> f64 {
-    let (mut command, start) = (sandbox.command(line), Instant::now());
-    Finished::of(&mut command).succeeded();
-    start.elapsed().as_secs_f64()
-}
-
-/// The least, the median and the greatest.
-fn spread(mut values: Vec<f64>) -> [f64; 3] {
-    values.sort_by(f64::total_cmp);
-    [0, values.len() / 2, values.len() - 1].map(|at| values[at])
-}
-
 pub fn start(sandbox: &Sandbox) -> bool {
-    let [least, median, most] =
-        spread((0..21).map(|_| 1e3 * seconds(sandbox, "@gputrace -- true")).collect());
-    println!("`gputrace -- true`: {median:.1} ms ({least:.1} to {most:.1}; target 30)\n");
-    median < 30.0
+    let times = (0..21).map(|_| {
+        let start = Instant::now();
+        sandbox.gputrace("-- true");
+        1e3 * start.elapsed().as_secs_f64()
+    });
+    let [low, median, high] = spread(times);
+    at_most(&format!("ms for `gputrace -- true` (quartiles {low:.1} and {high:.1})"), median, 30.0)
+}
+
+/// Prints and returns the nanoseconds that each profiler adds to a push and a pop.
+pub fn marker_cost<const N: usize>(
+    sandbox: &Sandbox,
+    repeats: usize,
+    ranges: u32,
+    profilers: [(&str, &str); N],
+) -> [f64; N] {
+    let each = |profiler: &str| {
+        let mut command = sandbox.command(&format!("{profiler} @markers timed {ranges}"));
+        let printed = Finished::of(&mut command).succeeded().stdout;
+        printed.lines().find_map(|line| line.trim().parse::<f64>().ok()).unwrap()
+    };
+    let rounds: Vec<_> =
+        (0..repeats).map(|_| profilers.map(|(_, profiler)| each(profiler) - each(""))).collect();
+    println!("\n| A push and a pop | Added ns | Quartiles |\n| --- | --- | --- |");
+    std::array::from_fn(|index| {
+        let [low, median, high] = spread(rounds.iter().map(|round| round[index]));
+        println!("| {} | {median:.0} | {low:.0} to {high:.0} |", profilers[index].0);
+        median
+    })
 }
 
 pub fn markers(sandbox: &Sandbox) {
-    let each = |profiler: &str| {
-        let printed =
-            Finished::of(&mut sandbox.command(&format!("{profiler} @markers timed 2000000")))
-                .succeeded()
-                .stdout;
-        printed.trim().parse::<f64>().unwrap()
-    };
-    let [least, median, most] =
-        spread((0..7).map(|_| each("@gputrace --marker-trace -f none --") - each("")).collect());
-    println!("One push and pop adds {median:.0} ns ({least:.0} to {most:.0})\n");
+    marker_cost(sandbox, 7, 2_000_000, [("gputrace", "@gputrace --marker-trace -f none --")]);
 }
 
 /// Returns whether every target was met.
@@ -45,7 +51,7 @@ pub fn report() -> bool {
     const PEAK: &str = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); \
                         print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
     println!(
-        "| Launches | Output | Time | Records/s | Target | Memory |\n| --- | --- | --- | --- | --- | --- |"
+        "\n| Launches | Output | Time | Records/s | Target | Memory |\n| --- | --- | --- | --- | --- | --- |"
     );
     let mut met = true;
     for millions in [1, 10] {

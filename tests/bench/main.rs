@@ -1,7 +1,10 @@
 //! gputrace beside its peers and its targets, in one run. Prints Markdown.
 
 mod host;
+mod measure;
 mod speed;
+mod tracing;
+mod turns;
 mod values;
 
 use std::process::ExitCode;
@@ -9,6 +12,7 @@ use std::process::ExitCode;
 use gputrace_tests::{Finished, Sandbox};
 
 const USAGE: &str = "usage: bench counters [values] [sm] [waves] [dram] [fetch] [replay] [filter]
+       bench tracing [launches] [pytorch] [answer] [markers] [soak]
        bench host [start] [markers] [report]";
 
 fn main() -> ExitCode {
@@ -17,8 +21,11 @@ fn main() -> ExitCode {
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|asked| asked == part);
     let met = match arguments.first().map(String::as_str) {
         Some("counters") => counters(&sandbox, &wanted),
+        Some("tracing") => tracing(&sandbox, &wanted),
         Some("host") => on_host(&sandbox, &wanted),
-        None => on_host(&sandbox, &wanted) & counters(&sandbox, &wanted),
+        None => {
+            on_host(&sandbox, &wanted) & tracing(&sandbox, &wanted) & counters(&sandbox, &wanted)
+        }
         Some(_) => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);
@@ -34,10 +41,26 @@ fn on_host(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
     (!wanted("start") || host::start(sandbox)) & (!wanted("report") || host::report())
 }
 
-fn counters(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
+fn name_gpu(sandbox: &Sandbox) {
     let mut gpu =
         sandbox.command("nvidia-smi --query-gpu=name,driver_version --format=csv,noheader");
     println!("GPU and driver: {}", Finished::of(&mut gpu).succeeded().stdout);
+}
+
+fn tracing(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
+    name_gpu(sandbox);
+    let met = [
+        !wanted("launches") || turns::launches(sandbox),
+        !wanted("pytorch") || turns::pytorch(),
+        !wanted("answer") || tracing::answer(sandbox),
+        !wanted("markers") || tracing::markers(sandbox),
+        !wanted("soak") || tracing::soak(sandbox),
+    ];
+    met == [true; 5]
+}
+
+fn counters(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
+    name_gpu(sandbox);
     let met = [
         !wanted("values") || values::against_ncu(sandbox) & values::against_closed_forms(sandbox),
         speed::per_dispatch(sandbox, wanted),

@@ -1,9 +1,7 @@
 //! What each further dispatch costs: the slope of a whole command's time between two lengths of run.
 
-use std::time::Instant;
-
+use gputrace_tests::Sandbox;
 use gputrace_tests::peers::NCU;
-use gputrace_tests::{Finished, Sandbox};
 
 struct Case {
     part: &'static str,
@@ -54,10 +52,7 @@ const CASES: [Case; 5] = [
 ];
 
 fn seconds(sandbox: &Sandbox, profiler: &str, launches: u32) -> f64 {
-    let (mut command, start) =
-        (sandbox.command(&format!("{profiler} @workloads launches {launches}")), Instant::now());
-    Finished::of(&mut command).succeeded().without_warnings();
-    start.elapsed().as_secs_f64()
+    crate::measure::seconds(sandbox, &format!("{profiler} @workloads launches {launches}"))
 }
 
 /// From the quickest of a few tries at each length, since start-up varies.

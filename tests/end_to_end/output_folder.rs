@@ -134,3 +134,18 @@ fn a_process_left_by_one_run_cannot_write_into_the_next() {
         .gputrace(&format!("--marker-trace -- env GPUTRACE_RUN={} @markers many 1", earlier.trim()))
         .said("recorded nothing");
 }
+
+#[test]
+fn what_a_killed_export_left_is_removed_by_the_next() {
+    let sandbox = Sandbox::default();
+    sandbox.gputrace("--marker-trace -f none -- @markers many 20000");
+    let has_part = || sandbox.list(".").iter().any(|name| name.starts_with(".gputrace-part-"));
+    let mut report = sandbox.command("@gputrace report . -f rocpd").spawn().unwrap();
+    while !has_part() {
+        assert_eq!(report.try_wait().unwrap(), None);
+    }
+    report.kill().and_then(|()| report.wait()).unwrap();
+    assert!(has_part());
+    sandbox.gputrace("report . -f csv");
+    assert!(!has_part());
+}

@@ -3,7 +3,9 @@
 mod attribution;
 mod collection;
 mod counters;
+mod endings;
 mod main_job;
+mod neighbours;
 mod tracing;
 
 use std::ops::Deref;

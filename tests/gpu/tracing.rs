@@ -200,3 +200,22 @@ fn without_cupti_tracing_warns_and_counting_is_refused() {
         ""
     );
 }
+
+#[test]
+fn a_whole_graph_is_one_record_that_spans_its_nodes() {
+    let gpu = OnGpu::shared();
+    gpu.gputrace("--cuda-graph-trace graph -T -- @workloads mixed")
+        .without_warnings()
+        .said("11 kernels, 4 graph launches, 6 copies, 1 memset");
+    let graphs = gpu.table("graph_launch_trace.csv");
+    let calls = gpu.table("cuda_api_trace.csv").with("Function", "cudaGraphLaunch");
+    assert_eq!(graphs.cells("Correlation_Id Thread_Id"), calls.cells("Correlation_Id Thread_Id"));
+    assert_eq!(graphs.tally("Stream_Id"), ["4 x 1"]);
+    for (graph, call) in graphs.rows.iter().zip(&calls.rows) {
+        // Five nodes in a row.
+        assert!(
+            graph.integer("Duration") > 3000
+                && graph.integer("Start_Timestamp") > call.integer("Start_Timestamp")
+        );
+    }
+}

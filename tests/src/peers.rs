@@ -31,17 +31,31 @@ tables = {name for name, in db.execute('select name from sqlite_master')}
 for what, kind in ('count(*)', 'KERNEL'), ('count(*)', 'MEMCPY'), ('count(*)', 'MEMSET'), ('sum(bytes)', 'MEMCPY'):
     table = 'CUPTI_ACTIVITY_KIND_' + kind
     print(db.execute(f'select {what} from {table}').fetchone()[0] if table in tables else 0)";
-    let options = "-t cuda,nvtx -s none --cpuctxsw=none --cuda-graph-trace=node --export=sqlite -f true -o nsys";
-    Finished::of(
-        &mut sandbox.command(&format!("{} profile {options} {program}", nsys().display())),
-    )
-    .succeeded();
+    let options = "--cuda-graph-trace=node --export=sqlite -o nsys";
+    Finished::of(&mut sandbox.command(&format!("{} {options} {program}", nsys_profile())))
+        .succeeded();
     let counts = Finished::of(sandbox.command("python3 -c").arg(QUERY)).succeeded().stdout;
     counts.lines().map(|count| count.parse().unwrap()).collect::<Vec<_>>().try_into().unwrap()
 }
 
+/// The beginning of a command line. It traces what gputrace does, and samples nothing.
+pub fn nsys_profile() -> String {
+    format!("{} profile -t cuda,nvtx -s none --cpuctxsw=none -f true", nsys().display())
+}
+
+/// The path of the CUPTI that gputrace picks for a program that brings none.
+pub fn cupti(sandbox: &Sandbox) -> String {
+    sandbox.gputrace("-d cupti -f json -- @workloads launches 1");
+    let results: serde_json::Value =
+        serde_json::from_str(&sandbox.read("cupti/results.json")).unwrap();
+    results["rocprofiler-sdk-tool"][0]["metadata"]["libraries"][0]["path"]
+        .as_str()
+        .unwrap()
+        .to_owned()
+}
+
 /// On the PATH, or else the copy inside Nsight Compute.
-fn nsys() -> PathBuf {
+pub fn nsys() -> PathBuf {
     if Command::new("nsys").arg("--version").output().is_ok_and(|output| output.status.success()) {
         return "nsys".into();
     }

@@ -17,6 +17,7 @@ pub fn make() -> Result<PathBuf> {
         &bundle,
     )?;
     programs::build_markers(&bundle)?;
+    programs::build_floor(&bundle)?;
     programs::build_workloads(&bundle)?;
     for script in programs::files_in("kernels/python", "py")? {
         fs::copy(&script, bundle.join(script.file_name().unwrap_or_default()))?;

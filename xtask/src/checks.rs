@@ -31,6 +31,7 @@ pub fn test(filters: &[&String]) -> Result<()> {
     programs::gather(executables, &folder)?;
     programs::build_markers(&folder)?;
     // Nothing here can run them, but they must go on compiling.
+    programs::build_floor(&folder)?;
     programs::build_workloads(&folder)?;
 
     // Tests that need the wheels are marked as ignored, so that plain `cargo test` does not fail.

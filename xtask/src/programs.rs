@@ -30,6 +30,13 @@ pub fn build_markers(into: &Path) -> Result<()> {
     shell::run(cc.args(["-pthread", "-ldl", "-o"]).arg(into.join("markers")))
 }
 
+pub fn build_floor(into: &Path) -> Result<()> {
+    let mut cc = Command::new("cc");
+    cc.args(["-O2", "-Wall", "-Werror", "-shared", "-fPIC", "tests/bench/floor.c", "-isystem"]);
+    cc.arg(wheels::CURRENT.fetch()?.join("nvidia/cu13/include"));
+    shell::run(cc.args(["-ldl", "-o"]).arg(into.join("libfloor.so")))
+}
+
 /// The runtime is linked statically, which is nvcc's default and the harder case for injection.
 pub fn build_workloads(into: &Path) -> Result<()> {
     let toolkit = wheels::CURRENT.fetch()?.join("nvidia/cu13");

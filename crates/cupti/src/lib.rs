@@ -10,6 +10,7 @@ mod clock;
 mod counting;
 mod driver;
 mod error;
+mod faults;
 mod functions;
 mod locate;
 mod pauses;

@@ -25,6 +25,8 @@ pub struct Selection {
     pub driver_calls: Calls,
     /// Kernels, copies and memsets. Tracing kernels alone exhausts CUPTI's pool under graphs.
     pub gpu_work: bool,
+    /// A record for each graph launch, and none for its nodes.
+    pub whole_graphs: bool,
     pub allocations: bool,
     pub scratch: bool,
     pub counting: Option<&'static dyn DispatchChooser>,
@@ -119,6 +121,7 @@ fn work_kinds(selection: &Selection, tracer: &Tracer) -> BTreeSet<u32> {
         };
         let copies = [CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2];
         kinds.extend([kernel, CUPTI_ACTIVITY_KIND_MEMSET].into_iter().chain(copies));
+        kinds.extend(selection.whole_graphs.then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
     }
     kinds.extend(
         (selection.allocations && !selection.paused).then_some(CUPTI_ACTIVITY_KIND_MEMORY2),

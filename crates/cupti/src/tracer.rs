@@ -15,6 +15,7 @@ use crate::callbacks::Callbacks;
 use crate::clock;
 use crate::counting::Counting;
 use crate::driver::Driver;
+use crate::faults::Faults;
 use crate::functions::Functions;
 use crate::locate::{self, Search};
 use crate::pauses::Pauses;
@@ -34,6 +35,7 @@ pub struct Tracer {
     pub(crate) callbacks: Callbacks,
     pub(crate) correlation: Correlation,
     pub(crate) counting: Counting,
+    pub(crate) faults: Faults,
     pub(crate) local_memory: LocalMemory,
     pub(crate) pauses: Pauses,
     pub(crate) scratch: ScratchWatch,
@@ -81,6 +83,7 @@ impl Tracer {
             callbacks,
             correlation: Correlation::default(),
             counting: Counting::default(),
+            faults: Faults::default(),
             local_memory: LocalMemory::default(),
             pauses: Pauses::default(),
             scratch: ScratchWatch::default(),
@@ -115,13 +118,24 @@ impl Tracer {
         }
     }
 
-    /// Delivers everything, for the last time. Work that is still running after a short wait comes
-    /// untimed.
-    pub fn finish(&self) {
-        if host::lock(&self.enabled).take().is_none() {
-            return;
+    /// Delivers everything. Work that is still running after a short wait comes untimed.
+    pub fn force_flush(&self) {
+        let enabled = host::lock(&self.enabled);
+        if enabled.is_some() {
+            clock::untraced(|| self.counting.collect_all(self));
+            self.deliver_everything();
         }
-        clock::untraced(|| self.counting.choose_with(self, None));
+    }
+
+    /// As [`Self::force_flush`], for the last time.
+    pub fn finish(&self) {
+        if host::lock(&self.enabled).take().is_some() {
+            clock::untraced(|| self.counting.choose_with(self, None));
+            self.deliver_everything();
+        }
+    }
+
+    fn deliver_everything(&self) {
         self.counting.report_losses(self);
         let deadline = Instant::now() + EXIT_PATIENCE;
         self.deliver(0);

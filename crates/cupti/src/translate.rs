@@ -4,8 +4,8 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use record::{
-    Allocation, Body, Call, Fact, GraphNode, Kernel, Layer, Memory, MemoryCopy, MemoryFill,
-    MemoryKind, MemoryOperation, Placement, Record, Span,
+    Allocation, Body, Call, Fact, GraphLaunch, GraphNode, Kernel, Layer, Memory, MemoryCopy,
+    MemoryFill, MemoryKind, MemoryOperation, Placement, Record, Span,
 };
 
 use crate::abi::activity::*;
@@ -86,6 +86,7 @@ pub unsafe fn translate(
                 } else {
                     Layer::Driver
                 };
+                tracer.faults.notice(api.returnValue, tracer.sink);
                 let function = tracer.functions(layer).id(api.cbid, tracer.sink)?;
                 let call = Call { layer, function, status: api.returnValue };
                 record(api.start, api.end, api.threadId, api.correlationId, Body::Call(call))
@@ -124,6 +125,13 @@ pub unsafe fn translate(
                     value: set.value,
                 };
                 record(set.start, set.end, 0, set.correlationId, Body::Fill(fill))
+            }
+            CUPTI_ACTIVITY_KIND_GRAPH_TRACE => {
+                let run = &*activity.cast::<CUpti_ActivityGraphTrace2>();
+                let (device, context, stream) = (run.deviceId, run.contextId, run.streamId);
+                let placement = Placement { device, context, stream, ..Placement::default() };
+                let launch = GraphLaunch { placement, graph: run.graphId };
+                record(run.start, run.end, 0, run.correlationId, Body::Graph(launch))
             }
             CUPTI_ACTIVITY_KIND_MEMORY2 => {
                 let change = &*activity.cast::<CUpti_ActivityMemory4>();

@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
@@ -22,6 +22,20 @@ impl Destination {
         file.write(content).map(|()| file.finish())
     }
 
+    /// Removes the unfinished files of a gputrace that was killed while it wrote here.
+    pub fn remove_abandoned(&self) {
+        let prefix = part_prefix();
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let writer = name
+                .to_str()
+                .and_then(|name| name.strip_prefix(&prefix)?.split('-').next()?.parse().ok());
+            if writer.is_some_and(|pid| host::process_start_ticks(pid).is_none()) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+
     pub(crate) fn create(&self, name: &str) -> Result<OutputFile> {
         let path = self.folder.join(
             self.prefix
@@ -30,13 +44,20 @@ impl Destination {
         );
         let folder = path.parent().unwrap_or(&self.folder);
         // The umask then narrows the mode, as for any new file.
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".gputrace-part-").permissions(Permissions::from_mode(0o666));
+        let (mut builder, prefix) =
+            (tempfile::Builder::new(), format!("{}{}-", part_prefix(), std::process::id()));
+        builder.prefix(&prefix).permissions(Permissions::from_mode(0o666));
         let file = fs::create_dir_all(folder)
             .and_then(|()| builder.tempfile_in(folder))
             .map_err(failed(&path))?;
         Ok(OutputFile { file, path })
     }
+}
+
+/// The writer's pid follows it, which means something only on its own host and in its own container.
+fn part_prefix() -> String {
+    let pids = fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino());
+    format!(".gputrace-part-{}-{pids}-", host::hostname().replace('/', "_"))
 }
 
 pub(crate) struct OutputFile {

@@ -122,13 +122,21 @@ impl Conversion<'_> {
             projects_ranges: place.is_some() && output.formats.contains(&Format::Pftrace),
             ..self.view.clone()
         };
+        let progress = display::Progress::default();
         let Timeline { catalog, tally, events: stream, event_count, calls, projections } =
-            Timeline::build(self.capture, self.index, &view, self.directory)?;
+            Timeline::build(
+                self.capture,
+                self.index,
+                &view,
+                self.directory,
+                &|stage, done, total| progress.show(stage, done, total),
+            )?;
 
         let destination = place.map(|(subfolder, prefix)| Destination {
             folder: self.directory.join(subfolder).join(&about.folder).components().collect(),
             prefix: prefix.clone(),
         });
+        destination.iter().for_each(Destination::remove_abandoned);
         let config = destination
             .as_ref()
             .map(|to| config::describe(&about.request, output, &to.folder, to.prefix.as_deref()));
@@ -165,7 +173,10 @@ impl Conversion<'_> {
             );
         }
         let needs_statistics = output.needs_statistics();
-        for event in stream {
+        for (done, event) in (1..).zip(stream) {
+            if done % timeline::PROGRESS_STEP == 0 {
+                progress.show("writing", done, Some(event_count));
+            }
             let event = event?;
             *events.entry(catalog.category(&event)).or_default() += 1;
             if let (What::Kernel(dispatch), Some(_)) = (&event.what, &about.request.counters) {

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use crate::output::{AgentIndex, Formats, Prefix};
 use crate::time::{Periods, Time, TimeUnit};
 use crate::value::{
-    CounterLists, Devices, KernelNames, Libraries, Listing, Parsed, Patterns, Ranges, Ranks, Regex,
-    Shape, Size, Value, Words,
+    CounterLists, Devices, GraphTrace, KernelNames, Libraries, Listing, Parsed, Patterns, Ranges,
+    Ranks, Regex, Shape, Size, Value, Words,
 };
 use crate::{LogLevel, Remarks, ReplayMode};
 
@@ -100,6 +100,8 @@ options! {
         runtime_trace | -'r': bool,
         /// Trace kernels, those in graphs too
         kernel_trace: bool,
+        /// node: trace each node of a graph. graph: one record for each launch, which costs far less
+        cuda_graph_trace: GraphTrace = "LEVEL",
         /// Trace copies and memsets
         memory_copy_trace: bool,
         /// Trace allocations and frees

@@ -7,7 +7,7 @@ use std::time::Duration;
 use record::{Collection, Domain, KernelFilter, NameStyle, Rank, Request, Schedule, Scope};
 
 use crate::options::flag;
-use crate::value::Regex;
+use crate::value::{GraphTrace, Regex};
 use crate::{
     Error, Job, Launch, Live, LogLevel, Options, Output, Placeholders, Planning, Remarks, Result,
     Row, Surroundings, TimeUnit,
@@ -35,6 +35,15 @@ pub fn job(
         output.apply(options, &placeholders, remarks)?.unwrap_or_else(|| ".".into());
     directory.extend(rank_folder(options, &placeholders));
 
+    let timeout =
+        options.timeout.filter(|time| time.0 > 0).map(|time| Duration::from_nanos(time.0));
+    let whole_graphs = options.cuda_graph_trace == Some(GraphTrace::Graph);
+    if whole_graphs && row.is_some() {
+        return Err(Error(
+            "--cuda-graph-trace graph cannot go with counters, which are collected for each kernel"
+                .into(),
+        ));
+    }
     let request = Request {
         scope: scope(options, &domains, remarks)?,
         domains,
@@ -43,6 +52,8 @@ pub fn job(
         collection: collection(options)?,
         ranks: options.profile_mpi_ranks.clone().map(|ranks| ranks.0).unwrap_or_default(),
         renames_kernels: output.kernel_rename,
+        expects_hangs: timeout.is_some(),
+        whole_graphs,
         counters: None,
         cupti: options.cupti.clone(),
         max_size: options.max_size.map(|size| size.0),
@@ -54,7 +65,7 @@ pub fn job(
         preload: options.preload.clone().map(|libraries| libraries.0).unwrap_or_default(),
         live: live(options, &placeholders)?,
         log_level: options.log_level,
-        timeout: options.timeout.filter(|time| time.0 > 0).map(|time| Duration::from_nanos(time.0)),
+        timeout,
         strict: options.strict == Some(true),
     };
     Ok(Job { planning: planning(options)?, directory, folder, request, row, launch, output })

@@ -124,6 +124,18 @@ impl Value for Size {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GraphTrace {
+    Node,
+    Graph,
+}
+
+impl Value for GraphTrace {
+    fn from_words(words: &[String]) -> Parsed<Self> {
+        one_of(words, &[("node", Self::Node), ("graph", Self::Graph)])
+    }
+}
+
 impl Value for ReplayMode {
     fn from_words(words: &[String]) -> Parsed<Self> {
         one_of(words, &[("application", Self::Application), ("kernel", Self::Kernel)])

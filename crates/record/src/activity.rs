@@ -65,11 +65,12 @@ pub enum Body {
     Scratch(Scratch),
     Context(ContextChange),
     Counters(CounterValues),
+    Graph(GraphLaunch),
 }
 
 impl Body {
     pub(crate) const MARKER_TAG: u8 = 0;
-    pub(crate) const KNOWN_TAGS: u8 = 9;
+    pub(crate) const KNOWN_TAGS: u8 = 10;
 }
 
 /// The two layers of a vendor's host API: CUDA's runtime and driver, or HIP and HSA.
@@ -118,6 +119,15 @@ pub struct Kernel {
     pub grid: [u64; 3],
     pub workgroup: [u32; 3],
     pub dynamic_shared_bytes: u32,
+}
+
+/// One launch of a graph whose nodes are not traced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GraphLaunch {
+    /// It has no queue, since its nodes may use several.
+    pub placement: Placement,
+    /// The executable graph.
+    pub graph: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

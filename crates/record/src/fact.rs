@@ -37,13 +37,28 @@ pub enum Fact {
     Problem {
         message: String,
     },
+    /// A call reported that GPU code had crashed.
+    Fault {
+        cause: String,
+    },
     /// Everything was written. A process with a `Library` and without this was cut short.
     Finished {
         time: u64,
     },
+    /// Takes back `Finished`, after an `exec` that failed.
+    Resumed,
     /// A fact from a later release.
     #[serde(other)]
     Unknown,
+}
+
+/// Whether the process with these facts traces a GPU, and has yet to write its last records.
+pub fn is_unfinished(facts: &[Fact]) -> bool {
+    facts.iter().rev().find_map(|fact| match fact {
+        Fact::Library(_) | Fact::Resumed => Some(true),
+        Fact::Finished { .. } => Some(false),
+        _ => None,
+    }) == Some(true)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

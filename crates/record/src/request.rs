@@ -41,6 +41,10 @@ pub struct Request {
     pub ranks: Vec<RangeInclusive<u64>>,
     /// Kernels take the names of marker ranges, so markers are recorded even if they are not shown.
     pub renames_kernels: bool,
+    /// The run has a time limit. Markers are then recorded too, to say where hung kernels came from.
+    pub expects_hangs: bool,
+    /// A graph launch gives one record, and its nodes none.
+    pub whole_graphs: bool,
     pub counters: Option<CounterRequest>,
     pub cupti: Option<PathBuf>,
     /// Print no warnings from inside the program.
@@ -54,6 +58,7 @@ impl Request {
         self.domains.iter().any(|domain| domain.is_made_of_markers())
             || self.filter.marker.is_some()
             || self.renames_kernels
+            || self.expects_hangs && self.needs_gpu()
     }
 
     pub fn needs_gpu(&self) -> bool {

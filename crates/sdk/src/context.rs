@@ -14,6 +14,8 @@ pub enum Kind {
     RuntimeApi,
     DriverApi,
     KernelDispatch,
+    /// One record for each launch of a graph. Its nodes then have none, in any context.
+    GraphLaunch,
     /// Copies and memsets.
     MemoryCopy,
     Allocation,
@@ -29,6 +31,7 @@ impl Kind {
             Body::Call(call) if call.layer == Layer::Runtime => Self::RuntimeApi,
             Body::Call(_) => Self::DriverApi,
             Body::Kernel(_) => Self::KernelDispatch,
+            Body::Graph(_) => Self::GraphLaunch,
             Body::Copy(_) | Body::Fill(_) => Self::MemoryCopy,
             Body::Allocation(_) => Self::Allocation,
             Body::Scratch(_) => Self::Scratch,

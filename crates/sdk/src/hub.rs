@@ -45,7 +45,12 @@ pub fn flush() -> Result<()> {
     drain(Tracer::flush)
 }
 
-/// Delivers everything, and ends GPU tracing in this process for good.
+/// Delivers everything. GPU work that is still running after a second comes without times.
+pub fn force_flush() -> Result<()> {
+    drain(Tracer::force_flush)
+}
+
+/// As [`force_flush`], and ends GPU tracing in this process for good.
 pub fn shutdown() -> Result<()> {
     drain(Tracer::finish)
 }
@@ -132,7 +137,11 @@ impl Hub {
         Selection {
             runtime_calls: calls(Kind::RuntimeApi),
             driver_calls: calls(Kind::DriverApi),
-            gpu_work: counts || traces(Kind::KernelDispatch) || traces(Kind::MemoryCopy),
+            gpu_work: counts
+                || [Kind::KernelDispatch, Kind::MemoryCopy, Kind::GraphLaunch]
+                    .into_iter()
+                    .any(traces),
+            whole_graphs: traces(Kind::GraphLaunch),
             allocations: traces(Kind::Allocation),
             scratch: traces(Kind::Scratch),
             counting: counts.then_some(self),

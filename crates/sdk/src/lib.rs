@@ -13,8 +13,8 @@ pub mod probe;
 
 pub use buffer::{Batch, Buffer, BufferConfig, Policy};
 pub use context::{Context, Kind, Operations};
-pub use cupti::{CounterChoice, Dispatch, Search, Verdict};
-pub use hub::{attach_nvtx, flush, set_paused, set_search, shutdown};
+pub use cupti::{CounterChoice, Dispatch, Error as NvidiaError, Search, Verdict};
+pub use hub::{attach_nvtx, flush, force_flush, set_paused, set_search, shutdown};
 pub use nvtx::{
     Extension as NvtxExtension, GetExportTable, attach_extension as attach_nvtx_extension,
 };

@@ -159,6 +159,7 @@ impl Catalog {
             What::Marker(marker) if marker.collective => Category::Collective,
             What::Marker(_) => Category::Marker,
             What::Kernel(_) => Category::Kernel,
+            What::Graph(_) => Category::Graph,
             What::Copy(_) => Category::Copy,
             What::Fill(_) => Category::Fill,
             What::Allocation(_) => Category::Allocation,
@@ -171,6 +172,7 @@ impl Catalog {
     pub fn stem(&self, category: Category) -> &str {
         match category {
             Category::Kernel => "kernel",
+            Category::Graph => "graph_launch",
             Category::Copy => "memory_copy",
             Category::Fill => "memory_set",
             Category::Api(family) => &self.families[family as usize],
@@ -198,6 +200,7 @@ impl Catalog {
             What::Marker(marker) if marker.collective => "RCCL_API",
             What::Marker(_) => "MARKER_CORE_RANGE_API",
             What::Kernel(_) => "KERNEL_DISPATCH",
+            What::Graph(_) => "GRAPH_LAUNCH",
             What::Copy(_) => "MEMORY_COPY",
             What::Fill(_) => "MEMORY_SET",
             What::Allocation(_) => "MEMORY_ALLOCATION",
@@ -228,6 +231,7 @@ impl Catalog {
             What::Kernel(dispatch) => {
                 self.kernels[dispatch.kernel.symbol as usize].names.styled(style)
             }
+            What::Graph(graph) => &graph.name,
             What::Copy(copy) => direction(copy),
             What::Fill(_) => "MEMORY_SET",
             What::Allocation(change) => {

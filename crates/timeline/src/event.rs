@@ -2,8 +2,8 @@
 //! an index into the catalog's agents, and contexts, streams and queues are unique in the run.
 
 use record::{
-    Allocation, ContextChange, Kernel, MemoryCopy, MemoryFill, MemoryOperation, Payload, Placement,
-    Scratch, Span,
+    Allocation, ContextChange, GraphLaunch, Kernel, MemoryCopy, MemoryFill, MemoryOperation,
+    Payload, Placement, Scratch, Span,
 };
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,14 @@ pub enum What {
     Allocation(Allocation),
     Scratch(Scratch),
     Context(ContextChange),
+    Graph(Graph),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Graph {
+    pub launch: GraphLaunch,
+    /// Such as `graph 2`.
+    pub name: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,6 +114,7 @@ impl AnnotationKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Category {
     Kernel,
+    Graph,
     Copy,
     Fill,
     /// An index into the catalog's API families.
@@ -124,6 +133,7 @@ impl Event {
             What::Kernel(dispatch) => Some(&dispatch.kernel.placement),
             What::Copy(copy) => Some(&copy.placement),
             What::Fill(fill) => Some(&fill.placement),
+            What::Graph(graph) => Some(&graph.launch.placement),
             _ => None,
         }
     }

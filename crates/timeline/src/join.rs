@@ -12,18 +12,21 @@ use record::{
 
 use crate::catalog::LocalIds;
 use crate::choice::{Around, Choice};
+use crate::in_flight::Watch;
 use crate::numbering::Numbering;
 use crate::projection::Projector;
 use crate::ranges::Ranges;
 use crate::sorter::{Key, Sorted, Sorter};
 use crate::{
-    Call, Catalog, Dispatch, Event, IssuingCall, Result, Sample, Tally, View, What, spill_failed,
+    Call, Catalog, Dispatch, Event, IssuingCall, OnProgress, PROGRESS_STEP, Result, Sample, Tally,
+    View, What, spill_failed,
 };
 
 pub struct Joiner<'a> {
     request: &'a Request,
     view: &'a View,
     spill: &'a Path,
+    progress: OnProgress<'a>,
     numbers: Numbering,
     pub events: Sorter<Event>,
     pub calls: Sorter<IssuingCall>,
@@ -69,10 +72,24 @@ struct Process<'a> {
 type Shape<'a> = (&'a str, u32, [u64; 3], [u32; 3]);
 
 impl<'a> Joiner<'a> {
-    pub fn new(request: &'a Request, view: &'a View, spill: &'a Path) -> Self {
+    pub fn new(
+        request: &'a Request,
+        view: &'a View,
+        spill: &'a Path,
+        progress: OnProgress<'a>,
+    ) -> Self {
         let (events, calls, projector) =
             (Sorter::new(spill), Sorter::new(spill), Projector::new(spill));
-        Self { request, view, spill, numbers: Numbering::default(), events, calls, projector }
+        Self {
+            request,
+            view,
+            spill,
+            progress,
+            numbers: Numbering::default(),
+            events,
+            calls,
+            projector,
+        }
     }
 
     /// Returns the latest time in the process's records.
@@ -88,8 +105,12 @@ impl<'a> Joiner<'a> {
         let mut choice = Choice::new(&[&request.filter, &view.filter], view.renames_kernels, spill);
         let (mut ranges, mut by_correlation) =
             (Ranges::new(local.index, spill), Sorter::new(spill));
-        let (mut last_time, mut has_markers) = (local.finished_at, false);
+        let (mut last_time, mut has_markers, mut read) = (local.finished_at, false, 0);
         reader.records(&mut tally.damage, |record| {
+            read += 1;
+            if read % PROGRESS_STEP == 0 {
+                (self.progress)("reading", read, None);
+            }
             last_time = last_time.max(record.span.end);
             let held = choice.holds(&record);
             match record.body {
@@ -127,9 +148,11 @@ impl<'a> Joiner<'a> {
                 projects,
                 occurrences,
             };
-            self.join(by_correlation.finish()?, markers, process)
+            self.join(by_correlation, markers, process)
         };
-        join().map(|()| last_time).map_err(spill_failed(spill))
+        let watch = join().map_err(spill_failed(spill))?;
+        tally.in_flight.extend(watch.finish(reader, spill)?);
+        Ok(last_time)
     }
 
     fn traces(&self, domain: Domain) -> bool {
@@ -148,7 +171,7 @@ impl<'a> Joiner<'a> {
     fn is_trimmed(&self, record: &Record, windows: &Windows) -> bool {
         match record.body {
             // With no call, it was issued during a pause, whenever it ran.
-            Body::Kernel(_) | Body::Copy(_) | Body::Fill(_) => {
+            Body::Kernel(_) | Body::Graph(_) | Body::Copy(_) | Body::Fill(_) => {
                 self.request.collection != Collection::Always
             }
             _ => record.span != Span::UNTIMED && !windows.cover(record.span.start),
@@ -157,11 +180,18 @@ impl<'a> Joiner<'a> {
 
     fn join(
         &mut self,
-        records: Sorted<(Record, Around)>,
+        records: Sorter<(Record, Around)>,
         markers: Sorted<Event>,
         mut process: Process,
-    ) -> io::Result<()> {
-        let (mut markers, mut group) = (markers.peekable(), Group::default());
+    ) -> io::Result<Watch> {
+        let (mut markers, mut group, mut watch) =
+            (markers.peekable(), Group::default(), Watch::default());
+        let replays = self
+            .request
+            .counters
+            .iter()
+            .flat_map(|request| &request.groups)
+            .any(|group| group.replay);
         // Markers take their ids in among the calls, so that ids rise with time.
         let mut add_markers_until = |joiner: &mut Self, process: &mut Process, time: u64| {
             while let Some(marker) =
@@ -171,7 +201,11 @@ impl<'a> Joiner<'a> {
             }
             io::Result::Ok(())
         };
-        for record in records {
+        let total = records.count();
+        for (done, record) in (1..).zip(records.finish()?) {
+            if done % PROGRESS_STEP == 0 {
+                (self.progress)("joining", done, Some(total));
+            }
             let (record, around) = record?;
             if record.correlation != group.correlation || record.correlation == 0 {
                 if matches!(record.body, Body::Call(_)) {
@@ -182,12 +216,17 @@ impl<'a> Joiner<'a> {
                 let (correlation, calls) = (record.correlation, group.calls);
                 group = Group { correlation, around, trimmed, calls, ..Group::default() };
             }
+            // A kernel that was replayed for its counters has no times either.
+            if group.samples.is_empty() && group.replayed_node.is_none() && !replays {
+                let launch = group.calls.first().map(|call| (call.thread, call.span.start));
+                watch.add(&record, launch, process.local, &mut self.numbers);
+            }
             if !group.trimmed && self.add(record, &mut group, &mut process).is_none() {
                 process.tally.dangling += 1;
             }
         }
         self.close(&mut group, &mut process);
-        add_markers_until(self, &mut process, u64::MAX)
+        add_markers_until(self, &mut process, u64::MAX).map(|()| watch)
     }
 
     fn add_marker(&mut self, mut event: Event, process: &mut Process) {
@@ -276,6 +315,7 @@ impl<'a> Joiner<'a> {
                 return Some(());
             }
             What::Kernel(_) => self.traces(Domain::Kernel) || self.request.counters.is_some(),
+            What::Graph(_) => true,
             What::Copy(_) | What::Fill(_) => self.traces(Domain::Copy),
             What::Allocation(_) => self.traces(Domain::Allocation),
             What::Scratch(_) => self.traces(Domain::Scratch),

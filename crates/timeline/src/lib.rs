@@ -8,6 +8,7 @@ mod alignment;
 mod catalog;
 mod choice;
 mod event;
+mod in_flight;
 mod issued;
 mod join;
 mod numbering;
@@ -22,6 +23,7 @@ use std::path::{Path, PathBuf};
 pub use alignment::{AlignedRow, Alignment, Series};
 pub use catalog::{Agent, Catalog, KernelInfo, ProcessInfo};
 pub use event::*;
+pub use in_flight::{InFlight, Work};
 pub use issued::IssuingCall;
 use join::Joiner;
 pub use projection::Projection;
@@ -39,6 +41,11 @@ pub enum Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Is told the stage, how many records are done and, if it is known, of how many.
+pub type OnProgress<'a> = &'a dyn Fn(&'static str, u64, Option<u64>);
+/// How many records pass between two reports of progress.
+pub const PROGRESS_STEP: u64 = 1 << 16;
 
 /// What to take from a run, within what it was asked to record.
 #[derive(Clone, Default)]
@@ -69,14 +76,20 @@ pub struct Timeline {
 
 impl Timeline {
     /// Reads run `index`. Temporary files go in `spill`.
-    pub fn build(capture: &Capture, index: usize, view: &View, spill: &Path) -> Result<Self> {
+    pub fn build(
+        capture: &Capture,
+        index: usize,
+        view: &View,
+        spill: &Path,
+        progress: OnProgress,
+    ) -> Result<Self> {
         let request = &capture.manifest.runs[index].request;
         let members = members(capture, index)?;
         // Of every process, so that an agent has one number in every view.
         let facts = members.iter().flat_map(|member| &member.facts);
         let (mut catalog, mut tally) =
             (Catalog::new(&capture.manifest.host, facts), Tally::default());
-        let mut joiner = Joiner::new(request, view, spill);
+        let mut joiner = Joiner::new(request, view, spill, progress);
         for Member { process, facts, damage, reader } in members {
             if !filter::takes_process(&view.scope, &process)
                 || view.only.as_ref().is_some_and(|only| !only.contains(&process))

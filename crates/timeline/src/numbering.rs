@@ -1,10 +1,13 @@
 //! From a process's own ids to numbers that are unique in the run.
 
 use foldhash::HashMap;
-use record::{Allocation, Body, ContextChange, Memory, MemoryCopy, MemoryFill, Placement, Scratch};
+use record::{
+    Allocation, Body, ContextChange, GraphLaunch, Memory, MemoryCopy, MemoryFill, Placement,
+    Scratch,
+};
 
-use crate::What;
 use crate::catalog::LocalIds;
+use crate::{Graph, What};
 
 #[derive(Default)]
 pub struct Numbering {
@@ -41,13 +44,19 @@ impl Numbering {
 
     #[inline]
     pub fn place(&mut self, placement: Placement, local: &LocalIds) -> Option<Placement> {
+        let placed = self.place_on_stream(placement, local)?;
+        Some(Placement { queue: self.queues.of(placed.context, placement.queue), ..placed })
+    }
+
+    #[inline]
+    pub fn place_on_stream(&mut self, placement: Placement, local: &LocalIds) -> Option<Placement> {
         let context = self.contexts.of(local.index, placement.context);
         let is_default = local.default_streams.get(&placement.context) == Some(&placement.stream);
         Some(Placement {
             device: *local.agents.get(&placement.device)?,
             context,
             stream: if is_default { 0 } else { self.streams.of(context, placement.stream) },
-            queue: self.queues.of(context, placement.queue),
+            queue: 0,
             graph: placement.graph,
         })
     }
@@ -71,6 +80,10 @@ impl Numbering {
                 placement: self.place(fill.placement, local)?,
                 destination: memory(fill.destination)?,
                 ..fill
+            }),
+            Body::Graph(GraphLaunch { placement, graph }) => What::Graph(Graph {
+                launch: GraphLaunch { placement: self.place_on_stream(placement, local)?, graph },
+                name: format!("graph {graph}"),
             }),
             Body::Allocation(change) => {
                 What::Allocation(Allocation { memory: memory(change.memory)?, ..change })

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use record::capture::Damage;
 use record::{Fact, Library, LossCause};
 
+use crate::InFlight;
+
 #[derive(Debug)]
 pub struct Loss {
     pub process: u32,
@@ -22,6 +24,9 @@ pub struct Tally {
     pub timed_losses: Vec<Loss>,
     /// Processes that traced a GPU and did not get to write their last records.
     pub cut_short: Vec<u32>,
+    pub in_flight: Vec<InFlight>,
+    /// Why GPU code crashed, by process.
+    pub faults: BTreeMap<u32, String>,
     pub damage: Damage,
     /// Records that refer to a name or a device that the capture lacks.
     pub dangling: u64,
@@ -48,17 +53,13 @@ impl Tally {
     }
 
     pub(crate) fn add_facts(&mut self, facts: &[Fact], process: u32) {
-        let mut unfinished = false;
         for fact in facts {
             match fact {
-                Fact::Library(library) => {
-                    unfinished = true;
-                    if !self.libraries.contains(library) {
-                        self.libraries.push(library.clone());
-                    }
+                Fact::Library(library) if !self.libraries.contains(library) => {
+                    self.libraries.push(library.clone())
                 }
                 Fact::Region { open, .. } => self.regions += u64::from(*open),
-                Fact::Finished { .. } => unfinished = false,
+                Fact::Fault { cause } => drop(self.faults.insert(process, cause.clone())),
                 Fact::Problem { message } => drop(self.problems.insert(message.clone())),
                 Fact::Loss { cause, count, time } => {
                     self.timed_losses.push(Loss {
@@ -73,6 +74,6 @@ impl Tally {
                 _ => {}
             }
         }
-        self.cut_short.extend(unfinished.then_some(process));
+        self.cut_short.extend(record::is_unfinished(facts).then_some(process));
     }
 }

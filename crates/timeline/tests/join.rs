@@ -68,8 +68,14 @@ fn filtered(processes: &[Vec<Record>], filter: &KernelFilter) -> Timeline {
         }
         records.chunks(7).for_each(|chunk| writer.records(chunk).unwrap());
     }
-    Timeline::build(&capture, 0, &View { filter: filter.clone(), ..View::default() }, folder.path())
-        .unwrap()
+    Timeline::build(
+        &capture,
+        0,
+        &View { filter: filter.clone(), ..View::default() },
+        folder.path(),
+        &|_, _, _| {},
+    )
+    .unwrap()
 }
 
 fn events(timeline: Timeline) -> Vec<Event> {

@@ -14,6 +14,7 @@ c_constants! {
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL = 10,
     CUPTI_ACTIVITY_KIND_MEMCPY2 = 22,
     CUPTI_ACTIVITY_KIND_MEMORY2 = 49,
+    CUPTI_ACTIVITY_KIND_GRAPH_TRACE = 51,
     CUPTI_ACTIVITY_FLAG_FLUSH_FORCED = 1,
     CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM = 1,
     CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED = 8,
@@ -67,6 +68,9 @@ c_structs! {
     CUpti_ActivityMemory4 {
         kind: u32, memoryOperationType: u32, memoryKind: u32, correlationId: u32,
         address: u64, bytes: u64, timestamp: u64, PC: u64, processId: u32, deviceId: u32,
+    }
+    CUpti_ActivityGraphTrace2 {
+        kind: u32, correlationId: u32, start: u64, end: u64, deviceId: u32, graphId: u32, contextId: u32, streamId: u32,
     }
     CUpti_ActivityContext3 {
         kind: u32, contextId: u32, deviceId: u32, computeApiKind: u16, nullStreamId: u16,

@@ -1,7 +1,7 @@
 //! The `*_trace.csv` files.
 
 use record::{KernelSymbol, MemoryKind, MemoryOperation, Payload, Placement};
-use timeline::{Annotation, Catalog, Category, Event, What};
+use timeline::{Annotation, Catalog, Category, Event, Graph, What};
 
 use super::table::{AgentId, Decimal, Table};
 use crate::{Result, Run};
@@ -13,6 +13,9 @@ pub fn header(category: Category) -> &'static str {
              Start_Timestamp,End_Timestamp,LDS_Block_Size,Scratch_Size,VGPR_Count,Accum_VGPR_Count,SGPR_Count,\
              Workgroup_Size_X,Workgroup_Size_Y,Workgroup_Size_Z,Grid_Size_X,Grid_Size_Y,Grid_Size_Z,\
              Process_Id,Duration,Dynamic_LDS_Size,Context_Id,Graph_Id,Graph_Node_Id,Serialised"
+        }
+        Category::Graph => {
+            "Kind,Graph_Id,Agent_Id,Stream_Id,Context_Id,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp,Duration"
         }
         Category::Copy => {
             "Kind,Direction,Stream_Id,Source_Agent_Id,Destination_Agent_Id,Correlation_Id,Start_Timestamp,End_Timestamp,\
@@ -65,6 +68,14 @@ pub fn write_row(row: &mut Table, run: Run, event: &Event) -> Result<()> {
                 .cells(kernel.grid);
             row.cell(pid).cell(duration).cell(kernel.dynamic_shared_bytes).cells(origin(at));
             row.cell(u32::from(run.about.request.counters.is_some()));
+        }
+        What::Graph(Graph { launch, .. }) => {
+            let at = &launch.placement;
+            row.cell(kind)
+                .cell(launch.graph)
+                .cell(AgentId(at.device, run.style))
+                .cells([at.stream, at.context]);
+            row.cells([pid, thread]).cell(event.id).cells(times).cell(duration);
         }
         What::Copy(copy) => {
             let sides = [copy.source, copy.destination];

@@ -40,6 +40,7 @@ pub fn metadata(run: Run) -> Value {
         "config": run.config,
         "gputrace_version": env!("CARGO_PKG_VERSION"),
         "processes": run.catalog.processes.iter().map(process).collect::<Value>(),
+        "libraries": run.tally.libraries,
         "serialised": run.about.request.counters.is_some(),
         "incomplete": run.gaps,
         "losses": losses.collect::<Value>(),

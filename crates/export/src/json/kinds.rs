@@ -16,7 +16,7 @@ const KINDS: &str = "NONE HSA_CORE_API HSA_AMD_EXT_API HSA_IMAGE_EXT_API HSA_FIN
     RUNTIME_INITIALIZATION ROCDECODE_API ROCJPEG_API HIP_STREAM HIP_RUNTIME_API_EXT HIP_COMPILER_API_EXT \
     ROCDECODE_API_EXT KFD KFD KFD KFD KFD KFD KFD KFD \
     MARKER_CORE_RANGE_API=roctxMarkA,roctxThreadRangeA,roctxProcessRangeA,roctxGetThreadId \
-    MEMORY_SET=MEMORY_SET CONTEXT=CONTEXT_CREATE,CONTEXT_DESTROY CUDA_RUNTIME_API CUDA_DRIVER_API";
+    MEMORY_SET=MEMORY_SET CONTEXT=CONTEXT_CREATE,CONTEXT_DESTROY CUDA_RUNTIME_API CUDA_DRIVER_API GRAPH_LAUNCH=GRAPH_LAUNCH";
 
 pub struct Kinds<'a> {
     catalog: &'a Catalog,
@@ -46,6 +46,7 @@ impl<'a> Kinds<'a> {
                 (self.number(kind, None).0, marker.kind as usize)
             }
             What::Kernel(_) => self.number(kind, Some("KERNEL_DISPATCH_COMPLETE")),
+            What::Graph(_) => self.number(kind, Some(kind)),
             _ => self.number(kind, Some(name)),
         }
     }

@@ -28,7 +28,7 @@ const NEW_NAMES: &str = "new names";
 const COUNTERS: &str = "counter_collection";
 /// rocprofv3's, and then ours.
 const BUFFER_RECORDS: &str = "kernel_dispatch hip_api hsa_api marker_api rccl_api memory_copy memory_allocation \
-    scratch_memory rocdecode_api rocjpeg_api pc_sample_host_trap pc_sample_stochastic memory_set context";
+    scratch_memory rocdecode_api rocjpeg_api pc_sample_host_trap pc_sample_stochastic memory_set context graph_launch";
 
 pub struct Json<'a> {
     run: Run<'a>,

@@ -2,7 +2,7 @@
 
 use record::{MemoryOperation, Payload, Placement};
 use serde::Serialize;
-use timeline::{Catalog, Dispatch, Event, What};
+use timeline::{Catalog, Dispatch, Event, Graph, What};
 
 use crate::{RECORD_BYTES, Run};
 
@@ -80,6 +80,10 @@ enum Detail<'a> {
     },
     Kernel {
         dispatch_info: DispatchInfo,
+    },
+    Graph {
+        agent_id: Handle,
+        graph_exec_id: u32,
     },
     Copy {
         dst_agent_id: Handle,
@@ -188,6 +192,10 @@ pub fn trace<'a>(
         What::Kernel(dispatch) => {
             Detail::Kernel { dispatch_info: dispatch_info(catalog, dispatch) }
         }
+        What::Graph(Graph { launch, .. }) => Detail::Graph {
+            agent_id: Handle::of_agent(launch.placement.device),
+            graph_exec_id: launch.graph,
+        },
         What::Copy(copy) => Detail::Copy {
             dst_agent_id: Handle::of_agent(copy.destination.device),
             src_agent_id: Handle::of_agent(copy.source.device),

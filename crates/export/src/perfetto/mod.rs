@@ -114,7 +114,11 @@ impl<'a> Perfetto<'a> {
             _ if event.times().is_none() => Track::Untimed,
             (What::Marker(marker), _) if marker.kind == AnnotationKind::StartEnd => Track::Ranges,
             (_, None) => Track::Thread(event.thread),
-            (_, Some(at)) if !self.run.style.group_by_queue => Track::Stream(at.device, at.stream),
+            (what, Some(at))
+                if !self.run.style.group_by_queue || matches!(what, What::Graph(_)) =>
+            {
+                Track::Stream(at.device, at.stream)
+            }
             (What::Kernel(_), Some(at)) => Track::Queue(at.device, at.queue),
             (_, Some(at)) => Track::CopyQueue(at.device, at.queue),
         }

@@ -53,11 +53,11 @@ impl Labels {
             arguments.extend(pairs.iter().map(|&(key, number)| (key, Unsigned(number))))
         };
         if let Some(at) = event.placement() {
-            numbers(&[
-                ("stream_ID", at.stream.into()),
-                ("queue", u64::from(at.queue) - 1),
-                ("context", at.context.into()),
-            ]);
+            numbers(&[("stream_ID", at.stream.into()), ("context", at.context.into())]);
+            at.queue
+                .checked_sub(1)
+                .into_iter()
+                .for_each(|queue| numbers(&[("queue", queue.into())]));
             at.graph.into_iter().for_each(|node| {
                 numbers(&[("graph", node.graph.into()), ("graph_node", node.node)])
             });
@@ -130,6 +130,7 @@ impl Labels {
                     ("dst_agent", agent(copy.destination.device)),
                 ]);
             }
+            What::Graph(graph) => numbers(&[("graph", graph.launch.graph.into())]),
             What::Fill(fill) => numbers(&[("bytes", fill.bytes), ("value", fill.value.into())]),
             What::Context(change) => numbers(&[("context", change.context.into())]),
             What::Allocation(_) | What::Scratch(_) => {}

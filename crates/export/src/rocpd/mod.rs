@@ -10,7 +10,7 @@ use record::{Counter, MemoryOperation, Placement};
 use rusqlite::{Connection, OptionalExtension, ToSql};
 use serde_json::{Value, json};
 use tables::{NODE, Table, Tables};
-use timeline::{AnnotationKind, Catalog, Dispatch, Event, What};
+use timeline::{AnnotationKind, Catalog, Dispatch, Event, Graph, What};
 
 use crate::files::OutputFile;
 use crate::{Destination, Exporter, FinishedFile, Result, Run, agents, json};
@@ -106,6 +106,10 @@ impl<'a> Rocpd<'a> {
                     &[common, place, about, &[&x, &y, &z, &grid_x, &grid_y, &grid_z]],
                 )
             }
+            What::Graph(Graph { launch, .. }) => self.tables.insert(
+                Table::Graph,
+                &[common, &[&stream, &launch.placement.device, &launch.graph]],
+            ),
             What::Copy(copy) => {
                 let (name, [from, to]) =
                     (self.string(name)?, [copy.source.device, copy.destination.device].map(agent));

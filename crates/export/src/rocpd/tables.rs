@@ -4,7 +4,7 @@ use rusqlite::{Connection, Result, ToSql};
 
 /// Each table's name after `rocpd_`, the columns that are filled, and those that are not. All but the
 /// first also have `guid`. A column is an integer unless it says otherwise.
-const TABLES: [(&str, &str, &str); 21] = [
+const TABLES: [(&str, &str, &str); 22] = [
     ("metadata", "tag:TEXT value:TEXT", ""),
     ("string", "string:UNIQUE", ""),
     (
@@ -75,6 +75,11 @@ const TABLES: [(&str, &str, &str); 21] = [
         "pid tid start end event_id agent_id type:TEXT level:TEXT address size",
         "nid:NODE queue_id stream_id extdata:JSON",
     ),
+    (
+        "graph_launch",
+        "pid tid start end event_id stream_id agent_id graph_exec_id",
+        "nid:NODE extdata:JSON",
+    ),
 ];
 
 /// In the order of [`TABLES`]. Those that nothing is inserted into are left out.
@@ -99,6 +104,7 @@ pub enum Table {
     Copy,
     Fill,
     Allocation,
+    Graph,
 }
 
 pub const NODE: u32 = 1;

@@ -77,6 +77,11 @@ SELECT id, guid, category, nid, pid, tid, start, fill.end, fill.end - start AS d
     value, agent_name, agent_abs_index, agent_log_index, agent_type_index, agent_type, stack_id, parent_stack_id, corr_id
 FROM rocpd_memory_set fill JOIN events USING (event_id) JOIN agents USING (agent_id);
 
+CREATE VIEW graph_launches AS
+SELECT id, guid, category, nid, pid, tid, start, launch.end, launch.end - start AS duration, stream_id, graph_exec_id,
+    agent_name, agent_abs_index, agent_log_index, agent_type_index, agent_type, stack_id, parent_stack_id, corr_id
+FROM rocpd_graph_launch launch JOIN events USING (event_id) JOIN agents USING (agent_id);
+
 CREATE VIEW memory_allocations AS
 SELECT id, guid, category, nid, pid, tid, start, change.end, nullif(change.end - start, 0) AS duration, type, level, agent_name,
     agent_abs_index, agent_log_index, agent_type_index, agent_type, address, size, queue_id, NULL AS queue_name,

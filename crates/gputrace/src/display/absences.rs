@@ -86,6 +86,8 @@ impl Closing<'_> {
             matches!(domain, Domain::Marker | Domain::Collective) || !no_gpu_used
         }))
         .filter_map(|domain| match domain {
+            // Either may have been inside a graph.
+            Domain::Kernel | Domain::Copy if has(Category::Graph) => None,
             Domain::Kernel if tally.kernels_launched == 0 => Some("launched no kernel"),
             Domain::Copy if !has(Category::Copy) && !has(Category::Fill) => Some("made no copy"),
             Domain::Allocation if !has(Category::Allocation) => Some("allocated no GPU memory"),

@@ -167,6 +167,7 @@ impl Closing<'_> {
         let of = |category| self.events(|other| other == category);
         let counts = [
             (of(Category::Kernel), "kernel"),
+            (of(Category::Graph), "graph launch"),
             (of(Category::Copy), "copy"),
             (of(Category::Fill), "memset"),
             (self.events(|category| matches!(category, Category::Api(_))), "API call"),

@@ -4,7 +4,7 @@ use record::LossCause;
 use record::capture::{Capture, Outcome};
 use timeline::{Catalog, Tally};
 
-use super::{Closing, count};
+use super::{Closing, count, in_flight};
 use crate::convert::Findings;
 
 /// Why a run's capture stops short or has holes.
@@ -52,7 +52,7 @@ fn sentences<const N: usize>(counted: [(u64, &str, &str); N]) -> impl Iterator<I
 
 impl Closing<'_> {
     pub(super) fn losses(&self) -> Vec<String> {
-        let Findings { tally, gaps, .. } = self.findings;
+        let Findings { tally, gaps, catalog, .. } = self.findings;
         let mut lines: Vec<_> =
             tally.losses.iter().map(|(cause, number)| loss(*cause, *number)).collect();
         if let Some(Outcome::Signalled(signal)) =
@@ -63,6 +63,7 @@ impl Closing<'_> {
             lines.push(format!("the program was ended by {name}"));
         }
         lines.extend_from_slice(gaps);
+        lines.extend(in_flight::lines(tally, catalog));
         let counted = [
             (
                 tally.untimed,

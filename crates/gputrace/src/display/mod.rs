@@ -4,7 +4,9 @@ mod absences;
 mod calls;
 mod closing;
 mod counters;
+mod in_flight;
 mod losses;
+mod progress;
 mod summary;
 mod summary_tables;
 mod table;
@@ -16,6 +18,7 @@ use std::sync::OnceLock;
 pub use closing::Closing;
 use job::{LogLevel, Remarks};
 pub use losses::gaps;
+pub use progress::Progress;
 pub use summary_tables::summary_tables;
 pub use table::columns;
 

@@ -5,6 +5,7 @@ mod program;
 mod stdin;
 mod supervise;
 mod timeout;
+mod witness;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -68,7 +69,7 @@ impl<'a> Launcher<'a> {
         let injector = || OsString::from(&self.injector);
         let variables = [
             (RUN_VARIABLE, std::path::absolute(run).map_err(Failure::tool)?.into()),
-            // Preloading gives the hook on `_exit`. The next two start us when CUDA or NVTX starts,
+            // Preloading gives the hooks on the ways of ending. The next two start us when CUDA or NVTX starts,
             // even where it is linked statically.
             ("LD_PRELOAD", extended(&launch.preload, "LD_PRELOAD", injector())),
             ("CUDA_INJECTION64_PATH", injector()),

@@ -1,26 +1,33 @@
 //! Waiting for the program, and passing on the signals that are meant for it.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
+use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, raise, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::Pid;
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::unistd::{Pid, getpgid, getpgrp, tcgetpgrp};
 use record::capture::Outcome;
 
 use super::timeout::Timeout;
+use super::witness::Witness;
 
-const FORWARDED: [Signal; 6] = [
+const FORWARDED: [Signal; 10] = [
     Signal::SIGHUP,
     Signal::SIGINT,
     Signal::SIGQUIT,
     Signal::SIGTERM,
     Signal::SIGUSR1,
     Signal::SIGUSR2,
+    Signal::SIGALRM,
+    Signal::SIGWINCH,
+    Signal::SIGTSTP,
+    Signal::SIGCONT,
 ];
 
 pub struct Ending {
@@ -41,13 +48,20 @@ pub fn run(mut command: Command, timeout: Option<Timeout>) -> io::Result<Ending>
         signal(Signal::SIGCHLD, SigHandler::SigDfl)?;
         command.pre_exec(move || Ok(original.thread_set_mask()?));
     }
-    let outcome = command.spawn().and_then(|child| wait(child, &signals, timeout));
+    let witness = Witness::start();
+    let outcome = command.spawn().and_then(|child| wait(child, &signals, witness, timeout));
     original.thread_set_mask()?;
     outcome
 }
 
-fn wait(mut child: Child, signals: &SignalFd, mut timeout: Option<Timeout>) -> io::Result<Ending> {
-    let mut interrupted = None;
+fn wait(
+    mut child: Child,
+    signals: &SignalFd,
+    mut witness: Witness,
+    mut timeout: Option<Timeout>,
+) -> io::Result<Ending> {
+    let program = Pid::from_raw(child.id() as i32);
+    let (mut interrupted, mut asked_to_stop) = (None, false);
     loop {
         if let Some(timeout) = &mut timeout {
             let patience =
@@ -74,13 +88,42 @@ fn wait(mut child: Child, signals: &SignalFd, mut timeout: Option<Timeout>) -> i
                 let timed_out = timeout.is_some_and(|timeout| timeout.conclude(child.id()));
                 return Ok(Ending { outcome, interrupted, timed_out });
             }
+            if has_stopped_as_a_job(program, asked_to_stop) {
+                asked_to_stop = false;
+                stop_too()?;
+            }
+            continue;
+        }
+        asked_to_stop = signal == Signal::SIGTSTP || asked_to_stop && signal != Signal::SIGCONT;
         // The terminal sends Ctrl-C to the whole process group, and the program may do the like.
-        } else if received.ssi_code != libc::SI_KERNEL && received.ssi_pid != child.id()
-            || is_hangup_for_us_alone(signal)
-        {
-            let _ = kill(Pid::from_raw(child.id() as i32), signal);
+        let to_the_group = witness.also_got(signal)
+            || received.ssi_code == libc::SI_KERNEL
+                && signal != Signal::SIGALRM
+                && !is_hangup_for_us_alone(signal);
+        let has_arrived = to_the_group && getpgid(Some(program)) == Ok(getpgrp());
+        if !has_arrived && received.ssi_pid != child.id() {
+            let _ = kill(program, signal);
         }
     }
+}
+
+/// A stop that someone else will undo, as a debugger's or a throttler's, is none of the shell's business.
+fn has_stopped_as_a_job(program: Pid, asked_to_stop: bool) -> bool {
+    let in_foreground =
+        || File::open("/dev/tty").is_ok_and(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));
+    match waitid(Id::Pid(program), WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG) {
+        Ok(WaitStatus::Stopped(_, signal)) => {
+            asked_to_stop || signal == Signal::SIGTSTP && in_foreground()
+        }
+        _ => false,
+    }
+}
+
+/// So that the shell sees its job stop. Returns when it is continued.
+fn stop_too() -> nix::Result<()> {
+    let stop = SigSet::from(Signal::SIGTSTP);
+    raise(Signal::SIGTSTP)?;
+    stop.thread_unblock().and_then(|()| stop.thread_block())
 }
 
 /// A terminal that closes tells only its session's leader.

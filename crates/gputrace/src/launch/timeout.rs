@@ -114,9 +114,7 @@ impl Timeout {
     fn is_flushing(&self) -> bool {
         let is_unfinished = |facts: Vec<Fact>| {
             let is_live = |fact: &Fact| matches!(fact, Fact::Process(process) if host::process_start_ticks(process.pid) == Some(process.start_ticks));
-            facts.iter().any(is_live)
-                && facts.iter().any(|fact| matches!(fact, Fact::Library(_)))
-                && !facts.iter().any(|fact| matches!(fact, Fact::Finished { .. }))
+            facts.iter().any(is_live) && record::is_unfinished(&facts)
         };
         let processes = capture::processes_of_run(&self.run).unwrap_or_default();
         processes

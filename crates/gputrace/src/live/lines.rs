@@ -127,6 +127,9 @@ impl<'a> Narrator<'a> {
                     ),
                 )
             }
+            Body::Graph(launch) => {
+                ("GRAPH", "launch", format!("{} graph={}", on_gpu(&launch.placement), launch.graph))
+            }
             Body::Copy(copy) => (
                 "MEMCPY",
                 timeline::direction(copy).trim_start_matches("MEMORY_COPY_"),

@@ -103,16 +103,25 @@ impl Iterator for Decoder<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::CounterValues;
+    use crate::{CounterValues, GraphLaunch};
 
     #[test]
     fn steps_over_a_kind_from_a_later_release() {
         let (mut encoder, mut bytes) = (Encoder::default(), Vec::new());
         encoder.frame(Span::instant(50), 7, 1, &(Body::KNOWN_TAGS, "from the future"), &mut bytes);
-        // The last known kind, so this also fails if `KNOWN_TAGS` is too low.
-        let body = Body::Counters(CounterValues { set: 1, position: None, values: vec![0.5; 40] });
-        let known = Record { span: Span { start: 40, end: 90 }, thread: 8, correlation: 2, body };
-        encoder.record(&known, &mut bytes);
-        assert_eq!(Decoder::new(&bytes).collect::<Vec<_>>(), [Ok(None), Ok(Some(known))]);
+        // One whose length takes two bytes, and the last known kind, which checks `KNOWN_TAGS`.
+        let known = [
+            Body::Counters(CounterValues { set: 1, position: None, values: vec![0.5; 40] }),
+            Body::Graph(GraphLaunch { placement: Default::default(), graph: 3 }),
+        ]
+        .map(|body| Record {
+            span: Span { start: 40, end: 90 },
+            thread: 8,
+            correlation: 2,
+            body,
+        });
+        known.iter().for_each(|record| encoder.record(record, &mut bytes));
+        let [long, last] = known.map(Some);
+        assert_eq!(Decoder::new(&bytes).collect::<Vec<_>>(), [Ok(None), Ok(long), Ok(last)]);
     }
 }

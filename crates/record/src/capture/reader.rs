@@ -66,20 +66,33 @@ impl ProcessReader {
     /// Visits every record. Each thread's markers come first, in the order in which it made them;
     /// the rest have no order.
     pub fn records(&self, damage: &mut Damage, mut visit: impl FnMut(Record)) -> Result<()> {
-        for (name, extent) in [MARKERS_FILE, RECORDS_FILE].into_iter().zip(self.extents) {
-            let path = self.folder.join(name);
-            let unsound = chunk::read_file(&path, extent, |content| {
-                for decoded in Decoder::new(content) {
-                    match decoded {
-                        Ok(Some(record)) => visit(record),
-                        Ok(None) => damage.unknown_records += 1,
-                        Err(_) => damage.chunks += 1,
-                    }
+        self.markers(damage, &mut visit)?;
+        self.read(RECORDS_FILE, self.extents[1], damage, visit)
+    }
+
+    pub fn markers(&self, damage: &mut Damage, visit: impl FnMut(Record)) -> Result<()> {
+        self.read(MARKERS_FILE, self.extents[0], damage, visit)
+    }
+
+    fn read(
+        &self,
+        name: &str,
+        extent: Extent,
+        damage: &mut Damage,
+        mut visit: impl FnMut(Record),
+    ) -> Result<()> {
+        let path = self.folder.join(name);
+        let unsound = chunk::read_file(&path, extent, |content| {
+            for decoded in Decoder::new(content) {
+                match decoded {
+                    Ok(Some(record)) => visit(record),
+                    Ok(None) => damage.unknown_records += 1,
+                    Err(_) => damage.chunks += 1,
                 }
-                Ok(())
-            });
-            damage.chunks += unsound.map_err(failed_to("read", &path))?;
-        }
+            }
+            Ok(())
+        });
+        damage.chunks += unsound.map_err(failed_to("read", &path))?;
         Ok(())
     }
 }

@@ -1,0 +1,61 @@
+//! Telling a signal that was sent to gputrace alone from one that the program got too.
+//!
+//! Nothing in a signal says whether it went to a whole process group, as torchrun's do, or to every
+//! process of a job, as Slurm's do. So an idle `cat` stands beside the program with its signals blocked,
+//! and those that it has pending were not for us alone. It ends with us, when its input closes.
+#![allow(unsafe_code)]
+
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use nix::sys::signal::{SigSet, Signal};
+
+/// For a sender that signals one process after another.
+const LAG: Duration = Duration::from_millis(20);
+
+pub struct Witness(Option<Child>);
+
+impl Witness {
+    pub fn start() -> Self {
+        let mut cat = Command::new("cat");
+        cat.stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .env_remove("LD_PRELOAD");
+        // SAFETY: the closure makes only one async-signal-safe call.
+        unsafe { cat.pre_exec(|| Ok(SigSet::all().thread_set_mask()?)) };
+        Self(cat.spawn().ok())
+    }
+
+    /// False if it cannot tell, since a signal that comes twice does less harm than one that is lost.
+    pub fn also_got(&mut self, signal: Signal) -> bool {
+        let got = self.has_pending(signal) || {
+            std::thread::sleep(LAG);
+            self.has_pending(signal)
+        };
+        if got {
+            // A pending signal cannot be taken back.
+            *self = Self::start();
+        }
+        got
+    }
+
+    fn has_pending(&self, signal: Signal) -> bool {
+        let pending = || {
+            let status =
+                std::fs::read_to_string(format!("/proc/{}/status", self.0.as_ref()?.id())).ok()?;
+            let mask = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?;
+            u64::from_str_radix(mask.trim(), 16).ok()
+        };
+        pending().is_some_and(|mask| mask >> (signal as i32 - 1) & 1 == 1)
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        if let Some(cat) = &mut self.0 {
+            let _ = cat.kill().and_then(|()| cat.wait());
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! The exits that skip `atexit`. Python's worker processes end this way.
+
+use std::ffi::c_int;
+
+use super::dying;
+use crate::flusher;
+
+#[unsafe(no_mangle)]
+pub extern "C" fn _exit(status: c_int) -> ! {
+    finish();
+    loop {
+        // SAFETY: this is all that libc's `_exit` does.
+        unsafe { libc::syscall(libc::SYS_exit_group, status) };
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn _Exit(status: c_int) -> ! {
+    _exit(status)
+}
+
+extern "C" fn finish() {
+    flusher::finish();
+    dying::give_way();
+}
+
+pub fn watch() {
+    unsafe extern "C" {
+        fn at_quick_exit(handler: extern "C" fn()) -> c_int;
+    }
+    // SAFETY: the function lives as long as the process, since this library is never unloaded.
+    unsafe {
+        libc::atexit(finish);
+        at_quick_exit(finish);
+    }
+}

@@ -1,0 +1,61 @@
+// Workloads that show what tracing costs.
+#include "workload.cuh"
+
+#include <chrono>
+#include <cstring>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <thread>
+#include <unistd.h>
+#include <vector>
+
+__global__ void empty_kernel() {}
+
+// For each byte from the socket in BENCH_TURNS, makes 30,000 launches on NUMBER threads together and
+// answers with the nanoseconds that each took.
+WORKLOAD(turns) {
+  const int launches = 30000;
+  std::vector<cudaStream_t> streams;
+  for (int i = 0; i < number; i++) streams.push_back(new_stream());
+  sockaddr_un address = {AF_UNIX};
+  std::strncpy(address.sun_path, std::getenv("BENCH_TURNS"), sizeof address.sun_path - 1);
+  int bench = socket(AF_UNIX, SOCK_STREAM, 0);
+  CHECK(connect(bench, (sockaddr *)&address, sizeof address));
+  auto launch = [&](cudaStream_t stream) {
+    for (int i = 0; i < launches / number; i++) empty_kernel<<<1, 32, 0, stream>>>();
+    CHECK(cudaStreamSynchronize(stream));
+  };
+  for (char go; read(bench, &go, 1) == 1;) {
+    auto start = std::chrono::steady_clock::now();
+    std::vector<std::thread> others;
+    for (int i = 1; i < number; i++) others.emplace_back(launch, streams[i]);
+    launch(streams[0]);
+    for (auto &thread : others) thread.join();
+    dprintf(bench, "%f\n", std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / launches);
+  }
+}
+
+// NUMBER launches of a graph of a memset, 1,000 kernels and a copy. After a tenth and after all of them,
+// it prints the bytes that it has resident and the bytes in use on the GPU. Then the nanoseconds a node.
+WORKLOAD(soak) {
+  float *device = zeroed_floats(64);
+  cudaStream_t stream = new_stream();
+  cudaGraphExec_t graph = captured(stream, [&] {
+    CHECK(cudaMemsetAsync(device, 0, 128, stream));
+    for (int i = 0; i < 1000; i++) empty_kernel<<<1, 32, 0, stream>>>();
+    CHECK(cudaMemcpyAsync(device + 32, device, 128, cudaMemcpyDeviceToDevice, stream));
+  });
+  auto start = std::chrono::steady_clock::now();
+  for (int launch = 1; launch <= number; launch++) {
+    CHECK(cudaGraphLaunch(graph, stream));
+    if (launch % 10 == 0) CHECK(cudaStreamSynchronize(stream));
+    if (launch != number / 10 && launch != number) continue;
+    size_t pages, free, total;
+    FILE *memory = std::fopen("/proc/self/statm", "r");
+    CHECK(std::fscanf(memory, "%*d %zu", &pages) != 1);
+    std::fclose(memory);
+    CHECK(cudaMemGetInfo(&free, &total));
+    std::printf("%zu %zu ", pages * getpagesize(), total - free);
+  }
+  std::printf("%f\n", std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / number / 1002);
+}

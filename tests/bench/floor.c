@@ -1,0 +1,57 @@
+// The least that tracing through CUPTI can cost: a client that asks for records and throws them away.
+//
+// FLOOR_CUPTI names the library. FLOOR chooses the calls: `runtime`, `essential` or `all`. With
+// `+callback` after it, an empty function is also called at each launch.
+#include <cupti.h>
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CUPTI(function) ((typeof(&function))dlsym(cupti, #function))
+#define MUST(call) \
+  if (call) fprintf(stderr, "floor: %s failed\n", #call), abort()
+
+static void *cupti;
+static _Atomic(uint8_t *) spare;
+
+static void lend(uint8_t **buffer, size_t *size, size_t *most_records) {
+  *size = 4 << 20;
+  *most_records = 0;
+  if (!(*buffer = __atomic_exchange_n(&spare, NULL, __ATOMIC_ACQ_REL))) *buffer = malloc(*size);
+}
+
+static void take_back(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid) {
+  free(__atomic_exchange_n(&spare, buffer, __ATOMIC_ACQ_REL));
+}
+
+static void ignore(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {}
+
+static int is_essential(CUpti_CallbackDomain domain, uint32_t id) {
+  const char *name, *actions[] = {"Launch", "Memcpy", "Memset", "Malloc", "MemAlloc", "Free", "Synchronize", "WaitEvent"};
+  if (CUPTI(cuptiGetCallbackName)(domain, id, &name)) return 0;
+  for (size_t i = 0; i < sizeof actions / sizeof *actions; i++)
+    if (strstr(name, actions[i])) return 1;
+  return 0;
+}
+
+int InitializeInjection(void) {
+  const char *calls = getenv("FLOOR");
+  CUpti_SubscriberHandle subscriber;
+  MUST(!(cupti = dlopen(getenv("FLOOR_CUPTI"), RTLD_LAZY)));
+  MUST(CUPTI(cuptiSubscribe)(&subscriber, ignore, NULL));
+  MUST(CUPTI(cuptiActivityRegisterCallbacks)(lend, take_back));
+  if (strstr(calls, "+callback")) {
+    MUST(CUPTI(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel));
+    MUST(CUPTI(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx));
+  }
+  for (uint32_t id = 1; strstr(calls, "essential") && id < 2048; id++) {
+    if (is_essential(CUPTI_CB_DOMAIN_RUNTIME_API, id)) CUPTI(cuptiActivityEnableRuntimeApi)(id, 1);
+    if (is_essential(CUPTI_CB_DOMAIN_DRIVER_API, id)) CUPTI(cuptiActivityEnableDriverApi)(id, 1);
+  }
+  typeof(&cuptiActivityEnable) enable = CUPTI(cuptiActivityEnable);
+  MUST(enable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) || enable(CUPTI_ACTIVITY_KIND_MEMCPY) || enable(CUPTI_ACTIVITY_KIND_MEMSET));
+  if (!strstr(calls, "essential")) MUST(enable(CUPTI_ACTIVITY_KIND_RUNTIME) || enable(CUPTI_ACTIVITY_KIND_MEMORY2));
+  if (strstr(calls, "all") == calls) MUST(enable(CUPTI_ACTIVITY_KIND_DRIVER));
+  return 1;
+}

@@ -1,0 +1,126 @@
+//! What tracing adds to launches and to a training step.
+//!
+//! The machine's speed drifts by more than the differences that matter. So every profiler's copy of the
+//! program runs at once, and they take short turns, of which neighbours are compared.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use gputrace_tests::{Sandbox, peers, program};
+
+use crate::measure::{at_most, spread};
+
+/// Processes differ too, by where they land, so each set starts new ones.
+const SETS: usize = 3;
+
+struct Copy {
+    sandbox: Sandbox,
+    child: Child,
+    listener: UnixListener,
+}
+
+impl Copy {
+    fn start(line: &str) -> Self {
+        let sandbox = Sandbox::default();
+        let listener = UnixListener::bind(sandbox.path("turns")).unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let mut command = sandbox.command(line);
+        let log = std::fs::File::create(sandbox.path("log")).unwrap();
+        command.env("BENCH_TURNS", sandbox.path("turns")).stdout(Stdio::null()).stderr(log);
+        Self { child: command.spawn().unwrap(), sandbox, listener }
+    }
+
+    fn connect(&mut self) -> UnixStream {
+        loop {
+            if let Ok((stream, _)) = self.listener.accept() {
+                return stream;
+            }
+            assert!(self.child.try_wait().unwrap().is_none(), "{}", self.sandbox.read("log"));
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn finish(mut self) {
+        let (status, log) = (self.child.wait().unwrap(), self.sandbox.read("log"));
+        assert!(status.success() && !log.contains("gputrace: warning"), "{log}");
+    }
+}
+
+fn take_turn(mut stream: &UnixStream) -> f64 {
+    let mut answer = String::new();
+    stream.write_all(b"!").unwrap();
+    BufReader::new(stream).read_line(&mut answer).unwrap();
+    answer.trim().parse().unwrap()
+}
+
+/// Prints a table, and returns the median that each command adds to `alone`, in units of `unit` ns.
+fn added<const N: usize>(
+    heading: &str,
+    unit: f64,
+    turns: usize,
+    alone: &str,
+    lines: [(&str, String); N],
+) -> [f64; N] {
+    let mut rounds = Vec::new();
+    for _ in 0..SETS {
+        let all = lines.iter().map(|line| line.1.as_str()).chain([alone]);
+        let mut copies: Vec<_> = all.map(Copy::start).collect();
+        let streams: Vec<_> = copies.iter_mut().map(Copy::connect).collect();
+        // The first turn warms up.
+        let round = |_| streams.iter().map(|stream| take_turn(stream) / unit).collect::<Vec<_>>();
+        rounds.extend((0..=turns).map(round).collect::<Vec<_>>().split_off(1));
+        drop(streams);
+        copies.into_iter().for_each(Copy::finish);
+    }
+    let [_, base, _] = spread(rounds.iter().map(|round| round[N]));
+    println!("\n| {heading}, {base:.2} alone | Added | Quartiles |\n| --- | --- | --- |");
+    std::array::from_fn(|index| {
+        let [low, median, high] = spread(rounds.iter().map(|round| round[index] - round[N]));
+        println!("| {} | {median:.2} | {low:.2} to {high:.2} |", lines[index].0);
+        median
+    })
+}
+
+pub fn floor(cupti: &str, calls: &str, line: &str) -> String {
+    format!(
+        "env CUDA_INJECTION64_PATH={} FLOOR_CUPTI={cupti} FLOOR={calls} {line}",
+        program("libfloor.so")
+    )
+}
+
+pub fn launches(sandbox: &Sandbox) -> bool {
+    let cupti = peers::cupti(sandbox);
+    let met = [1, 4].map(|threads| {
+        let alone = format!("@workloads turns {threads}");
+        let lines = [
+            ("floor", floor(&cupti, "runtime", &alone)),
+            ("floor with a launch callback", floor(&cupti, "runtime+callback", &alone)),
+            ("gputrace --runtime-trace", format!("@gputrace --runtime-trace -f none -- {alone}")),
+            ("nsys", format!("{} {alone}", peers::nsys_profile())),
+        ];
+        let [floor, _, ours, _] =
+            added(&format!("µs a launch, threads: {threads}"), 1e3, 10, &alone, lines);
+        at_most("gputrace over the floor", ours / floor, 1.15)
+    });
+    met == [true; 2]
+}
+
+pub fn pytorch() -> bool {
+    // PyTorch has loaded its own.
+    let (cupti, alone) = ("libcupti.so.13", "python3 @turns.py");
+    let lines = [
+        ("floor, essential calls", floor(cupti, "essential", alone)),
+        ("gputrace", format!("@gputrace -f none -- {alone}")),
+        ("floor, all calls", floor(cupti, "all", alone)),
+        ("gputrace --sys-trace", format!("@gputrace --sys-trace -f none -- {alone}")),
+        ("nsys", format!("{} {alone}", peers::nsys_profile())),
+        ("torch.profiler", format!("{alone} profiled")),
+    ];
+    let [least, default, least_of_all, everything, nsys, torch] =
+        added("ms a PyTorch step", 1e6, 10, alone, lines);
+    at_most("gputrace over the cheaper peer", default / nsys.min(torch), 0.5)
+        & at_most("gputrace over the floor", default / least, 1.15)
+        & at_most("--sys-trace over the floor", everything / least_of_all, 1.15)
+}
