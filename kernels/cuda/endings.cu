@@ -38,13 +38,13 @@ ENDING(by_return)
 ENDING(by_exit_call, _exit(3))
 ENDING(by_quick_exit, quick_exit(4))
 ENDING(by_exec, execlp("sh", "sh", "-c", "exit 5", nullptr))
-ENDING(by_reset, CHECK(cudaDeviceReset()), _exit(0))
+ENDING(by_reset, CHECK(cudaDeviceReset()); _exit(0))
 ENDING(by_abort, abort())
 ENDING(by_crash, crash())
 ENDING(by_crash_beside_exit, std::thread(crash).detach(), usleep(10000))
 ENDING(by_signal, kill(getpid(), number), std::puts("survived"), std::fflush(stdout))
 ENDING(by_restored_default, signal(SIGTERM, once), signal(SIGTERM, SIG_DFL), std::puts("ready"), std::fflush(stdout), sleep(10))
-ENDING(by_kill_when_idle, CHECK(cudaDeviceSynchronize()), usleep(250000), raise(SIGKILL))
+ENDING(by_kill_when_idle, CHECK(cudaDeviceSynchronize()); usleep(250000), raise(SIGKILL))
 
 WORKLOAD(by_one_shot_handler) {
   launch_eleven();

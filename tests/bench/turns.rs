@@ -13,7 +13,9 @@ use gputrace_tests::{Sandbox, peers, program};
 use crate::measure::{at_most, spread};
 
 /// Processes differ too, by where they land, so each set starts new ones.
-const SETS: usize = 3;
+fn sets() -> usize {
+    std::env::var("BENCH_SETS").map_or(3, |sets| sets.parse().unwrap())
+}
 
 struct Copy {
     sandbox: Sandbox,
@@ -64,7 +66,7 @@ fn added<const N: usize>(
     lines: [(&str, String); N],
 ) -> [f64; N] {
     let mut rounds = Vec::new();
-    for _ in 0..SETS {
+    for _ in 0..sets() {
         let all = lines.iter().map(|line| line.1.as_str()).chain([alone]);
         let mut copies: Vec<_> = all.map(Copy::start).collect();
         let streams: Vec<_> = copies.iter_mut().map(Copy::connect).collect();

@@ -79,9 +79,8 @@ impl OutputFile {
         self.file.path()
     }
 
-    /// A file with no name beside it, for what cannot be written yet.
-    pub fn spill(&self) -> io::Result<fs::File> {
-        tempfile::tempfile_in(self.file.path().parent().unwrap_or(Path::new(".")))
+    pub fn folder(&self) -> &Path {
+        self.file.path().parent().unwrap_or(Path::new("."))
     }
 
     pub fn failure(&self, cause: io::Error) -> Error {

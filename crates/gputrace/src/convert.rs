@@ -173,31 +173,34 @@ impl Conversion<'_> {
             );
         }
         let needs_statistics = output.needs_statistics();
-        for (done, event) in (1..).zip(stream) {
-            if done % timeline::PROGRESS_STEP == 0 {
-                progress.show("writing", done, Some(event_count));
-            }
-            let event = event?;
-            *events.entry(catalog.category(&event)).or_default() += 1;
-            if let (What::Kernel(dispatch), Some(_)) = (&event.what, &about.request.counters) {
-                let values = counters.values(dispatch);
-                if !values.is_empty() {
-                    dispatches_counted += 1;
-                    short_dispatches_counted +=
-                        u64::from(event.duration().is_some_and(|length| length < SHORT_KERNEL_NS));
-                    processes_counted.insert(catalog.pid(&event));
+        let mut done = 0;
+        for batch in stream.batches() {
+            let batch = batch?;
+            done += batch.len() as u64;
+            progress.show("writing", done, Some(event_count));
+            for event in &batch {
+                *events.entry(catalog.category(event)).or_default() += 1;
+                if let (What::Kernel(dispatch), Some(_)) = (&event.what, &about.request.counters) {
+                    let values = counters.values(dispatch);
+                    if !values.is_empty() {
+                        dispatches_counted += 1;
+                        short_dispatches_counted += u64::from(
+                            event.duration().is_some_and(|length| length < SHORT_KERNEL_NS),
+                        );
+                        processes_counted.insert(catalog.pid(event));
+                    }
+                    across
+                        .iter_mut()
+                        .for_each(|(across, _)| across.add(&catalog, event, dispatch, &values));
+                    if needs_statistics || output.explain {
+                        statistics.counters.add(&catalog, dispatch, &values);
+                    }
                 }
-                across
-                    .iter_mut()
-                    .for_each(|(across, _)| across.add(&catalog, &event, dispatch, &values));
-                if needs_statistics || output.explain {
-                    statistics.counters.add(&catalog, dispatch, &values);
+                if needs_statistics {
+                    statistics.add(&catalog, event);
                 }
+                exporters.iter_mut().try_for_each(|exporter| exporter.event(event))?;
             }
-            if needs_statistics {
-                statistics.add(&catalog, &event);
-            }
-            exporters.iter_mut().try_for_each(|exporter| exporter.event(&event))?;
         }
 
         let (mut files, has_enough) = (Vec::new(), event_count >= style.minimum_records.max(1));
@@ -237,9 +240,9 @@ impl Conversion<'_> {
 
 /// The formats that will fit together in `spare` bytes, the smallest first.
 fn fitting(wanted: &BTreeSet<Format>, events: u64, spare: Option<u64>) -> BTreeSet<Format> {
-    /// For a call or a kernel with a short name. JSON needs its size again while it is put together.
+    /// For a call or a kernel with a short name.
     const BYTES_PER_EVENT: [(Format, u64); 4] =
-        [(Format::Pftrace, 45), (Format::Csv, 125), (Format::Rocpd, 125), (Format::Json, 700)];
+        [(Format::Pftrace, 45), (Format::Csv, 125), (Format::Rocpd, 125), (Format::Json, 420)];
     let mut needed = 0u64;
     let fits = |(_, bytes): &(Format, u64)| {
         needed = needed.saturating_add(events.saturating_mul(*bytes));

@@ -40,6 +40,10 @@ impl Choice {
         }
     }
 
+    pub fn needs_ranges(&self) -> bool {
+        self.by_time.is_some()
+    }
+
     /// Returns true for a call that is held back until [`Self::release_calls`].
     #[inline]
     pub fn holds(&mut self, record: &Record) -> bool {

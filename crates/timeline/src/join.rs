@@ -10,13 +10,14 @@ use record::{
     Body, Collection, Domain, Kernel, LossCause, Marker, Placement, Record, Request, Span, Windows,
 };
 
+use crate::by_call::{ByCall, Item};
 use crate::catalog::LocalIds;
 use crate::choice::{Around, Choice};
 use crate::in_flight::Watch;
 use crate::numbering::Numbering;
 use crate::projection::Projector;
 use crate::ranges::Ranges;
-use crate::sorter::{Key, Sorted, Sorter};
+use crate::sorter::{Ahead, Key, Sorted, Sorter};
 use crate::{
     Call, Catalog, Dispatch, Event, IssuingCall, OnProgress, PROGRESS_STEP, Result, Sample, Tally,
     View, What, spill_failed,
@@ -103,28 +104,37 @@ impl<'a> Joiner<'a> {
     ) -> Result<u64> {
         let (spill, request, view) = (self.spill, self.request, self.view);
         let mut choice = Choice::new(&[&request.filter, &view.filter], view.renames_kernels, spill);
-        let (mut ranges, mut by_correlation) =
-            (Ranges::new(local.index, spill), Sorter::new(spill));
-        let (mut last_time, mut has_markers, mut read) = (local.finished_at, false, 0);
-        reader.records(&mut tally.damage, |record| {
-            read += 1;
+        let (mut ranges, mut by_call) = (Ranges::new(local.index, spill), ByCall::new(spill));
+        let (mut last_time, mut has_markers, mut read, mut malformed) =
+            (local.finished_at, false, 0, 0);
+        let mut count = |end: u64| {
+            (last_time, read) = (last_time.max(end), read + 1);
             if read % PROGRESS_STEP == 0 {
                 (self.progress)("reading", read, None);
             }
-            last_time = last_time.max(record.span.end);
-            let held = choice.holds(&record);
-            match record.body {
-                Body::Marker(marker)
-                    if self.traces(Domain::Marker) || self.is_collective(&marker.domain) =>
-                {
-                    has_markers = true;
-                    ranges.add(record.span.start, record.thread, record.correlation, marker)
-                }
-                Body::Marker(_) => {}
-                _ if held => {}
-                _ => by_correlation.push(correlation_order(&record), &(record, Around::default())),
+        };
+        reader.markers(&mut tally.damage, |record| {
+            count(record.span.end);
+            choice.holds(&record);
+            if let Body::Marker(marker) = record.body
+                && (self.traces(Domain::Marker) || self.is_collective(&marker.domain))
+            {
+                has_markers = true;
+                ranges.add(record.span.start, record.thread, record.correlation, marker)
             }
         })?;
+        let needs_ranges = choice.needs_ranges();
+        reader.frames(&mut tally.damage, |frame| {
+            count(frame.span.end);
+            if needs_ranges || !by_call.leaves(&frame) {
+                match frame.record() {
+                    Some(record) if choice.holds(&record) => {}
+                    Some(record) => by_call.push(record, Around::default()),
+                    None => malformed += 1,
+                }
+            }
+        })?;
+        tally.damage.chunks += malformed;
         let filters = [&request.scope, &view.scope].map(CallFilter::new);
         let shows_function = catalog.functions.iter().map(|function| {
             self.traces(Domain::of_layer(function.layer))
@@ -133,9 +143,7 @@ impl<'a> Joiner<'a> {
         let (shows_function, projects) =
             (shows_function.collect(), view.projects_ranges && has_markers);
         let join = || {
-            choice.release_calls(|call, around| {
-                by_correlation.push(correlation_order(&call), &(call, around))
-            })?;
+            choice.release_calls(|call, around| by_call.push(call, around))?;
             let (markers, occurrences) =
                 (ranges.finish(last_time, spill, tally)?, HashMap::default());
             let process = Process {
@@ -148,7 +156,7 @@ impl<'a> Joiner<'a> {
                 projects,
                 occurrences,
             };
-            self.join(by_correlation, markers, process)
+            self.join(by_call.count(), by_call.finish(reader)?, markers, process)
         };
         let watch = join().map_err(spill_failed(spill))?;
         tally.in_flight.extend(watch.finish(reader, spill)?);
@@ -180,7 +188,8 @@ impl<'a> Joiner<'a> {
 
     fn join(
         &mut self,
-        records: Sorter<(Record, Around)>,
+        total: u64,
+        batches: Ahead<Item>,
         markers: Sorted<Event>,
         mut process: Process,
     ) -> io::Result<Watch> {
@@ -201,28 +210,34 @@ impl<'a> Joiner<'a> {
             }
             io::Result::Ok(())
         };
-        let total = records.count();
-        for (done, record) in (1..).zip(records.finish()?) {
-            if done % PROGRESS_STEP == 0 {
-                (self.progress)("joining", done, Some(total));
-            }
-            let (record, around) = record?;
-            if record.correlation != group.correlation || record.correlation == 0 {
-                if matches!(record.body, Body::Call(_)) {
-                    add_markers_until(self, &mut process, record.span.start)?;
+        let mut done = 0;
+        for batch in batches {
+            for item in batch? {
+                done += 1;
+                if done % PROGRESS_STEP == 0 {
+                    (self.progress)("joining", done, Some(total));
                 }
-                self.close(&mut group, &mut process);
-                let trimmed = self.is_trimmed(&record, process.windows);
-                let (correlation, calls) = (record.correlation, group.calls);
-                group = Group { correlation, around, trimmed, calls, ..Group::default() };
-            }
-            // A kernel that was replayed for its counters has no times either.
-            if group.samples.is_empty() && group.replayed_node.is_none() && !replays {
-                let launch = group.calls.first().map(|call| (call.thread, call.span.start));
-                watch.add(&record, launch, process.local, &mut self.numbers);
-            }
-            if !group.trimmed && self.add(record, &mut group, &mut process).is_none() {
-                process.tally.dangling += 1;
+                let Some((record, around)) = item else {
+                    process.tally.damage.chunks += 1;
+                    continue;
+                };
+                if record.correlation != group.correlation || record.correlation == 0 {
+                    if matches!(record.body, Body::Call(_)) {
+                        add_markers_until(self, &mut process, record.span.start)?;
+                    }
+                    self.close(&mut group, &mut process);
+                    let trimmed = self.is_trimmed(&record, process.windows);
+                    let (correlation, calls) = (record.correlation, group.calls);
+                    group = Group { correlation, around, trimmed, calls, ..Group::default() };
+                }
+                // A kernel that was replayed for its counters has no times either.
+                if group.samples.is_empty() && group.replayed_node.is_none() && !replays {
+                    let launch = group.calls.first().map(|call| (call.thread, call.span.start));
+                    watch.add(&record, launch, process.local, &mut self.numbers);
+                }
+                if !group.trimmed && self.add(record, &mut group, &mut process).is_none() {
+                    process.tally.dangling += 1;
+                }
             }
         }
         self.close(&mut group, &mut process);
@@ -413,23 +428,6 @@ impl<'a> Joiner<'a> {
             renamed: group.around.innermost.clone(),
         }))
     }
-}
-
-/// Within a correlation id: calls from the outermost in, then counters, then the work by time.
-fn correlation_order(record: &Record) -> Key {
-    let (rank, within): (u64, _) = match &record.body {
-        Body::Call(_) => (0, record.span.start),
-        Body::Counters(_) => (1, 0),
-        Body::Kernel(Kernel { placement: Placement { graph: Some(node), .. }, .. })
-            if node.order != 0 =>
-        {
-            (2, node.order)
-        }
-        _ => (2, record.span.start),
-    };
-    // Allocations that no call made come last, so that the calls' ids start at 1.
-    let is_callless = record.correlation == 0 && matches!(record.body, Body::Allocation(_));
-    (if is_callless { u64::MAX } else { record.correlation }, rank << 62 | within & (u64::MAX >> 2))
 }
 
 fn time_order(event: &Event) -> Key {

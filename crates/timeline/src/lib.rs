@@ -5,6 +5,7 @@
 //! spill to disk, so memory does not grow with the trace.
 
 mod alignment;
+mod by_call;
 mod catalog;
 mod choice;
 mod event;
@@ -29,7 +30,7 @@ use join::Joiner;
 pub use projection::Projection;
 use record::capture::{self, Capture, Damage, ProcessReader};
 use record::{Fact, KernelFilter, Process, Scope, Span, Windows};
-use sorter::Sorted;
+pub use sorter::{Sorted, Sorter};
 pub use tally::{Loss, Tally};
 
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +46,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// Is told the stage, how many records are done and, if it is known, of how many.
 pub type OnProgress<'a> = &'a dyn Fn(&'static str, u64, Option<u64>);
 /// How many records pass between two reports of progress.
-pub const PROGRESS_STEP: u64 = 1 << 16;
+const PROGRESS_STEP: u64 = 1 << 16;
 
 /// What to take from a run, within what it was asked to record.
 #[derive(Clone, Default)]
@@ -153,7 +154,8 @@ pub fn processes(capture: &Capture, index: usize) -> Result<Vec<Process>> {
 pub fn last_time(capture: &Capture, index: usize) -> Result<u64> {
     let mut last = capture.manifest.runs[index].start;
     for Member { reader, mut damage, .. } in members(capture, index)? {
-        reader.records(&mut damage, |record| last = last.max(record.span.end))?;
+        reader.markers(&mut damage, |marker| last = last.max(marker.span.end))?;
+        reader.frames(&mut damage, |frame| last = last.max(frame.span.end))?;
     }
     Ok(last)
 }
@@ -166,6 +168,15 @@ pub struct Stream<T> {
 impl<T> Stream<T> {
     fn new(sorted: io::Result<Sorted<T>>, spill: &Path) -> Result<Self> {
         Ok(Self { sorted: sorted.map_err(spill_failed(spill))?, spill: spill.to_owned() })
+    }
+}
+
+impl<T: serde::de::DeserializeOwned> Stream<T> {
+    /// Quicker than taking large items one by one.
+    pub fn batches(mut self) -> impl Iterator<Item = Result<Vec<T>>> {
+        std::iter::from_fn(move || {
+            Some(self.sorted.next_batch()?.map_err(spill_failed(&self.spill)))
+        })
     }
 }
 

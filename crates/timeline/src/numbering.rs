@@ -20,13 +20,20 @@ pub struct Numbering {
 
 /// Numbers ids from 1, in the order in which they are first seen.
 #[derive(Default)]
-struct Sequence(HashMap<(u32, u32), u32>);
+struct Sequence {
+    numbers: HashMap<(u32, u32), u32>,
+    /// Nearly always the one that is asked for next.
+    latest: Option<((u32, u32), u32)>,
+}
 
 impl Sequence {
     #[inline]
     fn of(&mut self, owner: u32, id: u32) -> u32 {
-        let next = self.0.len() as u32 + 1;
-        *self.0.entry((owner, id)).or_insert(next)
+        if let Some((_, number)) = self.latest.filter(|latest| latest.0 == (owner, id)) {
+            return number;
+        }
+        let next = self.numbers.len() as u32 + 1;
+        self.latest.insert(((owner, id), *self.numbers.entry((owner, id)).or_insert(next))).1
     }
 }
 

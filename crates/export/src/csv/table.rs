@@ -4,6 +4,7 @@ use std::io::Write;
 
 use crate::behind::Behind;
 use crate::files::OutputFile;
+use crate::numbers::append_decimal;
 use crate::{Destination, FinishedFile, Result, Style, agents, scientific};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -33,9 +34,12 @@ impl Table {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cells<C: Cell>(&mut self, values: impl IntoIterator<Item = C>) -> &mut Self {
-        values.into_iter().fold(self, Self::cell)
+        for value in values {
+            self.cell(value);
+        }
+        self
     }
 
     #[inline]
@@ -72,7 +76,8 @@ impl Cell for &str {
         if self.starts_with(['=', '+', '-', '@', '\t', '\r']) {
             out.push(b'\'');
         }
-        if self.contains('"') {
+        // Without an early exit, the compiler tests many bytes at once.
+        if self.bytes().fold(false, |found, byte| found | (byte == b'"')) {
             out.extend_from_slice(self.replace('"', "\"\"").as_bytes());
         } else {
             out.extend_from_slice(self.as_bytes());
@@ -86,9 +91,9 @@ macro_rules! integer_cells {
         $(impl Cell for $type {
             #[inline]
             fn write(self, out: &mut Vec<u8>) {
-                match self {
-                    0..10 => out.push(b'0' + self as u8),
-                    _ => out.extend_from_slice(itoa::Buffer::new().format(self).as_bytes()),
+                match u64::try_from(self) {
+                    Ok(value) => append_decimal(value, out),
+                    Err(_) => out.extend_from_slice(self.to_string().as_bytes()),
                 }
             }
         })*

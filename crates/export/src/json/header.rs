@@ -6,7 +6,7 @@ use record::{Counter, KernelSymbol, Process};
 use serde_json::{Map, Value, json};
 use timeline::{Agent, Catalog, KernelInfo, ProcessInfo};
 
-use super::records::{Axes, Handle};
+use super::records::agent_handle;
 use crate::{RECORD_BYTES, Run, agents};
 
 const CAPABILITY_BITS: &str = "HotPluggable HSAMMUPresent SharedWithGraphics QueueSizePowerOfTwo QueueSize32bit \
@@ -57,7 +57,7 @@ pub fn agent(id: u32, agent: &Agent) -> Value {
         .collect();
     for key in ["workgroup_max_dim", "grid_max_dim"] {
         let axes = ["x", "y", "z"].map(|axis| fields.shift_remove(&format!("{key}_{axis}")));
-        fields.insert(key.into(), json!(Axes::from(axes)));
+        fields.insert(key.into(), json!({ "x": axes[0], "y": axes[1], "z": axes[2] }));
     }
     let gpu = if let Agent::Gpu(gpu) = agent { Some(gpu) } else { None };
     let digits: Vec<_> = gpu
@@ -75,7 +75,7 @@ pub fn agent(id: u32, agent: &Agent) -> Value {
         .collect();
     let ([name, vendor, product, model], index) = (agents::names(agent), agents::by_type(id).1);
     let mut all = json!({
-        "size": RECORD_BYTES, "id": Handle::of_agent(id), "type": if gpu.is_some() { 2 } else { 1 },
+        "size": RECORD_BYTES, "id": { "handle": agent_handle(id) }, "type": if gpu.is_some() { 2 } else { 1 },
         "node_id": id, "logical_node_id": id, "logical_node_type_id": index,
         "gpu_index": gpu.map_or(-1, |_| i64::from(index)),
         "name": name, "vendor_name": vendor, "product_name": product, "model_name": model,
@@ -97,10 +97,10 @@ pub fn agent(id: u32, agent: &Agent) -> Value {
 /// An entry for each counter on each GPU.
 pub fn counters(run: Run, names: &[&str]) -> Value {
     let entry = |(agent, counter): (u32, &Counter)| {
-        let id = Handle::new(names.iter().position(|name| *name == counter.name)? as u64 + 1);
+        let id = json!({ "handle": names.iter().position(|name| *name == counter.name)? + 1 });
         let is_derived = counter.formula != counter.name;
         Some(json!({
-            "agent_id": Handle::of_agent(agent), "id": id, "is_constant": 0, "is_derived": u8::from(is_derived),
+            "agent_id": { "handle": agent_handle(agent) }, "id": id, "is_constant": 0, "is_derived": u8::from(is_derived),
             "name": counter.name, "description": counter.description, "block": "",
             "expression": if is_derived { &counter.formula } else { "" },
             "dimension_ids": [], "dimensions": [], "instances": [],
@@ -138,7 +138,7 @@ pub fn kernel_symbol(
         "group_segment_size": symbol.static_shared_bytes, "private_segment_size": symbol.scratch_bytes,
         "sgpr_count": symbol.scalar_registers, "arch_vgpr_count": symbol.vector_registers,
         "accum_vgpr_count": symbol.accumulator_registers,
-        "kernel_code_entry_byte_offset": 0, "kernel_address": Handle::new(0u32),
+        "kernel_code_entry_byte_offset": 0, "kernel_address": { "handle": 0 },
         "formatted_kernel_name": names.styled(style), "demangled_kernel_name": names.demangled,
         "truncated_kernel_name": names.short,
     })

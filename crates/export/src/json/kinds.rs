@@ -22,6 +22,7 @@ pub struct Kinds<'a> {
     catalog: &'a Catalog,
     kinds: Vec<(&'a str, Vec<String>)>,
     by_function: Vec<Option<(usize, usize)>>,
+    of_kernels: (usize, usize),
 }
 
 impl<'a> Kinds<'a> {
@@ -30,7 +31,10 @@ impl<'a> Kinds<'a> {
             let (kind, operations) = entry.split_once('=').unwrap_or((entry, ""));
             (kind, operations.split_terminator(',').map(String::from).collect())
         });
-        Self { catalog, kinds: kinds.collect(), by_function: vec![None; catalog.functions.len()] }
+        let by_function = vec![None; catalog.functions.len()];
+        let mut table = Self { catalog, kinds: kinds.collect(), by_function, of_kernels: (0, 0) };
+        table.of_kernels = table.number("KERNEL_DISPATCH", Some("KERNEL_DISPATCH_COMPLETE"));
+        table
     }
 
     /// The numbers of an event's kind and operation.
@@ -45,7 +49,7 @@ impl<'a> Kinds<'a> {
             What::Marker(marker) if !marker.collective => {
                 (self.number(kind, None).0, marker.kind as usize)
             }
-            What::Kernel(_) => self.number(kind, Some("KERNEL_DISPATCH_COMPLETE")),
+            What::Kernel(_) => self.of_kernels,
             What::Graph(_) => self.number(kind, Some(kind)),
             _ => self.number(kind, Some(name)),
         }

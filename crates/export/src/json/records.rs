@@ -1,300 +1,213 @@
 //! The records of `results.json`. What is not known is null, and a field that does not apply is absent.
+//!
+//! They are written directly, since serde_json would escape every key of every record.
 
 use record::{MemoryOperation, Payload, Placement};
-use serde::Serialize;
 use timeline::{Catalog, Dispatch, Event, Graph, What};
 
 use crate::{RECORD_BYTES, Run};
 
-#[derive(Serialize)]
-pub struct Handle {
-    handle: u64,
+trait Value {
+    fn write(self, out: &mut Vec<u8>);
 }
 
-impl Handle {
-    pub fn new(id: impl Into<u64>) -> Self {
-        Self { handle: id.into() }
+/// Appends members to an object, each with a comma after it.
+macro_rules! members {
+    ($out:ident, $($key:ident: $value:expr),* $(,)?) => {{$(
+        $out.extend_from_slice(concat!("\"", stringify!($key), "\":").as_bytes());
+        $value.write($out);
+        $out.push(b',');
+    )*}};
+}
+
+macro_rules! object {
+    ($($members:tt)*) => {
+        Object(|out: &mut Vec<u8>| members!(out, $($members)*))
+    };
+}
+
+/// Holds a function that writes at least one member.
+struct Object<F>(F);
+
+impl<F: FnOnce(&mut Vec<u8>)> Value for Object<F> {
+    #[inline]
+    fn write(self, out: &mut Vec<u8>) {
+        out.push(b'{');
+        self.0(out);
+        out.pop();
+        out.push(b'}');
     }
+}
 
-    /// From 1, since 0 means no agent. `None` is the CPU.
-    pub fn of_agent(agent: impl Into<Option<u32>>) -> Self {
-        Self::new(agent.into().unwrap_or(Catalog::CPU_AGENT) + 1)
+macro_rules! integers {
+    ($($type:ty),*) => {$(
+        impl Value for $type {
+            #[inline]
+            fn write(self, out: &mut Vec<u8>) {
+                crate::numbers::append_decimal(self as u64, out);
+            }
+        }
+    )*};
+}
+integers!(u32, u64, usize);
+
+impl<V: Value> Value for Option<V> {
+    #[inline]
+    fn write(self, out: &mut Vec<u8>) {
+        match self {
+            Some(value) => value.write(out),
+            None => out.extend_from_slice(b"null"),
+        }
     }
 }
 
-#[derive(Serialize)]
-pub struct Axes<T> {
-    x: T,
-    y: T,
-    z: T,
-}
-
-impl<T> From<[T; 3]> for Axes<T> {
-    fn from([x, y, z]: [T; 3]) -> Self {
-        Self { x, y, z }
+impl<V: Value> Value for Vec<V> {
+    fn write(self, out: &mut Vec<u8>) {
+        out.push(b'[');
+        for (index, item) in self.into_iter().enumerate() {
+            out.extend((index > 0).then_some(b','));
+            item.write(out);
+        }
+        out.push(b']');
     }
 }
 
-#[derive(Serialize)]
-struct Correlation {
-    internal: u64,
-    external: u64,
-    ancestor: u64,
+/// Text, fractions and the like are left to serde_json.
+struct Plain<T>(T);
+
+impl<T: serde::Serialize> Value for Plain<T> {
+    fn write(self, out: &mut Vec<u8>) {
+        serde_json::to_writer(out, &self.0).expect("writing to memory cannot fail");
+    }
 }
 
-#[derive(Serialize)]
-struct Timing {
-    size: u64,
-    correlation_id: Correlation,
-    start_timestamp: Option<u64>,
-    end_timestamp: Option<u64>,
+fn handle(id: u32) -> impl Value {
+    Object(move |out: &mut Vec<u8>| members!(out, handle: id))
 }
 
-#[derive(Serialize)]
-pub struct Trace<'a> {
-    kind: usize,
-    operation: usize,
-    process_id: u32,
-    thread_id: u32,
-    #[serde(flatten)]
-    timing: Timing,
-    #[serde(flatten)]
-    detail: Detail<'a>,
-    #[serde(flatten)]
-    origin: Option<Origin>,
+/// From 1, since 0 means no agent. `None` is the CPU.
+pub fn agent_handle(agent: impl Into<Option<u32>>) -> u32 {
+    agent.into().unwrap_or(Catalog::CPU_AGENT) + 1
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Detail<'a> {
-    Call {
-        args: [u8; 0],
-        retval: Returned,
-        stream_id: Handle,
-    },
-    Marker {
-        domain: &'a str,
-        category: u32,
-        payload: Option<serde_json::Number>,
-        unfinished: bool,
-    },
-    Kernel {
-        dispatch_info: DispatchInfo,
-    },
-    Graph {
-        agent_id: Handle,
-        graph_exec_id: u32,
-    },
-    Copy {
-        dst_agent_id: Handle,
-        src_agent_id: Handle,
-        bytes: u64,
-    },
-    Fill {
-        agent_id: Handle,
-        bytes: u64,
-        value: u32,
-    },
-    Allocation {
-        agent_id: Handle,
-        address: String,
-        allocation_size: u64,
-        stream_id: Handle,
-        bytes: u64,
-    },
-    Scratch {
-        agent_id: Handle,
-        queue_id: Handle,
-        flags: u32,
-        allocation_size: u64,
-        context_id: u32,
-    },
-    Context {
-        agent_id: Handle,
-        context_id: u32,
-    },
+fn agent(agent: impl Into<Option<u32>>) -> impl Value {
+    handle(agent_handle(agent))
 }
 
-#[derive(Serialize)]
-struct Returned {
-    uint64_t_retval: u32,
+pub fn pair(key: u64, value: &str, out: &mut Vec<u8>) {
+    object!(key: key, value: Plain(value)).write(out);
 }
 
-#[derive(Serialize)]
-struct Origin {
-    stream_id: Handle,
-    context_id: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    graph_exec_id: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    graph_node_id: Option<u64>,
-}
-
-#[derive(Serialize)]
-struct DispatchInfo {
-    size: u64,
-    agent_id: Handle,
-    queue_id: Handle,
-    kernel_id: u32,
-    dispatch_id: u64,
-    private_segment_size: Option<u32>,
-    group_segment_size: u32,
-    workgroup_size: Axes<u32>,
-    grid_size: Axes<u64>,
-}
-
-#[derive(Serialize)]
-pub struct Counters {
-    process_id: u32,
-    thread_id: u32,
-    dispatch_data: DispatchData,
-    records: Vec<CounterValue>,
-    stream_id: Handle,
-    arch_vgpr_count: u32,
-    sgpr_count: u32,
-    lds_block_size_v: u32,
-}
-
-#[derive(Serialize)]
-struct DispatchData {
-    #[serde(flatten)]
-    timing: Timing,
-    dispatch_info: DispatchInfo,
-}
-
-#[derive(Serialize)]
-struct CounterValue {
-    counter_id: Handle,
-    value: Option<f64>,
-}
-
-pub fn trace<'a>(
+pub fn trace(
     catalog: &Catalog,
-    event: &'a Event,
+    event: &Event,
     (kind, operation): (usize, usize),
-) -> Trace<'a> {
-    let detail = match &event.what {
-        What::Call(call) => Detail::Call {
-            args: [],
-            retval: Returned { uint64_t_retval: call.status },
-            stream_id: Handle::new(call.stream),
-        },
-        What::Marker(marker) => Detail::Marker {
-            domain: &marker.domain,
-            category: marker.category,
-            payload: marker.payload.and_then(|payload| match payload {
+    out: &mut Vec<u8>,
+) {
+    let members = |out: &mut Vec<u8>| {
+        members!(out, kind: kind, operation: operation, process_id: catalog.pid(event), thread_id: event.thread);
+        timing(event, out);
+        detail(catalog, event, out);
+        if let Some(&Placement { stream, context, graph, .. }) = event.placement() {
+            members!(out, stream_id: handle(stream), context_id: context);
+            if let Some(node) = graph {
+                members!(out, graph_exec_id: node.graph, graph_node_id: node.node);
+            }
+        }
+    };
+    Object(members).write(out);
+}
+
+fn detail(catalog: &Catalog, event: &Event, out: &mut Vec<u8>) {
+    match &event.what {
+        What::Call(call) => members!(out,
+            args: Vec::<u32>::new(), retval: object!(uint64_t_retval: call.status), stream_id: handle(call.stream),
+        ),
+        What::Marker(marker) => {
+            let payload = marker.payload.and_then(|payload| match payload {
                 Payload::Unsigned(value) => Some(value.into()),
                 Payload::Signed(value) => Some(value.into()),
                 Payload::Float(value) => serde_json::Number::from_f64(value),
-            }),
-            unfinished: marker.unfinished,
-        },
-        What::Kernel(dispatch) => {
-            Detail::Kernel { dispatch_info: dispatch_info(catalog, dispatch) }
+            });
+            members!(out,
+                domain: Plain(&marker.domain), category: marker.category, payload: Plain(payload),
+                unfinished: Plain(marker.unfinished),
+            );
         }
-        What::Graph(Graph { launch, .. }) => Detail::Graph {
-            agent_id: Handle::of_agent(launch.placement.device),
-            graph_exec_id: launch.graph,
-        },
-        What::Copy(copy) => Detail::Copy {
-            dst_agent_id: Handle::of_agent(copy.destination.device),
-            src_agent_id: Handle::of_agent(copy.source.device),
-            bytes: copy.bytes,
-        },
-        What::Fill(fill) => Detail::Fill {
-            agent_id: Handle::of_agent(fill.destination.device),
-            bytes: fill.bytes,
-            value: fill.value,
-        },
+        What::Kernel(dispatch) => dispatch_info(catalog, dispatch, out),
+        What::Graph(Graph { launch, .. }) => {
+            members!(out, agent_id: agent(launch.placement.device), graph_exec_id: launch.graph)
+        }
+        What::Copy(copy) => members!(out,
+            dst_agent_id: agent(copy.destination.device), src_agent_id: agent(copy.source.device), bytes: copy.bytes,
+        ),
+        What::Fill(fill) => {
+            members!(out, agent_id: agent(fill.destination.device), bytes: fill.bytes, value: fill.value)
+        }
         What::Allocation(change) => {
-            let (agent_id, allocation_size) = match change.operation {
-                MemoryOperation::Allocate => (Handle::of_agent(change.memory.device), change.bytes),
-                MemoryOperation::Free => (Handle::new(0u32), 0),
+            let (agent, size) = match change.operation {
+                MemoryOperation::Allocate => (agent_handle(change.memory.device), change.bytes),
+                MemoryOperation::Free => (0, 0),
             };
-            Detail::Allocation {
-                agent_id,
-                address: format!("{:#018x}", change.address),
-                allocation_size,
-                stream_id: Handle::new(0u32),
-                bytes: change.bytes,
-            }
+            members!(out,
+                agent_id: handle(agent), address: Plain(format!("{:#018x}", change.address)), allocation_size: size,
+                stream_id: handle(0), bytes: change.bytes,
+            );
         }
-        What::Scratch(change) => Detail::Scratch {
-            agent_id: Handle::of_agent(change.device),
-            queue_id: Handle::new(0u32),
-            flags: 0,
-            allocation_size: change.bytes,
+        What::Scratch(change) => members!(out,
+            agent_id: agent(change.device), queue_id: handle(0), flags: 0u32, allocation_size: change.bytes,
             context_id: change.context,
-        },
-        What::Context(change) => Detail::Context {
-            agent_id: Handle::of_agent(change.device),
-            context_id: change.context,
-        },
-    };
-    let origin = event.placement().map(|&Placement { stream, context, graph, .. }| Origin {
-        stream_id: Handle::new(stream),
-        context_id: context,
-        graph_exec_id: graph.map(|node| node.graph),
-        graph_node_id: graph.map(|node| node.node),
-    });
-    Trace {
-        kind,
-        operation,
-        process_id: catalog.pid(event),
-        thread_id: event.thread,
-        timing: timing(event),
-        detail,
-        origin,
+        ),
+        What::Context(change) => {
+            members!(out, agent_id: agent(change.device), context_id: change.context)
+        }
     }
 }
 
-/// `None` for a dispatch that was not counted. A counter's id is its place in `names`, from 1.
-pub fn counters(run: Run, event: &Event, dispatch: &Dispatch, names: &[&str]) -> Option<Counters> {
+/// A counter's id is its place in `names`, from 1.
+pub fn counters(run: Run, event: &Event, dispatch: &Dispatch, names: &[&str], out: &mut Vec<u8>) {
     let records = run.counters.values(dispatch).into_iter().filter_map(|(counter, value)| {
-        let place = names.iter().position(|name| *name == counter.name)?;
-        Some(CounterValue { counter_id: Handle::new(place as u64 + 1), value })
+        let id = names.iter().position(|name| *name == counter.name)? as u32 + 1;
+        Some(Object(
+            move |out: &mut Vec<u8>| members!(out, counter_id: handle(id), value: Plain(value)),
+        ))
     });
-    let (records, symbol): (Vec<_>, _) = (records.collect(), &run.catalog.kernel(dispatch).symbol);
-    (!records.is_empty()).then(|| Counters {
-        process_id: run.catalog.pid(event),
-        thread_id: event.thread,
-        dispatch_data: DispatchData {
-            timing: timing(event),
-            dispatch_info: dispatch_info(run.catalog, dispatch),
-        },
-        records,
-        stream_id: Handle::new(dispatch.kernel.placement.stream),
-        arch_vgpr_count: symbol.vector_registers,
-        sgpr_count: symbol.scalar_registers,
+    let symbol = &run.catalog.kernel(dispatch).symbol;
+    let data = Object(|out: &mut Vec<u8>| {
+        timing(event, out);
+        dispatch_info(run.catalog, dispatch, out);
+    });
+    let record = object!(
+        process_id: run.catalog.pid(event), thread_id: event.thread, dispatch_data: data,
+        records: Vec::from_iter(records), stream_id: handle(dispatch.kernel.placement.stream),
+        arch_vgpr_count: symbol.vector_registers, sgpr_count: symbol.scalar_registers,
         lds_block_size_v: symbol.static_shared_bytes,
-    })
+    );
+    record.write(out);
 }
 
-fn timing(event: &Event) -> Timing {
+fn timing(event: &Event, out: &mut Vec<u8>) {
     let (external, ancestor) = match &event.what {
         What::Kernel(Dispatch { renamed: Some(_), number, .. }) => (*number, 0),
         What::Call(call) => (0, call.ancestor),
         _ => (0, 0),
     };
-    Timing {
-        size: RECORD_BYTES,
-        correlation_id: Correlation { internal: event.id, external, ancestor },
-        start_timestamp: event.times().map(|span| span.start),
-        end_timestamp: event.times().map(|span| span.end),
-    }
+    members!(out,
+        size: RECORD_BYTES, correlation_id: object!(internal: event.id, external: external, ancestor: ancestor),
+        start_timestamp: event.times().map(|span| span.start), end_timestamp: event.times().map(|span| span.end),
+    );
 }
 
-fn dispatch_info(catalog: &Catalog, dispatch: &Dispatch) -> DispatchInfo {
+fn dispatch_info(catalog: &Catalog, dispatch: &Dispatch, out: &mut Vec<u8>) {
+    let axes =
+        |[x, y, z]: [u64; 3]| Object(move |out: &mut Vec<u8>| members!(out, x: x, y: y, z: z));
     let kernel = &dispatch.kernel;
-    DispatchInfo {
-        size: RECORD_BYTES,
-        agent_id: Handle::of_agent(kernel.placement.device),
-        queue_id: Handle::new(kernel.placement.queue),
-        kernel_id: kernel.symbol + 1,
-        dispatch_id: dispatch.number,
+    let info = object!(
+        size: RECORD_BYTES, agent_id: agent(kernel.placement.device), queue_id: handle(kernel.placement.queue),
+        kernel_id: kernel.symbol + 1, dispatch_id: dispatch.number,
         private_segment_size: catalog.kernel(dispatch).symbol.scratch_bytes,
         group_segment_size: catalog.shared_bytes(dispatch),
-        workgroup_size: kernel.workgroup.into(),
-        grid_size: kernel.grid.into(),
-    }
+        workgroup_size: axes(kernel.workgroup.map(u64::from)), grid_size: axes(kernel.grid),
+    );
+    members!(out, dispatch_info: info);
 }

@@ -70,8 +70,11 @@ impl Progress {
             })?;
         }
         let mut send = |content: &[u8], seen: usize| {
-            let mut records: Vec<_> =
-                Decoder::new(content).flatten().flatten().skip(seen).collect();
+            let mut records: Vec<_> = Decoder::new(content)
+                .flatten()
+                .filter_map(|frame| frame.record())
+                .skip(seen)
+                .collect();
             records.sort_by_key(|record| record.span.start);
             let new = records.len();
             visit(News::Records(records));

@@ -14,6 +14,7 @@ mod writer;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use codec::Frame;
 pub use compact::compact_process;
 pub use follower::{Follower, News};
 pub use manifest::{Capture, FORMAT_VERSION, Host, Manifest, Outcome, Run};

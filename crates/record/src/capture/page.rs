@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use memmap2::{MmapMut, MmapOptions};
+use memmap2::{Advice, MmapMut, MmapOptions};
 
 use super::chunk::{self, COMMIT_OFFSET, Encoding, HEADER_BYTES};
 use super::codec::Encoder;
@@ -16,7 +16,6 @@ pub struct MarkerPage {
     mapping: MmapMut,
     committed: usize,
     encoder: Encoder,
-    frame: Vec<u8>,
 }
 
 impl MarkerPage {
@@ -32,13 +31,15 @@ impl MarkerPage {
         }
         // SAFETY: this range of the file is given to one page only, and the file is never truncated.
         let mut mapping = unsafe { MmapOptions::new().offset(offset).len(bytes).map_mut(file) }?;
+        // One call costs less than a fault on each page. Older kernels refuse it.
+        let _ = mapping.advise(Advice::PopulateWrite);
         mapping[..HEADER_BYTES].copy_from_slice(&chunk::header(
             Encoding::Page,
             bytes - HEADER_BYTES,
             0,
             0,
         ));
-        Ok(Self { mapping, committed: 0, encoder: Encoder::default(), frame: Vec::new() })
+        Ok(Self { mapping, committed: 0, encoder: Encoder::default() })
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -48,14 +49,9 @@ impl MarkerPage {
     /// Returns false if the marker does not fit. The page must not be used after that.
     #[inline]
     pub(super) fn append(&mut self, event: &MarkerEvent) -> bool {
-        self.frame.clear();
-        self.encoder.marker(event, &mut self.frame);
-        let at = HEADER_BYTES + self.committed;
-        let Some(space) = self.mapping.get_mut(at..at + self.frame.len()) else {
-            return false;
-        };
-        space.copy_from_slice(&self.frame);
-        self.committed += self.frame.len();
+        let space = &mut self.mapping[HEADER_BYTES + self.committed..];
+        let Some(written) = self.encoder.marker(event, space) else { return false };
+        self.committed += written;
         // SAFETY: the word lies in the mapping and is aligned, since the page's offset is.
         let commit =
             unsafe { AtomicU32::from_ptr(self.mapping.as_mut_ptr().add(COMMIT_OFFSET).cast()) };

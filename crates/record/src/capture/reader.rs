@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::chunk::Extent;
-use super::codec::Decoder;
+use super::codec::{Decoder, Frame};
 use super::{FACTS_FILE, MARKERS_FILE, RECORDS_FILE, Result, chunk, failed_to};
 use crate::{Fact, Record};
 
@@ -32,6 +32,7 @@ pub fn processes_of_run(run: &Path) -> Result<Vec<ProcessReader>> {
         .collect())
 }
 
+#[derive(Clone)]
 pub struct ProcessReader {
     pub(super) folder: PathBuf,
     /// Of the markers, the records and the facts.
@@ -63,15 +64,18 @@ impl ProcessReader {
         Ok(facts)
     }
 
-    /// Visits every record. Each thread's markers come first, in the order in which it made them;
-    /// the rest have no order.
-    pub fn records(&self, damage: &mut Damage, mut visit: impl FnMut(Record)) -> Result<()> {
-        self.markers(damage, &mut visit)?;
-        self.read(RECORDS_FILE, self.extents[1], damage, visit)
+    /// Each thread's come in the order in which it made them.
+    pub fn markers(&self, damage: &mut Damage, mut visit: impl FnMut(Record)) -> Result<()> {
+        let mut malformed = 0;
+        let decode = |frame: Frame| frame.record().map_or_else(|| malformed += 1, &mut visit);
+        self.read(MARKERS_FILE, self.extents[0], damage, decode)?;
+        damage.chunks += malformed;
+        Ok(())
     }
 
-    pub fn markers(&self, damage: &mut Damage, visit: impl FnMut(Record)) -> Result<()> {
-        self.read(MARKERS_FILE, self.extents[0], damage, visit)
+    /// All the other records, which have no order but are the same each time.
+    pub fn frames(&self, damage: &mut Damage, visit: impl FnMut(Frame)) -> Result<()> {
+        self.read(RECORDS_FILE, self.extents[1], damage, visit)
     }
 
     fn read(
@@ -79,14 +83,14 @@ impl ProcessReader {
         name: &str,
         extent: Extent,
         damage: &mut Damage,
-        mut visit: impl FnMut(Record),
+        mut visit: impl FnMut(Frame),
     ) -> Result<()> {
         let path = self.folder.join(name);
         let unsound = chunk::read_file(&path, extent, |content| {
-            for decoded in Decoder::new(content) {
-                match decoded {
-                    Ok(Some(record)) => visit(record),
-                    Ok(None) => damage.unknown_records += 1,
+            for frame in Decoder::new(content) {
+                match frame {
+                    Ok(frame) if frame.is_from_a_later_release() => damage.unknown_records += 1,
+                    Ok(frame) => visit(frame),
                     Err(_) => damage.chunks += 1,
                 }
             }

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use super::codec::Encoder;
+use super::codec::{Encoder, MARKER_OVERHEAD_BYTES};
 use super::room::{Allowance, check_disk, check_size_limit};
 use super::{
     Error, FACTS_FILE, MARKERS_FILE, MarkerPage, RECORDS_FILE, REQUEST_FILE, Result, chunk,
@@ -100,7 +100,6 @@ impl ProcessWriter {
 
     #[cold]
     fn turn_page(&self, page: &mut Option<MarkerPage>, event: &MarkerEvent) -> Result<()> {
-        const FRAME_OVERHEAD_BYTES: usize = 128;
         fn cut(text: &str) -> &str {
             &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
         }
@@ -109,7 +108,8 @@ impl ProcessWriter {
             text: cut(event.marker.text),
             ..event.marker
         };
-        let needed = marker.domain.len() + marker.text.len() + FRAME_OVERHEAD_BYTES;
+        let needed =
+            marker.domain.len() + marker.text.len() + MARKER_OVERHEAD_BYTES + chunk::HEADER_BYTES;
         let grown =
             page.take().map_or(FIRST_PAGE_BYTES, |full| (full.bytes() * 2).min(LARGEST_PAGE_BYTES));
         let bytes = grown.max(needed.next_multiple_of(FIRST_PAGE_BYTES));

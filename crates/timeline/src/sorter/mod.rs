@@ -9,14 +9,16 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
-use ahead::Ahead;
+pub use ahead::Ahead;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use spill::Spill;
+use spill::{Merge, Spill};
 
 pub type Key = (u64, u64);
 
 const RUN_BYTES: usize = 12 << 20;
+/// Of encoded items. Decoded, a batch should still fit the processor's cache.
+const BATCH_BYTES: usize = 32 << 10;
 
 pub struct Sorter<T> {
     folder: PathBuf,
@@ -103,24 +105,66 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Sorter<T> {
         if let Some(error) = self.error {
             return Err(error);
         }
-        Ok(Sorted(match self.wait_for_writing()? {
+        let source = match self.wait_for_writing()? {
             Some((mut spill, _)) => {
                 self.run.write_to(&mut spill)?;
-                Source::Disk(Ahead::start(spill.merge(&self.folder)?)?)
+                let merge = spill.merge(&self.folder)?;
+                Source::Disk(Ahead::start(|send| decode_all(merge, send))?)
             }
             None => {
                 self.run.index.sort_by_key(|(key, _)| *key);
                 Source::Memory { arena: self.run.arena, index: self.run.index.into_iter() }
             }
-        }))
+        };
+        Ok(Sorted { source, batch: Vec::new().into_iter() })
     }
 }
 
-pub struct Sorted<T>(Source<T>);
+fn decode_all<T: DeserializeOwned>(
+    mut merge: Merge,
+    send: &dyn Fn(Vec<T>) -> bool,
+) -> io::Result<()> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while let Some(taken) = merge
+        .take_least(|_, item| decode(item).map(|decoded| batch.push(decoded)).map(|()| item.len()))
+    {
+        bytes += taken?;
+        if bytes >= BATCH_BYTES {
+            let next = Vec::with_capacity(batch.len() * 9 / 8);
+            bytes = 0;
+            if !send(std::mem::replace(&mut batch, next)) {
+                return Ok(());
+            }
+        }
+    }
+    send(batch);
+    Ok(())
+}
+
+pub struct Sorted<T> {
+    source: Source<T>,
+    batch: std::vec::IntoIter<T>,
+}
 
 enum Source<T> {
     Memory { arena: Vec<u8>, index: std::vec::IntoIter<(Key, Range<u32>)> },
     Disk(Ahead<T>),
+}
+
+impl<T: DeserializeOwned> Sorted<T> {
+    pub fn next_batch(&mut self) -> Option<io::Result<Vec<T>>> {
+        const FROM_MEMORY: usize = 256;
+        match &mut self.source {
+            _ if self.batch.len() > 0 => Some(Ok(self.batch.by_ref().collect())),
+            Source::Memory { arena, index } => (index.len() > 0).then(|| {
+                index
+                    .take(FROM_MEMORY)
+                    .map(|(_, at)| decode(&arena[at.start as usize..at.end as usize]))
+                    .collect()
+            }),
+            Source::Disk(ahead) => ahead.next(),
+        }
+    }
 }
 
 impl<T: DeserializeOwned> Iterator for Sorted<T> {
@@ -128,12 +172,13 @@ impl<T: DeserializeOwned> Iterator for Sorted<T> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        match &mut self.0 {
-            Source::Memory { arena, index } => {
-                index.next().map(|(_, at)| decode(&arena[at.start as usize..at.end as usize]))
+        if self.batch.len() == 0 {
+            match self.next_batch()? {
+                Ok(batch) => self.batch = batch.into_iter(),
+                Err(error) => return Some(Err(error)),
             }
-            Source::Disk(ahead) => ahead.next(),
         }
+        self.batch.next().map(Ok)
     }
 }
 

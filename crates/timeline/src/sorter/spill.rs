@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -76,9 +76,12 @@ impl Merge {
     fn new(file: &Arc<File>, runs: &[Range<u64>]) -> io::Result<Self> {
         let mut merge = Self { runs: Vec::new(), heads: BinaryHeap::new() };
         for (number, range) in runs.iter().enumerate() {
-            let section = Section { file: Arc::clone(file), at: range.start };
-            let bytes = BufReader::with_capacity(READ_AHEAD_BYTES, section);
-            let mut run = RunReader { bytes, left: range.end - range.start, item: Vec::new() };
+            let mut run = RunReader {
+                file: Arc::clone(file),
+                unread: range.clone(),
+                buffer: Vec::new(),
+                item: 0..0,
+            };
             merge.heads.extend(run.advance()?.map(|key| Reverse((key, number))));
             merge.runs.push(run);
         }
@@ -92,8 +95,9 @@ impl Merge {
     ) -> Option<io::Result<R>> {
         let mut head = self.heads.peek_mut()?;
         let Reverse((key, number)) = *head;
-        let taken = take(key, &self.runs[number].item);
-        match self.runs[number].advance() {
+        let run = &mut self.runs[number];
+        let taken = take(key, &run.buffer[run.item.clone()]);
+        match run.advance() {
             Ok(Some(next)) => *head = Reverse((next, number)),
             Ok(None) => drop(PeekMut::pop(head)),
             Err(error) => return Some(Err(error)),
@@ -103,37 +107,45 @@ impl Merge {
 }
 
 struct RunReader {
-    bytes: BufReader<Section>,
-    left: u64,
-    item: Vec<u8>,
+    file: Arc<File>,
+    /// What is left in the file.
+    unread: Range<u64>,
+    buffer: Vec<u8>,
+    /// In the buffer.
+    item: Range<usize>,
 }
 
 impl RunReader {
-    /// Reads the next item, and returns its key.
+    /// Moves to the next item, and returns its key.
     #[inline]
     fn advance(&mut self) -> io::Result<Option<Key>> {
-        if self.left == 0 {
-            return Ok(None);
+        loop {
+            let (at, mut needed) = (self.item.end, HEAD_BYTES);
+            if let Some((key, rest)) = self.buffer[at..].split_first_chunk()
+                && let Some(length) = rest.first_chunk()
+            {
+                needed += u32::from_le_bytes(*length) as usize;
+                if at + needed <= self.buffer.len() {
+                    self.item = at + HEAD_BYTES..at + needed;
+                    let key = u128::from_le_bytes(*key);
+                    return Ok(Some(((key >> 64) as u64, key as u64)));
+                }
+            }
+            if self.unread.is_empty() {
+                return Ok(None);
+            }
+            self.refill(needed)?;
         }
-        let (mut key, mut length) = ([0; 16], [0; 4]);
-        self.bytes.read_exact(&mut key)?;
-        self.bytes.read_exact(&mut length)?;
-        self.item.resize(u32::from_le_bytes(length) as usize, 0);
-        self.bytes.read_exact(&mut self.item)?;
-        self.left -= (HEAD_BYTES + self.item.len()) as u64;
-        let key = u128::from_le_bytes(key);
-        Ok(Some(((key >> 64) as u64, key as u64)))
     }
-}
 
-/// Reads a shared file from a position of its own.
-struct Section {
-    file: Arc<File>,
-    at: u64,
-}
-
-impl Read for Section {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read_at(buffer, self.at).inspect(|&read| self.at += read as u64)
+    #[cold]
+    fn refill(&mut self, needed: usize) -> io::Result<()> {
+        self.buffer.drain(..std::mem::take(&mut self.item).end);
+        let (kept, left) = (self.buffer.len(), self.unread.end - self.unread.start);
+        let more = left.min((needed.max(READ_AHEAD_BYTES) - kept) as u64);
+        self.buffer.resize(kept + more as usize, 0);
+        self.file.read_exact_at(&mut self.buffer[kept..], self.unread.start)?;
+        self.unread.start += more;
+        Ok(())
     }
 }
