@@ -147,3 +147,40 @@ fn a_program_built_with_the_address_sanitizer_runs() {
         .succeeded()
         .said("recorded 8 markers");
 }
+
+#[test]
+fn unfinished_kernels_are_named_and_get_no_time() {
+    for (capture, message, untimed) in [
+        (
+            "hang",
+            "still in flight: slow_kernel(unsigned long long) on stream 1, launched in step > exchange, with 2 kernels waiting",
+            3,
+        ),
+        (
+            "fault",
+            "the GPU faulted with an illegal address, in faulty_kernel(int*) on stream 1, launched in step,",
+            2,
+        ),
+    ] {
+        let sandbox = Sandbox::with_capture(capture);
+        sandbox
+            .gputrace("report . --stats -f csv json pftrace")
+            .said(message)
+            .said(&format!("{untimed} records came without times"));
+        assert_eq!(
+            sandbox.table("kernel_trace.csv").with("Start_Timestamp", "").rows.len(),
+            untimed
+        );
+        assert_eq!(sandbox.table("kernel_stats.csv").total("Calls"), 12);
+        assert_eq!(
+            perfetto(
+                &sandbox,
+                "results.pftrace",
+                ["select count(*) as early from slice where ts < 1e6"]
+            ),
+            [json!([[0]])]
+        );
+        results(&sandbox, "results.json");
+        sandbox.attempt("report . --strict").exited(125);
+    }
+}

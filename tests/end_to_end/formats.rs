@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 const EVERY_FORMAT: &str = "-f csv json pftrace rocpd";
 
 /// Each domain's key in JSON and Perfetto, its CSV file, and its rows in SQLite.
-const DOMAINS: [(&str, &str, &str); 7] = [
+const DOMAINS: [(&str, &str, &str); 8] = [
     ("kernel_dispatch", "kernel", "kernels"),
+    ("graph_launch", "graph_launch", "graph_launches"),
     ("memory_copy", "memory_copy", "memory_copies"),
     ("memory_set", "memory_set", "memory_sets"),
     ("hip_api", "cuda_api", "regions_and_samples where category = 'CUDA_RUNTIME_API'"),
@@ -68,6 +69,8 @@ fn every_format_has_every_record_of_a_gpu_capture_at_its_time() {
     for (name, flags, records) in [
         ("mixed", "", 216),
         ("mixed", "--group-by-queue", 216),
+        ("graphs", "", 57),
+        ("graphs", "--group-by-queue", 57),
         ("overlap", "", 147),
         ("pytorch", "", 4526),
         ("collectives", "", 6239),

@@ -68,6 +68,20 @@ fn a_cache_folder_that_the_loader_cannot_use_is_passed_over() {
 }
 
 #[test]
+fn a_cache_folder_that_others_can_change_is_passed_over() {
+    let sandbox = Sandbox::default();
+    let script =
+        "mkdir -p open/gputrace linked own; chmod 777 open/gputrace; ln -s ../own linked/gputrace";
+    Finished::of(sandbox.command("sh -c").arg(script)).succeeded();
+    for (cache, is_used) in [("open", false), ("linked", false), ("own", true)] {
+        let mut command = sandbox.command("@gputrace --marker-trace -- printenv LD_PRELOAD");
+        command.env("XDG_CACHE_HOME", sandbox.path(cache)).env("TMPDIR", sandbox.path(""));
+        let injector = Finished::of(&mut command).succeeded().stdout;
+        assert_eq!(injector.contains(&format!("/{cache}/")), is_used, "{injector}");
+    }
+}
+
+#[test]
 fn secrets_stay_out_of_the_capture() {
     let sandbox = Sandbox::default();
     let mut command =

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
+use std::time::Duration;
 
 use gputrace_tests::{Finished, Sandbox, assert_within};
 
@@ -23,15 +24,24 @@ fn timed_kernels(sandbox: &Sandbox) -> Vec<String> {
     kernels.tally("Kernel_Name")
 }
 
-/// Sends a signal once the program has printed a line: to the pid on it, or else to gputrace.
-fn interrupt(sandbox: &Sandbox, arguments: &str, signal: i32) {
+/// Sends a signal soon after the program has printed a line: to the pid on it, or else to gputrace.
+/// Returns what `just_before` gives.
+fn interrupt<T>(
+    sandbox: &Sandbox,
+    arguments: &str,
+    signal: i32,
+    just_before: impl Fn(&Sandbox) -> T,
+) -> T {
     let mut command = sandbox.command(&format!("{GPUTRACE} {arguments}"));
     let mut gputrace = command.stdout(Stdio::piped()).spawn().unwrap();
     let line = BufReader::new(gputrace.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let pid = line.parse().unwrap_or(gputrace.id());
-    Finished::of(sandbox.command("sh -c").arg(format!("sleep 0.23; kill -{signal} {pid}")))
-        .succeeded();
+    // Out of step with the periodic flush.
+    std::thread::sleep(Duration::from_millis(230));
+    let seen = just_before(sandbox);
+    Finished::of(sandbox.command("sh -c").arg(format!("kill -{signal} {pid}"))).succeeded();
     assert_eq!(gputrace.wait().unwrap().code(), Some(128 + signal));
+    seen
 }
 
 /// The kernels that `busy` launched, and those that it saw finish.
@@ -73,7 +83,7 @@ fn no_ending_that_can_be_caught_loses_a_record() {
 #[test]
 fn a_default_action_that_was_restored_is_caught_again() {
     let gpu = OnGpu::shared();
-    interrupt(&gpu, "-- @workloads by_restored_default", 15);
+    interrupt(&gpu, "-- @workloads by_restored_default", 15, |_| ());
     assert_eq!(timed_kernels(&gpu), ELEVEN);
     assert!(!gpu.path("incomplete.csv").exists());
 }
@@ -99,7 +109,12 @@ fn a_signal_in_the_middle_of_a_launch_loses_nothing_that_finished() {
     for (flags, threads, signal) in
         [("", 1, 15), ("", 1, 2), ("", 4, 15), ("--pmc SQ_WAVES --kernel-trace", 1, 15)]
     {
-        interrupt(&gpu, &format!("{flags} --stats -- @workloads busy {threads}"), signal);
+        let [_, finished_before] = interrupt(
+            &gpu,
+            &format!("{flags} --stats -- @workloads busy {threads}"),
+            signal,
+            progress,
+        );
         assert!(!gpu.path("incomplete.csv").exists());
         let ([launched, finished], timed) =
             (progress(&gpu), gpu.table("kernel_stats.csv").total("Calls"));
@@ -107,7 +122,7 @@ fn a_signal_in_the_middle_of_a_launch_loses_nothing_that_finished() {
             "{flags} {threads} threads: {launched} launched, {finished} seen to finish, {timed} timed"
         );
         // Other threads launch on during the flush, which they would not have lived to do alone.
-        assert!(timed >= if threads == 1 { finished } else { 500 });
+        assert!(timed >= if threads == 1 { finished } else { finished_before });
     }
     assert!(crate::waves(&gpu.table("counter_collection.csv")).len() as u64 >= progress(&gpu)[1]);
 }
@@ -118,7 +133,7 @@ fn sigkill_loses_nothing_when_idle_and_little_when_busy() {
     run(&gpu, "-- @workloads by_kill_when_idle").exited(128 + 9).said("did not finish recording");
     assert_eq!(timed_kernels(&gpu), ELEVEN);
     for threads in [1, 4] {
-        interrupt(&gpu, &format!("--stats -- @workloads busy {threads}"), 9);
+        interrupt(&gpu, &format!("--stats -- @workloads busy {threads}"), 9, |_| ());
         let (launched, timed) = (progress(&gpu)[0], gpu.table("kernel_stats.csv").total("Calls"));
         println!("SIGKILL with {threads} threads: {timed} of {launched} kernels");
         assert!(launched > 10_000 && timed + 2000 * threads >= launched);

@@ -46,6 +46,11 @@ impl<T> ForkLocal<T> {
 
     #[inline]
     pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
+        self.get().unwrap_or_else(|| self.init(make))
+    }
+
+    #[cold]
+    fn init(&self, make: impl FnOnce() -> T) -> &T {
         loop {
             let seen = self.slot.load(Ordering::Acquire);
             if let Some(value) = self.of_this_process(seen) {
@@ -61,7 +66,7 @@ impl<T> ForkLocal<T> {
     fn of_this_process(&self, slot: *mut Slot<T>) -> Option<&OnceLock<T>> {
         // SAFETY: slots are leaked, so a non-null pointer stays valid.
         let slot = unsafe { slot.as_ref() }?;
-        (slot.generation == fork_generation()).then_some(&slot.value)
+        (slot.generation == GENERATION.load(Ordering::Relaxed)).then_some(&slot.value)
     }
 }
 

@@ -1,9 +1,10 @@
 //! Joins the back ends to the contexts that are started.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwapAny, Cache};
 use cupti::{Calls, DispatchChooser, Selection, Tracer};
 use host::ForkLocal;
 use record::{Fact, MarkerEvent, Record, Sink};
@@ -14,7 +15,7 @@ use crate::{Dispatch, Error, GetExportTable, Kind, Operations, Result, Search, V
 #[derive(Default)]
 pub(crate) struct Hub {
     /// Read without a lock, since every marker and launch does.
-    started: ArcSwap<Vec<Arc<Services>>>,
+    started: ArcSwapAny<Started>,
     /// Held while contexts start and stop.
     search: Mutex<Search>,
     last_id: AtomicU32,
@@ -187,6 +188,13 @@ impl DispatchChooser for Hub {
     }
 }
 
+type Started = Arc<Vec<Arc<Services>>>;
+
+thread_local! {
+    /// Loading from an `ArcSwap` takes two locked instructions, a sixth of a marker's cost.
+    static STARTED: RefCell<Option<Cache<&'static ArcSwapAny<Started>, Started>>> = const { RefCell::new(None) };
+}
+
 struct Markers {
     prepare: fn(),
 }
@@ -195,13 +203,27 @@ impl nvtx::Listener for Markers {
     #[inline]
     fn marker(&self, event: &MarkerEvent) {
         (self.prepare)();
-        for services in Hub::get().started.load().iter() {
-            if let Some(callback) = &services.on_marker {
-                callback(event);
+        let hub = Hub::get();
+        let deliver = |started: &[Arc<Services>]| {
+            for services in started {
+                if let Some(callback) = &services.on_marker {
+                    callback(event);
+                }
+                if services.operations(Kind::Marker).is_some() {
+                    services.route(&[event.to_record()]);
+                }
             }
-            if services.operations(Kind::Marker).is_some() {
-                services.route(&[event.to_record()]);
+        };
+        let cached = STARTED.try_with(|cache| {
+            let mut cache = cache.try_borrow_mut().ok()?;
+            // A forked child has a hub of its own.
+            if !cache.as_ref().is_some_and(|cache| std::ptr::eq(cache.arc_swap(), &hub.started)) {
+                std::mem::forget(cache.replace(Cache::new(&hub.started)));
             }
+            cache.as_mut().map(|cache| deliver(cache.load()))
+        });
+        if cached != Ok(Some(())) {
+            deliver(&hub.started.load());
         }
     }
 

@@ -283,3 +283,16 @@ fn runs_line_up_by_shape_and_occurrence() {
         ]
     );
 }
+
+#[test]
+fn only_the_untimed_end_of_a_stream_was_in_flight() {
+    let spans =
+        [Span::UNTIMED, Span { start: 5, end: 9 }, Span::UNTIMED, Span::UNTIMED, Span::UNTIMED];
+    let records: Vec<_> =
+        [1, 2, 3, 3, 4].into_iter().zip(spans).map(|(id, span)| kernel(id, span)).collect();
+    let in_flight = timeline(&[records[..2].to_vec(), records]).tally.in_flight;
+    assert_eq!(
+        Vec::from_iter(in_flight.iter().map(|work| (work.process, work.beside, work.behind))),
+        [(1, 1, 1)]
+    );
+}

@@ -364,7 +364,11 @@ impl Counting {
             .entry(device)
             .or_insert_with(|| Box::leak(Box::new(Mutex::new(Gpu::new(device)))));
         let mut gpu = host::lock(gpu);
-        let Some(chooser) = *host::lock(&self.chooser) else { return };
+        let Some(chooser) = *host::lock(&self.chooser) else {
+            // Counting is ending, and this launch would add a range that nobody expects.
+            gpu.attempt(tracer, |gpu| gpu.collect(tracer));
+            return;
+        };
         let at_exit = gpu.attempt(tracer, |gpu| {
             let chip = gpu.chip(tracer)?;
             begin(gpu, &|mangled_name, foreseen| {
