@@ -14,8 +14,9 @@ use crate::session::Session;
 
 /// Bounds what a killed program loses once its GPU is idle.
 const PERIOD: Duration = Duration::from_millis(100);
-/// How long an ending waits. Finishing may need a lock that the ending thread holds, or wait for a
-/// kernel that never ends.
+/// How long an ending waits for GPU work that is still running.
+const GPU_PATIENCE: Duration = Duration::from_secs(1);
+/// How long it waits in all. Finishing may need a lock that the ending thread holds.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 struct Flusher {
@@ -24,6 +25,8 @@ struct Flusher {
     /// Once the process is ending, when it stops waiting. Otherwise 0.
     deadline: AtomicU64,
     finished: AtomicBool,
+    /// Rises while it waits for the GPU, and not while it waits for a lock.
+    rounds: AtomicU32,
     /// How many threads are about to `exec`.
     suspensions: AtomicU32,
     suspended: AtomicBool,
@@ -31,18 +34,23 @@ struct Flusher {
 
 static FLUSHER: ForkLocal<Flusher> = ForkLocal::new();
 
-pub fn start(session: &'static Session) -> std::io::Result<()> {
-    let (thread, deadline, finished, suspensions, suspended) = Default::default();
+/// `at_end` runs on the flush thread, after its last flush.
+pub fn start(session: &'static Session, at_end: fn()) -> std::io::Result<()> {
+    let (thread, deadline, finished, rounds, suspensions, suspended) = Default::default();
     let flusher = FLUSHER.get_or_init(|| Flusher {
         session,
         thread,
         deadline,
         finished,
+        rounds,
         suspensions,
         suspended,
     });
-    host::spawn_background("gputrace-flush", || flusher.run())
-        .inspect_err(|_| flusher.finished.store(true, Ordering::Release))
+    host::spawn_background("gputrace-flush", move || {
+        flusher.run();
+        at_end();
+    })
+    .inspect_err(|_| flusher.finished.store(true, Ordering::Release))
 }
 
 impl Flusher {
@@ -52,19 +60,24 @@ impl Flusher {
             let suspend = self.suspensions.load(Ordering::Acquire) > 0;
             match (self.suspended.load(Ordering::Relaxed), suspend) {
                 (false, false) => drop(sdk::flush()),
-                (false, true) => self.conclude(sdk::force_flush()),
+                (false, true) => self.conclude(sdk::force_flush),
                 (true, false) => self.session.fact(&Fact::Resumed),
                 (true, true) => {}
             }
             self.suspended.store(suspend, Ordering::Release);
             thread::park_timeout(PERIOD);
         }
-        self.conclude(sdk::shutdown());
+        self.conclude(sdk::shutdown);
         self.finished.store(true, Ordering::Release);
     }
 
-    fn conclude(&self, flushed: sdk::Result<()>) {
-        if flushed.is_ok() {
+    fn conclude(&self, force: fn() -> sdk::Result<()>) {
+        let until = from_now(GPU_PATIENCE);
+        while matches!(sdk::flush(), Ok(false)) && host::now() < until {
+            self.rounds.fetch_add(1, Ordering::Relaxed);
+            thread::sleep(Duration::from_millis(2));
+        }
+        if force().is_ok() {
             self.session.fact(&Fact::Finished { time: host::now() });
         }
     }
@@ -76,7 +89,7 @@ impl Flusher {
             if host::now() >= until {
                 return false;
             }
-            thread::sleep(Duration::from_millis(1));
+            host::sleep(Duration::from_millis(1));
         }
         true
     }
@@ -110,6 +123,10 @@ pub fn finish_within(wait: Duration) -> bool {
         Ordering::Acquire,
     );
     flusher.wait(from_now(wait), || host::now() >= flusher.deadline.load(Ordering::Acquire))
+}
+
+pub fn rounds() -> u32 {
+    of_this_process().map_or(0, |flusher| flusher.rounds.load(Ordering::Relaxed))
 }
 
 /// Has everything written, as for an ending that may yet be called off with [`resume`].

@@ -59,7 +59,8 @@ fn trace(session: &'static Session, request: &'static Request) -> sdk::Result<()
     }
     pausing::start(session, &request.collection)?;
     context.start()?;
-    flusher::start(session).map_err(sdk::Error::Thread)?;
+    // A thread that was let go after a fatal signal may have blocked it since.
+    flusher::start(session, hooks::give_way).map_err(sdk::Error::Thread)?;
     hooks::watch_endings();
     Ok(())
 }

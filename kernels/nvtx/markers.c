@@ -159,11 +159,19 @@ static void ends(int number) {
   raise(number == 4 ? SIGTERM : SIGINT);
 }
 
+static void *sleep_and_say(void *seconds) { return sleep((size_t)seconds), puts("survived"), NULL; }
+
+// The first thread ends, and another lives for NUMBER seconds.
+static void headless(int number) {
+  pthread_create(&(pthread_t){0}, NULL, sleep_and_say, (void *)(size_t)number);
+  pthread_exit(NULL);
+}
+
 int main(int argc, char **argv) {
   struct { const char *name; void (*run)(int); } programs[] = {
       {"every-form", every_form}, {"many", many}, {"killed", killed}, {"family", family}, {"awkward-text", awkward_text},
       {"ticks", ticks}, {"waits", waits}, {"collective", collective}, {"staggered", staggered},
-      {"timed", timed}, {"ends", ends}};
+      {"timed", timed}, {"ends", ends}, {"headless", headless}};
   for (size_t i = 0; argc > 1 && i < sizeof programs / sizeof *programs; i++)
     if (strcmp(argv[1], programs[i].name) == 0) return programs[i].run(argc > 2 ? atoi(argv[2]) : 0), 0;
   return 2;

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 void launch(void (*inside)(void));
@@ -28,6 +29,15 @@ static void again(int number) { raise(number); }
 
 static void terminate_from_outside(void) {
   if (fork() == 0) usleep(50000), kill(getppid(), SIGTERM), _exit(0);
+}
+
+// Only a thread that the handler has let go sees this much time pass between two looks at the clock.
+static void work_past_the_signal(void) {
+  terminate_from_outside();
+  struct timespec before, now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  do before = now, clock_gettime(CLOCK_MONOTONIC, &now);
+  while ((now.tv_sec - before.tv_sec) * 1e9 + now.tv_nsec - before.tv_nsec < 45e6);
 }
 
 int main(int argc, char **argv) {
@@ -56,12 +66,17 @@ int main(int argc, char **argv) {
   ON("crash-in-a-launch") launch(crash);
   ON("signal-in-a-launch") for (terminate_from_outside();;) launch(work);
   ON("signal-in-a-sleep") terminate_from_outside(), sleep(10);
+  ON("blocked-when-let-go") {
+    sigset_t all;
+    launch(work_past_the_signal), sigfillset(&all), sigprocmask(SIG_BLOCK, &all, NULL), sleep(10);
+  }
+  ON("cancelled") pthread_cancel(pthread_self()), _exit(7);
   ON("restored-default") signal(SIGINT, again), signal(SIGINT, SIG_DFL), kill(getpid(), SIGINT);
   ON("one-shot") sigaction(SIGTERM, &(struct sigaction){.sa_handler = again, .sa_flags = SA_RESETHAND}, NULL), raise(SIGTERM);
   ON("unseen") {
     struct sigaction before;
     sigaction(SIGSEGV, NULL, &before);
-    return before.sa_handler != SIG_DFL || signal(SIGTERM, SIG_IGN) != SIG_DFL || raise(SIGTERM);
+    return before.sa_handler != SIG_DFL || sysv_signal(SIGHUP, again) != SIG_DFL || signal(SIGTERM, SIG_IGN) != SIG_DFL || raise(SIGTERM);
   }
   ON("forked") {
     int status;

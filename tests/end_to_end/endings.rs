@@ -88,6 +88,37 @@ fn a_timeout_ends_the_whole_tree_even_if_it_resists() {
 }
 
 #[test]
+fn a_timeout_finds_orphans_and_a_process_whose_first_thread_has_ended() {
+    let sandbox = Sandbox::default();
+    let script = "(sleep 60 >/dev/null 2>&1 & echo $!); exec $0 headless 60";
+    let stdout = shell(&sandbox, "--timeout 1", script).exited(124).stdout;
+    assert!(!is_alive(&stdout) && !stdout.contains("survived"), "{stdout}");
+}
+
+#[test]
+fn a_nearly_full_disk_stops_the_recording_and_skips_what_would_not_fit() {
+    let sandbox = Sandbox::default();
+    sandbox.write("disk.c", include_str!("../doubles/small_disk.c"));
+    Finished::of(&mut sandbox.command("cc -shared -fPIC disk.c -o disk.so")).succeeded();
+    let with_spare = |kib: u32, line: &str| {
+        Finished::of(&mut sandbox.command(&format!(
+            "env LD_PRELOAD=./disk.so SPARE_KIB={kib} @gputrace --marker-trace {line}"
+        )))
+    };
+    let finished = with_spare(100, "-f none -- @markers timed 100000")
+        .exited(125)
+        .said("the disk is nearly full");
+    assert!(finished.stdout.trim().parse::<f64>().is_ok(), "the program ran to its end");
+    sandbox.gputrace("report .").said("1 process stopped recording");
+    assert!(sandbox.table(TRACE).rows.len() > 1000);
+
+    with_spare(1000, "-f csv json -- @markers many 1000")
+        .exited(125)
+        .said("`gputrace report capture.gputrace -d DIR -f json`");
+    assert!(sandbox.table(TRACE).rows.len() == 4000 && !sandbox.path("results.json").exists());
+}
+
+#[test]
 fn a_daemon_is_not_waited_for() {
     let sandbox = Sandbox::default();
     let pid =
@@ -153,7 +184,7 @@ fn unfinished_kernels_are_named_and_get_no_time() {
     for (capture, message, untimed) in [
         (
             "hang",
-            "still in flight: slow_kernel(unsigned long long) on stream 1, launched in step > exchange, with 2 kernels waiting",
+            "still in flight: slow_kernel(unsigned long long) on stream 1, launched in step > exchange, with 2 more waiting",
             3,
         ),
         (
@@ -180,7 +211,11 @@ fn unfinished_kernels_are_named_and_get_no_time() {
             ),
             [json!([[0]])]
         );
-        results(&sandbox, "results.json");
+        assert!(
+            results(&sandbox, "results.json")["metadata"]["incomplete"]
+                .to_string()
+                .contains(message)
+        );
         sandbox.attempt("report . --strict").exited(125);
     }
 }

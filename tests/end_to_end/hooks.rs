@@ -65,6 +65,7 @@ fn each_ending_flushes_and_keeps_its_status() {
         ("crash-beside-exit", 128 + 11),
         ("signal-in-a-launch", 128 + 15),
         ("signal-in-a-sleep", 128 + 15),
+        ("cancelled", 7),
         ("restored-default", 128 + 2),
         ("one-shot", 128 + 15),
         ("unseen", 0),
@@ -77,6 +78,12 @@ fn each_ending_flushes_and_keeps_its_status() {
             "{how}"
         );
     }
+}
+
+#[test]
+fn a_thread_that_is_let_go_cannot_put_off_its_end() {
+    let finished = end(&with_double(), "blocked-when-let-go").0;
+    assert_eq!(finished.exited(128 + 15).stdout, "");
 }
 
 #[test]

@@ -82,6 +82,22 @@ fn a_cache_folder_that_others_can_change_is_passed_over() {
 }
 
 #[test]
+fn it_inherits_the_signals_that_are_ignored() {
+    let sandbox = Sandbox::default();
+    for setting in ["--ignore-signal=PIPE,CHLD,HUP", "--default-signal"] {
+        let [alone, traced] = ["", "@gputrace --marker-trace --"].map(|profiler| {
+            Finished::of(
+                &mut sandbox
+                    .command(&format!("env {setting} {profiler} grep SigIgn /proc/self/status")),
+            )
+            .succeeded()
+            .stdout
+        });
+        assert_eq!(alone, traced);
+    }
+}
+
+#[test]
 fn secrets_stay_out_of_the_capture() {
     let sandbox = Sandbox::default();
     let mut command =

@@ -65,9 +65,10 @@ fn a_signal_arrives_once_whether_it_is_for_gputrace_or_for_its_group() {
         command.arg(LISTENER).process_group(0).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(gputrace.stdout.take().unwrap()).lines().map(Result::unwrap);
     lines.next();
-    let script = "kill -TERM -$0; sleep 0.2; kill -TERM $0; sleep 0.2; kill -USR1 -$0";
+    let script =
+        "kill -TERM -$0; sleep 0.2; kill -TERM $0; sleep 0.2; kill -USR1 -$0; kill -TERM -$0";
     Finished::of(sandbox.command("sh -c").args([script, &gputrace.id().to_string()])).succeeded();
-    assert_eq!(lines.next().unwrap(), "got SIGTERM SIGTERM SIGUSR1.");
+    assert_eq!(lines.next().unwrap(), "got SIGTERM SIGTERM SIGUSR1 SIGTERM.");
     assert!(gputrace.wait().unwrap().success());
 }
 

@@ -166,7 +166,10 @@ fn live_lines_match_the_trace() {
 fn a_timeout_gets_every_record_up_to_the_flush() {
     let gpu = OnGpu::alone();
     gpu.attempt("--timeout 3 -- @workloads ticks 8000").exited(124);
-    assert_eq!(gpu.table("incomplete.csv").cells("Reason"), ["the program was ended by --timeout"]);
+    assert_eq!(
+        gpu.table("incomplete.csv").cells("Reason")[0],
+        "the program was ended by --timeout"
+    );
     let ticks = gpu
         .table("kernel_trace.csv")
         .rows

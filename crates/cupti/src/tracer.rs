@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
-use std::time::{Duration, Instant};
 
 use host::ForkLocal;
 use record::{Device, Fact, Layer, Library, Sink};
@@ -23,9 +22,6 @@ use crate::scratch::ScratchWatch;
 use crate::selection::{Enabled, Selection};
 use crate::symbols::LocalMemory;
 use crate::translate::Correlation;
-
-/// How long an exiting program waits for GPU work that it left running.
-const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Tracer {
     pub(crate) cupti: &'static Cupti,
@@ -109,44 +105,37 @@ impl Tracer {
         self.callbacks.watch_driver_calls(self.cupti, wanted.gpu_work || wanted.scratch)
     }
 
-    /// Delivers the records of work that has ended. It does not wait for the GPU.
-    pub fn flush(&self) {
-        let enabled = host::lock(&self.enabled);
-        if enabled.is_some() {
-            self.counting.report_losses(self);
-            self.deliver(0);
-        }
+    /// Delivers the records of work that has ended, and returns whether that was all. It does not wait
+    /// for the GPU.
+    pub fn flush(&self) -> bool {
+        self.while_enabled(|| self.deliver(0));
+        !self.activity.has_undelivered()
     }
 
-    /// Delivers everything. Work that is still running after a short wait comes untimed.
+    /// Delivers everything. Work that is still running comes untimed.
     pub fn force_flush(&self) {
-        let enabled = host::lock(&self.enabled);
-        if enabled.is_some() {
+        self.while_enabled(|| {
             clock::untraced(|| self.counting.collect_all(self));
-            self.deliver_everything();
-        }
+            self.deliver(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+        });
     }
 
     /// As [`Self::force_flush`], for the last time.
     pub fn finish(&self) {
         if host::lock(&self.enabled).take().is_some() {
             clock::untraced(|| self.counting.choose_with(self, None));
-            self.deliver_everything();
+            self.deliver(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
         }
     }
 
-    fn deliver_everything(&self) {
-        self.counting.report_losses(self);
-        let deadline = Instant::now() + EXIT_PATIENCE;
-        self.deliver(0);
-        while self.activity.has_undelivered() && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(2));
-            self.deliver(0);
+    fn while_enabled(&self, action: impl FnOnce()) {
+        if let Some(_held) = &*host::lock(&self.enabled) {
+            action();
         }
-        self.deliver(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     }
 
     fn deliver(&self, flags: u32) {
+        self.counting.report_losses(self);
         // It fails only where nothing was ever enabled, or after a fatal error that was reported.
         // SAFETY: no preconditions.
         let _ = unsafe { self.cupti.cuptiActivityFlushAll(flags) };

@@ -39,13 +39,12 @@ pub fn process_lineage(pid: u32) -> Option<(u32, u64)> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     // The name before the last `)` may itself hold spaces and brackets.
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    let is_zombie = fields.next()? == "Z";
-    if is_zombie {
-        None
-    } else {
-        Some((fields.next()?.parse().ok()?, fields.nth(17)?.parse().ok()?))
-    }
+    let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+    let (state, parent, threads, started) =
+        (*fields.first()?, fields.get(1)?, *fields.get(17)?, fields.get(19)?);
+    // A process whose first thread has ended passes for a zombie.
+    let has_ended = state == "Z" && threads == "1";
+    if has_ended { None } else { Some((parent.parse().ok()?, started.parse().ok()?)) }
 }
 
 /// This process's arguments.

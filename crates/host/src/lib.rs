@@ -10,6 +10,7 @@ pub use identity::{command_line, hostname, process_lineage, process_start_ticks,
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 /// Nanoseconds on `CLOCK_BOOTTIME`, the clock of every gputrace timestamp.
 #[inline]
@@ -18,6 +19,14 @@ pub fn now() -> u64 {
     // SAFETY: `time` is a valid place for the result.
     unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// Unlike libc's, it is no point at which `pthread_cancel` can take effect. A signal may cut it short.
+pub fn sleep(length: Duration) {
+    let length =
+        libc::timespec { tv_sec: length.as_secs() as _, tv_nsec: length.subsec_nanos().into() };
+    // SAFETY: the time is valid, and what is left of it is not asked for.
+    unsafe { libc::syscall(libc::SYS_nanosleep, &length, std::ptr::null::<()>()) };
 }
 
 /// Runs the body of an entry point called from C, where an unwind would abort the program.

@@ -41,35 +41,34 @@ pub fn set_paused(paused: bool) -> Result<()> {
     }
 }
 
-/// Delivers every finished record to the callbacks. It does not wait for the GPU.
-pub fn flush() -> Result<()> {
-    drain(Tracer::flush)
+/// Delivers every finished record to the callbacks, and returns whether the GPU had no more work. It does
+/// not wait for the GPU.
+pub fn flush() -> Result<bool> {
+    drain(Tracer::flush).map(|is_idle| is_idle.unwrap_or(true))
 }
 
-/// Delivers everything. GPU work that is still running after a second comes without times.
+/// Delivers everything. GPU work that is still running comes without times.
 pub fn force_flush() -> Result<()> {
-    drain(Tracer::force_flush)
+    drain(Tracer::force_flush).map(drop)
 }
 
 /// As [`force_flush`], and ends GPU tracing in this process for good.
 pub fn shutdown() -> Result<()> {
-    drain(Tracer::finish)
+    drain(Tracer::finish).map(drop)
 }
 
-fn drain(drain_back_end: fn(&Tracer)) -> Result<()> {
+fn drain<T>(drain_back_end: fn(&Tracer) -> T) -> Result<Option<T>> {
     if crate::buffer::in_callback() {
         return Err(Error::FlushFromCallback);
     }
-    if let Some(tracer) = Tracer::running() {
-        drain_back_end(tracer);
-    }
+    let drained = Tracer::running().map(drain_back_end);
     let started = Hub::get().started.load_full();
     let results: Vec<_> = started
         .iter()
         .flat_map(|services| services.buffers())
         .map(|buffer| buffer.flush())
         .collect();
-    results.into_iter().collect()
+    results.into_iter().collect::<Result<()>>().map(|()| drained)
 }
 
 /// Serves an NVTX client. `prepare` runs before each marker, so a forked child can start its contexts.
@@ -107,7 +106,7 @@ impl Hub {
     }
 
     pub fn stop(&'static self, services: &Arc<Services>) -> Result<()> {
-        let flushed = flush();
+        let flushed = flush().map(drop);
         let _changing = host::lock(&self.search);
         let remaining = self
             .started

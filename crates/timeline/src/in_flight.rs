@@ -7,20 +7,20 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use record::capture::{Damage, ProcessReader};
-use record::{Body, Placement, Record, Span};
+use record::{Body, MemoryCopy, MemoryFill, Placement, Record, Span};
 
 use crate::catalog::LocalIds;
 use crate::numbering::Numbering;
 use crate::ranges::Ranges;
 use crate::{AnnotationKind, Result, Tally, What, spill_failed};
 
-/// The first unfinished kernel or graph of a stream.
+/// The first unfinished work of a stream.
 #[derive(Clone, Debug, PartialEq)]
 pub struct InFlight {
     pub process: u32,
     pub work: Work,
     pub stream: u32,
-    /// Unfinished nodes of the same graph launch, any of which may be the one that was running.
+    /// Unfinished work of the same graph launch or of a racing thread, any of which may be the one that was running.
     pub beside: u64,
     /// Launched later on the same stream.
     pub behind: u64,
@@ -33,12 +33,14 @@ pub enum Work {
     /// An index into the catalog's kernels.
     Kernel(u32),
     Graph(u32),
+    /// A copy or a memset.
+    Transfer,
 }
 
 struct Suspect {
     correlation: u64,
-    /// The thread and the start of its call.
-    launch: Option<(u32, u64)>,
+    /// The thread and the times of its call.
+    launch: Option<(u32, Span)>,
     in_flight: InFlight,
 }
 
@@ -54,7 +56,7 @@ impl Watch {
     pub fn add(
         &mut self,
         record: &Record,
-        launch: Option<(u32, u64)>,
+        launch: Option<(u32, Span)>,
         local: &LocalIds,
         numbers: &mut Numbering,
     ) -> Option<()> {
@@ -67,16 +69,24 @@ impl Watch {
                 (Work::Kernel(*local.kernels.get(&kernel.symbol)?), kernel.placement)
             }
             Body::Graph(launch) => (Work::Graph(launch.graph), launch.placement),
+            Body::Copy(MemoryCopy { placement, .. }) | Body::Fill(MemoryFill { placement, .. }) => {
+                (Work::Transfer, *placement)
+            }
             _ => return None,
         };
         let (key, correlation) = ((at.context, at.stream), record.correlation);
+        let follows = |first: &Suspect| {
+            first.correlation != correlation
+                && first
+                    .launch
+                    .zip(launch)
+                    .is_none_or(|((_, earlier), (_, later))| earlier.end <= later.start)
+        };
         match (self.suspects.get_mut(&key), is_timed) {
             // The stream went on, so those before it lost their times in some other way.
-            (Some(first), true) if first.correlation != correlation => {
-                drop(self.suspects.remove(&key))
-            }
+            (Some(first), true) if follows(first) => drop(self.suspects.remove(&key)),
             (_, true) => {}
-            (Some(first), false) if first.correlation == correlation => first.in_flight.beside += 1,
+            (Some(first), false) if !follows(first) => first.in_flight.beside += 1,
             (Some(first), false) => first.in_flight.behind += 1,
             (None, false) => {
                 let (process, stream) = (local.index, numbers.place_on_stream(at, local)?.stream);
@@ -106,8 +116,8 @@ impl Watch {
         {
             let range = range.map_err(spill_failed(spill))?;
             let What::Marker(marker) = &range.what else { continue };
-            let encloses = |(thread, time)| {
-                range.span.contains(time)
+            let encloses = |(thread, call): (u32, Span)| {
+                range.span.contains(call.start)
                     && match marker.kind {
                         AnnotationKind::Mark => false,
                         AnnotationKind::PushPop => thread == range.thread,

@@ -232,7 +232,7 @@ impl<'a> Joiner<'a> {
                 }
                 // A kernel that was replayed for its counters has no times either.
                 if group.samples.is_empty() && group.replayed_node.is_none() && !replays {
-                    let launch = group.calls.first().map(|call| (call.thread, call.span.start));
+                    let launch = group.calls.first().map(|call| (call.thread, call.span));
                     watch.add(&record, launch, process.local, &mut self.numbers);
                 }
                 if !group.trimmed && self.add(record, &mut group, &mut process).is_none() {

@@ -296,3 +296,16 @@ fn only_the_untimed_end_of_a_stream_was_in_flight() {
         [(1, 1, 1)]
     );
 }
+
+#[test]
+fn racing_threads_may_reach_a_stream_in_either_order() {
+    let calls =
+        [(1, 10), (2, 12), (3, 13)].map(|(id, start)| call(Layer::Runtime, id, id as u32, start));
+    let kernels = [
+        kernel(1, Span::UNTIMED),
+        kernel(2, Span { start: 20, end: 30 }),
+        kernel(3, Span::UNTIMED),
+    ];
+    let in_flight = timeline(&[[calls, kernels].concat()]).tally.in_flight;
+    assert_eq!(Vec::from_iter(in_flight.iter().map(|work| (work.beside, work.behind))), [(1, 0)]);
+}

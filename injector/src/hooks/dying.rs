@@ -9,7 +9,7 @@ use libc::{siginfo_t, ucontext_t};
 use super::signals;
 use crate::flusher;
 
-/// The interrupted thread may hold a lock that the flush needs. After each wait this long, it gets
+/// The interrupted thread may hold a lock that the flush needs. If that is stuck this long, it gets
 /// `LEEWAY` to run, which to the program is only a signal that came a little later.
 const WAIT: Duration = Duration::from_millis(50);
 const LEEWAY: Duration = Duration::from_millis(1);
@@ -30,8 +30,14 @@ pub fn handle(number: c_int, info: &siginfo_t, context: &mut ucontext_t) {
             Some(first) if first != number => give_way(),
             Some(_) => {}
         }
+        let mut rounds = flusher::rounds();
         while !flusher::finish_within(WAIT) {
-            if is_from_outside(number, info) && !ended_a_wait(context) && send_later(number) {
+            let is_stuck = std::mem::replace(&mut rounds, flusher::rounds()) == rounds;
+            if is_stuck
+                && is_from_outside(number, info)
+                && !ended_a_wait(context)
+                && send_later(number)
+            {
                 return;
             }
         }
@@ -54,7 +60,7 @@ pub fn give_way() {
     let Some(number) = cause() else { return };
     flusher::finish();
     // The thread that has the signal should be first.
-    std::thread::sleep(2 * WAIT);
+    host::sleep(2 * WAIT);
     signals::restore_default(number);
     // SAFETY: a zeroed `sigset_t` is valid.
     unsafe {

@@ -11,6 +11,8 @@ mod signals;
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+pub use dying::give_way;
+
 /// Makes every way of ending wait for the flusher, which must be running.
 pub fn watch_endings() {
     exit::watch();

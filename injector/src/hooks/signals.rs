@@ -12,7 +12,7 @@ use libc::{SIG_DFL, sighandler_t, siginfo_t};
 use super::{dying, keeping_errno, originals};
 use crate::flusher;
 
-const FATAL: [c_int; 16] = [
+const FATAL: [c_int; 21] = [
     libc::SIGHUP,
     libc::SIGINT,
     libc::SIGQUIT,
@@ -29,12 +29,20 @@ const FATAL: [c_int; 16] = [
     libc::SIGTERM,
     libc::SIGXCPU,
     libc::SIGXFSZ,
+    libc::SIGVTALRM,
+    libc::SIGPROF,
+    libc::SIGIO,
+    libc::SIGPWR,
+    libc::SIGSYS,
 ];
 
 originals! {
     fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int = -1;
     fn signal(number: c_int, handler: sighandler_t) -> sighandler_t = libc::SIG_ERR;
     fn __sysv_signal(number: c_int, handler: sighandler_t) -> sighandler_t = libc::SIG_ERR;
+    fn sysv_signal(number: c_int, handler: sighandler_t) -> sighandler_t = libc::SIG_ERR;
+    fn bsd_signal(number: c_int, handler: sighandler_t) -> sighandler_t = libc::SIG_ERR;
+    fn sigset(number: c_int, handler: sighandler_t) -> sighandler_t = libc::SIG_ERR;
     fn raise(number: c_int) -> c_int = -1;
     fn kill(pid: libc::pid_t, number: c_int) -> c_int = -1;
 }
@@ -113,28 +121,21 @@ pub unsafe extern "C" fn sigaction(
     }
 }
 
-fn after_signal(number: c_int, old: sighandler_t) -> sighandler_t {
-    stand_in_for_default(number);
-    if old == ours() { SIG_DFL } else { old }
+macro_rules! forms_of_signal {
+    ($($name:ident),*) => {$(
+        /// # Safety
+        /// As for libc's.
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name(number: c_int, handler: sighandler_t) -> sighandler_t {
+            // SAFETY: the caller's promise.
+            let old = unsafe { original::$name(number, handler) };
+            stand_in_for_default(number);
+            if old == ours() { SIG_DFL } else { old }
+        }
+    )*};
 }
-
-/// # Safety
-/// As for libc's.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn signal(number: c_int, handler: sighandler_t) -> sighandler_t {
-    // SAFETY: the caller's promise.
-    after_signal(number, unsafe { original::signal(number, handler) })
-}
-
-/// What `signal` is called in strict ISO C.
-///
-/// # Safety
-/// As for libc's.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn __sysv_signal(number: c_int, handler: sighandler_t) -> sighandler_t {
-    // SAFETY: the caller's promise.
-    after_signal(number, unsafe { original::__sysv_signal(number, handler) })
-}
+// The second is what `signal` is called in strict ISO C.
+forms_of_signal!(signal, __sysv_signal, sysv_signal, bsd_signal, sigset);
 
 /// A one-shot handler has had the default restored by the kernel, and then sends the signal again.
 #[unsafe(no_mangle)]

@@ -3,7 +3,7 @@
 use record::NameStyle;
 use timeline::{Catalog, InFlight, Tally, Work};
 
-use super::{count, table};
+use super::{count, grouped, table};
 
 const MOST_NAMED: usize = 16;
 const WIDEST_NAME: usize = 160;
@@ -23,7 +23,7 @@ pub fn lines(tally: &Tally, catalog: &Catalog) -> Vec<String> {
                 named.push(process);
                 format!("{fault}, in {}", describe(only, catalog))
             }
-            _ => format!("{fault}, in one of the kernels that were still in flight"),
+            _ => format!("{fault}, in some of the work that was still in flight"),
         });
     }
     let mut rest = tally.in_flight.iter().filter(|work| !named.contains(&work.process));
@@ -48,16 +48,17 @@ fn describe(
             WIDEST_NAME,
         ),
         Work::Graph(id) => format!("graph {id}"),
+        Work::Transfer => "a copy or memset".into(),
     };
     if *beside > 0 {
-        text += &format!(" or {} of its graph", count(*beside, "other kernel"));
+        text += &format!(" or {} launched with it", count(*beside, "other"));
     }
     text += &format!(" on stream {stream}");
     if !ranges.is_empty() {
         text += &format!(", launched in {}", table::shortened(&ranges.join(" > "), WIDEST_NAME));
     }
     if *behind > 0 {
-        text += &format!(", with {} waiting behind it", count(*behind, "kernel"));
+        text += &format!(", with {} more waiting behind it", grouped(*behind));
     }
     text
 }

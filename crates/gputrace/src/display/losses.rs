@@ -26,6 +26,7 @@ pub fn gaps(capture: &Capture, index: usize, tally: &Tally, catalog: &Catalog) -
             tally.cut_short.iter().take(8).map(pid).collect::<Vec<_>>().join(", ")
         ));
     }
+    lines.extend(in_flight::lines(tally, catalog));
     lines.extend(sentences([
         (
             tally.damage.stopped_processes,
@@ -52,7 +53,7 @@ fn sentences<const N: usize>(counted: [(u64, &str, &str); N]) -> impl Iterator<I
 
 impl Closing<'_> {
     pub(super) fn losses(&self) -> Vec<String> {
-        let Findings { tally, gaps, catalog, .. } = self.findings;
+        let Findings { tally, gaps, .. } = self.findings;
         let mut lines: Vec<_> =
             tally.losses.iter().map(|(cause, number)| loss(*cause, *number)).collect();
         if let Some(Outcome::Signalled(signal)) =
@@ -63,7 +64,6 @@ impl Closing<'_> {
             lines.push(format!("the program was ended by {name}"));
         }
         lines.extend_from_slice(gaps);
-        lines.extend(in_flight::lines(tally, catalog));
         let counted = [
             (
                 tally.untimed,

@@ -1,5 +1,6 @@
 //! Starting the program with the injector in it.
 
+mod ignored;
 mod injector;
 mod program;
 mod stdin;
@@ -67,8 +68,9 @@ impl<'a> Launcher<'a> {
     /// Runs the program to its end, recording into the capture's folder `run`.
     pub fn run(&self, run: &Path, launch: &Launch) -> Result<Ending> {
         let injector = || OsString::from(&self.injector);
+        let run = &std::path::absolute(run).map_err(Failure::tool)?;
         let variables = [
-            (RUN_VARIABLE, std::path::absolute(run).map_err(Failure::tool)?.into()),
+            (RUN_VARIABLE, run.into()),
             // Preloading gives the hooks on the ways of ending. The next two start us when CUDA or NVTX starts,
             // even where it is linked statically.
             ("LD_PRELOAD", extended(&launch.preload, "LD_PRELOAD", injector())),
@@ -106,6 +108,7 @@ impl<'a> Launcher<'a> {
     fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command.arg0(&self.command[0]).args(&self.command[1..]);
+        ignored::pass_on(&mut command);
         command
     }
 }

@@ -17,7 +17,7 @@ use record::capture::Outcome;
 use super::timeout::Timeout;
 use super::witness::Witness;
 
-const FORWARDED: [Signal; 10] = [
+const FORWARDED: [Signal; 11] = [
     Signal::SIGHUP,
     Signal::SIGINT,
     Signal::SIGQUIT,
@@ -25,6 +25,7 @@ const FORWARDED: [Signal; 10] = [
     Signal::SIGUSR1,
     Signal::SIGUSR2,
     Signal::SIGALRM,
+    Signal::SIGXCPU,
     Signal::SIGWINCH,
     Signal::SIGTSTP,
     Signal::SIGCONT,
@@ -98,7 +99,7 @@ fn wait(
         // The terminal sends Ctrl-C to the whole process group, and the program may do the like.
         let to_the_group = witness.also_got(signal)
             || received.ssi_code == libc::SI_KERNEL
-                && signal != Signal::SIGALRM
+                && !matches!(signal, Signal::SIGALRM | Signal::SIGXCPU)
                 && !is_hangup_for_us_alone(signal);
         let has_arrived = to_the_group && getpgid(Some(program)) == Ok(getpgrp());
         if !has_arrived && received.ssi_pid != child.id() {

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use record::Fact;
 use record::capture::{self, Damage};
+use record::{Fact, RUN_VARIABLE};
 
 /// How long the flush may take, and then the program's own shutdown.
 const GRACE: Duration = Duration::from_secs(3);
@@ -100,6 +100,9 @@ impl Timeout {
             .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         let everyone: Vec<_> =
             pids.filter_map(|pid| Some((pid, host::process_lineage(pid)?))).collect();
+        // An orphan has another parent, but still the variable that it inherited.
+        let orphans = everyone.iter().filter(|(pid, _)| self.is_in_run(*pid));
+        self.family.extend(orphans.map(|&(pid, (_, started))| (pid, started)).collect::<Vec<_>>());
         let mut parents: Vec<_> = self.living().collect();
         while let Some(next) = parents.pop() {
             for &(pid, (_, started)) in everyone.iter().filter(|(_, (parent, _))| *parent == next) {
@@ -108,6 +111,14 @@ impl Timeout {
                 }
             }
         }
+    }
+
+    fn is_in_run(&self, pid: u32) -> bool {
+        let setting =
+            [RUN_VARIABLE.as_bytes(), b"=", self.run.as_os_str().as_encoded_bytes()].concat();
+        fs::read(format!("/proc/{pid}/environ")).is_ok_and(|variables| {
+            variables.split(|&byte| byte == 0).any(|variable| variable == setting)
+        })
     }
 
     /// Whether a live process that traces a GPU has yet to write its last records.

@@ -12,12 +12,39 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal};
 
 /// For a sender that signals one process after another.
-const LAG: Duration = Duration::from_millis(20);
+const LAG: Duration = Duration::from_millis(10);
 
-pub struct Witness(Option<Child>);
+pub struct Witness {
+    cat: Cat,
+    /// A bit for each signal that an earlier `cat` got, and that has not been asked about.
+    unclaimed: u64,
+}
 
 impl Witness {
     pub fn start() -> Self {
+        Self { cat: Cat::start(), unclaimed: 0 }
+    }
+
+    /// False if it cannot tell, since a signal that comes twice does less harm than one that is lost.
+    pub fn also_got(&mut self, signal: Signal) -> bool {
+        let bit = 1 << (signal as i32 - 1);
+        if (self.unclaimed | self.cat.pending()) & bit == 0 {
+            std::thread::sleep(LAG);
+        }
+        if self.cat.pending() & bit != 0 {
+            // A pending signal cannot be taken back.
+            self.unclaimed |= std::mem::replace(&mut self.cat, Cat::start()).pending();
+        }
+        let got = self.unclaimed & bit != 0;
+        self.unclaimed &= !bit;
+        got
+    }
+}
+
+struct Cat(Option<Child>);
+
+impl Cat {
+    fn start() -> Self {
         let mut cat = Command::new("cat");
         cat.stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -28,31 +55,18 @@ impl Witness {
         Self(cat.spawn().ok())
     }
 
-    /// False if it cannot tell, since a signal that comes twice does less harm than one that is lost.
-    pub fn also_got(&mut self, signal: Signal) -> bool {
-        let got = self.has_pending(signal) || {
-            std::thread::sleep(LAG);
-            self.has_pending(signal)
-        };
-        if got {
-            // A pending signal cannot be taken back.
-            *self = Self::start();
-        }
-        got
-    }
-
-    fn has_pending(&self, signal: Signal) -> bool {
-        let pending = || {
+    fn pending(&self) -> u64 {
+        let read = || {
             let status =
                 std::fs::read_to_string(format!("/proc/{}/status", self.0.as_ref()?.id())).ok()?;
             let mask = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?;
             u64::from_str_radix(mask.trim(), 16).ok()
         };
-        pending().is_some_and(|mask| mask >> (signal as i32 - 1) & 1 == 1)
+        read().unwrap_or(0)
     }
 }
 
-impl Drop for Witness {
+impl Drop for Cat {
     fn drop(&mut self) {
         if let Some(cat) = &mut self.0 {
             let _ = cat.kill().and_then(|()| cat.wait());
