@@ -56,7 +56,8 @@ pub fn soak(sandbox: &Sandbox) -> bool {
             finished.stdout.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
         let [early, early_gpu, late, late_gpu] = std::array::from_fn(|index| figures[index] / 1e6);
         println!(
-            "| {name} | {thousands},000 | {early:.0}, {late:.0} | {early_gpu:.0}, {late_gpu:.0} | {:.0} |",
+            "| {name} | {} M | {early:.0}, {late:.0} | {early_gpu:.0}, {late_gpu:.0} | {:.0} |",
+            thousands / 1000,
             figures[4]
         );
         (late, (late - early).max(late_gpu - early_gpu), finished.stderr)

@@ -71,6 +71,18 @@ pub enum Body {
 impl Body {
     pub(crate) const MARKER_TAG: u8 = 0;
     pub(crate) const KNOWN_TAGS: u8 = 10;
+
+    /// Where GPU work ran.
+    #[inline]
+    pub fn placement(&self) -> Option<Placement> {
+        match self {
+            Self::Kernel(Kernel { placement, .. })
+            | Self::Copy(MemoryCopy { placement, .. })
+            | Self::Fill(MemoryFill { placement, .. })
+            | Self::Graph(GraphLaunch { placement, .. }) => Some(*placement),
+            _ => None,
+        }
+    }
 }
 
 /// The two layers of a vendor's host API: CUDA's runtime and driver, or HIP and HSA.

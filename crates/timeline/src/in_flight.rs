@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use record::capture::{Damage, ProcessReader};
-use record::{Body, MemoryCopy, MemoryFill, Placement, Record, Span};
+use record::{Body, Record, Span};
 
 use crate::catalog::LocalIds;
 use crate::numbering::Numbering;
@@ -64,15 +64,11 @@ impl Watch {
         if is_timed && self.suspects.is_empty() {
             return None;
         }
-        let (work, at): (_, Placement) = match &record.body {
-            Body::Kernel(kernel) => {
-                (Work::Kernel(*local.kernels.get(&kernel.symbol)?), kernel.placement)
-            }
-            Body::Graph(launch) => (Work::Graph(launch.graph), launch.placement),
-            Body::Copy(MemoryCopy { placement, .. }) | Body::Fill(MemoryFill { placement, .. }) => {
-                (Work::Transfer, *placement)
-            }
-            _ => return None,
+        let at = record.body.placement()?;
+        let work = match &record.body {
+            Body::Kernel(kernel) => Work::Kernel(*local.kernels.get(&kernel.symbol)?),
+            Body::Graph(launch) => Work::Graph(launch.graph),
+            _ => Work::Transfer,
         };
         let (key, correlation) = ((at.context, at.stream), record.correlation);
         let follows = |first: &Suspect| {

@@ -230,8 +230,14 @@ impl<'a> Joiner<'a> {
                     let (correlation, calls) = (record.correlation, group.calls);
                     group = Group { correlation, around, trimmed, calls, ..Group::default() };
                 }
-                // A kernel that was replayed for its counters has no times either.
-                if group.samples.is_empty() && group.replayed_node.is_none() && !replays {
+                // Replayed kernels have no times either, nor has a graph that was built for replay.
+                let is_node = || record.body.placement().is_some_and(|at| at.graph.is_some());
+                let may_lack_times = self.request.counters.is_some()
+                    && (replays
+                        || is_node()
+                        || !group.samples.is_empty()
+                        || group.replayed_node.is_some());
+                if !may_lack_times {
                     let launch = group.calls.first().map(|call| (call.thread, call.span));
                     watch.add(&record, launch, process.local, &mut self.numbers);
                 }
