@@ -36,16 +36,15 @@ static FLUSHER: ForkLocal<Flusher> = ForkLocal::new();
 
 /// `at_end` runs on the flush thread, after its last flush.
 pub fn start(session: &'static Session, at_end: fn()) -> std::io::Result<()> {
+    let mut is_first = false;
     let (thread, deadline, finished, rounds, suspensions, suspended) = Default::default();
-    let flusher = FLUSHER.get_or_init(|| Flusher {
-        session,
-        thread,
-        deadline,
-        finished,
-        rounds,
-        suspensions,
-        suspended,
+    let flusher = FLUSHER.get_or_init(|| {
+        is_first = true;
+        Flusher { session, thread, deadline, finished, rounds, suspensions, suspended }
     });
+    if !is_first {
+        return Ok(());
+    }
     host::spawn_background("gputrace-flush", move || {
         flusher.run();
         at_end();

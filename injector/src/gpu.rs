@@ -1,45 +1,77 @@
 //! GPU activity, streamed to the capture while the program runs.
 
+use std::ffi::c_void;
 use std::sync::Arc;
 
 use filter::CallFilter;
 use host::ForkLocal;
-use record::{Domain, Fact, LossCause, Request};
-use sdk::{Batch, Buffer, BufferConfig, Context, Kind, Operations, Search};
+use record::{Buffering, Domain, Fact, Layer, LossCause, Request};
+use sdk::{Batch, Buffer, BufferConfig, Context, Kind, Operations, Policy, Search, tool};
 
 use crate::chooser::Chooser;
 use crate::session::{self, Session};
-use crate::{flusher, hooks, pausing};
+use crate::{flusher, hooks, markers, pausing};
 
-pub fn start() {
+pub fn start_cuda() {
     static STARTED: ForkLocal<()> = ForkLocal::new();
-    STARTED.get_or_init(|| {
-        let Some(request) = session::request().filter(|request| request.needs_gpu()) else {
-            return;
-        };
-        let Some(session) = Session::get() else { return };
-        if let Err(mut error) = trace(session, request) {
-            // CUPTI knows the name only of a tool that gave it one.
-            if let (sdk::Error::Nvidia(sdk::NvidiaError::Taken(name)), Some(holder)) =
-                (&mut error, hooks::rivals::holder())
-            {
-                *name = holder.into();
-            }
-            session.fact(&Fact::Problem { message: format!("GPU work is not recorded: {error}") });
+    if session::request().is_some_and(Request::needs_gpu) {
+        STARTED.get_or_init(|| start(tool::attach_cuda));
+    }
+}
+
+/// `None` leaves ROCm alone.
+pub fn configure_rocm(version: u32) -> Option<*mut c_void> {
+    session::request()?;
+    let initialize = || {
+        if markers::wanted() {
+            markers::start();
         }
-    });
+        start(tool::attach_rocm);
+    };
+    tool::configure_rocm(version, initialize).map_err(report).ok()
+}
+
+/// A process may start both vendors' runtimes, which then share the contexts and the flusher.
+fn start(attach: fn() -> sdk::Result<()>) {
+    static TRACING: ForkLocal<bool> = ForkLocal::new();
+    let (Some(request), Some(session)) = (session::request(), Session::get()) else { return };
+    if *TRACING
+        .get_or_init(|| !request.needs_gpu() || trace(session, request).map_err(report).is_ok())
+    {
+        // A thread that was let go after a fatal signal may have blocked it since.
+        let flush = |()| flusher::start(session, hooks::give_way).map_err(sdk::Error::Thread);
+        // The vendor's own exit handler is in place by now, so ours will run before it.
+        attach().and_then(flush).map_or_else(report, |()| hooks::watch_endings());
+    }
+}
+
+fn report(mut error: sdk::Error) {
+    // CUPTI knows the name only of a tool that gave it one.
+    if let (sdk::Error::Taken(name), Some(holder)) = (&mut error, hooks::rivals::holder()) {
+        *name = holder.into();
+    }
+    if let Some(session) = Session::get() {
+        session.fact(&Fact::Problem { message: format!("GPU work is not recorded: {error}") });
+    }
 }
 
 fn trace(session: &'static Session, request: &'static Request) -> sdk::Result<()> {
-    sdk::set_search(Search { explicit: request.cupti.clone(), program: None });
-    let buffer = Buffer::new(BufferConfig::default(), move |batch| store(session, &batch))?;
+    let mut search = Search::default();
+    search.cupti = request.cupti.clone();
+    sdk::set_search(search);
+    let buffer = Buffer::new(buffer_config(request.buffer), move |batch| store(session, &batch))?;
     let mut context = Context::new();
     let wants = |domain| request.domains.contains(&domain);
 
-    for (domain, kind) in
-        [(Domain::RuntimeApi, Kind::RuntimeApi), (Domain::DriverApi, Kind::DriverApi)]
+    for layer in Layer::ALL
+        .into_iter()
+        .filter(|&layer| layer.main() == layer || wants(Domain::of_layer(layer)))
     {
-        context.trace(kind, operations(request, domain), &buffer)?;
+        context.trace(
+            Kind::of_layer(layer),
+            operations(request, Domain::of_layer(layer)),
+            &buffer,
+        )?;
     }
     for (kind, wanted) in [
         (Kind::KernelDispatch, wants(Domain::Kernel) || request.counters.is_some()),
@@ -58,11 +90,18 @@ fn trace(session: &'static Session, request: &'static Request) -> sdk::Result<()
         context.count_dispatches(&buffer, move |dispatch| chooser.choose(dispatch))?;
     }
     pausing::start(session, &request.collection)?;
-    context.start()?;
-    // A thread that was let go after a fatal signal may have blocked it since.
-    flusher::start(session, hooks::give_way).map_err(sdk::Error::Thread)?;
-    hooks::watch_endings();
-    Ok(())
+    context.start()
+}
+
+fn buffer_config(Buffering { size, watermark, discards }: Buffering) -> BufferConfig {
+    let usual = BufferConfig::default();
+    let size = size.map_or(usual.size, |size| size as usize);
+    let watermark = watermark.map_or(usual.watermark.min(size / 2), |watermark| watermark as usize);
+    BufferConfig {
+        size,
+        watermark,
+        policy: if discards { Policy::Discard } else { Policy::Lossless },
+    }
 }
 
 /// Launches and copies are always recorded, in both layers, as they tell who issued the GPU's work.

@@ -1,7 +1,7 @@
 //! The library that is preloaded into the profiled program.
 //!
-//! It does nothing until CUDA or NVTX calls one of the entry points here: a process that uses
-//! neither gets no thread and no file.
+//! It does nothing until CUDA, ROCm or NVTX calls one of the entry points here: a process that uses
+//! none gets no thread and no file.
 #![allow(unsafe_code)]
 
 mod chooser;
@@ -12,15 +12,27 @@ mod markers;
 mod pausing;
 mod session;
 
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int, c_void};
 
 use host::contain_panic;
+use sdk::tool;
 
 /// Called by the CUDA driver, from inside `cuInit`.
 #[unsafe(no_mangle)]
 pub extern "C" fn InitializeInjection() -> c_int {
-    contain_panic((), gpu::start);
+    contain_panic((), gpu::start_cuda);
     1
+}
+
+/// Called by rocprofiler-sdk, when the first of ROCm's runtimes starts. Returning null declines.
+#[unsafe(no_mangle)]
+pub extern "C" fn rocprofiler_configure(
+    version: u32,
+    _version_text: *const c_char,
+    _priority: u32,
+    _client: *mut c_void,
+) -> *mut c_void {
+    contain_panic(None, || gpu::configure_rocm(version)).unwrap_or_default()
 }
 
 /// Called by each shared object's NVTX at its first marker. Returning 0 leaves its markers off.
@@ -28,9 +40,9 @@ pub extern "C" fn InitializeInjection() -> c_int {
 /// # Safety
 /// `get_export_table` must come from NVTX.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: sdk::GetExportTable) -> c_int {
+pub unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: tool::GetExportTable) -> c_int {
     // SAFETY: the caller's promise.
-    let attach = || unsafe { sdk::attach_nvtx(get_export_table, markers::start) };
+    let attach = || unsafe { tool::attach_nvtx(get_export_table, markers::start) };
     contain_panic(false, || markers::wanted() && attach()).into()
 }
 
@@ -40,11 +52,11 @@ pub unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: sdk::GetExpo
 /// `extension` must come from NVTX.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn InitializeInjectionNvtxExtension(
-    extension: Option<&sdk::NvtxExtension>,
+    extension: Option<&tool::NvtxExtension>,
 ) -> c_int {
     if let Some(extension) = extension {
         // SAFETY: the caller's promise.
-        contain_panic((), || unsafe { sdk::attach_nvtx_extension(extension) });
+        contain_panic((), || unsafe { tool::attach_nvtx_extension(extension) });
     }
     1
 }

@@ -72,6 +72,7 @@ impl Session {
         let (run, pid) = (run_folder()?, std::process::id());
         let writer = ProcessWriter::create(&run, this_process()).inspect_err(not_recorded).ok()?;
         let writer = writer.within(request().and_then(|request| request.max_size));
+        sdk::tool::wait_for_runtimes();
         let mut facts = sdk::Context::new();
         facts
             .on_fact(|fact| Self::existing().into_iter().for_each(|session| session.fact(fact)))

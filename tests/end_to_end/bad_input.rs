@@ -59,7 +59,7 @@ fn tracing_needs_no_gpu_for_the_program_to_run() {
     assert!(finished.stdout.contains("only the CPU's half ran"));
     assert_eq!(sandbox.table("marker_api_trace.csv").rows.len(), 4);
     if !std::path::Path::new("/dev/nvidiactl").exists() {
-        finished.said("no NVIDIA GPU was found").said("Install the driver");
+        finished.said("no GPU was found").said("Install the driver");
     }
 }
 

@@ -9,13 +9,15 @@ use serde_json::{Value, json};
 const EVERY_FORMAT: &str = "-f csv json pftrace rocpd";
 
 /// Each domain's key in JSON and Perfetto, its CSV file, and its rows in SQLite.
-const DOMAINS: [(&str, &str, &str); 8] = [
+const DOMAINS: [(&str, &str, &str); 10] = [
     ("kernel_dispatch", "kernel", "kernels"),
     ("graph_launch", "graph_launch", "graph_launches"),
     ("memory_copy", "memory_copy", "memory_copies"),
     ("memory_set", "memory_set", "memory_sets"),
     ("hip_api", "cuda_api", "regions_and_samples where category = 'CUDA_RUNTIME_API'"),
     ("hsa_api", "cuda_driver_api", "regions_and_samples where category = 'CUDA_DRIVER_API'"),
+    ("hip_api", "hip_api", "regions_and_samples where category like 'HIP%'"),
+    ("hsa_api", "hsa_api", "regions_and_samples where category like 'HSA%'"),
     ("marker_api", "marker_api", "regions_and_samples where category like 'MARKER%'"),
     ("rccl_api", "rccl_api", "regions_and_samples where category = 'RCCL_API'"),
 ];
@@ -31,7 +33,7 @@ fn sorted(rows: impl IntoIterator<Item = Value>) -> Vec<Value> {
 }
 
 /// Compares the id, start and end of every record, and returns how many there are.
-fn compare_formats(sandbox: &Sandbox) -> usize {
+pub fn compare_formats(sandbox: &Sandbox) -> usize {
     let json = results(sandbox, "results.json");
     let slices = DOMAINS.map(|(key, ..)| {
         format!("select extract_arg(arg_set_id, 'debug.corr_id') as id, ts, ts + dur as te from slice where category = '{key}'")
@@ -41,6 +43,11 @@ fn compare_formats(sandbox: &Sandbox) -> usize {
     let rows = sqlite(sandbox, "results.db", rows.each_ref().map(String::as_str));
     let mut compared = 0;
     for (index, (key, file, _)) in DOMAINS.into_iter().enumerate() {
+        // The two vendors' APIs share a key.
+        let twin = DOMAINS.iter().find(|other| other.0 == key && other.1 != file);
+        if twin.is_some_and(|twin| sandbox.path(format!("{}_trace.csv", twin.1)).exists()) {
+            continue;
+        }
         let file = format!("{file}_trace.csv");
         let csv = if sandbox.path(&file).exists() { sandbox.table(&file).rows } else { Vec::new() };
         let csv = sorted(csv.iter().map(|row| {

@@ -4,7 +4,11 @@
 use gputrace_tests::{Finished, Sandbox, oracles};
 
 fn with_double() -> Sandbox {
-    let (sandbox, double) = (Sandbox::default(), include_str!("../doubles/locking_cupti.c"));
+    add_double(Sandbox::default())
+}
+
+pub fn add_double(sandbox: Sandbox) -> Sandbox {
+    let double = include_str!("../doubles/locking_cupti.c");
     let tables = [
         include_str!("../../crates/cupti/src/api.rs"),
         include_str!("../../crates/cupti/src/driver.rs"),

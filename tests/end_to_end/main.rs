@@ -1,5 +1,6 @@
 //! The real binary and injector, on programs that need no GPU and on captures from a real one.
 
+mod amd;
 mod bad_input;
 mod captures;
 mod choosing;
@@ -7,6 +8,7 @@ mod damage;
 mod endings;
 mod formats;
 mod hooks;
+mod library;
 mod live;
 mod markers;
 mod naming;

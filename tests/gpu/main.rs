@@ -4,6 +4,7 @@ mod attribution;
 mod collection;
 mod counters;
 mod endings;
+mod library;
 mod main_job;
 mod neighbours;
 mod tracing;

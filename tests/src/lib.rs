@@ -1,5 +1,6 @@
 //! What the end-to-end tests, the GPU tests and the benchmarks share.
 
+pub mod amd;
 pub mod oracles;
 pub mod peers;
 mod sandbox;

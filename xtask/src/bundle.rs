@@ -11,9 +11,12 @@ const MAX_BYTES: u64 = 40 << 20;
 
 pub fn make() -> Result<PathBuf> {
     let bundle = PathBuf::from("gpu-bundle");
-    let packages = "--package gputrace --package vector-ops --package gputrace-tests";
+    let packages =
+        "--package gputrace --package vector-ops --package gputrace-tests --package gputrace-sdk";
     programs::gather(
-        shell::build(&format!("build --locked --release {packages} --bins --test gpu-tests"))?,
+        shell::build(&format!(
+            "build --locked --release {packages} --bins --examples --test gpu-tests"
+        ))?,
         &bundle,
     )?;
     programs::build_markers(&bundle)?;

@@ -10,7 +10,7 @@ use crate::{programs, wheels};
 pub fn lint() -> Result<()> {
     shell::run(&mut cargo("fmt --all --check"))?;
     // `--all-targets` leaves out the test programs that plain `cargo test` does not run.
-    for targets in ["--all-targets", "--test end-to-end --test gpu-tests"] {
+    for targets in ["--all-targets", "--test end-to-end --test gpu-tests --test amd-tests"] {
         shell::run(&mut cargo(&format!(
             "clippy --locked --workspace {targets} -- --deny warnings"
         )))?;
@@ -22,7 +22,7 @@ pub fn lint() -> Result<()> {
 }
 
 pub fn test(filters: &[&String]) -> Result<()> {
-    for set in [wheels::OLDEST, wheels::CURRENT, wheels::NEWEST, wheels::ORACLES] {
+    for set in [wheels::OLDEST, wheels::CURRENT, wheels::NEWEST, wheels::AMD, wheels::ORACLES] {
         set.fetch()?;
     }
     let folder = std::path::absolute("target/test-programs")?;
@@ -44,5 +44,16 @@ pub fn test(filters: &[&String]) -> Result<()> {
             .env("GPUTRACE_TEST_PROGRAMS", &folder);
         shell::run(&mut test)?;
     }
-    Ok(())
+    shell::run(cargo("test --locked --workspace --doc").args(filters))
+}
+
+/// Needs an AMD GPU, and ROCm's `hipcc` on the PATH.
+pub fn amd_test() -> Result<()> {
+    let folder = std::path::absolute("target/amd-programs")?;
+    programs::gather(shell::build("build --locked --release")?, &folder)?;
+    programs::build_hip(&folder)?;
+    shell::run(
+        cargo("test --locked --workspace --test amd-tests -- --test-threads 1")
+            .env("GPUTRACE_TEST_PROGRAMS", &folder),
+    )
 }

@@ -24,9 +24,10 @@ fn main() -> Result<()> {
             Command::new("gpu-bundle")
                 .about("Make gpu-bundle/, which runs the GPU tests with no Rust and no network"),
         )
+        .subcommand(Command::new("amd-test").about("Run the tests that need an AMD GPU"))
         .subcommand(
             Command::new("bench")
-                .about("Measure gputrace: `counters` beside ncu on a GPU, or `host` anywhere")
+                .about("Measure gputrace: `counters` or `tracing` beside the peers on a GPU, or `host` anywhere")
                 .arg(passed_on("Which benchmark")),
         )
         .get_matches();
@@ -37,6 +38,7 @@ fn main() -> Result<()> {
     match task {
         "lint" => checks::lint(),
         "test" => checks::test(&arguments),
+        "amd-test" => checks::amd_test(),
         "gpu-bundle" => bundle::make().map(drop),
         _ => shell::run(std::process::Command::new(bundle::make()?.join("bench")).args(arguments)),
     }

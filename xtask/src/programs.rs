@@ -1,4 +1,4 @@
-//! The C, CUDA and Python programs that tests profile.
+//! The C, CUDA, HIP and Python programs that tests profile.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -54,6 +54,16 @@ pub fn build_workloads(into: &Path) -> Result<()> {
         shell::run(nvcc.args(sources).arg("-L").arg(toolkit.join("lib")).arg("-o").arg(&built))?;
     }
     fs::copy(built, into.join("workloads"))?;
+    Ok(())
+}
+
+pub fn build_hip(into: &Path) -> Result<()> {
+    for source in files_in("kernels/hip", "hip")? {
+        let built = into.join(format!("{}-hip", source.file_stem().unwrap_or_default().display()));
+        shell::run(
+            Command::new("hipcc").arg("-O2").arg(&source).args(["-lroctx64", "-o"]).arg(built),
+        )?;
+    }
     Ok(())
 }
 

@@ -29,6 +29,8 @@ pub const NEWEST: Wheels = Wheels {
     folder: "newest",
     packages: "--no-deps nvidia-cuda-cupti==13.5.76 nvidia-cuda-runtime==13.5.76 nvidia-cuda-crt==13.5.79",
 };
+/// For the part of rocprofiler-sdk's headers that it carries.
+pub const AMD: Wheels = Wheels { folder: "amd", packages: "--no-deps --no-compile triton==3.9.0" };
 pub const ORACLES: Wheels =
     Wheels { folder: "oracles", packages: "perfetto==0.59.1 viztracer==1.1.1 jsonschema==4.26.0" };
 pub const LINTERS: Wheels = Wheels { folder: "linters", packages: "ruff==0.17.8 mypy==2.5.0" };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::expression::constant;
-use crate::{Error, Expression, Result};
+use crate::{Error, Expression, Result, Vendor};
 
 const FIXED_COLUMNS: &str =
     "Dispatch_Id Agent_Id Duration Process_Role Kernel_Name Grid_Size Workgroup_Size Occurrence";
@@ -20,6 +20,25 @@ pub struct Entry {
     pub nvidia: Vec<String>,
     pub approximate: Option<String>,
     pub refused: Option<String>,
+    /// As `nvidia` and `approximate`, on AMD's GPUs. There an entry with no formula is refused.
+    pub amd: Vec<String>,
+    pub amd_approximate: Option<String>,
+}
+
+impl Entry {
+    /// Its formulas, why they are approximate, and why there are none.
+    pub fn on(&self, vendor: Vendor) -> (&[String], Option<&str>, Option<&str>) {
+        match vendor {
+            Vendor::Nvidia => (&self.nvidia, self.approximate.as_deref(), self.refused.as_deref()),
+            Vendor::Amd => {
+                let refused = self
+                    .amd
+                    .is_empty()
+                    .then_some("this GPU has no such counter, and no honest equivalent");
+                (&self.amd, self.amd_approximate.as_deref(), refused)
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -54,6 +73,7 @@ impl Catalogue {
         entry
             .nvidia
             .iter()
+            .chain(&entry.amd)
             .try_for_each(|formula| formula.parse::<Expression>().map(drop))
             .map_err(wrong)?;
         self.user.push(entry);

@@ -12,6 +12,28 @@ pub use plan::{Planner, is_rollup_of};
 use record::NativeCounter;
 pub use resolve::Resolver;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vendor {
+    Nvidia,
+    Amd,
+}
+
+impl Vendor {
+    pub fn of(chip: &str) -> Self {
+        if chip.to_ascii_lowercase().starts_with("gfx") { Self::Amd } else { Self::Nvidia }
+    }
+
+    /// The word for all of its chips, in a user's definitions.
+    pub fn name(self) -> &'static str {
+        if self == Self::Amd { "amd" } else { "nvidia" }
+    }
+
+    /// Whether its library can run a kernel several times, to collect more than fits a pass.
+    pub fn replays(self) -> bool {
+        self == Self::Nvidia
+    }
+}
+
 /// The vendor's library, asked about one chip.
 pub trait Oracle {
     fn chip(&self) -> &str;

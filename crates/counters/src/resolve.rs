@@ -6,7 +6,7 @@ use record::{Counter, NativeCounter};
 
 use crate::catalogue::Entry;
 use crate::expression::{Expression, Operator, Reduction, constant};
-use crate::{Catalogue, Error, Oracle, Result};
+use crate::{Catalogue, Error, Oracle, Result, Vendor};
 
 /// What a native name with no suffix gets: the first of these that it has.
 const USUAL_SUFFIXES: [&str; 4] = [".sum", ".pct", ".ratio", ".avg.pct_of_peak_sustained_elapsed"];
@@ -46,7 +46,7 @@ impl<'a> Resolver<'a> {
     /// The counter under its proper spelling, and its formula.
     pub fn resolve(&mut self, name: &str) -> Result<(Counter, Expression)> {
         self.caveat = None;
-        let (name, unit, description, formula) = match self.catalogue.find(name) {
+        let (name, unit, description, formula) = match self.entry(name, false) {
             Some((name, entry)) => (
                 name.to_owned(),
                 entry.unit.clone(),
@@ -56,8 +56,10 @@ impl<'a> Resolver<'a> {
             None => {
                 let (native, suffix) = self.native(name)?;
                 let full = format!("{}{suffix}", native.name);
+                // Where the vendor has a bare name, that is the one that people know.
+                let is_bare = !name.contains('.') && native.suffixes.iter().any(String::is_empty);
                 (
-                    full.clone(),
+                    if is_bare { native.name.clone() } else { full.clone() },
                     native_unit(&native, &suffix),
                     native.description,
                     Expression::Name(full),
@@ -67,7 +69,9 @@ impl<'a> Resolver<'a> {
         if formula.counters().is_empty() {
             return Err(Error::BadDefinition { name, why: "it reads no counter".into() });
         }
-        let own = self.catalogue.find(&name).and_then(|(_, entry)| entry.approximate.clone());
+        let own = self
+            .entry(&name, false)
+            .and_then(|(_, entry)| entry.on(self.vendor()).1.map(String::from));
         let approximate = own.or(self.caveat.take());
         Ok((
             Counter {
@@ -80,6 +84,24 @@ impl<'a> Resolver<'a> {
             },
             formula,
         ))
+    }
+
+    fn vendor(&self) -> Vendor {
+        Vendor::of(self.oracle.chip())
+    }
+
+    /// A built-in entry gives way to the chip's own counter of that name, and cannot be defined by itself.
+    fn entry(&self, name: &str, only_built_in: bool) -> Option<(&'a str, &'a Entry)> {
+        let is_own = self.is_native(name)
+            || only_built_in && self.expanding.last().is_some_and(|outer| outer == name);
+        self.catalogue
+            .find_in(name, only_built_in)
+            .filter(|(_, entry)| !is_own || self.catalogue.is_users(entry))
+    }
+
+    /// Whether the chip has a counter of its own by this name.
+    pub fn is_native(&self, name: &str) -> bool {
+        self.native.contains_key(&name.to_ascii_lowercase())
     }
 
     /// Every native counter of the chip.
@@ -102,8 +124,9 @@ impl<'a> Resolver<'a> {
         if self.expanding.len() == MAX_NESTING {
             return Err(wrong(format!("definitions are nested more than {MAX_NESTING} deep")));
         }
-        let mut why = entry.refused.clone();
-        for formula in &entry.nvidia {
+        let (formulas, _, refused) = entry.on(self.vendor());
+        let mut why = refused.map(String::from);
+        for formula in formulas {
             let formula: Expression = formula.parse().map_err(wrong)?;
             self.expanding.push(name.to_owned());
             let outer = std::mem::replace(&mut self.in_built_in, is_built_in);
@@ -140,10 +163,10 @@ impl<'a> Resolver<'a> {
                 Ok(Expression::binary(self.expand(*left)?, operator, self.expand(*right)?))
             }
             Expression::Name(name) => {
-                match (constant(&name), self.catalogue.find_in(&name, self.in_built_in)) {
+                match (constant(&name), self.entry(&name, self.in_built_in)) {
                     (Some((constant, _)), _) => Ok(Expression::Name(constant.to_string())),
                     (None, Some((name, entry))) => {
-                        if !self.in_built_in && entry.approximate.is_some() {
+                        if !self.in_built_in && entry.on(self.vendor()).1.is_some() {
                             self.caveat.get_or_insert(format!("as {name}"));
                         }
                         self.expand_entry(name, entry)

@@ -2,49 +2,19 @@
 
 use std::path::PathBuf;
 
-use gputrace_counters::{Catalogue, Entry, Error, Oracle, Planner, Resolver, Result};
+use gputrace_counters::{Catalogue, Entry, Error, Oracle, Planner, Resolver};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
-use record::NativeCounter;
-use sdk::probe::Chip;
 
-struct Library(String, Chip);
-
-fn vendor(error: impl ToString) -> Error {
-    Error::Vendor(error.to_string())
-}
-
-impl Oracle for Library {
-    fn chip(&self) -> &str {
-        &self.0
-    }
-
-    fn counters(&mut self) -> Result<Vec<String>> {
-        self.1.counters().map_err(vendor)
-    }
-
-    fn describe(&mut self, names: &[String]) -> Result<Vec<NativeCounter>> {
-        names.iter().map(|name| self.1.describe(name).map_err(vendor)).collect()
-    }
-
-    fn passes(&mut self, raw: &[String]) -> Result<u32> {
-        self.1.passes(raw).map_err(vendor)
-    }
-
-    fn is_costly(&self, raw: &str) -> bool {
-        sdk::probe::is_costly(raw)
-    }
-}
-
-fn library(chip: &str) -> Library {
+fn library(chip: &str) -> Box<dyn Oracle> {
     let wheels = PathBuf::from(std::env::var_os("GPUTRACE_TEST_WHEELS").unwrap());
-    let search =
-        sdk::Search { explicit: Some(wheels.join("current/nvidia/cu13/lib")), program: None };
-    Library(chip.into(), Chip::open(&search, chip).unwrap())
+    let mut search = sdk::Search::default();
+    search.cupti = Some(wheels.join("current/nvidia/cu13/lib"));
+    sdk::probe::oracle(&search, chip).unwrap()
 }
 
 fn planner<'a>(catalogue: &'a Catalogue, chip: &str) -> Planner<'a> {
-    Planner::new(vec![Resolver::new(catalogue, Box::new(library(chip))).unwrap()])
+    Planner::new(vec![Resolver::new(catalogue, library(chip)).unwrap()])
 }
 
 fn names(text: &str) -> Vec<String> {
@@ -176,8 +146,10 @@ fn splitting_keeps_cheap_counters_together() {
 fn every_planned_run_fits_one_pass_or_replays() {
     let catalogue = Catalogue::built_in();
     for chip in ["GH100", "AD102", "GB202"] {
-        let (planner, witness) =
-            (std::cell::RefCell::new(planner(&catalogue, chip)), library(chip).1);
+        let (planner, witness) = (
+            std::cell::RefCell::new(planner(&catalogue, chip)),
+            std::cell::RefCell::new(library(chip)),
+        );
         let usable = catalogue
             .entries()
             .filter(|entry| entry.refused.is_none())
@@ -199,14 +171,16 @@ fn every_planned_run_fits_one_pass_or_replays() {
             for (number, run) in (1..).zip(&runs) {
                 let mut group = planner.groups(run).unwrap().remove(0);
                 Planner::add_rollups(&mut group);
-                prop_assert_eq!(witness.passes(&group.raw).unwrap() > 1, group.replay, "{:?}", run);
+                prop_assert_eq!(
+                    witness.borrow_mut().passes(&group.raw).unwrap() > 1,
+                    group.replay,
+                    "{:?}",
+                    run
+                );
                 if group.replay {
                     prop_assert_eq!(number, runs.len());
-                    prop_assert!(
-                        run.iter()
-                            .any(|name| planner.groups(std::slice::from_ref(name)).unwrap()[0]
-                                .replay)
-                    );
+                    let mut alone = run.chunks(1).map(|name| planner.groups(name).unwrap());
+                    prop_assert!(alone.any(|groups| groups[0].replay));
                 }
             }
             Ok(())

@@ -2,9 +2,10 @@
 //! one do not call back.
 
 use std::ffi::{CStr, c_void};
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use record::{Body, ContextChange, Fact, Record, Span};
+use backend::{CallEvent, Phase, Selection};
+use record::{Body, ContextChange, Fact, Layer, Record, Span};
 
 use crate::Result;
 use crate::abi::callback::*;
@@ -13,7 +14,7 @@ use crate::abi::{self, Handle};
 use crate::api::Cupti;
 use crate::clock;
 use crate::counting::Launch;
-use crate::functions::Functions;
+use crate::functions::{Functions, LAYERS, callback_domain};
 use crate::tracer::Tracer;
 
 /// Why a driver function is watched.
@@ -71,6 +72,7 @@ pub struct Callbacks {
     subscriber: usize,
     /// By callback id, each with whether a null stream means the thread's own.
     roles: Vec<Option<(Role, bool)>>,
+    announces: AtomicBool,
 }
 
 impl Callbacks {
@@ -90,20 +92,58 @@ impl Callbacks {
             roles.resize(id as usize, None);
             roles.push(Role::of(name).map(|role| (role, name.ends_with("_ptsz"))));
         }
-        Ok(Self { subscriber: subscriber.expose_provenance(), roles })
+        Ok(Self { subscriber: subscriber.expose_provenance(), roles, announces: false.into() })
     }
 
-    pub fn watch_driver_calls(&self, cupti: &Cupti, watch: bool) -> Result<()> {
+    pub fn select(&self, tracer: &Tracer, wanted: &Selection) -> Result<()> {
         let subscriber = std::ptr::with_exposed_provenance_mut(self.subscriber);
-        for (id, (role, _)) in (0..).zip(&self.roles).filter_map(|(id, role)| Some((id, (*role)?)))
-        {
-            let watch = watch || matches!(role, Role::Region { .. });
-            // SAFETY: the subscriber is ours.
-            unsafe {
-                cupti.cuptiEnableCallback(watch.into(), subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id)
-            }?;
+        let announces = !wanted.announced_calls.is_empty();
+        let announced = self.announces.swap(announces, Ordering::Relaxed);
+        for layer in LAYERS {
+            for (id, name) in tracer.functions(layer).iter() {
+                let role = self
+                    .roles
+                    .get(id as usize)
+                    .copied()
+                    .flatten()
+                    .filter(|_| layer == Layer::Driver);
+                let on =
+                    wanted.announced_calls.get(&layer).is_some_and(|calls| calls.include(name))
+                        || role.is_some_and(|(role, _)| {
+                            wanted.gpu_work || wanted.scratch || matches!(role, Role::Region { .. })
+                        });
+                if role.is_some() || announces || announced {
+                    // SAFETY: the subscriber is ours.
+                    let switched = unsafe {
+                        tracer.cupti.cuptiEnableCallback(
+                            on.into(),
+                            subscriber,
+                            callback_domain(layer),
+                            id,
+                        )
+                    };
+                    // CUPTI names some retired functions that it will not watch.
+                    role.map_or(Ok(()), |_| switched)?;
+                }
+            }
         }
         Ok(())
+    }
+}
+
+/// Only at `phase`, so that the exit can come after our own work and the entry before it.
+#[inline]
+fn announce(tracer: &Tracer, phase: Phase, layer: Layer, id: u32, call: &CUpti_CallbackData) {
+    if tracer.callbacks.announces.load(Ordering::Relaxed)
+        && (call.callbackSite == CUPTI_API_ENTER) == (phase == Phase::Enter)
+        && let Some(function) = tracer.functions(layer).name(id)
+    {
+        tracer.sink.call(&CallEvent::new(
+            phase,
+            layer,
+            function,
+            tracer.correlation.widen(call.correlationId),
+        ));
     }
 }
 
@@ -113,7 +153,16 @@ unsafe extern "C" fn on_callback(_user: *mut c_void, domain: u32, id: u32, data:
         // SAFETY: the domain gives the type of the data, which lives until this returns.
         unsafe {
             match (domain, id) {
-                (CUPTI_CB_DOMAIN_DRIVER_API, _) => on_driver_call(tracer, id, &*data.cast()),
+                (CUPTI_CB_DOMAIN_DRIVER_API, _) => {
+                    announce(tracer, Phase::Enter, Layer::Driver, id, &*data.cast());
+                    on_driver_call(tracer, id, &*data.cast());
+                    announce(tracer, Phase::Exit, Layer::Driver, id, &*data.cast());
+                }
+                (CUPTI_CB_DOMAIN_RUNTIME_API, _) => {
+                    for phase in [Phase::Enter, Phase::Exit] {
+                        announce(tracer, phase, Layer::Runtime, id, &*data.cast());
+                    }
+                }
                 (CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) => {
                     tracer.local_memory.module_unloaded()
                 }

@@ -107,6 +107,7 @@ impl Driver {
         let wave_size = get(CU_DEVICE_ATTRIBUTE_WARP_SIZE);
         let transfers_per_second = 2 * 1000 * u64::from(get(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE));
         Ok(Device {
+            columns: Vec::new(),
             ordinal,
             uuid: format!("{:032x}", u128::from_be_bytes(uuid)),
             vendor: "NVIDIA".into(),

@@ -23,10 +23,7 @@ pub enum Error {
     NoCupti { rejected: Vec<String> },
     #[error("cannot use {} as CUPTI: {why}. {GET_CUPTI}", path.display())]
     UnusableCupti { path: PathBuf, why: String },
-    #[error(
-        "CUPTI is already held by {0}, and a process can have only one GPU profiler. Run without \
-         the other tool"
-    )]
+    #[error("CUPTI is already held by {0}")]
     Taken(String),
     #[error(
         "CUPTI {cupti} returned no usable results with this driver, which is for CUDA {driver}. Install \

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use record::{Fact, Sink};
+use backend::Sink;
+use record::Fact;
 
 use crate::abi::cuda::*;
 

@@ -3,13 +3,20 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use record::{Fact, Function, Layer, Sink};
+use backend::Sink;
+use record::{Fact, Function, Layer};
 
 use crate::abi::{self, callback::*};
 use crate::api::Cupti;
 
 /// Above every callback id in CUPTI 13. Ids have gaps, so all are asked for.
 const ID_LIMIT: u32 = 2048;
+
+pub const LAYERS: [Layer; 2] = [Layer::Runtime, Layer::Driver];
+
+pub fn callback_domain(layer: Layer) -> u32 {
+    if layer == Layer::Runtime { CUPTI_CB_DOMAIN_RUNTIME_API } else { CUPTI_CB_DOMAIN_DRIVER_API }
+}
 
 pub struct Functions {
     layer: Layer,
@@ -26,11 +33,7 @@ struct Entry {
 
 impl Functions {
     pub fn new(cupti: &Cupti, layer: Layer) -> Self {
-        let domain = if layer == Layer::Runtime {
-            CUPTI_CB_DOMAIN_RUNTIME_API
-        } else {
-            CUPTI_CB_DOMAIN_DRIVER_API
-        };
+        let domain = callback_domain(layer);
         let entry = |callback_id| {
             let mut name = std::ptr::null();
             // SAFETY: on success CUPTI points the name at a static string.
@@ -56,6 +59,10 @@ impl Functions {
             .filter_map(|(id, entry)| Some((id, entry.as_ref()?.name.as_str())))
     }
 
+    pub fn name(&self, callback_id: u32) -> Option<&str> {
+        Some(&self.by_callback_id.get(callback_id as usize)?.as_ref()?.name)
+    }
+
     pub fn want(&self, callback_id: u32) {
         if let Some(Some(entry)) = self.by_callback_id.get(callback_id as usize) {
             entry.wanted.store(true, Ordering::Relaxed);
@@ -70,7 +77,7 @@ impl Functions {
         Some(*entry.id.get_or_init(|| {
             let (domain, family) = match self.layer {
                 Layer::Runtime => ("CUDA_RUNTIME_API", "cuda_api"),
-                Layer::Driver => ("CUDA_DRIVER_API", "cuda_driver_api"),
+                _ => ("CUDA_DRIVER_API", "cuda_driver_api"),
             };
             let (id, name) = (sink.next_id(), entry.name.clone());
             sink.fact(Fact::Function(Function {
@@ -97,32 +104,6 @@ fn without_release_suffix(name: &str) -> &str {
     }
 }
 
-/// Whether a function launches, copies, allocates or waits. Only such a call can be the origin of
-/// GPU work, and they are a small part of what a framework calls.
-pub fn is_essential(name: &str) -> bool {
-    const ACTIONS: [&str; 17] = [
-        "Launch",
-        "Memcpy",
-        "Memset",
-        "Malloc",
-        "MemAlloc",
-        "HostAlloc",
-        "Free",
-        "MemCreate",
-        "MemRelease",
-        "MemMap",
-        "MemUnmap",
-        "MemPrefetch",
-        "ArrayCreate",
-        "Array3DCreate",
-        "ArrayDestroy",
-        "Synchronize",
-        "WaitEvent",
-    ];
-    let edits_a_graph = name.contains("Node");
-    !edits_a_graph && ACTIONS.iter().any(|action| name.contains(action))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,17 +112,5 @@ mod tests {
     fn only_release_suffixes_are_dropped() {
         assert_eq!(without_release_suffix("cudaLaunchKernel_ptsz_v7000"), "cudaLaunchKernel_ptsz");
         assert_eq!(without_release_suffix("cuMemAlloc_v2"), "cuMemAlloc_v2");
-    }
-
-    #[test]
-    fn essential_calls_are_those_that_issue_work_or_wait() {
-        for name in
-            ["cudaGraphLaunch", "cuMemcpyHtoDAsync_v2", "cudaFreeAsync", "cuStreamSynchronize"]
-        {
-            assert!(is_essential(name), "{name}");
-        }
-        for name in ["cudaGetDevice", "cudaStreamIsCapturing", "cuGraphAddMemcpyNode"] {
-            assert!(!is_essential(name), "{name}");
-        }
     }
 }

@@ -1,5 +1,5 @@
 //! The NVIDIA back end. It loads CUPTI and the CUDA driver at run time, and sends what they report
-//! to a [`record::Sink`].
+//! to a [`backend::Sink`].
 #![allow(unsafe_code)]
 
 mod abi;
@@ -20,13 +20,8 @@ mod symbols;
 mod tracer;
 mod translate;
 
-pub use counting::{
-    Chip, CounterChoice, Dispatch, DispatchChooser, Verdict, check_tracing, chips_present,
-    counts_elapsed_time, is_costly,
-};
+pub use counting::{Chip, check_tracing, chips_present, counts_elapsed_time, is_costly};
 pub use driver::has_device_nodes;
 pub use error::{Error, Result};
-pub use functions::is_essential;
 pub use locate::Search;
-pub use selection::{Calls, Selection};
 pub use tracer::Tracer;

@@ -6,8 +6,9 @@ use std::ffi::CStr;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use backend::Sink;
 use foldhash::HashMap;
-use record::{Fact, KernelSymbol, Sink};
+use record::{Fact, KernelSymbol};
 
 use crate::abi::Handle;
 use crate::abi::activity::CUpti_ActivityKernel9;

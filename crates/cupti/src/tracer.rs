@@ -3,8 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
+use backend::{Backend, Selection, Sink};
 use host::ForkLocal;
-use record::{Device, Fact, Layer, Library, Sink};
+use record::{Device, Fact, Layer, Library};
 
 use crate::Result;
 use crate::abi::activity::*;
@@ -19,7 +20,7 @@ use crate::functions::Functions;
 use crate::locate::{self, Search};
 use crate::pauses::Pauses;
 use crate::scratch::ScratchWatch;
-use crate::selection::{Enabled, Selection};
+use crate::selection::Enabled;
 use crate::symbols::LocalMemory;
 use crate::translate::Correlation;
 
@@ -48,8 +49,13 @@ static TRACER: ForkLocal<Result<Tracer>> = ForkLocal::new();
 
 impl Tracer {
     /// Starts CUPTI with nothing selected, or returns what the first call gave.
-    pub fn start(search: &Search, sink: &'static dyn Sink) -> Result<&'static Self> {
-        TRACER.get_or_init(|| Self::new(search, sink)).as_ref().map_err(Clone::clone)
+    /// `is_early` says that this is inside `cuInit`.
+    pub fn start(
+        search: &Search,
+        sink: &'static dyn Sink,
+        is_early: bool,
+    ) -> Result<&'static Self> {
+        TRACER.get_or_init(|| Self::new(search, sink, is_early)).as_ref().map_err(Clone::clone)
     }
 
     #[inline]
@@ -57,7 +63,7 @@ impl Tracer {
         TRACER.get()?.as_ref().ok()
     }
 
-    fn new(search: &Search, sink: &'static dyn Sink) -> Result<Self> {
+    fn new(search: &Search, sink: &'static dyn Sink, is_early: bool) -> Result<Self> {
         let driver = Driver::get()?;
         let loaded = locate::load(search)?;
         let cupti = &loaded.api;
@@ -87,11 +93,11 @@ impl Tracer {
             runtime_functions: Functions::new(cupti, Layer::Runtime),
             driver_functions,
             devices: OnceLock::new(),
-            enabled: Mutex::new(Some(Enabled::default())),
+            enabled: Mutex::new(Some(Enabled::new(is_early))),
         })
     }
 
-    pub fn select(&self, wanted: &Selection) -> Result<()> {
+    fn change_to(&self, wanted: &Selection) -> Result<()> {
         let mut enabled = host::lock(&self.enabled);
         let Some(enabled) = enabled.as_mut() else { return Ok(()) };
         if wanted.counting.is_some() {
@@ -102,30 +108,7 @@ impl Tracer {
         enabled.change_to(wanted, self)?;
         self.watches_scratch.store(wanted.scratch && !wanted.paused, Ordering::Relaxed);
         clock::untraced(|| self.counting.choose_with(self, wanted.counting));
-        self.callbacks.watch_driver_calls(self.cupti, wanted.gpu_work || wanted.scratch)
-    }
-
-    /// Delivers the records of work that has ended, and returns whether that was all. It does not wait
-    /// for the GPU.
-    pub fn flush(&self) -> bool {
-        self.while_enabled(|| self.deliver(0));
-        !self.activity.has_undelivered()
-    }
-
-    /// Delivers everything. Work that is still running comes untimed.
-    pub fn force_flush(&self) {
-        self.while_enabled(|| {
-            clock::untraced(|| self.counting.collect_all(self));
-            self.deliver(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-        });
-    }
-
-    /// As [`Self::force_flush`], for the last time.
-    pub fn finish(&self) {
-        if host::lock(&self.enabled).take().is_some() {
-            clock::untraced(|| self.counting.choose_with(self, None));
-            self.deliver(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-        }
+        self.callbacks.select(self, wanted)
     }
 
     fn while_enabled(&self, action: impl FnOnce()) {
@@ -144,7 +127,7 @@ impl Tracer {
     pub(crate) fn functions(&self, layer: Layer) -> &Functions {
         match layer {
             Layer::Runtime => &self.runtime_functions,
-            Layer::Driver => &self.driver_functions,
+            _ => &self.driver_functions,
         }
     }
 
@@ -163,5 +146,33 @@ impl Tracer {
 
     pub(crate) fn problem(&self, message: String) {
         self.sink.fact(Fact::Problem { message });
+    }
+}
+
+impl Backend for Tracer {
+    fn select(
+        &self,
+        wanted: &Selection,
+    ) -> std::result::Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        Ok(self.change_to(wanted)?)
+    }
+
+    fn flush(&self) -> bool {
+        self.while_enabled(|| self.deliver(0));
+        !self.activity.has_undelivered()
+    }
+
+    fn force_flush(&self) {
+        self.while_enabled(|| {
+            clock::untraced(|| self.counting.collect_all(self));
+            self.deliver(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+        });
+    }
+
+    fn finish(&self) {
+        if host::lock(&self.enabled).take().is_some() {
+            clock::untraced(|| self.counting.choose_with(self, None));
+            self.deliver(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+        }
     }
 }

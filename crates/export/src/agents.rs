@@ -42,6 +42,9 @@ fn cpu_number(host: &Host, column: &str) -> u32 {
 }
 
 fn gpu_number(gpu: &Device, column: &str) -> u64 {
+    if let Some((_, given)) = gpu.columns.iter().find(|(name, _)| name == column) {
+        return *given;
+    }
     let number = match column {
         "Local_Mem_Size" => return gpu.memory_bytes,
         "Simd_Count" => gpu.compute_units.saturating_mul(gpu.simds_per_unit),

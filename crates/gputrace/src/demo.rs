@@ -40,9 +40,9 @@ pub fn demo(options: &Options) -> Result<u8> {
         run::run(jobs, &program)
     };
 
-    if let Err(why) =
-        Probe::start(options.cupti.as_deref(), &gputrace).and_then(|probe| probe.check_tracing())
-    {
+    let mut search = sdk::Search::default();
+    search.cupti = options.cupti.clone();
+    if let Err(why) = Probe::start(search, &gputrace).and_then(|probe| probe.check_cuda()) {
         display::say(&format!("there is no GPU to profile: {why}"));
         display::say("1. The sample's marker ranges, traced now:");
         let status = profile(MARKERS, "markers")?;

@@ -13,7 +13,7 @@ use crate::display::{self, Closing, Console};
 use crate::failure::{Failure, Result, TIMED_OUT, TOOL_FAILED};
 use crate::folder::OutputFolder;
 use crate::launch::{Ending, Launcher};
-use crate::{config, live, plan};
+use crate::{config, live, plan, probe};
 
 /// Returns the exit status. Whatever can be refused is refused before the program first starts.
 pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
@@ -47,12 +47,13 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
     if jobs.len() > 1 {
         launcher.repeat_stdin(&jobs[0].directory)?;
     }
-    let gpu_is_missing =
-        jobs.iter().any(|job| job.request.needs_gpu()) && !sdk::probe::gpu_seems_present();
+    let gpu_is_missing = jobs.iter().any(|job| {
+        job.request.needs_gpu() && !sdk::probe::gpu_seems_present(&probe::search(&job.request))
+    });
     if gpu_is_missing {
         display::warning(
-            "no NVIDIA GPU was found (/dev/nvidiactl is missing), so only markers can be traced. Install the \
-             driver, or in a container pass `--gpus all`",
+            "no GPU was found (/dev/nvidiactl and /dev/kfd are missing), so only markers can be traced. Install the \
+             driver, or in a container pass `--gpus all` or `--device /dev/kfd`",
         );
     }
 
@@ -139,7 +140,7 @@ fn run_once(
         .live
         .as_ref()
         .map(|target| live::follow(&folder.capture, index, target, job.output.names));
-    let ending = launcher.run(&folder.capture.run_path(index), &job.launch).inspect_err(|_| {
+    let ending = launcher.run(&folder.capture.run_path(index), job).inspect_err(|_| {
         folder.capture.manifest.runs.pop();
         let _ = folder.capture.save();
     })?;

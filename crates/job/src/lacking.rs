@@ -9,8 +9,8 @@ use crate::{Options, Remarks};
 const COLLECTING: &[(Shape, &str)] = &[
     (
         Shape::Switch,
-        "hip_compiler_trace hip_graph_trace hip_event_trace hipfile_trace hsa_amd_trace hsa_image_trace \
-         hsa_finalizer_trace hsa_finalize_trace rocdecode_trace rocjpeg_trace rocshmem_trace kokkos_trace kfd_trace \
+        "hip_graph_trace hip_event_trace hipfile_trace \
+         rocdecode_trace rocjpeg_trace rocshmem_trace kokkos_trace kfd_trace \
          kfd_page_migration_trace kfd_page_mapping_trace kfd_queue_trace kfd_dropped_events_trace att \
          advanced_thread_trace",
     ),
@@ -28,7 +28,7 @@ const SETTINGS: &[(Shape, &str)] = &[
     (
         Shape::Word,
         "perfetto_backend perfetto_buffer_size perfetto_shmem_size_hint perfetto_buffer_fill_policy \
-         perfetto_fill_policy rocm_root sdk_soversion sdk_version spm_sample_interval spm_sample_interval_unit \
+         perfetto_fill_policy sdk_soversion sdk_version spm_sample_interval spm_sample_interval_unit \
          attach_duration_msec benchmark_mode att_target_cu att_simd_select att_buffer_size att_shader_engine_mask \
          att_gpu_index att_perfcounters att_perfcounter_ctrl att_activity att_consecutive_kernels att_resource_mode",
     ),

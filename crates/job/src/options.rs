@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use crate::output::{AgentIndex, Formats, Prefix};
 use crate::time::{Periods, Time, TimeUnit};
 use crate::value::{
-    CounterLists, Devices, GraphTrace, KernelNames, Libraries, Listing, Parsed, Patterns, Ranges,
-    Ranks, Regex, Shape, Size, Value, Words,
+    BufferPolicy, CounterLists, Devices, GraphTrace, KernelNames, Libraries, Listing, Parsed,
+    Patterns, Ranges, Ranks, Regex, Shape, Size, Value, Words,
 };
 use crate::{LogLevel, Remarks, ReplayMode};
 
@@ -110,18 +110,26 @@ options! {
         scratch_memory_trace: bool,
         /// Trace the creation and destruction of contexts
         context_trace: bool,
-        /// Trace NVTX marks and ranges
+        /// Trace NVTX and ROCTx marks and ranges
         marker_trace: bool,
-        /// Trace NCCL's calls
+        /// Trace NCCL's and RCCL's calls
         rccl_trace: bool,
         /// Trace the runtime API
         hip_trace | cuda_trace: bool,
-        /// The same as --hip-trace, on NVIDIA
+        /// Of that, only what the program calls itself. On NVIDIA that is all
         hip_runtime_trace: bool,
+        /// Of that, only what the HIP compiler inserts
+        hip_compiler_trace: bool,
         /// Trace the driver API
         hsa_trace | driver_trace: bool,
-        /// The same as --hsa-trace, on NVIDIA
+        /// Of that, only HSA's core. On NVIDIA that is all
         hsa_core_trace: bool,
+        /// Of that, only AMD's extension
+        hsa_amd_trace: bool,
+        /// Of that, only the image extension
+        hsa_image_trace: bool,
+        /// Of that, only the finalizer extension
+        hsa_finalizer_trace | hsa_finalize_trace: bool,
     }
     Counters {
         /// Collect these counters for each kernel. Each repeat is another run of the program
@@ -244,6 +252,14 @@ options! {
     Setup {
         /// Use this CUPTI library [env: GPUTRACE_CUPTI]
         cupti: PathBuf = "PATH",
+        /// Use the ROCm in this folder [env: ROCM_PATH]
+        rocm_root: PathBuf = "PATH",
+        /// The memory in which each process queues GPU records [default: 4M]
+        buffer_size: Size = "SIZE",
+        /// Write them out once this much is waiting [default: 128K]
+        buffer_watermark: Size = "SIZE",
+        /// When it is full, lossless: wait. discard: drop records, and count them
+        buffer_policy: BufferPolicy = "POLICY",
         /// Put these libraries first in the program's LD_PRELOAD [env: ROCPROF_PRELOAD]
         preload: Libraries = "LIBRARY",
     }

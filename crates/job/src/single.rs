@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use record::{Collection, Domain, KernelFilter, NameStyle, Rank, Request, Schedule, Scope};
+use record::{
+    Buffering, Collection, Domain, KernelFilter, Layer, NameStyle, Rank, Request, Schedule, Scope,
+};
 
 use crate::options::flag;
-use crate::value::{GraphTrace, Regex};
+use crate::value::{BufferPolicy, GraphTrace, Regex};
 use crate::{
     Error, Job, Launch, Live, LogLevel, Options, Output, Placeholders, Planning, Remarks, Result,
     Row, Surroundings, TimeUnit,
@@ -56,6 +58,8 @@ pub fn job(
         whole_graphs,
         counters: None,
         cupti: options.cupti.clone(),
+        rocm_root: options.rocm_root.clone(),
+        buffer: buffering(options)?,
         max_size: options.max_size.map(|size| size.0),
         quiet: options.log_level == Some(LogLevel::Error),
     };
@@ -102,7 +106,7 @@ fn scope(options: &Options, domains: &BTreeSet<Domain>, remarks: &mut Remarks) -
         ));
     }
     let traces_calls =
-        domains.contains(&Domain::RuntimeApi) || domains.contains(&Domain::DriverApi);
+        Layer::ALL.into_iter().any(|layer| domains.contains(&Domain::of_layer(layer)));
     if !traces_calls && (scope.api_include.is_some() || scope.api_exclude.is_some()) {
         remarks.warn(
             "--api-include and --api-exclude have no effect without --cuda-trace or --driver-trace"
@@ -122,6 +126,22 @@ fn collection(options: &Options) -> Result<Collection> {
         }
         (Some(_), true) => Err(Error("-P and --selected-regions cannot go together".into())),
     }
+}
+
+fn buffering(options: &Options) -> Result<Buffering> {
+    let [size, watermark] =
+        [options.buffer_size, options.buffer_watermark].map(|size| size.map(|size| size.0));
+    if watermark > size.or(Some(Buffering::DEFAULT_SIZE)) {
+        return Err(Error(
+            "--buffer-watermark cannot be above --buffer-size, which is 4M unless it is given"
+                .into(),
+        ));
+    }
+    Ok(Buffering {
+        size,
+        watermark,
+        discards: options.buffer_policy == Some(BufferPolicy::Discard),
+    })
 }
 
 fn planning(options: &Options) -> Result<Planning> {
@@ -184,7 +204,7 @@ fn live(options: &Options, placeholders: &Placeholders) -> Result<Option<Live>> 
 }
 
 /// An aggregate fills only what is unset, so `--sys-trace --hsa-trace=no` leaves out the driver.
-fn domain_switches(options: &Options) -> [(Domain, Option<bool>); 9] {
+fn domain_switches(options: &Options) -> [(Domain, Option<bool>); 13] {
     let everything = options.sys_trace.filter(|&on| on);
     let most = everything.or(options.runtime_trace.filter(|&on| on));
     [
@@ -197,6 +217,10 @@ fn domain_switches(options: &Options) -> [(Domain, Option<bool>); 9] {
         (Domain::Collective, options.rccl_trace.or(most)),
         (Domain::RuntimeApi, options.hip_runtime_trace.or(options.hip_trace).or(most)),
         (Domain::DriverApi, options.hsa_core_trace.or(options.hsa_trace).or(everything)),
+        (Domain::CompilerApi, options.hip_compiler_trace.or(options.hip_trace).or(everything)),
+        (Domain::ExtensionApi, options.hsa_amd_trace.or(options.hsa_trace).or(everything)),
+        (Domain::ImageApi, options.hsa_image_trace.or(options.hsa_trace).or(everything)),
+        (Domain::FinalizerApi, options.hsa_finalizer_trace.or(options.hsa_trace).or(everything)),
     ]
 }
 

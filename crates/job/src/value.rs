@@ -136,6 +136,18 @@ impl Value for GraphTrace {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BufferPolicy {
+    Lossless,
+    Discard,
+}
+
+impl Value for BufferPolicy {
+    fn from_words(words: &[String]) -> Parsed<Self> {
+        one_of(words, &[("lossless", Self::Lossless), ("discard", Self::Discard)])
+    }
+}
+
 impl Value for ReplayMode {
     fn from_words(words: &[String]) -> Parsed<Self> {
         one_of(words, &[("application", Self::Application), ("kernel", Self::Kernel)])

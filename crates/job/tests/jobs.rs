@@ -90,11 +90,11 @@ fn folders_are_named_as_rocprofv3_names_them() {
 fn aggregates_fill_only_what_is_unset() {
     let domains = |flags| plan(flags, None).unwrap().0.remove(0).request.domains;
     let (everything, runtime) = (domains("--sys-trace"), domains("-r"));
-    assert_eq!(everything.len(), 9);
-    assert_eq!(everything.difference(&runtime).collect::<Vec<_>>(), [&Domain::DriverApi]);
-    assert_eq!(domains("-s --hsa-trace=no"), runtime);
-    assert_eq!(domains("--driver-trace OFF -s"), runtime);
-    assert_eq!(domains("--cuda-trace"), [Domain::RuntimeApi].into());
+    assert_eq!((everything.len(), runtime.len()), (13, 8));
+    assert_eq!(domains("--cuda-trace"), [Domain::RuntimeApi, Domain::CompilerApi].into());
+    assert_eq!(domains("-s --hsa-trace=no"), &runtime | &domains("--hip-trace"));
+    assert_eq!(domains("--driver-trace OFF -s --hip-compiler-trace=no"), runtime);
+    assert_eq!(everything, &domains("-r --hip-trace") | &domains("--hsa-trace"));
 }
 
 #[test]

@@ -55,6 +55,7 @@ pub struct Record {
 
 /// A variant's position is its tag in a capture: add new ones at the end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Body {
     Marker(Marker),
     Call(Call),
@@ -66,11 +67,12 @@ pub enum Body {
     Context(ContextChange),
     Counters(CounterValues),
     Graph(GraphLaunch),
+    QueueScratch(QueueScratch),
 }
 
 impl Body {
     pub(crate) const MARKER_TAG: u8 = 0;
-    pub(crate) const KNOWN_TAGS: u8 = 10;
+    pub(crate) const KNOWN_TAGS: u8 = 11;
 
     /// Where GPU work ran.
     #[inline]
@@ -85,12 +87,36 @@ impl Body {
     }
 }
 
-/// The two layers of a vendor's host API: CUDA's runtime and driver, or HIP and HSA.
+/// A part of a vendor's host API. CUDA has only the first two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Layer {
+    /// CUDA's runtime, or HIP's.
     Runtime,
+    /// CUDA's driver, or HSA's core.
     Driver,
+    /// What the HIP compiler inserts.
+    Compiler,
+    /// AMD's extension of HSA.
+    Extension,
+    Image,
+    Finalizer,
+}
+
+impl Layer {
+    pub const ALL: [Self; 6] = [
+        Self::Runtime,
+        Self::Driver,
+        Self::Compiler,
+        Self::Extension,
+        Self::Image,
+        Self::Finalizer,
+    ];
+
+    /// Which of the first two it is shown with.
+    pub fn main(self) -> Self {
+        if matches!(self, Self::Runtime | Self::Compiler) { Self::Runtime } else { Self::Driver }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,8 +124,17 @@ pub struct Call {
     pub layer: Layer,
     /// A [`crate::Function`].
     pub function: u32,
-    /// What the function returned; 0 is success.
+    /// What the function returned, of which 0 is success, or [`Self::NO_STATUS`].
     pub status: u32,
+}
+
+impl Call {
+    /// The vendor's library does not say.
+    pub const NO_STATUS: u32 = u32::MAX;
+
+    pub fn known_status(&self) -> Option<u32> {
+        (self.status != Self::NO_STATUS).then_some(self.status)
+    }
 }
 
 /// Where GPU work ran, in the process's own numbering.
@@ -182,6 +217,16 @@ pub struct MemoryFill {
 pub enum MemoryOperation {
     Allocate,
     Free,
+    AllocateVirtual,
+    FreeVirtual,
+    /// Scratch that the runtime took back by itself.
+    Reclaim,
+}
+
+impl MemoryOperation {
+    pub fn allocates(self) -> bool {
+        matches!(self, Self::Allocate | Self::AllocateVirtual)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -204,6 +249,15 @@ pub struct Scratch {
     pub bytes_per_work_item: u64,
 }
 
+/// As [`Scratch`], where each queue has its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueueScratch {
+    pub operation: MemoryOperation,
+    pub placement: Placement,
+    pub flags: u32,
+    pub bytes: Option<u64>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ContextChange {
     pub created: bool,
@@ -211,7 +265,7 @@ pub struct ContextChange {
     pub context: u32,
 }
 
-/// Raw counter values of the kernel that has the same correlation id.
+/// Raw counter values of the kernel that has the same correlation id and, if this record has times, the same times.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CounterValues {
     /// A [`crate::CounterSet`], which names the values.

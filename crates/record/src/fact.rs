@@ -7,6 +7,7 @@ use crate::{Layer, Rank};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "fact", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Fact {
     Process(Process),
     /// A vendor library began tracing.
@@ -134,6 +135,9 @@ pub struct Device {
     pub memory_bytes: u64,
     pub memory_bytes_per_second: u64,
     pub l2_bytes: u64,
+    /// What the vendor's library gives under the names of `agent_info.csv`'s columns.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<(String, u64)>,
 }
 
 /// A function of a vendor's host API.
@@ -189,6 +193,8 @@ pub enum LossCause {
     LaunchedDuringCapture,
     /// A communication kernel, which would deadlock if it were run alone.
     CommunicationSkipped,
+    /// A record of the vendor's was too short, or referred to something unknown.
+    Unreadable,
     #[serde(other)]
     Unknown,
 }
@@ -203,6 +209,7 @@ impl LossCause {
             Self::GraphNotCounted => "graph launches not counted",
             Self::LaunchedDuringCapture => "launches not counted during a capture",
             Self::CommunicationSkipped => "communication kernels not counted",
+            Self::Unreadable => "records not understood",
             Self::Unknown => "records lost",
         }
     }

@@ -22,12 +22,3 @@ pub use rank::{RANK_VARIABLES, Rank};
 pub use redact::redact_secrets;
 pub use request::*;
 pub use windows::{Collection, Period, Schedule, Windows};
-
-/// Where a vendor back end sends what it sees. Called from any thread.
-pub trait Sink: Sync {
-    fn records(&self, records: &[Record]);
-    /// A fact is sent before any record that refers to it.
-    fn fact(&self, fact: Fact);
-    /// An id for a [`Function`], [`KernelSymbol`] or [`CounterSet`], unique in the process.
-    fn next_id(&self) -> u32;
-}

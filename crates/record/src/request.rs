@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Collection;
+use crate::{Collection, Layer};
 
 /// The environment variable that names the run's folder in the capture.
 pub const RUN_VARIABLE: &str = "GPUTRACE_RUN";
@@ -26,6 +26,10 @@ pub enum Domain {
     Marker,
     /// The calls of NCCL or RCCL.
     Collective,
+    CompilerApi,
+    ExtensionApi,
+    ImageApi,
+    FinalizerApi,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,10 +51,25 @@ pub struct Request {
     pub whole_graphs: bool,
     pub counters: Option<CounterRequest>,
     pub cupti: Option<PathBuf>,
+    pub rocm_root: Option<PathBuf>,
+    pub buffer: Buffering,
     /// Print no warnings from inside the program.
     pub quiet: bool,
     /// The most bytes of records and markers, before compression.
     pub max_size: Option<u64>,
+}
+
+/// The buffer between the vendor's library and the capture. What is `None` is the SDK's default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Buffering {
+    pub size: Option<u64>,
+    pub watermark: Option<u64>,
+    pub discards: bool,
+}
+
+impl Buffering {
+    pub const DEFAULT_SIZE: u64 = 4 << 20;
 }
 
 impl Request {
@@ -73,8 +92,15 @@ impl Request {
 }
 
 impl Domain {
-    pub fn of_layer(layer: crate::Layer) -> Self {
-        if layer == crate::Layer::Runtime { Self::RuntimeApi } else { Self::DriverApi }
+    pub fn of_layer(layer: Layer) -> Self {
+        match layer {
+            Layer::Runtime => Self::RuntimeApi,
+            Layer::Driver => Self::DriverApi,
+            Layer::Compiler => Self::CompilerApi,
+            Layer::Extension => Self::ExtensionApi,
+            Layer::Image => Self::ImageApi,
+            Layer::Finalizer => Self::FinalizerApi,
+        }
     }
 
     fn is_made_of_markers(self) -> bool {

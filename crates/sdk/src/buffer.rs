@@ -5,17 +5,18 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use record::{Body, Record};
 
-use crate::{Error, Result};
+use crate::{Error, Result, callback};
 
 /// What a full buffer does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policy {
-    /// The producer waits.
+    /// The producer waits. A record that is larger than the buffer is taken all the same.
     Lossless,
     /// The record is dropped and counted.
     Discard,
 }
 
+/// By default 4 MiB, woken at 128 KiB, and lossless.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BufferConfig {
     /// In bytes of memory. As much again is in use while the callback runs.
@@ -27,11 +28,16 @@ pub struct BufferConfig {
 
 impl Default for BufferConfig {
     fn default() -> Self {
-        Self { size: 4 << 20, watermark: 128 << 10, policy: Policy::Lossless }
+        Self {
+            size: record::Buffering::DEFAULT_SIZE as usize,
+            watermark: 128 << 10,
+            policy: Policy::Lossless,
+        }
     }
 }
 
 /// What a buffer's callback receives. Each producer's records are in the order it made them.
+#[non_exhaustive]
 pub struct Batch<'a> {
     pub records: &'a [Record],
     /// How many were dropped since the batch before.
@@ -70,12 +76,13 @@ thread_local! {
 }
 
 /// Whether this is a buffer's thread, which must never wait for a buffer.
-pub(crate) fn in_callback() -> bool {
+fn in_callback() -> bool {
     DELIVERS.get()
 }
 
 impl Buffer {
-    pub fn new(config: BufferConfig, callback: impl FnMut(Batch) + Send + 'static) -> Result<Self> {
+    /// `on_batch` is the callback. It is never called twice at once.
+    pub fn new(config: BufferConfig, on_batch: impl FnMut(Batch) + Send + 'static) -> Result<Self> {
         if config.watermark > config.size {
             return Err(Error::WatermarkAboveSize {
                 watermark: config.watermark,
@@ -89,16 +96,16 @@ impl Buffer {
             progress: Condvar::new(),
         });
         let deliverer = Arc::clone(&shared);
-        host::spawn_background("gputrace-buffer", move || deliverer.deliver(callback))
-            .map_err(Error::Thread)?;
+        host::spawn_background("gputrace-buffer", move || {
+            callback::restricted(|| deliverer.deliver(on_batch))
+        })
+        .map_err(Error::Thread)?;
         Ok(Self(Arc::new(Owner(shared))))
     }
 
     /// Returns once the callback has had every record that is in the buffer now.
     pub fn flush(&self) -> Result<()> {
-        if in_callback() {
-            return Err(Error::FlushFromCallback);
-        }
+        callback::refuse_if_restricted()?;
         let shared = &self.0.0;
         let mut queue = host::lock(&shared.queue);
         let last_needed = queue.batches_taken + u64::from(queue.has_news());
@@ -219,8 +226,8 @@ mod tests {
         Record { span: Span::instant(1), thread, correlation, body }
     }
 
-    /// Pushes `each` records from 8 threads, and returns what arrived and how many were dropped.
-    fn stress(config: BufferConfig, each: u64) -> (Vec<Record>, u64) {
+    /// Pushes `each` records from 8 threads, in bursts and with flushes that the seed decides, and returns what arrived and how many were dropped.
+    fn stress(seed: u64, config: BufferConfig, each: u64) -> (Vec<Record>, u64) {
         let seen = Arc::new(Mutex::new((Vec::new(), 0)));
         let sink = Arc::clone(&seen);
         let buffer = Buffer::new(config, move |batch| {
@@ -232,7 +239,23 @@ mod tests {
         std::thread::scope(|scope| {
             for thread in 0..8 {
                 let buffer = &buffer;
-                scope.spawn(move || (0..each).for_each(|index| buffer.push([call(thread, index)])));
+                scope.spawn(move || {
+                    let mut random = seed * 8 + u64::from(thread);
+                    let mut done = 0;
+                    while done < each {
+                        random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+                        let until = each.min(done + 1 + (random >> 60));
+                        buffer.push(
+                            (std::mem::replace(&mut done, until)..until)
+                                .map(|index| call(thread, index)),
+                        );
+                        match random >> 50 & 63 {
+                            0 => buffer.flush().unwrap(),
+                            1..8 => std::thread::yield_now(),
+                            _ => {}
+                        }
+                    }
+                });
             }
         });
         buffer.flush().unwrap();
@@ -241,9 +264,17 @@ mod tests {
 
     #[test]
     fn lossless_delivers_everything_in_each_threads_order() {
-        for size in [1, 7 * RECORD, 1 << 20] {
-            let (records, dropped) =
-                stress(BufferConfig { size, watermark: size, policy: Policy::Lossless }, 500);
+        for (seed, size) in (0..12).zip([1, 7 * RECORD, 100 * RECORD, 1 << 20].into_iter().cycle())
+        {
+            let (records, dropped) = stress(
+                seed,
+                BufferConfig {
+                    size,
+                    watermark: size / (1 + seed as usize % 3),
+                    policy: Policy::Lossless,
+                },
+                500,
+            );
             assert_eq!(dropped, 0);
             for thread in 0..8 {
                 let order = records
@@ -257,11 +288,34 @@ mod tests {
 
     #[test]
     fn discard_counts_what_it_drops() {
-        let (records, dropped) = stress(
-            BufferConfig { size: 4 * RECORD, watermark: RECORD, policy: Policy::Discard },
-            5000,
-        );
-        assert_eq!(records.len() as u64 + dropped, 8 * 5000);
+        for seed in 0..12 {
+            let size = (1 + seed as usize) * RECORD;
+            let (records, dropped) = stress(
+                seed,
+                BufferConfig { size, watermark: RECORD, policy: Policy::Discard },
+                5000,
+            );
+            assert!(dropped > 0);
+            assert_eq!(records.len() as u64 + dropped, 8 * 5000);
+            for thread in 0..8 {
+                let own = records.iter().filter(|record| record.thread == thread);
+                assert!(own.is_sorted_by(|a, b| a.correlation < b.correlation));
+            }
+        }
+    }
+
+    #[test]
+    fn discard_does_not_wait_for_a_callback_that_is_stuck() {
+        let ((release, stuck), (sender, counts)) = (mpsc::channel::<()>(), mpsc::channel());
+        let config = BufferConfig { size: 4 * RECORD, watermark: RECORD, policy: Policy::Discard };
+        let buffer = Buffer::new(config, move |batch| {
+            let _ = stuck.recv();
+            sender.send(batch.records.len() as u64 + batch.dropped).unwrap();
+        })
+        .unwrap();
+        (0..100).for_each(|index| buffer.push([call(1, index)]));
+        drop((release, buffer));
+        assert_eq!(counts.iter().sum::<u64>(), 100);
     }
 
     #[test]
@@ -289,6 +343,6 @@ mod tests {
         .unwrap();
         buffer.push([call(1, 1)]);
         assert!(matches!(buffer.flush(), Err(Error::CallbackPanicked)));
-        assert!(matches!(results.recv(), Ok(Err(Error::FlushFromCallback))));
+        assert!(matches!(results.recv(), Ok(Err(Error::InCallback))));
     }
 }

@@ -1,83 +1,42 @@
 //! A set of services that start and stop together.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use record::{Body, Fact, Layer, MarkerEvent, Record};
 
 use crate::hub::Hub;
-use crate::{Buffer, Dispatch, Error, Result, Verdict};
-
-/// What a buffered tracing service records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Kind {
-    RuntimeApi,
-    DriverApi,
-    KernelDispatch,
-    /// One record for each launch of a graph. Its nodes then have none, in any context.
-    GraphLaunch,
-    /// Copies and memsets.
-    MemoryCopy,
-    Allocation,
-    Scratch,
-    /// The creation and destruction of the vendor's contexts.
-    GpuContext,
-    Marker,
-}
-
-impl Kind {
-    fn of(record: &Record) -> Option<Self> {
-        Some(match &record.body {
-            Body::Call(call) if call.layer == Layer::Runtime => Self::RuntimeApi,
-            Body::Call(_) => Self::DriverApi,
-            Body::Kernel(_) => Self::KernelDispatch,
-            Body::Graph(_) => Self::GraphLaunch,
-            Body::Copy(_) | Body::Fill(_) => Self::MemoryCopy,
-            Body::Allocation(_) => Self::Allocation,
-            Body::Scratch(_) => Self::Scratch,
-            Body::Context(_) => Self::GpuContext,
-            Body::Marker(_) => Self::Marker,
-            Body::Counters(_) => return None,
-        })
-    }
-}
-
-/// Which of an API's functions a service needs. It also gets those that other contexts asked for.
-#[derive(Clone)]
-#[non_exhaustive]
-pub enum Operations {
-    All,
-    /// Those that launch, copy, allocate or wait.
-    Essential,
-    /// Those whose name passes.
-    Matching(Arc<dyn Fn(&str) -> bool + Send + Sync>),
-}
-
-impl Operations {
-    pub fn include(&self, function: &str) -> bool {
-        match self {
-            Self::All => true,
-            Self::Essential => cupti::is_essential(function),
-            Self::Matching(takes) => takes(function),
-        }
-    }
-}
+use crate::{Buffer, CallEvent, Dispatch, Error, Kind, Operations, Result, Verdict};
 
 type MarkerCallback = Box<dyn Fn(&MarkerEvent) + Send + Sync>;
 type FactCallback = Box<dyn Fn(&Fact) + Send + Sync>;
+type CallCallback = Box<dyn Fn(&CallEvent) + Send + Sync>;
 type Chooser = Box<dyn Fn(&Dispatch) -> Verdict + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Services {
     pub tracing: Vec<(Kind, Operations, Buffer)>,
     pub counting: Option<(Chooser, Buffer)>,
+    pub on_call: Vec<(Kind, Operations, CallCallback)>,
     pub on_marker: Option<MarkerCallback>,
     pub on_fact: Option<FactCallback>,
+    /// By function. The vendor also records what other contexts asked for.
+    takes_function: Mutex<HashMap<u32, bool>>,
 }
 
 impl Services {
     pub fn operations(&self, kind: Kind) -> Option<&Operations> {
         self.tracing.iter().find(|service| service.0 == kind).map(|service| &service.1)
+    }
+
+    pub fn needs_gpu(&self) -> bool {
+        self.counting.is_some()
+            || !self.on_call.is_empty()
+            || self.tracing.iter().any(|service| service.0 != Kind::Marker)
+    }
+
+    pub fn needs_markers(&self) -> bool {
+        self.on_marker.is_some() || self.operations(Kind::Marker).is_some()
     }
 
     /// Each buffer once, however many services share it.
@@ -97,24 +56,33 @@ impl Services {
     }
 
     pub fn route(&self, records: &[Record]) {
-        let destination = |record| match Kind::of(record) {
-            Some(kind) => {
-                self.tracing.iter().find(|service| service.0 == kind).map(|service| &service.2)
-            }
-            None => self.counting.as_ref().map(|service| &service.1),
-        };
+        let destinations: Vec<_> = records.iter().map(|record| self.destination(record)).collect();
         for buffer in self.buffers() {
-            buffer.push(
-                records
-                    .iter()
-                    .filter(|record| destination(record).is_some_and(|to| to.is(buffer)))
-                    .cloned(),
-            );
+            let routed = records
+                .iter()
+                .zip(&destinations)
+                .filter(|(_, to)| to.is_some_and(|to| to.is(buffer)));
+            buffer.push(routed.map(|(record, _)| record.clone()));
         }
+    }
+
+    fn destination(&self, record: &Record) -> Option<&Buffer> {
+        let Some((kind, operation)) = Kind::of(record) else {
+            return self.counting.as_ref().map(|service| &service.1);
+        };
+        let (_, operations, buffer) = self.tracing.iter().find(|service| service.0 == kind)?;
+        let takes = match (operations, &record.body) {
+            (Operations::All, _) => true,
+            (_, Body::Call(call)) => *host::lock(&self.takes_function)
+                .entry(call.function)
+                .or_insert_with(|| operations.include(&crate::name_of(record))),
+            _ => operations.include(operation),
+        };
+        takes.then_some(buffer)
     }
 }
 
-/// Configure its services, then start it. It goes on recording if it is dropped while started.
+/// A set of services. Configure them, then start it. It goes on recording if it is dropped while started.
 #[derive(Default)]
 pub struct Context {
     services: Arc<Services>,
@@ -149,6 +117,25 @@ impl Context {
         )
     }
 
+    /// Calls `callback` at the entry and the exit of an API's calls, on the thread that makes them. On
+    /// NVIDIA, [`Kind::DriverApi`] also gets the calls that the runtime makes.
+    pub fn on_call(
+        &mut self,
+        kind: Kind,
+        operations: Operations,
+        callback: impl Fn(&CallEvent) + Send + Sync + 'static,
+    ) -> Result<()> {
+        let services = self.configure()?;
+        if !Layer::ALL.map(Kind::of_layer).contains(&kind) {
+            return Err(Error::NotAnApi(kind));
+        }
+        if services.on_call.iter().any(|service| service.0 == kind) {
+            return Err(Error::AlreadyConfigured(format!("a {kind:?} callback")));
+        }
+        services.on_call.push((kind, operations, Box::new(callback)));
+        Ok(())
+    }
+
     /// Calls `callback` for each marker, on the thread that makes it.
     pub fn on_marker(
         &mut self,
@@ -167,6 +154,7 @@ impl Context {
         Hub::get().start(&self.services)
     }
 
+    /// Delivers the records of work that has ended. Wait for the GPU first, or its latest are missed.
     pub fn stop(&self) -> Result<()> {
         Hub::get().stop(&self.services)
     }

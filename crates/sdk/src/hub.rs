@@ -1,84 +1,81 @@
 //! Joins the back ends to the contexts that are started.
 
-use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
-use arc_swap::{ArcSwapAny, Cache};
-use cupti::{Calls, DispatchChooser, Selection, Tracer};
+use arc_swap::ArcSwapAny;
+use backend::{Backend, Calls, DispatchChooser, Selection, Sink};
 use host::ForkLocal;
-use record::{Fact, MarkerEvent, Record, Sink};
+use record::{Fact, Layer, MarkerEvent, Record};
 
+use crate::callback::{self, contained, restricted};
 use crate::context::Services;
-use crate::{Dispatch, Error, GetExportTable, Kind, Operations, Result, Search, Verdict};
+use crate::{
+    CallEvent, Dispatch, Error, Kind, Operations, Result, Search, Verdict, markers, names, vendors,
+};
+
+pub(crate) type Started = Arc<Vec<Arc<Services>>>;
 
 #[derive(Default)]
 pub(crate) struct Hub {
     /// Read without a lock, since every marker and launch does.
-    started: ArcSwapAny<Started>,
+    pub started: ArcSwapAny<Started>,
     /// Held while contexts start and stop.
-    search: Mutex<Search>,
+    pub control: Mutex<Control>,
     last_id: AtomicU32,
     paused: AtomicBool,
+    is_shut_down: AtomicBool,
+}
+
+#[derive(Default)]
+pub(crate) struct Control {
+    pub search: Search,
+    pub waits_for_runtimes: bool,
 }
 
 static HUB: ForkLocal<Hub> = ForkLocal::new();
 
-/// Says where to look for the vendor's library. It has no effect once that is loaded.
+/// Says where to look for the vendors' libraries. It has no effect on one that is loaded.
 pub fn set_search(search: Search) {
-    *host::lock(&Hub::get().search) = search;
+    host::lock(&Hub::get().control).search = search;
 }
 
 /// Stops or resumes the tracing and counting of GPU calls and work, in every context. Unlike stopping
 /// a context, it still delivers the work that was issued before, and goes on sending facts and markers.
+/// It may be called from the callback for a [`Fact::Region`].
 pub fn set_paused(paused: bool) -> Result<()> {
+    callback::refuse_if_restricted()?;
     let hub = Hub::get();
-    let _changing = host::lock(&hub.search);
-    match Tracer::running() {
-        _ if hub.paused.swap(paused, Ordering::Relaxed) == paused => Ok(()),
-        Some(tracer) => Ok(tracer.select(&hub.selection())?),
-        None => Ok(()),
-    }
+    let _changing = host::lock(&hub.control);
+    if hub.paused.swap(paused, Ordering::Relaxed) == paused { Ok(()) } else { hub.select(None) }
 }
 
 /// Delivers every finished record to the callbacks, and returns whether the GPU had no more work. It does
-/// not wait for the GPU.
+/// not wait for the GPU. On NVIDIA, counters come only every 256 launches.
 pub fn flush() -> Result<bool> {
-    drain(Tracer::flush).map(|is_idle| is_idle.unwrap_or(true))
+    let mut is_idle = true;
+    drain(|backend| is_idle &= backend.flush()).map(|()| is_idle)
 }
 
-/// Delivers everything. GPU work that is still running comes without times.
+/// Delivers everything, counters too. GPU work that is still running comes without times.
 pub fn force_flush() -> Result<()> {
-    drain(Tracer::force_flush).map(drop)
+    drain(|backend| backend.force_flush())
 }
 
 /// As [`force_flush`], and ends GPU tracing in this process for good.
 pub fn shutdown() -> Result<()> {
-    drain(Tracer::finish).map(drop)
+    callback::refuse_if_restricted()?;
+    Hub::get().is_shut_down.store(true, Ordering::Relaxed);
+    drain(|backend| backend.finish())
 }
 
-fn drain<T>(drain_back_end: fn(&Tracer) -> T) -> Result<Option<T>> {
-    if crate::buffer::in_callback() {
-        return Err(Error::FlushFromCallback);
-    }
-    let drained = Tracer::running().map(drain_back_end);
+fn drain(drain_back_end: impl FnMut(&'static dyn Backend)) -> Result<()> {
+    callback::refuse_if_restricted()?;
+    vendors::running().for_each(drain_back_end);
     let started = Hub::get().started.load_full();
-    let results: Vec<_> = started
-        .iter()
-        .flat_map(|services| services.buffers())
-        .map(|buffer| buffer.flush())
-        .collect();
-    results.into_iter().collect::<Result<()>>().map(|()| drained)
-}
-
-/// Serves an NVTX client. `prepare` runs before each marker, so a forked child can start its contexts.
-///
-/// # Safety
-/// `get_export_table` must be the argument that NVTX passed to `InitializeInjectionNvtx2`.
-#[allow(unsafe_code)]
-pub unsafe fn attach_nvtx(get_export_table: GetExportTable, prepare: fn()) -> bool {
-    // SAFETY: the caller's promise.
-    unsafe { nvtx::attach(get_export_table, Box::leak(Box::new(Markers { prepare }))) }
+    let flushed =
+        started.iter().flat_map(|services| services.buffers()).map(|buffer| buffer.flush());
+    Vec::from_iter(flushed).into_iter().chain([callback::report_panic()]).collect()
 }
 
 impl Hub {
@@ -87,27 +84,49 @@ impl Hub {
         HUB.get_or_init(Self::default)
     }
 
+    /// Makes a change, and tells the back ends what they must now record.
+    pub fn change(&'static self, change: impl FnOnce(&Control) -> Result<()>) -> Result<()> {
+        callback::refuse_if_restricted()?;
+        let control = host::lock(&self.control);
+        change(&control).and_then(|()| self.select(None))
+    }
+
     pub fn start(&'static self, services: &Arc<Services>) -> Result<()> {
-        let search = host::lock(&self.search);
-        let before = self.started.load_full();
+        callback::refuse_if_restricted()?;
+        let (control, before) = (host::lock(&self.control), self.started.load_full());
         if before.iter().any(|started| Arc::ptr_eq(started, services)) {
             return Ok(());
         }
         if services.counting.is_some() && before.iter().any(|started| started.counting.is_some()) {
             return Err(Error::CountingTaken);
         }
-        self.started.store(Arc::new(before.iter().chain([services]).cloned().collect()));
-        if !needs_gpu(services) {
-            return Ok(());
+        if services.needs_gpu() && self.is_shut_down.load(Ordering::Relaxed) {
+            return Err(Error::ShutDown);
         }
-        let selected =
-            Tracer::start(&search, self).and_then(|tracer| tracer.select(&self.selection()));
-        Ok(selected.inspect_err(|_| self.started.store(before))?)
+        self.started.store(Arc::new(before.iter().chain([services]).cloned().collect()));
+        let selected = match (services.needs_gpu(), control.waits_for_runtimes) {
+            (true, true) => self.select(None),
+            (true, false) => {
+                vendors::start_present(&control.search).and_then(|()| self.select(None))
+            }
+            // Markers work without ROCTx too.
+            (false, false)
+                if services.needs_markers()
+                    && control.search.has_amd()
+                    && vendors::start_amd_now(&control.search).is_ok() =>
+            {
+                self.select(None)
+            }
+            (false, _) => Ok(()),
+        };
+        selected.inspect_err(|_| self.started.store(before))
     }
 
     pub fn stop(&'static self, services: &Arc<Services>) -> Result<()> {
-        let flushed = flush().map(drop);
-        let _changing = host::lock(&self.search);
+        callback::refuse_if_restricted()?;
+        let _changing = host::lock(&self.control);
+        // Switching off sends the last counters, which must still find their context.
+        let stopped = self.select(Some(services)).and(flush().map(drop));
         let remaining = self
             .started
             .load()
@@ -116,27 +135,49 @@ impl Hub {
             .cloned()
             .collect();
         self.started.store(Arc::new(remaining));
-        Tracer::running().map_or(Ok(()), |tracer| tracer.select(&self.selection()))?;
-        flushed
+        stopped
     }
 
-    /// What the back end must record to serve every started context.
-    fn selection(&'static self) -> Selection {
-        let started = self.started.load();
+    fn select(&'static self, stopping: Option<&Arc<Services>>) -> Result<()> {
+        let selection = self.selection(stopping);
+        vendors::running()
+            .try_for_each(|backend| backend.select(&selection))
+            .map_err(|error| Error::Vendor(error.to_string()))
+    }
+
+    /// What the back ends must record to serve every started context.
+    pub fn selection(&'static self, stopping: Option<&Arc<Services>>) -> Selection {
+        let mut started = Vec::clone(&self.started.load());
+        started
+            .retain(|services| !stopping.is_some_and(|stopping| Arc::ptr_eq(stopping, services)));
         let traces = |kind| started.iter().any(|services| services.operations(kind).is_some());
-        let calls = |kind| {
-            let needs: Vec<_> =
-                started.iter().filter_map(|services| services.operations(kind)).cloned().collect();
-            if needs.iter().any(|operations| matches!(operations, Operations::All)) {
-                Calls::All
-            } else {
-                Calls::Chosen(Arc::new(move |name| needs.iter().any(|need| need.include(name))))
-            }
+        let calls = |of: fn(&Services, Kind) -> Option<&Operations>| {
+            let union = |layer| {
+                let needs: Vec<_> = started
+                    .iter()
+                    .filter_map(|services| of(services, Kind::of_layer(layer)))
+                    .cloned()
+                    .collect();
+                needs.first()?;
+                Some(if needs.iter().any(|operations| matches!(operations, Operations::All)) {
+                    (layer, Calls::All)
+                } else {
+                    (
+                        layer,
+                        Calls::Chosen(Arc::new(move |name| {
+                            needs.iter().any(|need| need.include(name))
+                        })),
+                    )
+                })
+            };
+            Layer::ALL.into_iter().filter_map(union).collect()
         };
         let counts = started.iter().any(|services| services.counting.is_some());
         Selection {
-            runtime_calls: calls(Kind::RuntimeApi),
-            driver_calls: calls(Kind::DriverApi),
+            calls: calls(Services::operations),
+            announced_calls: calls(|services, kind| {
+                services.on_call.iter().find(|service| service.0 == kind).map(|service| &service.1)
+            }),
             gpu_work: counts
                 || [Kind::KernelDispatch, Kind::MemoryCopy, Kind::GraphLaunch]
                     .into_iter()
@@ -144,27 +185,42 @@ impl Hub {
             whole_graphs: traces(Kind::GraphLaunch),
             allocations: traces(Kind::Allocation),
             scratch: traces(Kind::Scratch),
+            markers: started.iter().any(|services| services.needs_markers()),
             counting: counts.then_some(self),
             paused: self.paused.load(Ordering::Relaxed),
         }
     }
 }
 
-fn needs_gpu(services: &Services) -> bool {
-    services.counting.is_some() || services.tracing.iter().any(|service| service.0 != Kind::Marker)
-}
-
 impl Sink for Hub {
     fn records(&self, records: &[Record]) {
-        self.started.load().iter().for_each(|services| services.route(records));
+        restricted(|| self.started.load().iter().for_each(|services| services.route(records)));
     }
 
     fn fact(&self, fact: Fact) {
-        self.started
-            .load()
-            .iter()
-            .filter_map(|services| services.on_fact.as_ref())
-            .for_each(|callback| callback(&fact));
+        names::learn(&fact);
+        let send = || {
+            for on_fact in
+                self.started.load().iter().filter_map(|services| services.on_fact.as_ref())
+            {
+                contained(|| on_fact(&fact));
+            }
+        };
+        if matches!(fact, Fact::Region { .. }) { send() } else { restricted(send) }
+    }
+
+    fn marker(&self, event: &MarkerEvent) {
+        restricted(|| markers::deliver(event));
+    }
+
+    fn call(&self, event: &CallEvent) {
+        for (kind, operations, on_call) in
+            self.started.load().iter().flat_map(|services| &services.on_call)
+        {
+            if *kind == Kind::of_layer(event.layer) && operations.include(event.function) {
+                restricted(|| contained(|| on_call(event)));
+            }
+        }
     }
 
     fn next_id(&self) -> u32 {
@@ -175,59 +231,15 @@ impl Sink for Hub {
 impl DispatchChooser for Hub {
     fn choose(&self, dispatch: &Dispatch) -> Verdict {
         // The chooser is asked even while paused, since it knows which kernels must not run alone.
-        self.started.load().iter().find_map(|services| services.counting.as_ref()).map_or(
-            Verdict::Skip,
-            |service| match service.0(dispatch) {
-                Verdict::Count(_) if !dispatch.foreseen && self.paused.load(Ordering::Relaxed) => {
-                    Verdict::Skip
-                }
-                verdict => verdict,
-            },
-        )
-    }
-}
-
-type Started = Arc<Vec<Arc<Services>>>;
-
-thread_local! {
-    /// Loading from an `ArcSwap` takes two locked instructions, a sixth of a marker's cost.
-    static STARTED: RefCell<Option<Cache<&'static ArcSwapAny<Started>, Started>>> = const { RefCell::new(None) };
-}
-
-struct Markers {
-    prepare: fn(),
-}
-
-impl nvtx::Listener for Markers {
-    #[inline]
-    fn marker(&self, event: &MarkerEvent) {
-        (self.prepare)();
-        let hub = Hub::get();
-        let deliver = |started: &[Arc<Services>]| {
-            for services in started {
-                if let Some(callback) = &services.on_marker {
-                    callback(event);
-                }
-                if services.operations(Kind::Marker).is_some() {
-                    services.route(&[event.to_record()]);
-                }
+        let started = self.started.load();
+        let service = started.iter().find_map(|services| services.counting.as_ref());
+        match service.and_then(|(choose, _)| restricted(|| contained(|| choose(dispatch)))) {
+            Some(Verdict::Count(_))
+                if !dispatch.foreseen && self.paused.load(Ordering::Relaxed) =>
+            {
+                Verdict::Skip
             }
-        };
-        let cached = STARTED.try_with(|cache| {
-            let mut cache = cache.try_borrow_mut().ok()?;
-            // A forked child has a hub of its own.
-            if !cache.as_ref().is_some_and(|cache| std::ptr::eq(cache.arc_swap(), &hub.started)) {
-                std::mem::forget(cache.replace(Cache::new(&hub.started)));
-            }
-            cache.as_mut().map(|cache| deliver(cache.load()))
-        });
-        if cached != Ok(Some(())) {
-            deliver(&hub.started.load());
+            verdict => verdict.unwrap_or(Verdict::Skip),
         }
-    }
-
-    fn thread_named(&self, thread: u32, name: &str) {
-        (self.prepare)();
-        Hub::get().fact(Fact::ThreadName { thread, name: name.to_owned() });
     }
 }

@@ -3,9 +3,9 @@
 use filter::KernelNames;
 use foldhash::HashMap;
 use record::capture::Host;
-use record::{CounterSet, Device, Fact, Function, KernelSymbol, Layer, Process};
+use record::{CounterSet, Device, Fact, Function, KernelSymbol, Layer, MemoryOperation, Process};
 
-use crate::event::{direction, either};
+use crate::event::direction;
 use crate::{Category, Dispatch, Event, What};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -117,7 +117,7 @@ impl Catalog {
                 let known = self.families.iter().position(|known| *known == family);
                 self.family_of_function.push(known.unwrap_or(self.families.len()) as u32);
                 self.families.extend(known.is_none().then_some(family));
-                self.layer_of_family.extend(known.is_none().then_some(function.layer));
+                self.layer_of_family.extend(known.is_none().then_some(function.layer.main()));
                 self.functions.push(function.clone());
                 self.functions.len() as u32 - 1
             },
@@ -234,12 +234,17 @@ impl Catalog {
             What::Graph(graph) => &graph.name,
             What::Copy(copy) => direction(copy),
             What::Fill(_) => "MEMORY_SET",
-            What::Allocation(change) => {
-                either(change.operation, "MEMORY_ALLOCATION_ALLOCATE", "MEMORY_ALLOCATION_FREE")
-            }
-            What::Scratch(change) => {
-                either(change.operation, "SCRATCH_MEMORY_ALLOC", "SCRATCH_MEMORY_FREE")
-            }
+            What::Allocation(change) => match change.operation {
+                MemoryOperation::Allocate => "MEMORY_ALLOCATION_ALLOCATE",
+                MemoryOperation::AllocateVirtual => "MEMORY_ALLOCATION_VMEM_ALLOCATE",
+                MemoryOperation::FreeVirtual => "MEMORY_ALLOCATION_VMEM_FREE",
+                _ => "MEMORY_ALLOCATION_FREE",
+            },
+            What::Scratch(change) => match change.operation {
+                MemoryOperation::Allocate => "SCRATCH_MEMORY_ALLOC",
+                MemoryOperation::Reclaim => "SCRATCH_MEMORY_ASYNC_RECLAIM",
+                _ => "SCRATCH_MEMORY_FREE",
+            },
             What::Context(change) if change.created => "CONTEXT_CREATE",
             What::Context(_) => "CONTEXT_DESTROY",
         }

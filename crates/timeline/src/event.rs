@@ -3,7 +3,7 @@
 
 use record::{
     Allocation, ContextChange, GraphLaunch, Kernel, MemoryCopy, MemoryFill, MemoryOperation,
-    Payload, Placement, Scratch, Span,
+    Payload, Placement, Span,
 };
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +31,7 @@ pub enum What {
     Copy(MemoryCopy),
     Fill(MemoryFill),
     Allocation(Allocation),
-    Scratch(Scratch),
+    Scratch(ScratchChange),
     Context(ContextChange),
     Graph(Graph),
 }
@@ -47,7 +47,7 @@ pub struct Graph {
 pub struct Call {
     /// An index into the catalog's functions.
     pub function: u32,
-    pub status: u32,
+    pub status: Option<u32>,
     /// The id of the call that this one was made from, or 0.
     pub ancestor: u64,
     /// How many events are timed GPU work that it issued.
@@ -69,6 +69,19 @@ pub struct Dispatch {
     pub counters: Option<Sample>,
     /// The innermost range around its launch, if kernels are renamed.
     pub renamed: Option<String>,
+}
+
+/// A change in the memory reserved for kernels' stacks and spills, by a context or by a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScratchChange {
+    pub operation: MemoryOperation,
+    pub device: u32,
+    pub context: u32,
+    /// 0 if it is the whole context's.
+    pub queue: u32,
+    pub flags: u32,
+    pub bytes: Option<u64>,
+    pub bytes_per_work_item: Option<u64>,
 }
 
 /// Raw counter values.
@@ -147,8 +160,8 @@ impl Event {
     pub fn duration(&self) -> Option<u64> {
         match &self.what {
             What::Marker(Annotation { unfinished: true, .. }) => None,
-            // It takes its length from its call.
-            What::Allocation(_) if self.issued_at == 0 => None,
+            // An instant takes its length from its call.
+            What::Allocation(_) if self.issued_at == 0 && self.span.start == self.span.end => None,
             _ => self.span.duration(),
         }
     }
@@ -162,8 +175,4 @@ pub fn direction(copy: &MemoryCopy) -> &'static str {
         (Some(_), None) => "MEMORY_COPY_DEVICE_TO_HOST",
         (Some(_), Some(_)) => "MEMORY_COPY_DEVICE_TO_DEVICE",
     }
-}
-
-pub(crate) fn either<'a>(operation: MemoryOperation, allocate: &'a str, free: &'a str) -> &'a str {
-    if operation == MemoryOperation::Allocate { allocate } else { free }
 }

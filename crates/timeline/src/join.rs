@@ -49,8 +49,8 @@ struct Group {
     /// Something that they caused is shown.
     has_effect: bool,
     issued: Option<IssuingCall>,
-    /// By position in a graph launch.
-    samples: HashMap<Option<u32>, Sample>,
+    /// By position in a graph launch, and by their kernel's start if they give it.
+    samples: HashMap<(Option<u32>, u64), Sample>,
     kernels: u32,
     /// In a graph launch that was counted, the node of the latest kernel.
     replayed_node: Option<u64>,
@@ -305,22 +305,33 @@ impl<'a> Joiner<'a> {
                 if process.shows_function[function as usize] {
                     group.shown_call.get_or_insert(group.calls.len());
                 }
-                What::Call(Call { function, status: call.status, ancestor, links: 0, stream: 0 })
+                What::Call(Call {
+                    function,
+                    status: call.known_status(),
+                    ancestor,
+                    links: 0,
+                    stream: 0,
+                })
             }
             Body::Counters(counters) => {
                 let set = *local.counter_sets.get(&counters.set)?;
-                group.samples.insert(counters.position, Sample { set, values: counters.values });
+                group.samples.insert(
+                    (counters.position, span.start),
+                    Sample { set, values: counters.values },
+                );
                 return Some(());
             }
-            Body::Kernel(kernel) => match self.dispatch(kernel, group, process)? {
+            Body::Kernel(kernel) => match self.dispatch(kernel, span.start, group, process)? {
                 Some(dispatch) => What::Kernel(dispatch),
                 None => return Some(()),
             },
             other => self.numbers.renumber(other, local)?,
         };
-        // An allocation is reported as an instant, and takes its length from its call. One made by a
+        // An allocation that is reported as an instant takes its length from its call. One made by a
         // call that was not recorded can carry the id of the call before.
-        if let (What::Allocation(_), Some((_, call))) = (&what, cause) {
+        if let (What::Allocation(_), Some((_, call))) =
+            (&what, cause.filter(|_| span.start == span.end))
+        {
             if call.contains(span.start) {
                 span = call;
             } else {
@@ -386,6 +397,7 @@ impl<'a> Joiner<'a> {
     fn dispatch(
         &mut self,
         kernel: Kernel,
+        start: u64,
         group: &mut Group,
         process: &mut Process,
     ) -> Option<Option<Dispatch>> {
@@ -395,7 +407,7 @@ impl<'a> Joiner<'a> {
         if group.replayed_node.is_some() && (node.is_none() || node == group.replayed_node) {
             return Some(None);
         }
-        if group.replayed_node.is_some() || group.samples.contains_key(&Some(0)) {
+        if group.replayed_node.is_some() || group.samples.contains_key(&(Some(0), 0)) {
             group.replayed_node = node;
         }
         let position = node.map(|_| group.kernels);
@@ -403,7 +415,14 @@ impl<'a> Joiner<'a> {
         // With a record missing, a graph's values could land one kernel off.
         let is_certain = position.is_none()
             || tally.damage.chunks == 0 && !tally.losses.contains_key(&LossCause::DroppedByVendor);
-        let counters = if is_certain { group.samples.remove(&position) } else { None };
+        let counters = if is_certain {
+            group
+                .samples
+                .remove(&(position, 0))
+                .or_else(|| group.samples.remove(&(position, start)))
+        } else {
+            None
+        };
 
         let (symbol, ordinal) = (*local.kernels.get(&kernel.symbol)?, kernel.placement.device);
         let kernel =

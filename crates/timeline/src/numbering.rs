@@ -3,11 +3,11 @@
 use foldhash::HashMap;
 use record::{
     Allocation, Body, ContextChange, GraphLaunch, Memory, MemoryCopy, MemoryFill, Placement,
-    Scratch,
+    QueueScratch,
 };
 
 use crate::catalog::LocalIds;
-use crate::{Graph, What};
+use crate::{Graph, ScratchChange, What};
 
 #[derive(Default)]
 pub struct Numbering {
@@ -95,17 +95,33 @@ impl Numbering {
             Body::Allocation(change) => {
                 What::Allocation(Allocation { memory: memory(change.memory)?, ..change })
             }
-            Body::Scratch(change) => What::Scratch(Scratch {
+            Body::Scratch(change) => What::Scratch(ScratchChange {
+                operation: change.operation,
                 device: agent(change.device)?,
                 context: self.contexts.of(local.index, change.context),
-                ..change
+                queue: 0,
+                flags: 0,
+                bytes: Some(change.bytes),
+                bytes_per_work_item: Some(change.bytes_per_work_item),
             }),
+            Body::QueueScratch(QueueScratch { operation, placement, flags, bytes }) => {
+                let Placement { device, context, queue, .. } = self.place(placement, local)?;
+                What::Scratch(ScratchChange {
+                    operation,
+                    device,
+                    context,
+                    queue,
+                    flags,
+                    bytes,
+                    bytes_per_work_item: None,
+                })
+            }
             Body::Context(change) => What::Context(ContextChange {
                 device: agent(change.device)?,
                 context: self.contexts.of(local.index, change.context),
                 ..change
             }),
-            Body::Marker(_) | Body::Call(_) | Body::Kernel(_) | Body::Counters(_) => return None,
+            _ => return None,
         })
     }
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use record::LossCause;
 
+use super::chip;
 use super::profiler::Mode;
 use super::session::Session;
-use super::{CounterChoice, chip};
 use crate::abi::Handle;
 use crate::tracer::Tracer;
 use crate::{Error, Result};
+use backend::CounterChoice;
 
 /// Decoding after every launch would cost 16 ms each. A larger batch makes the first start slow.
 const BATCH: usize = 256;

@@ -15,6 +15,7 @@ use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use backend::{Dispatch, DispatchChooser, Verdict};
 pub use chip::{Chip, check_tracing, chips_present};
 use foldhash::HashMap;
 use gpu::Gpu;
@@ -24,46 +25,6 @@ use session::{Session, Wanted};
 use crate::Result;
 use crate::abi::Handle;
 use crate::tracer::Tracer;
-
-/// A kernel that is about to be launched.
-pub struct Dispatch<'a> {
-    /// It is only being put into a graph. The question is whether it may be wanted when that is launched.
-    pub foreseen: bool,
-    pub mangled_name: &'a str,
-    pub device: u32,
-    pub chip: &'a str,
-}
-
-/// The counters to collect for a dispatch.
-#[derive(Debug, PartialEq, Eq)]
-pub struct CounterChoice {
-    pub counters: Vec<String>,
-    /// Replay kernels even if the counters fit one pass.
-    pub replay: bool,
-    /// Comes back in the [`record::CounterSet`] of the values.
-    pub group: u32,
-}
-
-pub enum Verdict {
-    Count(Arc<CounterChoice>),
-    /// Not wanted. It may be measured all the same, where that is quicker than stopping.
-    Skip,
-    /// It would deadlock if it were run alone, so it must not run under the profiler.
-    Avoid {
-        wanted: bool,
-    },
-}
-
-impl Verdict {
-    fn choice(&self) -> Option<&Arc<CounterChoice>> {
-        if let Self::Count(choice) = self { Some(choice) } else { None }
-    }
-}
-
-pub trait DispatchChooser: Sync {
-    /// Called on the program's thread, once for each kernel.
-    fn choose(&self, dispatch: &Dispatch) -> Verdict;
-}
 
 /// Counters inside the SM make each dispatch about ten times as slow as those outside it.
 pub fn is_costly(counter: &str) -> bool {

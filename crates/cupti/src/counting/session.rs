@@ -6,11 +6,12 @@ use foldhash::HashMap;
 use record::{Body, CounterSet, CounterValues, Fact, Record, Span};
 
 use super::chip::Config;
+use super::is_costly;
 use super::profiler::{Mode, RangeProfiler};
-use super::{CounterChoice, is_costly};
 use crate::Result;
 use crate::abi::Handle;
 use crate::tracer::Tracer;
+use backend::CounterChoice;
 
 /// A kernel whose values are wanted.
 #[derive(Clone, Copy)]

@@ -1,6 +1,6 @@
 //! The `*_trace.csv` files.
 
-use record::{KernelSymbol, MemoryKind, MemoryOperation, Payload, Placement};
+use record::{KernelSymbol, MemoryKind, Payload, Placement};
 use timeline::{Annotation, Catalog, Category, Event, Graph, What};
 
 use super::table::{AgentId, Decimal, Table};
@@ -111,11 +111,10 @@ pub fn write_row(row: &mut Table, run: Run, event: &Event) -> Result<()> {
         What::Allocation(change) => {
             row.cells([kind, name]);
             // rocprofv3 gives a free no agent and no size. Our own `Bytes` has the size.
-            match change.operation {
-                MemoryOperation::Allocate => {
-                    row.cell(agent(change.memory.device)).cell(change.bytes)
-                }
-                MemoryOperation::Free => row.cell("").cell(0u32),
+            if change.operation.allocates() {
+                row.cell(agent(change.memory.device)).cell(change.bytes)
+            } else {
+                row.cell("").cell(0u32)
             };
             row.cell(format!("{:#018x}", change.address).as_str()).cell(event.id).cells(times);
             row.cells([pid, thread])
@@ -124,10 +123,9 @@ pub fn write_row(row: &mut Table, run: Run, event: &Event) -> Result<()> {
                 .cell(memory(change.memory.kind));
         }
         What::Scratch(change) => {
-            // The reservation belongs to a whole context, so it has no queue and no flags.
             row.cells([kind, name])
                 .cell(AgentId(change.device, run.style))
-                .cells([Some(0), thread, Some(0)])
+                .cells([Some(change.queue), thread, Some(change.flags)])
                 .cells(times);
             row.cell(change.bytes)
                 .cell(pid)

@@ -2,7 +2,7 @@
 //!
 //! They are written directly, since serde_json would escape every key of every record.
 
-use record::{MemoryOperation, Payload, Placement};
+use record::{Payload, Placement};
 use timeline::{Catalog, Dispatch, Event, Graph, What};
 
 use crate::{RECORD_BYTES, Run};
@@ -145,9 +145,10 @@ fn detail(catalog: &Catalog, event: &Event, out: &mut Vec<u8>) {
             members!(out, agent_id: agent(fill.destination.device), bytes: fill.bytes, value: fill.value)
         }
         What::Allocation(change) => {
-            let (agent, size) = match change.operation {
-                MemoryOperation::Allocate => (agent_handle(change.memory.device), change.bytes),
-                MemoryOperation::Free => (0, 0),
+            let (agent, size) = if change.operation.allocates() {
+                (agent_handle(change.memory.device), change.bytes)
+            } else {
+                (0, 0)
             };
             members!(out,
                 agent_id: handle(agent), address: Plain(format!("{:#018x}", change.address)), allocation_size: size,
@@ -155,7 +156,7 @@ fn detail(catalog: &Catalog, event: &Event, out: &mut Vec<u8>) {
             );
         }
         What::Scratch(change) => members!(out,
-            agent_id: agent(change.device), queue_id: handle(0), flags: 0u32, allocation_size: change.bytes,
+            agent_id: agent(change.device), queue_id: handle(change.queue), flags: change.flags, allocation_size: change.bytes,
             context_id: change.context,
         ),
         What::Context(change) => {

@@ -12,7 +12,7 @@ use analysis::Statistics;
 use foldhash::HashSet;
 use record::{MemoryOperation, Span};
 use slices::Labels;
-use timeline::{AnnotationKind, Catalog, Event, Projection, Stream, What};
+use timeline::{AnnotationKind, Catalog, Event, Projection, ScratchChange, Stream, What};
 use tracks::{Track, Tracks};
 use writer::{Argument, Slice, Writer};
 
@@ -48,34 +48,36 @@ impl<'a> Perfetto<'a> {
         let span = event.times().unwrap_or_else(|| {
             Span::instant(if event.issued_at == 0 { self.run.end() } else { event.issued_at })
         });
-        let by = |operation, bytes| {
-            move |level: u64| match operation {
-                MemoryOperation::Allocate => level.saturating_add(bytes),
-                MemoryOperation::Free => level.saturating_sub(bytes),
+        let by = |operation: MemoryOperation, bytes| {
+            move |level: u64| {
+                if operation.allocates() {
+                    level.saturating_add(bytes)
+                } else {
+                    level.saturating_sub(bytes)
+                }
             }
         };
         let mut counters = Vec::new();
         match &event.what {
             What::Allocation(change) => {
-                let is_news = match change.operation {
-                    MemoryOperation::Allocate => {
-                        self.allocated.insert((event.process, change.address))
-                    }
-                    MemoryOperation::Free => {
-                        self.allocated.remove(&(event.process, change.address))
-                    }
+                let block = (event.process, change.address);
+                let is_news = if change.operation.allocates() {
+                    self.allocated.insert(block)
+                } else {
+                    self.allocated.remove(&block)
                 };
                 let track =
                     Track::AllocatedBytes(change.memory.device.unwrap_or(Catalog::CPU_AGENT));
                 let bytes = if is_news { change.bytes } else { 0 };
                 return self.tracks.adjust(pid, track, span.start, by(change.operation, bytes));
             }
-            What::Scratch(change) => {
+            // Without its size it is drawn as a slice.
+            &What::Scratch(ScratchChange { operation, device, bytes: Some(bytes), .. }) => {
                 return self.tracks.adjust(
                     pid,
-                    Track::ScratchBytes(change.device),
+                    Track::ScratchBytes(device),
                     span.start,
-                    by(change.operation, change.bytes),
+                    by(operation, bytes),
                 );
             }
             What::Copy(copy) => {

@@ -64,11 +64,8 @@ impl Labels {
         }
         match &event.what {
             What::Call(call) => {
-                numbers(&[
-                    ("operation", call.function.into()),
-                    ("ancestor_id", call.ancestor),
-                    ("status", call.status.into()),
-                ]);
+                numbers(&[("operation", call.function.into()), ("ancestor_id", call.ancestor)]);
+                arguments.extend(call.status.map(|status| ("status", Unsigned(status.into()))));
                 slice.flows_out = (1..=call.links).map(flow).collect();
             }
             What::Marker(marker) => {

@@ -72,8 +72,11 @@ impl<'a> Rocpd<'a> {
         let (name, agent) = (catalog.name(event, self.run.style.names), |agent: Option<u32>| {
             agent.unwrap_or(Catalog::CPU_AGENT)
         });
-        let action =
-            |operation| if operation == MemoryOperation::Allocate { "ALLOC" } else { "FREE" };
+        let action = |operation| match operation {
+            MemoryOperation::Reclaim => "RECLAIM",
+            _ if operation.allocates() => "ALLOC",
+            _ => "FREE",
+        };
         match &event.what {
             What::Marker(marker) if marker.kind == AnnotationKind::Mark => {
                 self.add_instant(event, name, event_id)
@@ -135,7 +138,14 @@ impl<'a> Rocpd<'a> {
                         &[
                             &agent(change.memory.device),
                             &action(change.operation),
-                            &"REAL",
+                            &if matches!(
+                                change.operation,
+                                MemoryOperation::AllocateVirtual | MemoryOperation::FreeVirtual
+                            ) {
+                                "VIRTUAL"
+                            } else {
+                                "REAL"
+                            },
                             &address,
                             &bytes,
                         ],
@@ -151,7 +161,7 @@ impl<'a> Rocpd<'a> {
                         &action(change.operation),
                         &"SCRATCH",
                         &None::<i64>,
-                        &(change.bytes as i64),
+                        &change.bytes.map(|bytes| bytes as i64),
                     ],
                 ],
             ),
@@ -179,9 +189,10 @@ impl<'a> Rocpd<'a> {
             }
         }
         let (parent, extra) = match (&event.what, event.placement().and_then(|at| at.graph)) {
-            (What::Call(call), _) => {
-                (call.ancestor, (call.status != 0).then(|| json!({ "status": call.status })))
-            }
+            (What::Call(call), _) => (
+                call.ancestor,
+                call.status.filter(|&status| status != 0).map(|status| json!({ "status": status })),
+            ),
             (What::Marker(marker), _) => (
                 0,
                 Some(

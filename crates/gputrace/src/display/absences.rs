@@ -68,11 +68,17 @@ impl Closing<'_> {
             );
         }
         let calls_in = |layer| catalog.functions.iter().any(|function| function.layer == layer);
+        let layer_of = |domain| {
+            record::Layer::ALL
+                .into_iter()
+                .find(|&layer| Domain::of_layer(layer) == domain)
+                .unwrap_or(record::Layer::Driver)
+        };
         let has = |category| self.findings.events.contains_key(&category);
         let no_gpu_used = tally.libraries.is_empty();
         let mut notes = Vec::new();
         if request.needs_gpu() && no_gpu_used && !gpu_is_missing && tally.problems.is_empty() {
-            notes.push("no process started CUDA, so there is no GPU activity".into());
+            notes.push("no process started CUDA or ROCm, so there is no GPU activity. A HIP that was built without rocprofiler-register, as Debian's and conda's are, cannot be traced".into());
         }
         // Domains that are on by default were not asked for, so their absence is no surprise.
         let asked = request
@@ -100,6 +106,17 @@ impl Closing<'_> {
             }
             Domain::DriverApi if !calls_in(record::Layer::Driver) => {
                 Some("did not call the driver API itself")
+            }
+            Domain::CompilerApi
+                if !request.domains.contains(&Domain::RuntimeApi)
+                    && !calls_in(record::Layer::Compiler) =>
+            {
+                Some("made no call of HIP's compiler API")
+            }
+            Domain::ExtensionApi | Domain::ImageApi | Domain::FinalizerApi
+                if !request.domains.contains(&Domain::DriverApi) && !calls_in(layer_of(domain)) =>
+            {
+                Some("did not call that part of HSA")
             }
             Domain::Marker if !has(Category::Marker) => Some("made no NVTX marker"),
             // Most programs make none, so it is news only if it was not one of everything.

@@ -118,6 +118,9 @@ fn loss(cause: LossCause, number: u64) -> String {
             "no counters for {} with a communication kernel, which would deadlock if run alone. --kernel-names overrules this",
             launches
         ),
+        LossCause::Unreadable => {
+            format!("{records} from the vendor's library could not be understood")
+        }
         LossCause::Unknown => {
             format!("lost {records}, for a reason that only a newer gputrace knows")
         }

@@ -3,19 +3,22 @@
 mod ignored;
 mod injector;
 mod program;
+mod rocm;
 mod stdin;
 mod supervise;
 mod timeout;
 mod witness;
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use job::{Launch, LogLevel};
+use job::{Job, Launch, LogLevel};
 use record::RUN_VARIABLE;
 use record::capture::Outcome;
+use rocm::Rocm;
 use stdin::Repeated;
 pub use supervise::Ending;
 use timeout::Timeout;
@@ -28,6 +31,7 @@ pub struct Launcher<'a> {
     command: &'a [OsString],
     injector: PathBuf,
     stdin: Option<Repeated>,
+    rocm: OnceCell<Rocm>,
 }
 
 impl<'a> Launcher<'a> {
@@ -35,7 +39,13 @@ impl<'a> Launcher<'a> {
         let name = command.first().ok_or_else(|| {
             Failure::bad_input("no program to run. Put it after `--`: gputrace [OPTIONS] -- ./app")
         })?;
-        Ok(Self { path: program::find(name)?, command, injector: injector::unpack()?, stdin: None })
+        Ok(Self {
+            path: program::find(name)?,
+            command,
+            injector: injector::unpack()?,
+            stdin: None,
+            rocm: OnceCell::new(),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -66,19 +76,22 @@ impl<'a> Launcher<'a> {
     }
 
     /// Runs the program to its end, recording into the capture's folder `run`.
-    pub fn run(&self, run: &Path, launch: &Launch) -> Result<Ending> {
+    pub fn run(&self, run: &Path, Job { launch, request, .. }: &Job) -> Result<Ending> {
+        let rocm = self.rocm.get_or_init(|| Rocm::find(request, &self.path));
+        let preload: Vec<_> = launch.preload.iter().cloned().chain(rocm.preload()).collect();
         let injector = || OsString::from(&self.injector);
         let run = &std::path::absolute(run).map_err(Failure::tool)?;
-        let variables = [
+        let mut variables = vec![
             (RUN_VARIABLE, run.into()),
             // Preloading gives the hooks on the ways of ending. The next two start us when CUDA or NVTX starts,
             // even where it is linked statically.
-            ("LD_PRELOAD", extended(&launch.preload, "LD_PRELOAD", injector())),
+            ("LD_PRELOAD", extended(&preload, "LD_PRELOAD", injector())),
             ("CUDA_INJECTION64_PATH", injector()),
             ("NVTX_INJECTION64_PATH", injector()),
             // A program built with gcc's AddressSanitizer would refuse to start under any preload.
             ("ASAN_OPTIONS", extended(&[], "ASAN_OPTIONS", "verify_asan_link_order=0".into())),
         ];
+        variables.extend(rocm.variables(&self.injector));
         if matches!(launch.log_level, Some(LogLevel::Env | LogLevel::Info)) {
             variables
                 .iter()

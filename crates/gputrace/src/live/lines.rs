@@ -99,14 +99,19 @@ impl<'a> Narrator<'a> {
             )
         };
         let action =
-            |operation| if operation == MemoryOperation::Allocate { "allocate" } else { "free" };
+            |operation: MemoryOperation| if operation.allocates() { "allocate" } else { "free" };
         let (kind, name, fields) = match &body {
             Body::Call(call) if self.windows.cover(span.start) => {
-                let kind = if call.layer == Layer::Runtime { "RUNTIME_API" } else { "DRIVER_API" };
+                let kind =
+                    if call.layer.main() == Layer::Runtime { "RUNTIME_API" } else { "DRIVER_API" };
                 (
                     kind,
                     self.functions.get(&call.function)?.as_str(),
-                    format!("thread={thread} correlation={correlation} status={}", call.status),
+                    format!(
+                        "thread={thread} correlation={correlation}{}",
+                        call.known_status()
+                            .map_or_else(String::new, |status| format!(" status={status}"))
+                    ),
                 )
             }
             Body::Kernel(kernel) => {
@@ -160,6 +165,9 @@ impl<'a> Narrator<'a> {
                     change.device, change.context, change.bytes
                 ),
             ),
+            Body::QueueScratch(change) => {
+                ("SCRATCH", action(change.operation), on_gpu(&change.placement))
+            }
             Body::Context(change) => (
                 "CONTEXT",
                 if change.created { "create" } else { "destroy" },
@@ -168,7 +176,7 @@ impl<'a> Narrator<'a> {
             Body::Marker(marker) => {
                 return self.describe_marker(span.start, thread, correlation, marker);
             }
-            Body::Call(_) | Body::Counters(_) => return None,
+            _ => return None,
         };
         Some(self.line(span, kind, name, &fields))
     }

@@ -39,6 +39,9 @@ fn rows(catalogue: &Catalogue, mut resolver: Resolver) -> counters::Result<Vec<[
         for (name, entry) in
             entries.iter().flat_map(|entry| entry.names.iter().map(move |name| (name, entry)))
         {
+            if vocabulary != "user" && resolver.is_native(name) {
+                continue;
+            }
             let (status, remark) = match resolver
                 .resolve(name)
                 .map(|(counter, _)| counter.approximate)

@@ -6,7 +6,7 @@ mod vocabulary;
 
 use std::path::Path;
 
-use counters::{Catalogue, Planner, Resolver};
+use counters::{Catalogue, Planner, Resolver, Vendor};
 pub use dry_run::describe;
 use job::{Counters, Job, ReplayMode, Row};
 pub use listing::list;
@@ -23,7 +23,9 @@ pub fn plan(jobs: Vec<Job>, program: &Path) -> Result<Vec<Job>> {
     }
     // A misspelt name is worth hearing about even where there is no GPU.
     let catalogue = vocabulary::load(&jobs, &[])?;
-    for row in jobs.iter().filter_map(|job| job.row.as_ref()) {
+    // AMD's names have no form that tells them from mistakes.
+    let is_checkable = !sdk::probe::amd_seems_present(&search(&jobs));
+    for row in jobs.iter().filter_map(|job| job.row.as_ref()).filter(|_| is_checkable) {
         let names = written_names(&catalogue, row)?;
         names.iter().try_for_each(|name| catalogue.check_plausible(name)).map_err(refused(row))?;
     }
@@ -57,6 +59,14 @@ pub fn plan(jobs: Vec<Job>, program: &Path) -> Result<Vec<Job>> {
     Ok(runs)
 }
 
+fn search(jobs: &[Job]) -> sdk::Search {
+    let named = jobs
+        .iter()
+        .map(|job| &job.request)
+        .find(|request| request.cupti.is_some() || request.rocm_root.is_some());
+    named.map(crate::probe::search).unwrap_or_default()
+}
+
 /// The chips to plan for: the one named, or those in this machine.
 fn find_chips(jobs: &[Job], program: &Path) -> Result<(Probe, Vec<String>)> {
     let named = jobs.iter().find_map(|job| job.planning.chip.as_ref());
@@ -69,8 +79,7 @@ fn find_chips(jobs: &[Job], program: &Path) -> Result<(Probe, Vec<String>)> {
         };
         Failure::bad_input(format!("counters cannot be collected: {why}{hint}"))
     };
-    let probe = Probe::start(jobs.iter().find_map(|job| job.request.cupti.as_deref()), program)
-        .map_err(unavailable)?;
+    let probe = Probe::start(search(jobs), program).map_err(unavailable)?;
     let chips = match named {
         None => probe.chips_present().map_err(unavailable)?,
         Some(named) => {
@@ -79,7 +88,7 @@ fn find_chips(jobs: &[Job], program: &Path) -> Result<(Probe, Vec<String>)> {
             vec![
                 chip.ok_or_else(|| {
                     Failure::bad_input(format!(
-                        "--chip: CUPTI does not know `{named}`. It knows {}",
+                        "--chip: the vendor's library does not know `{named}`. It knows {}",
                         known.join(", ")
                     ))
                 })?
@@ -148,6 +157,22 @@ fn plan_row(planner: &mut Planner, job: Job, row: &Row) -> counters::Result<Vec<
         Counters::Names(names) => (vec![planner.groups(names)?], 1),
         Counters::Set(_) => unreachable!("sets have been expanded"),
     };
+    let must_replay = |group: &&CounterGroup| group.replay || mode == Some(ReplayMode::Kernel);
+    if let Some(CounterGroup { chip, passes, .. }) =
+        runs.iter().flatten().filter(must_replay).find(|group| !Vendor::of(&group.chip).replays())
+    {
+        return Err(counters::Error::Vendor(match mode {
+            None => format!(
+                "these counters need {passes} passes, and {chip} cannot replay kernels. `--replay-mode application` runs the program once for each"
+            ),
+            Some(ReplayMode::Application) => format!(
+                "one of these counters needs {passes} passes by itself, and {chip} cannot replay kernels"
+            ),
+            Some(ReplayMode::Kernel) => {
+                format!("{chip} cannot replay kernels. Use `--replay-mode application`")
+            }
+        }));
+    }
     if let Some(oversized) = runs
         .iter()
         .flatten()

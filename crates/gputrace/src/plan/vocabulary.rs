@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use counters::{Catalogue, Entry};
+use counters::{Catalogue, Entry, Vendor};
 use job::{Job, UserCounter};
 
 use crate::failure::{Failure, Result};
@@ -14,38 +14,52 @@ pub fn load(jobs: &[Job], chips: &[String]) -> Result<Catalogue> {
         jobs.iter().filter_map(|job| job.planning.extra_counters.as_ref()).collect();
     let mut defined = BTreeSet::new();
     for file in files {
-        for UserCounter { name, unit, description, mut definitions, origin } in
+        for UserCounter { name, unit, description, definitions, origin } in
             job::read_user_counters(file)?
         {
             if !defined.insert(name.clone()) {
                 return Err(Failure::bad_input(format!("{origin}: `{name}` is defined twice")));
             }
-            let is_ours = |name: &String| {
-                name.eq_ignore_ascii_case("nvidia")
-                    || chips.iter().any(|chip| chip.eq_ignore_ascii_case(name))
-            };
-            // One written for AMD's chips is in names that may work here. One for another NVIDIA chip is not meant to.
-            let rank = |names: &[String]| (!names.iter().any(is_ours), !names.is_empty());
-            definitions.sort_by_key(|(names, _)| rank(names));
-            let may_apply = |names: &[String]| {
-                chips.is_empty()
-                    || names.iter().any(is_ours)
-                    || names.iter().all(|name| name.starts_with("gfx"))
-            };
-            definitions.retain(|(names, _)| may_apply(names));
-            // A mistake in the best definition must not fall through to a worse one.
-            let best = definitions.first().map(|(names, _)| rank(names));
-            definitions.retain(|(names, _)| Some(rank(names)) == best);
-            let nvidia: Vec<_> =
-                definitions.into_iter().map(|(_, expression)| expression).collect();
+            let [nvidia, amd] =
+                [Vendor::Nvidia, Vendor::Amd].map(|vendor| best_for(vendor, chips, &definitions));
             let refused =
                 nvidia.is_empty().then(|| format!("{origin} defines it only for other chips"));
-            let entry =
-                Entry { names: vec![name], unit, description, nvidia, approximate: None, refused };
+            let entry = Entry {
+                names: vec![name],
+                unit,
+                description,
+                nvidia,
+                amd,
+                refused,
+                ..Entry::default()
+            };
             catalogue
                 .define(entry)
                 .map_err(|error| Failure::bad_input(format!("{origin}: {error}")))?;
         }
     }
     Ok(catalogue)
+}
+
+/// Only those of the best rank, so that a mistake in one does not fall through to a worse one.
+fn best_for(
+    vendor: Vendor,
+    chips: &[String],
+    definitions: &[(Vec<String>, String)],
+) -> Vec<String> {
+    let is_ours = |name: &String| {
+        name.eq_ignore_ascii_case(vendor.name())
+            || Vendor::of(name) == vendor
+                && chips.iter().any(|chip| chip.eq_ignore_ascii_case(name))
+    };
+    // One for AMD's chips is in names that may work on NVIDIA's. One for a sibling chip is not meant to.
+    let is_foreign = |name: &String| vendor == Vendor::Nvidia && Vendor::of(name) == Vendor::Amd;
+    let rank = |names: &[String]| match names {
+        _ if names.iter().any(is_ours) => Some(0),
+        [] => Some(1),
+        _ => (chips.is_empty() || names.iter().all(is_foreign)).then_some(2),
+    };
+    let best = definitions.iter().filter_map(|(names, _)| rank(names)).min();
+    let chosen = definitions.iter().filter(|(names, _)| best.is_some() && rank(names) == best);
+    chosen.map(|(_, expression)| expression.clone()).collect()
 }

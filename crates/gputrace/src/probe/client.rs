@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use counters::{Error, Oracle, Result};
@@ -16,7 +16,7 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn start(cupti: Option<&Path>, program: &Path) -> Result<Self> {
+    pub fn start(search: sdk::Search, program: &Path) -> Result<Self> {
         let spawn = |gputrace| {
             Command::new(gputrace)
                 .arg(SUBCOMMAND)
@@ -29,13 +29,22 @@ impl Probe {
             .map_err(|error| Error::Vendor(format!("cannot start the probe: {error}")))?;
         let probe = Self { process: RefCell::new(process) };
         let program = program.to_string_lossy().into_owned().into();
-        probe.ask::<()>(&Question::Search { cupti: cupti.map(Path::to_owned), program })?;
+        probe.ask::<()>(&Question::Search {
+            cupti: search.cupti,
+            rocm_root: search.rocm_root,
+            program,
+        })?;
         Ok(probe)
     }
 
-    /// Succeeds if there is a GPU, and a library to trace it with.
-    pub fn check_tracing(&self) -> Result<()> {
-        self.ask(&Question::CanTrace)
+    /// Succeeds if there is an NVIDIA GPU, and a library to trace it with.
+    pub fn check_cuda(&self) -> Result<()> {
+        self.ask(&Question::CanTraceCuda)
+    }
+
+    /// rocprofiler-sdk, if it can be loaded, and its ROCTx library.
+    pub fn find_rocm(&self) -> Result<(PathBuf, Option<PathBuf>)> {
+        self.ask(&Question::FindRocm)
     }
 
     /// The kinds of GPU in this machine, each once.
@@ -63,8 +72,10 @@ impl Probe {
                 .find_map(|line| serde_json::from_str(line.strip_prefix(ANSWER_MARK)?).ok())?;
             answer.map(|value| serde_json::from_value(value).ok()).transpose()
         };
-        let crashed =
-            || Err("the vendor's library crashed. Try another CUPTI with --cupti PATH".into());
+        let crashed = || {
+            Err("the vendor's library crashed. Try another, with --cupti PATH or --rocm-root PATH"
+                .into())
+        };
         exchange().unwrap_or_else(crashed).map_err(Error::Vendor)
     }
 }

@@ -10,6 +10,13 @@ pub use client::Probe;
 use serde::{Deserialize, Serialize};
 pub use server::serve;
 
+/// Where the user said that the vendors' libraries are.
+pub fn search(request: &record::Request) -> sdk::Search {
+    let mut search = sdk::Search::default();
+    (search.cupti, search.rocm_root) = (request.cupti.clone(), request.rocm_root.clone());
+    search
+}
+
 pub const SUBCOMMAND: &str = "__probe";
 
 #[derive(Serialize, Deserialize)]
@@ -17,9 +24,11 @@ enum Question {
     /// Comes first, and says where to look for the libraries.
     Search {
         cupti: Option<PathBuf>,
+        rocm_root: Option<PathBuf>,
         program: PathBuf,
     },
-    CanTrace,
+    CanTraceCuda,
+    FindRocm,
     ChipsPresent,
     ChipsKnown,
     Counters {

@@ -6,8 +6,8 @@ use std::error::Error;
 use std::io::Write;
 use std::process::ExitCode;
 
+use counters::Oracle;
 use sdk::Search;
-use sdk::probe::Chip;
 use serde_json::{Value, json};
 
 use super::{ANSWER_MARK, Answer, Question};
@@ -26,33 +26,32 @@ pub fn serve() -> ExitCode {
 #[derive(Default)]
 struct Server {
     search: Search,
-    chips: HashMap<String, Chip>,
+    chips: HashMap<String, Box<dyn Oracle>>,
 }
 
 impl Server {
     fn answer(&mut self, question: &str) -> Result<Value, Box<dyn Error>> {
         Ok(match serde_json::from_str(question)? {
-            Question::Search { cupti, program } => {
-                self.search = Search { explicit: cupti, program: Some(program) };
+            Question::Search { cupti, rocm_root, program } => {
+                (self.search.cupti, self.search.rocm_root, self.search.program) =
+                    (cupti, rocm_root, Some(program));
                 Value::Null
             }
-            Question::CanTrace => json!(sdk::probe::check_tracing(&self.search)?),
+            Question::CanTraceCuda => json!(sdk::probe::check_cuda(&self.search)?),
+            Question::FindRocm => json!(sdk::probe::find_rocm(&self.search)?),
             Question::ChipsPresent => json!(sdk::probe::chips_present(&self.search)?),
-            Question::ChipsKnown => json!(Chip::names(&self.search)?),
+            Question::ChipsKnown => json!(sdk::probe::chips_known(&self.search)?),
             Question::Counters { chip } => json!(self.chip(chip)?.counters()?),
-            Question::Describe { chip, names } => {
-                let chip = self.chip(chip)?;
-                json!(names.iter().map(|name| chip.describe(name)).collect::<Result<Vec<_>, _>>()?)
-            }
+            Question::Describe { chip, names } => json!(self.chip(chip)?.describe(&names)?),
             Question::Passes { chip, raw } => json!(self.chip(chip)?.passes(&raw)?),
         })
     }
 
-    fn chip(&mut self, name: String) -> Result<&Chip, Box<dyn Error>> {
+    fn chip(&mut self, name: String) -> Result<&mut Box<dyn Oracle>, Box<dyn Error>> {
         Ok(match self.chips.entry(name) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let chip = Chip::open(&self.search, entry.key())?;
+                let chip = sdk::probe::oracle(&self.search, entry.key())?;
                 entry.insert(chip)
             }
         })

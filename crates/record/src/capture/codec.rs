@@ -192,7 +192,7 @@ impl<'a> Iterator for Decoder<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{CounterValues, GraphLaunch, MarkerAction};
+    use crate::{CounterValues, MarkerAction, MemoryOperation, QueueScratch};
 
     #[test]
     fn steps_over_a_kind_from_a_later_release() {
@@ -201,7 +201,12 @@ mod tests {
         // One whose length takes two bytes, and the last known kind, which checks `KNOWN_TAGS`.
         let known = [
             Body::Counters(CounterValues { set: 1, position: None, values: vec![0.5; 40] }),
-            Body::Graph(GraphLaunch { placement: Default::default(), graph: 3 }),
+            Body::QueueScratch(QueueScratch {
+                operation: MemoryOperation::Reclaim,
+                placement: Default::default(),
+                flags: 1,
+                bytes: None,
+            }),
         ]
         .map(|body| Record {
             span: Span { start: 40, end: 90 },

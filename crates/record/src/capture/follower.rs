@@ -11,6 +11,7 @@ use super::codec::Decoder;
 use super::{FACTS_FILE, MARKERS_FILE, RECORDS_FILE, Result, failed_to, processes_of_run};
 use crate::{Fact, Record};
 
+#[allow(clippy::large_enum_variant, reason = "few are held at once")]
 pub enum News {
     Fact(Fact),
     /// By start time.

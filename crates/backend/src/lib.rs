@@ -1,0 +1,129 @@
+//! What the SDK asks of a vendor's back end, and what a back end sends to the SDK.
+
+mod counting;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use counting::{CounterChoice, Dispatch, DispatchChooser, Verdict};
+use record::{Fact, Layer, MarkerEvent, Record};
+
+/// Where a back end sends what it sees. Called from any thread.
+pub trait Sink: Sync {
+    fn records(&self, records: &[Record]);
+    /// A fact is sent before any record that refers to it.
+    fn fact(&self, fact: Fact);
+    fn marker(&self, event: &MarkerEvent);
+    fn call(&self, event: &CallEvent);
+    /// An id for a function, a kernel symbol or a counter set, unique in the process.
+    fn next_id(&self) -> u32;
+}
+
+pub trait Backend: Sync {
+    fn select(&self, wanted: &Selection) -> Result<(), Box<dyn std::error::Error + Send + Sync>>;
+    /// Delivers the records of work that has ended, and returns whether that was all. It does not wait
+    /// for the GPU.
+    fn flush(&self) -> bool;
+    /// Delivers everything. Work that is still running comes untimed.
+    fn force_flush(&self);
+    /// As [`Self::force_flush`], for the last time.
+    fn finish(&self);
+}
+
+/// The entry or the exit of an API call, on the thread that makes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CallEvent<'a> {
+    pub phase: Phase,
+    pub layer: Layer,
+    pub function: &'a str,
+    /// That of the call's record, and of the work that it issues.
+    pub correlation: u64,
+}
+
+impl<'a> CallEvent<'a> {
+    pub fn new(phase: Phase, layer: Layer, function: &'a str, correlation: u64) -> Self {
+        Self { phase, layer, function, correlation }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Enter,
+    Exit,
+}
+
+/// Some of a layer's functions.
+#[derive(Clone)]
+pub enum Calls {
+    /// Those whose name passes. The rest cost nothing.
+    Chosen(Arc<dyn Fn(&str) -> bool + Send + Sync>),
+    All,
+}
+
+impl Calls {
+    pub fn include(&self, function: &str) -> bool {
+        if let Self::Chosen(takes) = self { takes(function) } else { true }
+    }
+}
+
+/// What to record.
+#[derive(Clone, Default)]
+pub struct Selection {
+    pub calls: BTreeMap<Layer, Calls>,
+    /// Those to send as a [`CallEvent`].
+    pub announced_calls: BTreeMap<Layer, Calls>,
+    /// Kernels, copies and memsets.
+    pub gpu_work: bool,
+    /// A record for each graph launch, and none for its nodes.
+    pub whole_graphs: bool,
+    pub allocations: bool,
+    pub scratch: bool,
+    pub markers: bool,
+    pub counting: Option<&'static dyn DispatchChooser>,
+    /// Make no records for now, but go on learning about contexts, kernels and graphs.
+    pub paused: bool,
+}
+
+/// Whether a function launches, copies, allocates or waits. Only such a call can be the origin of
+/// GPU work, and they are a small part of what a framework calls.
+pub fn is_essential(name: &str) -> bool {
+    const ACTIONS: [&str; 17] = [
+        "Launch",
+        "Memcpy",
+        "Memset",
+        "Malloc",
+        "MemAlloc",
+        "HostAlloc",
+        "Free",
+        "MemCreate",
+        "MemRelease",
+        "MemMap",
+        "MemUnmap",
+        "MemPrefetch",
+        "ArrayCreate",
+        "Array3DCreate",
+        "ArrayDestroy",
+        "Synchronize",
+        "WaitEvent",
+    ];
+    let edits_a_graph = name.contains("Node");
+    !edits_a_graph && ACTIONS.iter().any(|action| name.contains(action))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn essential_calls_are_those_that_issue_work_or_wait() {
+        for name in
+            ["cudaGraphLaunch", "cuMemcpyHtoDAsync_v2", "cudaFreeAsync", "cuStreamSynchronize"]
+        {
+            assert!(is_essential(name), "{name}");
+        }
+        for name in ["cudaGetDevice", "cudaStreamIsCapturing", "cuGraphAddMemcpyNode"] {
+            assert!(!is_essential(name), "{name}");
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The SDK's synchronous callbacks, which run on the program's threads.
+
+use backend::{CallEvent, Phase};
+use record::{Fact, Marker, MarkerAction, MarkerEvent, Record, Span};
+
+use crate::Tracer;
+use crate::abi::{self, Abi, ByValue, Fields, Pointer, dispatch_info};
+use crate::api::Callback;
+use crate::tracer::IDS_APART;
+
+pub fn for_abi(abi: Abi) -> Callback {
+    if abi == Abi::V1 { on_callback::<8> as _ } else { on_callback::<7> as _ }
+}
+
+unsafe extern "C" fn on_callback<const WORDS: usize>(
+    record: ByValue<WORDS>,
+    _user: Pointer,
+    _data: Pointer,
+) {
+    // SAFETY: the record is the SDK's.
+    host::contain_panic(None, || unsafe { handle(Tracer::running()?, record.fields()) });
+}
+
+/// # Safety
+/// `record` must be the SDK's, during its callback.
+unsafe fn handle(tracer: &Tracer, record: Fields) -> Option<()> {
+    let (at, thread, correlation) =
+        (tracer.abi.callback_kind(), record.u32(8)?, tracer.first_correlation + record.u64(16)?);
+    let (kind, phase) = (tracer.callback_kinds.get(record.u32(at)?)?, record.u32(at + 8)?);
+    let operation = || kind.operations.get(&(record.u32(at + 4)? as i32)).map(String::as_str);
+    // SAFETY: a payload begins with its size.
+    let payload = unsafe { Fields::sized(record.pointer(at + 16)?) };
+    // SAFETY: it is asked for only of the calls that take a text.
+    let text = || unsafe { payload.text(abi::marker::ARGUMENT) };
+    let mark = |action, range, text: &str| {
+        tracer.sink.marker(&marker(action, host::now(), thread, range, "", text))
+    };
+    // NVTX's ranges are numbered from 1 too.
+    let range = |at| payload.u64(at).map(|id| id.wrapping_add(IDS_APART));
+    match (kind.name.as_str(), phase) {
+        ("CODE_OBJECT", abi::PHASE_ENTER) => {
+            // SAFETY: only that operation was asked for.
+            unsafe { host::lock(&tracer.kernels).register(payload) }?
+        }
+        ("KERNEL_DISPATCH", abi::PHASE_ENTER) if !tracer.is_finished() => {
+            let (info, kernels) = (
+                payload.part(abi::ENQUEUED_INFO, dispatch_info::BYTES)?,
+                &mut host::lock(&tracer.kernels),
+            );
+            let body = kernels.describe(tracer, info)?;
+            kernels.enqueued(
+                info.u64(dispatch_info::DISPATCH)?,
+                Record { span: Span::UNTIMED, thread, correlation, body },
+            );
+        }
+        ("MARKER_CORE_API" | "MARKER_CONTROL_API" | "MARKER_NAME_API", _) => {
+            match (operation()?, phase) {
+                ("roctxMarkA", abi::PHASE_ENTER) => mark(MarkerAction::Mark, 0, &text()?),
+                ("roctxRangePushA", abi::PHASE_ENTER) => mark(MarkerAction::Push, 0, &text()?),
+                ("roctxRangePop", abi::PHASE_ENTER) => mark(MarkerAction::Pop, 0, ""),
+                ("roctxRangeStartA", abi::PHASE_EXIT) => {
+                    mark(MarkerAction::Start, range(abi::marker::RETURNED)?, &text()?)
+                }
+                ("roctxRangeStop", abi::PHASE_ENTER) => {
+                    mark(MarkerAction::End, range(abi::marker::ARGUMENT)?, "")
+                }
+                ("roctxNameOsThread", abi::PHASE_ENTER) => {
+                    tracer.sink.fact(Fact::ThreadName { thread, name: text()? })
+                }
+                ("roctxProfilerPause", abi::PHASE_ENTER) => tracer.pause(true),
+                ("roctxProfilerResume", abi::PHASE_EXIT) => tracer.pause(false),
+                _ => {}
+            }
+        }
+        _ => {
+            let phase = if phase == abi::PHASE_ENTER { Phase::Enter } else { Phase::Exit };
+            tracer.sink.call(&CallEvent::new(phase, kind.api()?.0, operation()?, correlation));
+        }
+    }
+    Some(())
+}
+
+pub fn marker<'a>(
+    action: MarkerAction,
+    time: u64,
+    thread: u32,
+    range: u64,
+    domain: &'a str,
+    text: &'a str,
+) -> MarkerEvent<'a> {
+    MarkerEvent {
+        time,
+        thread,
+        range,
+        marker: Marker { action, domain, text, category: 0, payload: None },
+    }
+}

@@ -1,0 +1,130 @@
+//! One GPU's counters, and what fits a pass.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use record::NativeCounter;
+
+use crate::abi::{self, CounterInfo, Pointer};
+use crate::api::{Api, items, place};
+use crate::{Error, Result, agents, locate, registration};
+
+/// The SDK gives a value for each hardware instance. A bare name means their sum.
+const SUFFIXES: [&str; 5] = ["", ".sum", ".avg", ".min", ".max"];
+
+pub struct Chip {
+    api: &'static Api,
+    agent: u64,
+    /// Each one's id and description.
+    counters: BTreeMap<String, (u64, String)>,
+}
+
+impl Chip {
+    /// Those in this machine, each once. This starts the SDK.
+    pub fn names(root: Option<&Path>) -> Result<Vec<String>> {
+        let mut names: Vec<_> = gpus(root)?.1.into_iter().map(|(_, name)| name).collect();
+        names.sort();
+        names.dedup();
+        Ok(names)
+    }
+
+    pub fn open(root: Option<&Path>, name: &str) -> Result<Self> {
+        let (api, gpus) = gpus(root)?;
+        let (agent, _) = gpus
+            .into_iter()
+            .find(|gpu| gpu.1 == name)
+            .ok_or_else(|| Error::Lacks(format!("GPU {name}")))?;
+        Self::of_agent(api, agent)
+    }
+
+    pub(crate) fn of_agent(api: &'static Api, agent: u64) -> Result<Self> {
+        unsafe extern "C" fn add(_agent: u64, ids: *const u64, count: usize, list: Pointer) -> u32 {
+            // SAFETY: there are that many ids, and the data is the vector below.
+            unsafe { (*list.cast::<Vec<u64>>()).extend(items(ids, count)) };
+            0
+        }
+        let (mut ids, mut counters) = (Vec::<u64>::new(), BTreeMap::new());
+        // SAFETY: the callback is given a vector of its type. A zeroed `CounterInfo` is valid, and the
+        // SDK points its texts at terminated strings.
+        unsafe {
+            api.iterate_agent_supported_counters(agent, add, place(&mut ids))?;
+            for id in ids {
+                let mut info: CounterInfo = std::mem::zeroed();
+                api.query_counter_info(id, 1, &mut info)?;
+                if info.flags & 1 == 0 {
+                    counters.insert(abi::text(info.name), (id, abi::text(info.description)));
+                }
+            }
+        }
+        Ok(Self { api, agent, counters })
+    }
+
+    pub fn counters(&self) -> Vec<String> {
+        self.counters.keys().cloned().collect()
+    }
+
+    pub fn describe(&self, name: &str) -> Result<NativeCounter> {
+        let (description, suffixes) =
+            (self.find(name)?.1.clone(), SUFFIXES.map(String::from).into());
+        Ok(NativeCounter { name: name.into(), unit: String::new(), description, suffixes })
+    }
+
+    /// Into how many groups these must be divided, if each goes in the first that takes it.
+    pub fn passes(&self, raw: &[String]) -> Result<u32> {
+        if self.fits(raw)? {
+            return Ok(1);
+        }
+        let mut groups: Vec<Vec<String>> = Vec::new();
+        'counters: for name in raw {
+            for group in &mut groups {
+                group.push(name.clone());
+                if self.fits(group)? {
+                    continue 'counters;
+                }
+                group.pop();
+            }
+            if !self.fits(groups.push_mut(vec![name.clone()]))? {
+                return Err(Error::Oversized(base(name).into()));
+            }
+        }
+        Ok(groups.len() as u32)
+    }
+
+    fn fits(&self, raw: &[String]) -> Result<bool> {
+        match self.configure(raw) {
+            // SAFETY: the configuration is ours, and is not used again.
+            Ok(config) => unsafe { self.api.destroy_counter_config(config) }.map(|()| true),
+            Err(error) if error.is_status("EXCEEDS_HW_LIMIT") => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(crate) fn id(&self, raw: &str) -> Result<u64> {
+        Ok(self.find(base(raw))?.0)
+    }
+
+    pub(crate) fn configure(&self, raw: &[String]) -> Result<u64> {
+        let mut ids = raw.iter().map(|name| self.id(name)).collect::<Result<Vec<_>>>()?;
+        ids.sort();
+        ids.dedup();
+        // An id that is not zero would have its counters merged in.
+        let mut config = 0;
+        // SAFETY: the list has that many items.
+        unsafe { self.api.create_counter_config(self.agent, ids.as_ptr(), ids.len(), &mut config) }
+            .map(|()| config)
+    }
+
+    fn find(&self, name: &str) -> Result<&(u64, String)> {
+        self.counters.get(name).ok_or_else(|| Error::Lacks(format!("counter {name}")))
+    }
+}
+
+fn base(raw: &str) -> &str {
+    raw.split('.').next().unwrap_or(raw)
+}
+
+fn gpus(root: Option<&Path>) -> Result<(&'static Api, Vec<(u64, String)>)> {
+    registration::start_now(root, || {})?;
+    let api = &locate::load(root)?.api;
+    Ok((api, agents::gpus(api)?.into_iter().map(|(id, gpu)| (id, gpu.architecture)).collect()))
+}

@@ -1,0 +1,206 @@
+//! Hardware counters for each dispatch.
+//!
+//! One call may launch many kernels, so values wait for their kernel's record, and carry its times.
+
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use backend::{CounterChoice, Dispatch, DispatchChooser, Verdict};
+use foldhash::HashMap;
+use record::{Body, CounterSet, CounterValues, Fact, LossCause, Record};
+
+use crate::abi::{Abi, ByValue, Fields, Pointer, dispatch_info as info};
+use crate::api::Api;
+use crate::{Chip, Result, Tracer};
+
+struct Config {
+    id: u64,
+    set: u32,
+    /// For each raw counter, its id and its name.
+    counters: Vec<(u64, String)>,
+}
+
+struct Counted {
+    config: Arc<Config>,
+    values: Option<Vec<f64>>,
+    kernel: Option<Record>,
+}
+
+#[derive(Default)]
+pub struct Counting {
+    pub chooser: Option<&'static dyn DispatchChooser>,
+    /// By agent, group and counters. `None` if the SDK refused.
+    configs: HashMap<(u64, u32, Vec<String>), Option<Arc<Config>>>,
+    /// By dispatch id.
+    counted: HashMap<u64, Counted>,
+}
+
+impl Counting {
+    pub fn configure(api: &Api, abi: Abi, context: u64) -> Result<()> {
+        let (dispatch, values) = match abi {
+            Abi::V0_4 => (on_dispatch::<19> as _, on_values::<19> as _),
+            _ => (on_dispatch::<21> as _, on_values::<21> as _),
+        };
+        // SAFETY: the callbacks are those for this release.
+        unsafe {
+            api.configure_callback_dispatch_counting_service(
+                context,
+                dispatch,
+                null_mut(),
+                values,
+                null_mut(),
+            )
+        }
+    }
+
+    pub fn kernel_ended(&mut self, dispatch: u64, kernel: &Record) -> Option<Record> {
+        self.counted.get_mut(&dispatch)?.kernel = Some(kernel.clone());
+        self.complete(dispatch)
+    }
+
+    fn complete(&mut self, dispatch: u64) -> Option<Record> {
+        self.counted
+            .get(&dispatch)
+            .filter(|counted| counted.values.is_some() && counted.kernel.is_some())?;
+        let Counted { config, values, kernel } = self.counted.remove(&dispatch)?;
+        Some(Record {
+            body: Body::Counters(CounterValues {
+                set: config.set,
+                position: None,
+                values: values?,
+            }),
+            ..kernel?
+        })
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.counted.is_empty()
+    }
+
+    pub fn give_up(&mut self, tracer: &Tracer) {
+        lose(tracer, LossCause::CountersMismatched, self.counted.drain().count());
+    }
+
+    fn config(
+        &mut self,
+        tracer: &Tracer,
+        agent: u64,
+        choice: &CounterChoice,
+    ) -> Option<Arc<Config>> {
+        let gpu = tracer.gpus.get(&agent)?;
+        let make = || -> Result<_> {
+            let (chip, names) = (Chip::of_agent(tracer.api, agent)?, &choice.counters);
+            let counters = names
+                .iter()
+                .map(|name| Ok((chip.id(name)?, name.clone())))
+                .collect::<Result<_>>()?;
+            let config =
+                Config { id: chip.configure(names)?, set: tracer.sink.next_id(), counters };
+            let set = CounterSet {
+                id: config.set,
+                chip: gpu.architecture.clone(),
+                group: choice.group,
+                counters: names.clone(),
+            };
+            tracer.sink.fact(Fact::CounterSet(set));
+            Ok(Arc::new(config))
+        };
+        let refused =
+            |error: &_| tracer.problem(format!("GPU {} gets no counters: {error}", gpu.ordinal));
+        self.configs
+            .entry((agent, choice.group, choice.counters.clone()))
+            .or_insert_with(|| make().inspect_err(refused).ok())
+            .clone()
+    }
+}
+
+fn lose(tracer: &Tracer, cause: LossCause, count: usize) {
+    if count > 0 {
+        tracer.sink.fact(Fact::Loss { cause, count: count as u64, time: host::now() });
+    }
+}
+
+/// The dispatch's description is the last thing in every release's data.
+fn dispatch_of<const WORDS: usize>(data: &ByValue<WORDS>) -> Option<Fields<'_>> {
+    data.fields().part(size_of_val(data) - info::BYTES, info::BYTES)
+}
+
+/// Leaving `config` at zero lets the kernel run uncounted.
+extern "C" fn on_dispatch<const WORDS: usize>(
+    data: ByValue<WORDS>,
+    config: Option<&mut u64>,
+    _user: Pointer,
+    _ours: Pointer,
+) {
+    host::contain_panic(None, || {
+        let (tracer, dispatch) =
+            (Tracer::running().filter(|tracer| !tracer.is_finished())?, dispatch_of(&data)?);
+        let (agent, chooser) = (dispatch.u64(info::AGENT)?, host::lock(&tracer.counting).chooser?);
+        let (gpu, name) = (tracer.gpus.get(&agent)?, host::lock(&tracer.kernels).name(dispatch)?);
+        match chooser.choose(&Dispatch {
+            foreseen: false,
+            mangled_name: &name,
+            device: gpu.ordinal,
+            chip: &gpu.architecture,
+        }) {
+            Verdict::Count(choice) => {
+                let counting = &mut host::lock(&tracer.counting);
+                let chosen = counting.config(tracer, agent, &choice)?;
+                *config? = chosen.id;
+                counting.counted.insert(
+                    dispatch.u64(info::DISPATCH)?,
+                    Counted { config: chosen, values: None, kernel: None },
+                );
+            }
+            Verdict::Avoid { wanted } => {
+                lose(tracer, LossCause::CommunicationSkipped, wanted.into())
+            }
+            Verdict::Skip => {}
+        }
+        Some(())
+    });
+}
+
+unsafe extern "C" fn on_values<const WORDS: usize>(
+    data: ByValue<WORDS>,
+    records: Pointer,
+    count: usize,
+    _user: u64,
+    _ours: Pointer,
+) {
+    host::contain_panic(None, || {
+        let (tracer, dispatch) = (Tracer::running()?, dispatch_of(&data)?.u64(info::DISPATCH)?);
+        let (stride, mut instances) =
+            (tracer.abi.counter_record_bytes(), HashMap::<u64, Vec<f64>>::default());
+        for index in 0..count {
+            let mut counter = 0;
+            // SAFETY: there are that many records of that size, and the id is a place for the result.
+            let value = unsafe {
+                let record = Fields::with_size(records.byte_add(index * stride), stride);
+                tracer.api.query_record_counter_id(record.u64(0)?, &mut counter).ok()?;
+                f64::from_bits(record.u64(8)?)
+            };
+            instances.entry(counter).or_default().push(value);
+        }
+        let mut counting = host::lock(&tracer.counting);
+        let counted = counting.counted.get_mut(&dispatch)?;
+        let value = |(id, name): &(u64, String)| {
+            instances.get(id).map_or(f64::NAN, |values| reduce(name, values))
+        };
+        counted.values = Some(counted.config.counters.iter().map(value).collect());
+        let record = counting.complete(dispatch)?;
+        drop(counting);
+        tracer.sink.records(&[record]);
+        Some(())
+    });
+}
+
+fn reduce(name: &str, instances: &[f64]) -> f64 {
+    let values = instances.iter().copied();
+    match name.rsplit_once('.').map(|(_, suffix)| suffix) {
+        Some("avg") => values.sum::<f64>() / instances.len() as f64,
+        Some("min") => values.fold(f64::INFINITY, f64::min),
+        Some("max") => values.fold(f64::NEG_INFINITY, f64::max),
+        _ => values.sum(),
+    }
+}

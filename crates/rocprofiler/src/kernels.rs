@@ -1,0 +1,93 @@
+//! Kernels' symbols, and the dispatches that have yet to end.
+
+use foldhash::{HashMap, HashSet};
+use record::{Body, Fact, Kernel, KernelSymbol, Record};
+
+use crate::Tracer;
+use crate::abi::{Fields, dispatch_info as info, symbol};
+
+#[derive(Default)]
+pub struct Kernels {
+    /// By the SDK's id. They outlive their code object, since records come late. Libraries register
+    /// thousands, so one gets an id of ours only when it runs.
+    registered: HashMap<u64, KernelSymbol>,
+    /// Each GPU has its own copy of the same code.
+    ids: HashMap<KernelSymbol, u32>,
+    variants: HashMap<String, u32>,
+    /// By dispatch id, as they would be reported if they never ended.
+    running: HashMap<u64, Record>,
+    given_up: HashSet<u64>,
+}
+
+impl Kernels {
+    /// # Safety
+    /// `payload` must be that of a symbol's registration.
+    pub unsafe fn register(&mut self, payload: Fields) -> Option<()> {
+        // SAFETY: the caller's promise.
+        let name = unsafe { payload.text(symbol::NAME) }?;
+        let registered = KernelSymbol {
+            mangled_name: name.strip_suffix(".kd").unwrap_or(&name).to_owned(),
+            vector_registers: payload.u32(symbol::VECTOR_REGISTERS)?,
+            accumulator_registers: payload.u32(symbol::ACCUMULATOR_REGISTERS)?,
+            scalar_registers: payload.u32(symbol::SCALAR_REGISTERS)?,
+            static_shared_bytes: payload.u32(symbol::GROUP_BYTES)?,
+            ..KernelSymbol::default()
+        };
+        self.registered.insert(payload.u64(symbol::KERNEL)?, registered);
+        Some(())
+    }
+
+    pub fn name(&self, dispatch: Fields) -> Option<String> {
+        Some(self.registered.get(&dispatch.u64(info::KERNEL)?)?.mangled_name.clone())
+    }
+
+    pub fn describe(&mut self, tracer: &Tracer, dispatch: Fields) -> Option<Body> {
+        let symbol = self.registered.get_mut(&dispatch.u64(info::KERNEL)?)?;
+        if symbol.id == 0 {
+            symbol.scratch_bytes = dispatch.u32(info::PRIVATE_BYTES);
+            symbol.id = *self.ids.entry(symbol.clone()).or_insert_with(|| {
+                let (id, seen) = (
+                    tracer.sink.next_id(),
+                    self.variants.entry(symbol.mangled_name.clone()).or_default(),
+                );
+                let variant = std::mem::replace(seen, *seen + 1);
+                tracer.sink.fact(Fact::KernelSymbol(KernelSymbol {
+                    id,
+                    variant,
+                    ..symbol.clone()
+                }));
+                id
+            });
+        }
+        Some(Body::Kernel(Kernel {
+            placement: tracer.place(dispatch.u64(info::AGENT)?, dispatch.u64(info::QUEUE)?)?,
+            symbol: symbol.id,
+            grid: dispatch.axes(info::GRID)?.map(u64::from),
+            workgroup: dispatch.axes(info::WORKGROUP)?,
+            dynamic_shared_bytes: dispatch
+                .u32(info::GROUP_BYTES)?
+                .saturating_sub(symbol.static_shared_bytes),
+        }))
+    }
+
+    pub fn enqueued(&mut self, dispatch: u64, untimed: Record) {
+        self.running.insert(dispatch, untimed);
+    }
+
+    /// Returns false if it has been reported already, without times.
+    pub fn ended(&mut self, dispatch: u64) -> bool {
+        self.running.remove(&dispatch);
+        !self.given_up.remove(&dispatch)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    pub fn give_up(&mut self) -> Vec<Record> {
+        let mut running: Vec<_> = self.running.drain().collect();
+        running.sort_by_key(|(dispatch, _)| *dispatch);
+        self.given_up.extend(running.iter().map(|(dispatch, _)| dispatch));
+        running.into_iter().map(|(_, record)| record).collect()
+    }
+}

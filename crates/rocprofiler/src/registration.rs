@@ -1,0 +1,61 @@
+//! Becoming one of the SDK's tools. Services can be set up only while it calls `initialize`.
+//!
+//! We never ask it to finalise: for a lone tool that shuts the whole SDK down, under a program that may
+//! still be calling HIP.
+
+use std::ffi::c_char;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use backend::Backend;
+
+use crate::abi::{Abi, ConfigureResult, Pointer};
+use crate::{Error, Result, Tracer, locate};
+
+static RESULT: ConfigureResult =
+    ConfigureResult { size: size_of::<ConfigureResult>(), initialize, finalize, data: 0 };
+static VERSION: OnceLock<u32> = OnceLock::new();
+static ON_INITIALIZE: OnceLock<fn()> = OnceLock::new();
+
+/// What a tool's `rocprofiler_configure` is to return. [`Tracer::start`] may be called from `on_initialize`.
+pub fn configure(version: u32, on_initialize: fn()) -> Result<Pointer> {
+    VERSION.get_or_init(|| version);
+    Abi::of(version)?;
+    ON_INITIALIZE.get_or_init(|| on_initialize);
+    Ok((&raw const RESULT).cast_mut().cast())
+}
+
+/// Starts the SDK for a process that traces itself, unless this has done so already.
+pub fn start_now(root: Option<&Path>, on_initialize: fn()) -> Result<()> {
+    extern "C" fn forced(
+        version: u32,
+        _: *const c_char,
+        _priority: u32,
+        _client: Pointer,
+    ) -> Pointer {
+        configure(version, || {}).unwrap_or_default()
+    }
+    if VERSION.get().is_none() {
+        ON_INITIALIZE.get_or_init(|| on_initialize);
+        // SAFETY: the function has the header's signature.
+        match unsafe { locate::load(root)?.api.force_configure(forced as _) } {
+            Err(error) if !error.is_status("CONFIGURATION_LOCKED") => return Err(error),
+            _ => {}
+        }
+    }
+    Abi::of(version()?).map(drop)
+}
+
+pub fn version() -> Result<u32> {
+    VERSION.get().copied().ok_or(Error::TooLate)
+}
+
+extern "C" fn initialize(_finalize: Pointer, _data: Pointer) -> i32 {
+    host::contain_panic((), || ON_INITIALIZE.get().into_iter().for_each(|initialize| initialize()));
+    0
+}
+
+/// The SDK flushes nothing by itself. A forked child gets here too, and has no tracer.
+extern "C" fn finalize(_data: Pointer) {
+    host::contain_panic((), || Tracer::running().into_iter().for_each(Backend::finish));
+}

@@ -1,0 +1,320 @@
+//! The one client of the SDK in a process: its services, switching them, and flushing.
+
+use std::ptr::null_mut;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use backend::{Backend, Calls, Selection, Sink};
+use foldhash::HashMap;
+use host::ForkLocal;
+use record::{Device, Fact, Layer, Library, Placement};
+
+use crate::abi::{self, Abi};
+use crate::api::Api;
+use crate::counting::Counting;
+use crate::kernels::Kernels;
+use crate::kinds::{APIS, Kinds};
+use crate::translate::Translator;
+use crate::{Error, Result, agents, callbacks, locate, registration, translate};
+
+/// The SDK's buffer takes about 32 times its size in memory. Its discard policy loses records uncounted.
+const BUFFER_BYTES: usize = 256 << 10;
+const WATERMARK_BYTES: usize = BUFFER_BYTES / 16 * 15;
+/// Added to ids, so that they differ from another vendor's in the same process.
+const ORDINALS_APART: u32 = 100;
+pub(crate) const IDS_APART: u64 = 1 << 48;
+const CONTEXTS_APART: u32 = 1 << 30;
+
+pub struct Setup {
+    pub sink: &'static dyn Sink,
+    /// All that will ever be selected, if that is known. Each service costs something even while stopped.
+    pub only: Option<Selection>,
+    /// Another vendor's GPUs may be traced too.
+    pub is_shared: bool,
+}
+
+/// What one of the SDK's contexts is for.
+#[derive(Clone, Copy)]
+enum Part {
+    /// Kernels' names, and the program's pauses, which no pause may hide.
+    Always,
+    Markers,
+    Calls(Layer),
+    AnnouncedCalls(Layer),
+    GpuWork,
+    Allocations,
+    Scratch,
+    Counters,
+}
+
+impl Part {
+    fn is_wanted(self, selection: &Selection, paused: bool) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Markers => selection.markers,
+            Self::AnnouncedCalls(layer) => selection.announced_calls.contains_key(&layer),
+            _ if paused => false,
+            Self::Calls(layer) => selection.calls.contains_key(&layer),
+            Self::GpuWork => selection.gpu_work,
+            Self::Allocations => selection.allocations,
+            Self::Scratch => selection.scratch,
+            Self::Counters => selection.counting.is_some(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Switches {
+    /// Each with whether it is started.
+    contexts: Vec<(Part, u64, bool)>,
+    selection: Selection,
+    paused_by_program: bool,
+}
+
+pub struct Tracer {
+    pub(crate) api: &'static Api,
+    pub(crate) abi: Abi,
+    pub(crate) sink: &'static dyn Sink,
+    pub(crate) buffer_kinds: Kinds,
+    pub(crate) callback_kinds: Kinds,
+    /// By the SDK's id.
+    pub(crate) gpus: HashMap<u64, Device>,
+    pub(crate) first_correlation: u64,
+    pub(crate) kernels: Mutex<Kernels>,
+    pub(crate) translator: Mutex<Translator>,
+    pub(crate) counting: Mutex<Counting>,
+    buffer: u64,
+    switches: Mutex<Switches>,
+    finished: AtomicBool,
+}
+
+static TRACER: ForkLocal<Result<Tracer>> = ForkLocal::new();
+
+impl Tracer {
+    /// Sets up the services with nothing selected, or returns what the first call gave. The first call
+    /// must come while the SDK initialises its tools.
+    pub fn start(setup: impl FnOnce() -> Setup) -> Result<&'static Self> {
+        TRACER.get_or_init(|| Self::new(setup())).as_ref().map_err(Clone::clone)
+    }
+
+    #[inline]
+    pub fn running() -> Option<&'static Self> {
+        TRACER.get()?.as_ref().ok()
+    }
+
+    fn new(Setup { sink, only, is_shared }: Setup) -> Result<Self> {
+        let (loaded, version) = (locate::load(None)?, registration::version()?);
+        let (api, mut gpus) = (&loaded.api, agents::gpus(&loaded.api)?);
+        gpus.iter_mut().filter(|_| is_shared).for_each(|(_, gpu)| gpu.ordinal += ORDINALS_APART);
+        let mut tracer = Self {
+            api,
+            abi: Abi::of(version)?,
+            sink,
+            buffer_kinds: Kinds::of_buffers(api)?,
+            callback_kinds: Kinds::of_callbacks(api)?,
+            gpus: gpus.iter().cloned().collect(),
+            first_correlation: if is_shared { IDS_APART } else { 0 },
+            kernels: Mutex::default(),
+            translator: Mutex::default(),
+            counting: Mutex::default(),
+            buffer: 0,
+            switches: Mutex::default(),
+            finished: false.into(),
+        };
+        let layers = Layer::ALL
+            .into_iter()
+            .flat_map(|layer| [Part::Calls(layer), Part::AnnouncedCalls(layer)]);
+        let parts = [
+            Part::Always,
+            Part::Markers,
+            Part::GpuWork,
+            Part::Allocations,
+            Part::Scratch,
+            Part::Counters,
+        ];
+        for part in parts
+            .into_iter()
+            .chain(layers)
+            .filter(|part| only.as_ref().is_none_or(|only| part.is_wanted(only, false)))
+        {
+            tracer.add(part, only.as_ref())?;
+        }
+        let (version, path) = (abi::dotted(version), loaded.path.to_string_lossy().into_owned());
+        sink.fact(Fact::Library(Library {
+            name: "rocprofiler-sdk".into(),
+            version,
+            path,
+            driver_version: String::new(),
+        }));
+        for (_, gpu) in gpus {
+            sink.fact(Fact::DefaultStream { context: CONTEXTS_APART + gpu.ordinal, stream: 0 });
+            sink.fact(Fact::Device(gpu));
+        }
+        Ok(tracer)
+    }
+
+    fn add(&mut self, part: Part, only: Option<&Selection>) -> Result<()> {
+        let (api, mut context) = (self.api, 0);
+        // SAFETY: the id is zero, as the SDK demands, and the callback has the header's signature.
+        unsafe {
+            api.create_context(&mut context)?;
+            if matches!(part, Part::Always) {
+                let on_buffer = translate::on_buffer;
+                api.create_buffer(
+                    context,
+                    BUFFER_BYTES,
+                    WATERMARK_BYTES,
+                    abi::POLICY_LOSSLESS,
+                    on_buffer,
+                    null_mut(),
+                    &mut self.buffer,
+                )?;
+            }
+        }
+        // A kind that this release lacks is left out.
+        let buffered = |name, calls: &Calls| {
+            let Some((number, kind)) = self.buffer_kinds.named(name) else { return Ok(()) };
+            let chosen: Vec<_> = kind
+                .operations
+                .iter()
+                .filter(|(_, name)| calls.include(name))
+                .map(|(&id, _)| id)
+                .collect();
+            // No operations at all would mean every one.
+            let (operations, count) = match calls {
+                Calls::All => (std::ptr::null(), 0),
+                Calls::Chosen(_) if chosen.is_empty() => return Ok(()),
+                Calls::Chosen(_) => (chosen.as_ptr(), chosen.len()),
+            };
+            // SAFETY: the list has that many items.
+            unsafe {
+                api.configure_buffer_tracing_service(
+                    context,
+                    number,
+                    operations,
+                    count,
+                    self.buffer,
+                )
+            }
+        };
+        let called = |name: &str, operation: Option<&i32>| {
+            let (number, _) = self
+                .callback_kinds
+                .named(name)
+                .ok_or_else(|| Error::Lacks(format!("callback {name}")))?;
+            let (list, count) = operation.map_or((std::ptr::null(), 0), |only| (only, 1));
+            // SAFETY: the list has that many items, and the callback is the one for this release.
+            unsafe {
+                api.configure_callback_tracing_service(
+                    context,
+                    number,
+                    list,
+                    count,
+                    callbacks::for_abi(self.abi),
+                    null_mut(),
+                )
+            }
+        };
+        let kind_of = |layer| APIS.iter().find(|api| api.0 == layer).map_or("", |api| api.1);
+        match part {
+            Part::Always => called("CODE_OBJECT", Some(&abi::SYMBOL_REGISTER))
+                .and(called("MARKER_CONTROL_API", None)),
+            Part::Markers => called("MARKER_CORE_API", None)
+                .and(called("MARKER_NAME_API", None))
+                .and(buffered("RCCL_API", &Calls::All)),
+            Part::Calls(layer) => buffered(
+                kind_of(layer),
+                only.and_then(|only| only.calls.get(&layer)).unwrap_or(&Calls::All),
+            ),
+            Part::AnnouncedCalls(layer) => called(kind_of(layer), None),
+            Part::GpuWork => (buffered("KERNEL_DISPATCH", &Calls::All)
+                .and(buffered("MEMORY_COPY", &Calls::All)))
+            .and(called("KERNEL_DISPATCH", Some(&abi::DISPATCH_ENQUEUE))),
+            Part::Allocations => buffered("MEMORY_ALLOCATION", &Calls::All),
+            Part::Scratch => buffered("SCRATCH_MEMORY", &Calls::All),
+            Part::Counters => Counting::configure(api, self.abi, context),
+        }?;
+        host::lock(&self.switches).contexts.push((part, context, false));
+        Ok(())
+    }
+
+    fn switch(&self, change: impl FnOnce(&mut Switches)) -> Result<()> {
+        let switches = &mut *host::lock(&self.switches);
+        change(switches);
+        let paused = switches.selection.paused || switches.paused_by_program;
+        for (part, context, is_on) in switches.contexts.iter_mut().filter(|_| !self.is_finished()) {
+            let on = part.is_wanted(&switches.selection, paused);
+            if on != *is_on {
+                // SAFETY: the context is ours.
+                unsafe {
+                    if on {
+                        self.api.start_context(*context)
+                    } else {
+                        self.api.stop_context(*context)
+                    }
+                }?;
+                *is_on = on;
+            }
+        }
+        Ok(())
+    }
+
+    /// `roctxProfilerPause` and `roctxProfilerResume`.
+    pub(crate) fn pause(&self, paused: bool) {
+        if let Err(error) = self.switch(|switches| switches.paused_by_program = paused) {
+            self.problem(format!("cannot pause or resume tracing: {error}"));
+        }
+        self.sink.fact(Fact::Region { open: !paused, time: host::now() });
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.finished.load(Ordering::Acquire)
+    }
+
+    /// The SDK gives no streams, so each queue stands for one. Queue 0 is for work that is on none.
+    pub(crate) fn place(&self, agent: u64, queue: u64) -> Option<Placement> {
+        let (device, queue) = (self.gpus.get(&agent)?.ordinal, queue as u32);
+        Some(Placement {
+            device,
+            context: CONTEXTS_APART + device,
+            stream: queue,
+            queue,
+            graph: None,
+        })
+    }
+
+    pub(crate) fn problem(&self, message: String) {
+        self.sink.fact(Fact::Problem { message });
+    }
+}
+
+impl Backend for Tracer {
+    fn select(
+        &self,
+        wanted: &Selection,
+    ) -> std::result::Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        host::lock(&self.counting).chooser = wanted.counting;
+        Ok(self.switch(|switches| switches.selection = wanted.clone())?)
+    }
+
+    fn flush(&self) -> bool {
+        if !self.is_finished() {
+            // It fails if another flush is under way, which does as well.
+            // SAFETY: the buffer is ours, and no lock that its callback takes is held.
+            let _ = unsafe { self.api.flush_buffer(self.buffer) };
+        }
+        host::lock(&self.kernels).is_idle() && host::lock(&self.counting).is_idle()
+    }
+
+    fn force_flush(&self) {
+        self.flush();
+        let unfinished = host::lock(&self.kernels).give_up();
+        self.sink.records(&unfinished);
+        host::lock(&self.counting).give_up(self);
+    }
+
+    fn finish(&self) {
+        self.force_flush();
+        self.finished.store(true, Ordering::Release);
+    }
+}

@@ -1,0 +1,194 @@
+//! The SDK's buffer records as ours.
+
+use foldhash::HashMap;
+use record::{
+    Allocation, Body, Call, Fact, Function, LossCause, Marker, MarkerAction, Memory, MemoryCopy,
+    MemoryKind, MemoryOperation, QueueScratch, Record, Span,
+};
+
+use crate::abi::{self, Common, Fields, Header, Pointer, dispatch_info};
+use crate::api::items;
+use crate::kinds::Kind;
+use crate::{Tracer, callbacks};
+
+#[derive(Default)]
+pub struct Translator {
+    /// By kind and operation.
+    functions: HashMap<(u32, i32), u32>,
+    /// By address, since a free says neither where nor how much.
+    allocations: HashMap<u64, (Memory, u64)>,
+    /// The SDK's count runs on from batch to batch.
+    dropped: u64,
+}
+
+/// # Safety
+/// The arguments must be the SDK's.
+pub unsafe extern "C" fn on_buffer(
+    _context: u64,
+    _buffer: u64,
+    headers: *const *const Header,
+    count: usize,
+    _data: Pointer,
+    dropped: u64,
+) {
+    host::contain_panic((), || {
+        let Some(tracer) = Tracer::running().filter(|tracer| !tracer.is_finished()) else { return };
+        let (mut translator, mut records, mut unreadable) =
+            (host::lock(&tracer.translator), Vec::new(), 0);
+        // SAFETY: there are that many headers, and each payload begins with its size.
+        for header in unsafe { items(headers, count).iter().filter_map(|header| header.as_ref()) } {
+            // SAFETY: as above.
+            let fields = unsafe { Fields::sized(header.payload) };
+            if header.category == abi::CATEGORY_TRACING {
+                unreadable +=
+                    u64::from(translator.add(tracer, header.kind, fields, &mut records).is_none());
+            }
+        }
+        let dropped = dropped.saturating_sub(std::mem::replace(&mut translator.dropped, dropped));
+        drop(translator);
+        tracer.sink.records(&records);
+        for (cause, count) in
+            [(LossCause::DroppedByVendor, dropped), (LossCause::Unreadable, unreadable)]
+        {
+            if count > 0 {
+                tracer.sink.fact(Fact::Loss { cause, count, time: host::now() });
+            }
+        }
+    });
+}
+
+impl Translator {
+    /// `None` if it is too short, or refers to something unknown.
+    fn add(
+        &mut self,
+        tracer: &Tracer,
+        number: u32,
+        fields: Fields,
+        records: &mut Vec<Record>,
+    ) -> Option<()> {
+        let (kind, operation) =
+            (tracer.buffer_kinds.get(number)?, fields.u32(abi::OPERATION)? as i32);
+        let record = |at: Common, body| {
+            let correlation = fields.u64(at.correlation)?;
+            Some(Record {
+                span: Span::checked(fields.u64(at.start)?, fields.u64(at.start + 8)?),
+                thread: fields.u32(at.thread)?,
+                correlation: if correlation == 0 {
+                    0
+                } else {
+                    tracer.first_correlation + correlation
+                },
+                body,
+            })
+        };
+        match kind.name.as_str() {
+            "KERNEL_DISPATCH" => {
+                let info = fields.part(abi::DISPATCH_INFO, dispatch_info::BYTES)?;
+                let (id, mut kernels) =
+                    (info.u64(dispatch_info::DISPATCH)?, host::lock(&tracer.kernels));
+                if kernels.ended(id) {
+                    let kernel = record(abi::DISPATCH, kernels.describe(tracer, info)?)?;
+                    drop(kernels);
+                    let counters = host::lock(&tracer.counting).kernel_ended(id, &kernel);
+                    records.extend([kernel].into_iter().chain(counters));
+                }
+            }
+            "MEMORY_COPY" => {
+                let [from, to] =
+                    [fields.u64(abi::COPY_SOURCE)?, fields.u64(abi::COPY_DESTINATION)?];
+                let placement = [to, from]
+                    .iter()
+                    .chain(tracer.gpus.keys().min())
+                    .find_map(|&agent| tracer.place(agent, 0))?;
+                let (source, destination, bytes) =
+                    (memory(tracer, from), memory(tracer, to), fields.u64(abi::COPY_BYTES)?);
+                records.push(record(
+                    abi::COPY,
+                    Body::Copy(MemoryCopy { placement, source, destination, bytes }),
+                )?);
+            }
+            "MEMORY_ALLOCATION" => {
+                let ((at, agent), operation) =
+                    (tracer.abi.allocation(), memory_operation(kind, operation)?);
+                let address = fields.u64(agent + 8)?;
+                let given = (memory(tracer, fields.u64(agent)?), fields.u64(agent + 16)?);
+                let (memory, bytes) = if operation.allocates() {
+                    *self.allocations.entry(address).insert_entry(given).get()
+                } else {
+                    self.allocations.remove(&address).unwrap_or(given)
+                };
+                records.push(record(
+                    at,
+                    Body::Allocation(Allocation { operation, memory, address, bytes }),
+                )?);
+            }
+            "SCRATCH_MEMORY" => {
+                let (at, agent, flags) = tracer.abi.scratch();
+                let scratch = QueueScratch {
+                    operation: memory_operation(kind, operation)?,
+                    placement: tracer.place(fields.u64(agent)?, fields.u64(agent + 8)?)?,
+                    flags: fields.u32(flags)?,
+                    bytes: fields.u64(flags + 8).filter(|&bytes| bytes > 0),
+                };
+                records.push(record(at, Body::QueueScratch(scratch))?);
+            }
+            // As NCCL's calls come on NVIDIA: ranges in a domain of their own.
+            "RCCL_API" => {
+                let (at, name) = (tracer.abi.call(), kind.operations.get(&operation)?.as_str());
+                let (thread, start, end) =
+                    (fields.u32(at.thread)?, fields.u64(at.start)?, fields.u64(at.start + 8)?);
+                for (action, time, text) in
+                    [(MarkerAction::Push, start, name), (MarkerAction::Pop, end, "")]
+                {
+                    tracer.sink.marker(&callbacks::marker(
+                        action,
+                        time,
+                        thread,
+                        0,
+                        Marker::COLLECTIVE_DOMAIN,
+                        text,
+                    ));
+                }
+            }
+            _ => {
+                let ((layer, family), name) = (kind.api()?, kind.operations.get(&operation)?);
+                let function = *self.functions.entry((number, operation)).or_insert_with(|| {
+                    let (id, name, domain) =
+                        (tracer.sink.next_id(), name.clone(), kind.name.clone());
+                    tracer.sink.fact(Fact::Function(Function {
+                        id,
+                        name,
+                        layer,
+                        domain,
+                        family: family.into(),
+                    }));
+                    id
+                });
+                records.push(record(
+                    tracer.abi.call(),
+                    Body::Call(Call { layer, function, status: Call::NO_STATUS }),
+                )?);
+            }
+        }
+        Some(())
+    }
+}
+
+fn memory(tracer: &Tracer, agent: u64) -> Memory {
+    let device = tracer.gpus.get(&agent).map(|gpu| gpu.ordinal);
+    Memory { device, kind: if device.is_some() { MemoryKind::Device } else { MemoryKind::Unknown } }
+}
+
+/// Releases differ in the prefix of these names.
+fn memory_operation(kind: &Kind, operation: i32) -> Option<MemoryOperation> {
+    let endings = [
+        ("VMEM_ALLOCATE", MemoryOperation::AllocateVirtual),
+        ("VMEM_FREE", MemoryOperation::FreeVirtual),
+        ("ALLOCATE", MemoryOperation::Allocate),
+        ("ALLOC", MemoryOperation::Allocate),
+        ("FREE", MemoryOperation::Free),
+        ("RECLAIM", MemoryOperation::Reclaim),
+    ];
+    let name = kind.operations.get(&operation)?;
+    endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, operation)| operation)
+}

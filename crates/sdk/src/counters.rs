@@ -1,0 +1,79 @@
+//! Counters by any of their names.
+
+use std::sync::Arc;
+
+use counters::{Catalogue, Expression, Planner, Resolver, Vendor};
+use record::{CounterGroup, CounterValues};
+
+use crate::hub::Hub;
+use crate::{CounterChoice, Dispatch, Error, Result, Verdict, names, probe, vendors};
+
+/// Some counters, worked out for each kind of GPU in the machine.
+#[derive(Clone)]
+pub struct Counters(Arc<[(CounterGroup, Arc<CounterChoice>)]>);
+
+impl Counters {
+    /// Takes the names that `gputrace -L` lists, such as `inst_executed`, `ipc` or `SQ_WAVES`. If they do
+    /// not fit one pass, NVIDIA's GPUs replay each kernel, and on AMD's it is an error.
+    pub fn plan(names: &[&str]) -> Result<Self> {
+        let (hub, refused) =
+            (Hub::get(), |error: counters::Error| Error::Counter(error.to_string()));
+        // Asking ROCm anything starts it, after which it takes no services.
+        hub.change(|control| vendors::start_present(&control.search))?;
+        let (search, catalogue) = (host::lock(&hub.control).search.clone(), Catalogue::built_in());
+        let resolver = |chip: String| {
+            Resolver::new(&catalogue, probe::oracle(&search, &chip)?).map_err(refused)
+        };
+        let mut planner = Planner::new(
+            probe::chips_present(&search)?.into_iter().map(resolver).collect::<Result<_>>()?,
+        );
+        let groups = planner
+            .groups(&Vec::from_iter(names.iter().map(|name| name.to_string())))
+            .map_err(refused)?;
+        if let Some(CounterGroup { chip, passes, .. }) =
+            groups.iter().find(|group| group.replay && !Vendor::of(&group.chip).replays())
+        {
+            return Err(Error::Counter(format!(
+                "these counters need {passes} passes, and {chip} cannot replay kernels"
+            )));
+        }
+        let with_choice = |(index, group): (u32, CounterGroup)| {
+            let choice =
+                CounterChoice { counters: group.raw.clone(), replay: group.replay, group: index };
+            (group, Arc::new(choice))
+        };
+        Ok(Self((0..).zip(groups).map(with_choice).collect()))
+    }
+
+    /// The answer that has a dispatch counted.
+    pub fn choose(&self, dispatch: &Dispatch) -> Verdict {
+        match self.0.iter().find(|(group, _)| group.chip == dispatch.chip) {
+            _ if filter::KernelNames::new(dispatch.mangled_name).communicates() => {
+                Verdict::Avoid { wanted: true }
+            }
+            Some((_, choice)) => Verdict::Count(Arc::clone(choice)),
+            None => Verdict::Skip,
+        }
+    }
+
+    /// Each counter's name and value, for a kernel that ran on this GPU. A value such as 0/0 is `None`.
+    pub fn values(&self, raw: &CounterValues, device: u32) -> Vec<(String, Option<f64>)> {
+        let (Some(set), Some(device)) = (names::counter_set(raw.set), names::device(device)) else {
+            return Vec::new();
+        };
+        let measured = |name: &str| {
+            raw.values.get(set.counters.iter().position(|known| known == name)?).copied()
+        };
+        let counters =
+            self.0.get(set.group as usize).into_iter().flat_map(|(group, _)| &group.counters);
+        counters
+            .map(|counter| {
+                let formula = counter.formula.parse::<Expression>().ok();
+                (
+                    counter.name.clone(),
+                    formula.and_then(|formula| formula.evaluate(&device, &measured)),
+                )
+            })
+            .collect()
+    }
+}

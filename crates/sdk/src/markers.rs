@@ -1,0 +1,80 @@
+//! Handing markers to the contexts, on the thread that makes them.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use arc_swap::{ArcSwapAny, Cache};
+use backend::Sink;
+use record::{Fact, Marker, MarkerAction, MarkerEvent};
+
+use crate::context::Services;
+use crate::hub::{Hub, Started};
+use crate::{Kind, callback};
+
+thread_local! {
+    /// Loading from an `ArcSwap` takes two locked instructions, a sixth of a marker's cost.
+    static STARTED: RefCell<Option<Cache<&'static ArcSwapAny<Started>, Started>>> = const { RefCell::new(None) };
+}
+
+/// Marks this moment, for the contexts in this process.
+pub fn mark(text: &str) {
+    emit(MarkerAction::Mark, text);
+}
+
+/// Runs `body` between a push and a pop.
+pub fn range<T>(text: &str, body: impl FnOnce() -> T) -> T {
+    emit(MarkerAction::Push, text);
+    let result = body();
+    emit(MarkerAction::Pop, "");
+    result
+}
+
+fn emit(action: MarkerAction, text: &str) {
+    let marker = Marker { action, domain: "", text, category: 0, payload: None };
+    deliver(&MarkerEvent { time: host::now(), thread: host::thread_id(), range: 0, marker });
+}
+
+#[inline]
+pub(crate) fn deliver(event: &MarkerEvent) {
+    let hub = Hub::get();
+    let cached = STARTED.try_with(|cache| {
+        let mut cache = cache.try_borrow_mut().ok()?;
+        // A forked child has a hub of its own.
+        if !cache.as_ref().is_some_and(|cache| std::ptr::eq(cache.arc_swap(), &hub.started)) {
+            std::mem::forget(cache.replace(Cache::new(&hub.started)));
+        }
+        cache.as_mut().map(|cache| deliver_to(cache.load(), event))
+    });
+    if cached != Ok(Some(())) {
+        deliver_to(&hub.started.load(), event);
+    }
+}
+
+#[inline(always)]
+fn deliver_to(started: &[Arc<Services>], event: &MarkerEvent) {
+    for services in started {
+        if let Some(on_marker) = &services.on_marker {
+            callback::contained(|| on_marker(event));
+        }
+        if services.operations(Kind::Marker).is_some() {
+            services.route(&[event.to_record()]);
+        }
+    }
+}
+
+pub(crate) struct FromNvtx {
+    pub prepare: fn(),
+}
+
+impl nvtx::Listener for FromNvtx {
+    #[inline]
+    fn marker(&self, event: &MarkerEvent) {
+        (self.prepare)();
+        deliver(event);
+    }
+
+    fn thread_named(&self, thread: u32, name: &str) {
+        (self.prepare)();
+        Hub::get().fact(Fact::ThreadName { thread, name: name.to_owned() });
+    }
+}

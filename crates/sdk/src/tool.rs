@@ -1,0 +1,55 @@
+//! For a library that is loaded into other programs, and is woken by their GPU runtimes.
+//!
+//! Such a tool exports the runtimes' entry points. In the first that is called, it calls
+//! [`wait_for_runtimes`] and starts its contexts. Then, in each:
+//!
+//! | Entry point | Calls |
+//! | --- | --- |
+//! | `InitializeInjection` | [`attach_cuda`] |
+//! | `rocprofiler_configure` | [`configure_rocm`], whose callback calls [`attach_rocm`] |
+//! | `InitializeInjectionNvtx2` | [`attach_nvtx`] |
+//! | `InitializeInjectionNvtxExtension` | [`attach_nvtx_extension`] |
+
+use std::ffi::c_void;
+
+pub use nvtx::{
+    Extension as NvtxExtension, GetExportTable, attach_extension as attach_nvtx_extension,
+};
+
+use crate::hub::Hub;
+use crate::markers::FromNvtx;
+use crate::{Result, vendors};
+
+/// From now on, starting a context loads no vendor's library.
+pub fn wait_for_runtimes() {
+    host::lock(&Hub::get().control).waits_for_runtimes = true;
+}
+
+/// Must be called from inside `cuInit`.
+pub fn attach_cuda() -> Result<()> {
+    let hub = Hub::get();
+    hub.change(
+        |control| Ok(cupti::Tracer::start(&control.search.for_cupti(), hub, true).map(drop)?),
+    )
+}
+
+/// Gives what `rocprofiler_configure` is to return, or an error if its `version` is not supported.
+pub fn configure_rocm(version: u32, on_initialize: fn()) -> Result<*mut c_void> {
+    Ok(rocprofiler::configure(version, on_initialize)?)
+}
+
+/// ROCm allows no new services later, so it will serve only what the contexts that are started now need.
+pub fn attach_rocm() -> Result<()> {
+    let hub = Hub::get();
+    hub.change(|_| Ok(vendors::start_amd(Some(hub.selection(None)))?))
+}
+
+/// Serves an NVTX client. `prepare` runs before each marker, so a forked child can start its contexts.
+///
+/// # Safety
+/// `get_export_table` must be the argument that NVTX passed to `InitializeInjectionNvtx2`.
+#[allow(unsafe_code)]
+pub unsafe fn attach_nvtx(get_export_table: GetExportTable, prepare: fn()) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { nvtx::attach(get_export_table, Box::leak(Box::new(FromNvtx { prepare }))) }
+}

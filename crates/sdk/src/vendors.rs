@@ -1,0 +1,80 @@
+//! The back ends: finding out which the machine has, and starting them.
+
+use std::path::PathBuf;
+
+use backend::{Backend, Selection};
+
+use crate::hub::Hub;
+use crate::{Error, Result};
+
+/// Where to look for the vendors' libraries, if not in the usual places.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Search {
+    /// CUPTI, or a folder that holds it.
+    pub cupti: Option<PathBuf>,
+    pub rocm_root: Option<PathBuf>,
+    /// The program whose Python environment to look in, if it is not this process.
+    pub program: Option<PathBuf>,
+}
+
+impl Search {
+    pub(crate) fn for_cupti(&self) -> cupti::Search {
+        cupti::Search { explicit: self.cupti.clone(), program: self.program.clone() }
+    }
+
+    pub(crate) fn has_amd(&self) -> bool {
+        rocprofiler::seems_present(self.rocm_root.as_deref())
+    }
+
+    /// Asks each vendor that may be present. It fails only if both do.
+    pub(crate) fn ask_both<T>(
+        &self,
+        nvidia: cupti::Result<T>,
+        amd: impl FnOnce() -> rocprofiler::Result<T>,
+    ) -> Result<Vec<T>> {
+        match (nvidia, self.has_amd().then(amd)) {
+            (Err(error), None) => Err(error.into()),
+            (Err(_), Some(Err(error))) => Err(error.into()),
+            (nvidia, amd) => Ok(nvidia.into_iter().chain(amd.into_iter().flatten()).collect()),
+        }
+    }
+}
+
+pub(crate) fn running() -> impl Iterator<Item = &'static dyn Backend> {
+    let nvidia = cupti::Tracer::running().map(|tracer| tracer as &dyn Backend);
+    nvidia.into_iter().chain(rocprofiler::Tracer::running().map(|tracer| tracer as &dyn Backend))
+}
+
+/// For a process that traces itself.
+pub(crate) fn start_present(search: &Search) -> Result<()> {
+    let nvidia = cupti::Tracer::start(&search.for_cupti(), Hub::get(), false).map(drop);
+    search.ask_both(nvidia, || start_amd_now(search)).map(drop)
+}
+
+pub(crate) fn start_amd_now(search: &Search) -> rocprofiler::Result<()> {
+    rocprofiler::start_now(search.rocm_root.as_deref(), || drop(start_amd(None)))?;
+    start_amd(None)
+}
+
+pub(crate) fn start_amd(only: Option<Selection>) -> rocprofiler::Result<()> {
+    let is_shared = cupti::has_device_nodes() || cupti::Tracer::running().is_some();
+    rocprofiler::Tracer::start(|| rocprofiler::Setup { sink: Hub::get(), only, is_shared })
+        .map(drop)
+}
+
+impl From<cupti::Error> for Error {
+    fn from(error: cupti::Error) -> Self {
+        if let cupti::Error::Taken(holder) = error {
+            Self::Taken(holder)
+        } else {
+            Self::Vendor(error.to_string())
+        }
+    }
+}
+
+impl From<rocprofiler::Error> for Error {
+    fn from(error: rocprofiler::Error) -> Self {
+        Self::Vendor(error.to_string())
+    }
+}

@@ -1,0 +1,289 @@
+//! The AMD back end, through the real launcher and injector, against a double of rocprofiler-sdk. This
+//! shows that we follow its documented ABI, and nothing about real hardware.
+
+use gputrace_tests::oracles::results;
+use gputrace_tests::{Finished, Sandbox, amd};
+
+use crate::formats::compare_formats;
+
+const VERSIONS: [u32; 4] = [400, 600, 10_000, 10_200];
+const PROGRAM: &str = "--rocm-root rocm -- ./rocm-program";
+
+pub fn with_rocm(version: u32) -> Sandbox {
+    let sandbox = Sandbox::default();
+    sandbox.write("sdk.c", include_str!("../doubles/rocprofiler_sdk.c"));
+    sandbox.write("program.c", include_str!("../doubles/rocm_program.c"));
+    sandbox.write("roctx.c", "int new_roctx;");
+    let name = format!("librocprofiler-sdk.so.{}", (version / 10_000).min(1));
+    for line in [
+        "mkdir -p rocm/lib",
+        &format!(
+            "cc -shared -fPIC -DVERSION={version} sdk.c -pthread -ldl -Wl,-soname,{name} -o rocm/lib/{name}"
+        ),
+        "cc -shared -fPIC roctx.c -o rocm/lib/librocprofiler-sdk-roctx.so",
+        "cc -std=gnu17 program.c -ldl -o rocm-program",
+    ] {
+        Finished::of(&mut sandbox.command(line)).succeeded();
+    }
+    sandbox
+}
+
+#[test]
+fn the_three_main_commands_work_with_every_release() {
+    for version in VERSIONS {
+        amd::check_main_commands(&with_rocm(version), &format!("{PROGRAM} vector-ops"));
+    }
+}
+
+#[test]
+fn every_domain_has_what_the_sdk_emitted_in_every_format() {
+    for version in VERSIONS {
+        let sandbox = with_rocm(version);
+        sandbox
+            .gputrace(&format!("--sys-trace -T -f csv json pftrace rocpd {PROGRAM} everything"))
+            .without_warnings();
+        let table = |name: &str| sandbox.table(&format!("{name}_trace.csv"));
+        let mut files = vec![
+            ("hip_api", "Domain Function"),
+            ("hsa_api", "Domain Function"),
+            ("kernel", "Kind Kernel_Name"),
+            ("memory_copy", "Kind Direction"),
+            ("scratch_memory", "Kind Operation"),
+        ];
+        if version > 400 {
+            files
+                .extend([("rccl_api", "Domain Function"), ("memory_allocation", "Kind Operation")]);
+        }
+        let mut written: Vec<_> = files
+            .iter()
+            .flat_map(|(file, names)| {
+                table(file).cells(&format!("{names} Start_Timestamp End_Timestamp"))
+            })
+            .collect();
+        let emitted = sandbox.table("emitted.csv");
+        assert_eq!(emitted.tally("Kind").len(), files.len() + 4);
+        let mut emitted = emitted.cells("Kind Name Start End");
+        written.sort();
+        emitted.sort();
+        assert_eq!(written, emitted, "{version}");
+        assert!(compare_formats(&sandbox) > 80);
+
+        let kernels = table("kernel");
+        assert_eq!(kernels.tally("LDS_Block_Size Dynamic_LDS_Size Scratch_Size VGPR_Count Accum_VGPR_Count SGPR_Count"), ["19 x 512 100 16 12 4 32"]);
+        assert_eq!(
+            kernels.cells("Agent_Id Queue_Id Grid_Size_X Kernel_Id")[..3],
+            ["Agent 1 1 256 1", "Agent 2 2 512 1", "Agent 1 1 768 1"]
+        );
+        assert_eq!(
+            table("memory_copy").tally("Source_Agent_Id Destination_Agent_Id Bytes"),
+            [
+                "2 x Agent 0 Agent 1 4194304",
+                "4 x Agent 1 Agent 0 4194304",
+                "1 x Agent 1 Agent 2 4194304"
+            ]
+        );
+        let scratch_bytes = if version >= 10_200 { "4096" } else { "" };
+        assert_eq!(
+            table("scratch_memory").tally("Agent_Id Queue_Id Alloc_Flags Allocation_Size"),
+            [format!("3 x Agent 1 1 2 {scratch_bytes}")]
+        );
+        assert_eq!(table("hip_api").tally("Status").len(), 1);
+        assert_eq!(table("hip_api").rows[0].text("Status"), "", "the SDK does not say");
+        assert_eq!(
+            table("marker_api").cells("Function Marker_Kind Thread_Name")[..3],
+            ["a mark MARK main", "a range START_END main", "vector-ops PUSH_POP main"]
+        );
+        let json = results(&sandbox, "results.json");
+        assert_eq!(json["buffer_records"]["scratch_memory"][2]["operation"], 3);
+        if version > 400 {
+            assert_eq!(table("memory_allocation").tally("Bytes"), ["2 x 4096", "6 x 4194304"]);
+            assert_eq!(
+                json["buffer_records"]["memory_allocation"][0]["address"],
+                "0x0000000900000000"
+            );
+        }
+        let gpu = sandbox.table("agent_info.csv").only("Node_Id", "2");
+        assert_eq!(gpu.cells("Name Cu_Count Num_Xcc Gfx_Target_Version Device_Id Gpu_Id Grid_Max_Dim_Z Product_Name"), "gfx942 304 8 90402 29857 40001 3 Test double");
+    }
+}
+
+#[test]
+fn each_flag_takes_its_own_part_of_an_api() {
+    let sandbox = with_rocm(10_000);
+    for (flags, file, domains) in [
+        ("--hip-compiler-trace", "hip_api", &["HIP_COMPILER_API"][..]),
+        ("--runtime-trace", "hip_api", &["HIP_RUNTIME_API"]),
+        ("--hsa-amd-trace --hsa-image-trace", "hsa_api", &["HSA_AMD_EXT_API", "HSA_IMAGE_EXT_API"]),
+        (
+            "--hsa-trace --hsa-amd-trace=no --hsa-image-trace=no",
+            "hsa_api",
+            &["HSA_CORE_API", "HSA_FINALIZE_EXT_API"],
+        ),
+    ] {
+        sandbox.gputrace(&format!("{flags} {PROGRAM} everything"));
+        let tally = sandbox.table(&format!("{file}_trace.csv")).tally("Domain");
+        assert_eq!(
+            Vec::from_iter(tally.iter().filter_map(|line| line.rsplit(' ').next())),
+            domains
+        );
+    }
+    sandbox.gputrace(&format!("{PROGRAM} everything"));
+    assert!(
+        !sandbox.read("emitted.csv").contains("hipGetDevice"),
+        "trivial calls are not even recorded"
+    );
+    sandbox.gputrace(&format!("--marker-trace {PROGRAM} vector-ops")).said("recorded 5 markers\n");
+}
+
+#[test]
+fn kernels_of_one_call_get_their_own_counters() {
+    for version in VERSIONS {
+        let sandbox = with_rocm(version);
+        sandbox.gputrace(&format!("--pmc inst_per_warp SQ_WAVES SQ_WAVES.max GPUBusy tcp_total_read dram_read_bytes --launch-count 3 {PROGRAM} everything")).without_warnings();
+        let rows = sandbox.table("counters_by_dispatch.csv").rows;
+        let columns = [
+            "SQ_WAVES",
+            "SQ_WAVES.max",
+            "inst_per_warp",
+            "GPUBusy",
+            "TCP_TOTAL_READ",
+            "dram_read_bytes",
+        ];
+        assert_eq!(
+            Vec::from_iter(rows.iter().map(|row| columns.map(|column| row.number(column)))),
+            [4.0, 8.0, 12.0].map(|waves| [
+                waves,
+                waves / 2.0,
+                30.0,
+                75.0,
+                2.0 * waves,
+                512.0 * waves
+            ])
+        );
+    }
+}
+
+#[test]
+fn the_planner_asks_the_sdk_what_fits() {
+    for version in [400, 10_000] {
+        let (sandbox, row) = (with_rocm(version), "--pmc SQ_WAVES ipc");
+        let refused = sandbox.attempt(&format!("{row} {PROGRAM} vector-ops")).exited(2);
+        assert_eq!(refused.said("need 2 passes, and gfx942 cannot replay kernels").stdout, "");
+        let split =
+            sandbox.gputrace(&format!("{row} --replay-mode application {PROGRAM} vector-ops"));
+        assert_eq!(split.stdout.lines().count(), 2);
+        assert_eq!(
+            sandbox.table("counters_by_dispatch.csv").tally("SQ_WAVES ipc"),
+            ["16 x 16384.000000 1.500000"]
+        );
+        sandbox
+            .attempt(&format!("--pmc SQ_WAVEZ {PROGRAM} vector-ops"))
+            .exited(2)
+            .said("Nearest: SQ_WAVES");
+        sandbox
+            .attempt(&format!("--pmc stall_sync {PROGRAM} vector-ops"))
+            .exited(2)
+            .said("no honest equivalent");
+        let listed = sandbox.gputrace("--rocm-root rocm -L").stdout;
+        let lines =
+            |start: &str| Vec::from_iter(listed.lines().filter(|line| line.starts_with(start)));
+        assert!(
+            matches!(lines("SQ_WAVES ")[..], [only] if only.contains("Described by the double")),
+            "{listed}"
+        );
+        assert!(lines("ipc ")[0].contains("approximate") && lines("simd_count").is_empty());
+    }
+}
+
+#[test]
+fn a_program_can_pause_and_resume() {
+    let sandbox = with_rocm(10_000);
+    for (flags, grids) in [
+        ("", &["256", "768", "1280"][..]),
+        ("--selected-regions", &["768", "1280"]),
+        ("--kernel-trace", &["256", "768", "1280"]),
+    ] {
+        sandbox.gputrace(&format!("{flags} {PROGRAM} paused")).without_warnings();
+        assert_eq!(sandbox.table("kernel_trace.csv").cells("Grid_Size_X"), grids, "{flags}");
+    }
+}
+
+#[test]
+fn endings_lose_nothing_and_repeat_nothing() {
+    let sandbox = with_rocm(600);
+    for (ending, status) in [("forks", 0), ("killed", 128 + 9)] {
+        sandbox
+            .attempt(&format!("{PROGRAM} {ending}"))
+            .exited(status)
+            .said("recorded 1 kernel, 1 API call\n");
+    }
+    sandbox.attempt(&format!("{PROGRAM} hangs")).exited(128 + 15).said(
+        "still in flight: divide_kernel(float*, float const*, float const*, int) on stream 1, launched in step, with 1 more",
+    );
+}
+
+#[test]
+fn the_buffer_flags_decide_between_waiting_and_dropping() {
+    let (sandbox, small) = (with_rocm(10_000), "--hip-runtime-trace --buffer-size 4K");
+    sandbox.gputrace(&format!("{small} --strict {PROGRAM} many")).said("recorded 20,000 API calls");
+    sandbox
+        .gputrace(&format!(
+            "{small} --buffer-watermark 4K --buffer-policy discard -f csv json {PROGRAM} many"
+        ))
+        .said("a full buffer discarded");
+    let dropped = results(&sandbox, "results.json")["metadata"]["losses"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|loss| loss["count"].as_u64().unwrap())
+        .sum::<u64>();
+    assert_eq!(sandbox.table("hip_api_trace.csv").rows.len() as u64 + dropped, 20_000);
+    sandbox
+        .attempt(&format!("{small} --buffer-watermark 8K -- true"))
+        .exited(2)
+        .said("cannot be above --buffer-size");
+}
+
+#[test]
+fn an_sdk_that_is_missing_or_unsupported_leaves_the_program_unharmed() {
+    for (version, shown) in [(500, "0.5.0"), (20_000, "2.0.0")] {
+        let sandbox = with_rocm(version);
+        let finished = sandbox
+            .gputrace(&format!("{PROGRAM} vector-ops"))
+            .said(&format!("rocprofiler-sdk {shown} is not supported"));
+        assert_eq!(finished.stdout, "ran to its end\n");
+        sandbox
+            .attempt(&format!("--pmc SQ_WAVES {PROGRAM} vector-ops"))
+            .exited(2)
+            .said("is not supported");
+    }
+    let sandbox = with_rocm(600);
+    let finished = sandbox
+        .gputrace("--rocm-root nowhere -- ./rocm-program vector-ops")
+        .said("AMD GPUs are not traced");
+    assert_eq!(finished.stdout, "ran to its end\n");
+    assert_eq!(
+        sandbox.gputrace("--marker-trace -- ./rocm-program vector-ops").stdout,
+        "ran to its end\n"
+    );
+}
+
+#[test]
+fn another_tool_does_not_hide_ours() {
+    let sandbox = with_rocm(10_000);
+    let mut command = sandbox.command(&format!("@gputrace --kernel-trace {PROGRAM} vector-ops"));
+    Finished::of(command.env("ROCP_TOOL_LIBRARIES", "libm.so.6"))
+        .succeeded()
+        .said("recorded 16 kernels");
+}
+
+#[test]
+fn both_vendors_can_start_in_one_process() {
+    let sandbox = crate::hooks::add_double(with_rocm(10_000));
+    let line = format!(
+        "env LD_LIBRARY_PATH=. @gputrace --kernel-trace --strict -f json --cupti libcuda.so.1 {PROGRAM} both"
+    );
+    Finished::of(&mut sandbox.command(&line)).succeeded().said("recorded 16 kernels");
+    let libraries = results(&sandbox, "results.json")["metadata"]["libraries"].take();
+    assert_eq!([&libraries[0]["name"], &libraries[1]["name"]], ["rocprofiler-sdk", "CUPTI"]);
+}
