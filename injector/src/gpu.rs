@@ -1,6 +1,6 @@
 //! GPU activity, streamed to the capture while the program runs.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
 use filter::CallFilter;
@@ -20,7 +20,7 @@ pub fn start_cuda() {
 }
 
 /// `None` leaves ROCm alone.
-pub fn configure_rocm(version: u32) -> Option<*mut c_void> {
+pub fn configure_rocm(version: u32, version_text: *const c_char) -> Option<*mut c_void> {
     session::request()?;
     let initialize = || {
         if markers::wanted() {
@@ -28,7 +28,7 @@ pub fn configure_rocm(version: u32) -> Option<*mut c_void> {
         }
         start(tool::attach_rocm);
     };
-    tool::configure_rocm(version, initialize).map_err(report).ok()
+    tool::configure_rocm(version, version_text, initialize).map_err(report).ok()
 }
 
 /// A process may start both vendors' runtimes, which then share the contexts and the flusher.

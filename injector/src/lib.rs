@@ -28,11 +28,11 @@ pub extern "C" fn InitializeInjection() -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn rocprofiler_configure(
     version: u32,
-    _version_text: *const c_char,
+    version_text: *const c_char,
     _priority: u32,
     _client: *mut c_void,
 ) -> *mut c_void {
-    contain_panic(None, || gpu::configure_rocm(version)).unwrap_or_default()
+    contain_panic(None, || gpu::configure_rocm(version, version_text)).unwrap_or_default()
 }
 
 /// Called by each shared object's NVTX at its first marker. Returning 0 leaves its markers off.

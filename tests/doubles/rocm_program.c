@@ -71,11 +71,12 @@ static void everything(void) {
 
 int main(int argc, char **argv) {
 #define ON(name) if (strcmp(argv[1], name) == 0)
-  start();
+  ON("second-copy") dlopen(argv[2], RTLD_LAZY), start(), vector_ops();
+  else start();
   ON("vector-ops") vector_ops();
   ON("everything") everything();
   ON("paused") for (int round = 1; round <= 5; round++) {
-    launch(0, 256 * round), DO(run);
+    launch(0, 256 * round), DO(run), CALL("RCCL_API", "ncclAllReduce");
     round % 2 ? ROCTX("ProfilerPause", NULL, 0) : ROCTX("ProfilerResume", NULL, 0);
   }
   ON("many") for (int i = 0; i < 20000; i++) HIP("hipGetDevice");

@@ -92,9 +92,10 @@ typedef struct {
 } agent;
 
 // Statuses from 13 up moved after 0.4.
-enum { NO_COUNTER = 8, NOT_ZERO = 13 - OLDEST, CONFIGURED = 15 - OLDEST, LOCKED = 16 - OLDEST, BAD_ABI = 18 - OLDEST, TOO_MANY = 38 - OLDEST };
+enum { NO_COUNTER = 8, NOT_ZERO = 13 - OLDEST, BUSY = 14 - OLDEST, CONFIGURED = 15 - OLDEST, LOCKED = 16 - OLDEST, BAD_ABI = 18 - OLDEST, TOO_MANY = 38 - OLDEST };
 
 const char *rocprofiler_get_status_name(int status) {
+  if (status == BUSY) return "ROCPROFILER_STATUS_ERROR_BUFFER_BUSY";
   return status == LOCKED ? "ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED" : status == TOO_MANY ? "ROCPROFILER_STATUS_ERROR_EXCEEDS_HW_LIMIT" : "ROCPROFILER_STATUS_ERROR";
 }
 
@@ -193,7 +194,7 @@ static pthread_mutex_t buffer_lock = PTHREAD_MUTEX_INITIALIZER;
 static FILE *emitted;
 
 int rocprofiler_create_context(id *context) { return state != 1 ? LOCKED : context->handle ? NOT_ZERO : !(context->handle = ++contexts); }
-int rocprofiler_start_context(id context) { return active[context.handle] = 1, 0; }
+int rocprofiler_start_context(id context) { return !(active[context.handle] = 1); }
 int rocprofiler_stop_context(id context) { return active[context.handle] = 0; }
 
 int rocprofiler_create_buffer(id context, size_t size, size_t watermark, u32 policy, typeof(buffer.take) take, void *data, id *made) {
@@ -222,15 +223,20 @@ static int wants(const service *service, int operation) { return active[service-
 
 static void *deliver(void *unused) { return buffer.take((id){1}, (id){77}, buffer.waiting, buffer.count, NULL, 0), NULL; }
 
-// Trap: nothing else delivers records but the watermark.
-int rocprofiler_flush_buffer(id which) {
-  REQUIRE(state != 3);
+// Trap: nothing delivers records but a flush and the watermark.
+static int flush(void) {
   pthread_mutex_lock(&buffer_lock);
   pthread_t thread;
   if (buffer.count) pthread_create(&thread, NULL, deliver, NULL), pthread_join(thread, NULL);
   while (buffer.count) free(memset(buffer.waiting[--buffer.count], 0xee, sizeof(header) + 56));
   buffer.bytes = 0;
   return pthread_mutex_unlock(&buffer_lock);
+}
+
+// Trap: an early release refuses while it is busy, which here is two times in three.
+int rocprofiler_flush_buffer(id which) {
+  static _Atomic int tries;
+  return REQUIRE(state != 3), !ONE && ++tries % 3 ? BUSY : flush();
 }
 
 static void put(void *record, const char *name, u64 start, u64 end) {
@@ -242,7 +248,7 @@ static void put(void *record, const char *name, u64 start, u64 end) {
   buffer.waiting[buffer.count++] = copy;
   int is_full = (buffer.bytes += common->size) >= buffer.watermark;
   pthread_mutex_unlock(&buffer_lock);
-  if (is_full) rocprofiler_flush_buffer((id){77});
+  if (is_full) flush();
 }
 
 // ---- Counters. A pass takes two of each block ----
@@ -421,7 +427,7 @@ void double_run(void) {
     record->start = now(), usleep(20), record->end = now();
     if (i % 2) send_values(record, queued[i].config);
     if (queued[i].is_traced) put(record, queued[i].name, record->start, record->end);
-    if (i % 2 == 0 && queued[i].config.handle) rocprofiler_flush_buffer((id){77}), send_values(record, queued[i].config);
+    if (i % 2 == 0 && queued[i].config.handle) flush(), send_values(record, queued[i].config);
   }
   queued_count = 0;
 }

@@ -201,11 +201,12 @@ fn a_program_can_pause_and_resume() {
     for (flags, grids) in [
         ("", &["256", "768", "1280"][..]),
         ("--selected-regions", &["768", "1280"]),
-        ("--kernel-trace", &["256", "768", "1280"]),
+        ("--runtime-trace", &["256", "768", "1280"]),
     ] {
         sandbox.gputrace(&format!("{flags} {PROGRAM} paused")).without_warnings();
         assert_eq!(sandbox.table("kernel_trace.csv").cells("Grid_Size_X"), grids, "{flags}");
     }
+    assert_eq!(sandbox.table("rccl_api_trace.csv").rows.len(), 3);
 }
 
 #[test]
@@ -258,6 +259,7 @@ fn an_sdk_that_is_missing_or_unsupported_leaves_the_program_unharmed() {
             .said("is not supported");
     }
     let sandbox = with_rocm(600);
+    sandbox.attempt("--strict --rocm-root nowhere -- ./rocm-program vector-ops").exited(125);
     let finished = sandbox
         .gputrace("--rocm-root nowhere -- ./rocm-program vector-ops")
         .said("AMD GPUs are not traced");
@@ -266,6 +268,26 @@ fn an_sdk_that_is_missing_or_unsupported_leaves_the_program_unharmed() {
         sandbox.gputrace("--marker-trace -- ./rocm-program vector-ops").stdout,
         "ran to its end\n"
     );
+}
+
+#[test]
+fn the_sdk_that_calls_is_the_one_that_is_used() {
+    let (sandbox, other) = (with_rocm(10_000), with_rocm(10_200));
+    let copy = other.path("rocm/lib/librocprofiler-sdk.so.1");
+    sandbox
+        .gputrace(&format!("--kernel-trace {PROGRAM} second-copy {}", copy.display()))
+        .without_warnings()
+        .said("recorded 16 kernels");
+}
+
+#[test]
+fn what_cannot_be_recorded_is_said() {
+    let sandbox = with_rocm(400);
+    sandbox
+        .gputrace(&format!("--sys-trace {PROGRAM} everything"))
+        .said("rocprofiler-sdk 0.4.0 cannot record allocations");
+    std::fs::remove_file(sandbox.path("rocm/lib/librocprofiler-sdk-roctx.so")).unwrap();
+    sandbox.gputrace(&format!("{PROGRAM} vector-ops")).said("ROCTx markers may be missing");
 }
 
 #[test]

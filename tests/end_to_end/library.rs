@@ -106,6 +106,20 @@ fn contexts_start_and_stop_apart_and_misuse_is_an_error() {
     };
     assert_eq!(counters.values(&raw, 0), [("ipc".into(), Some(1.5))]);
 
+    // SAFETY: the child only asks, and leaves.
+    let status = unsafe {
+        let (child, mut status) = (libc::fork(), 0);
+        if child == 0 {
+            libc::_exit(i32::from(!matches!(
+                (wide_buffer.flush(), wide.start()),
+                (Err(Error::Forked), Err(Error::Forked))
+            )));
+        }
+        libc::waitpid(child, &mut status, 0);
+        status
+    };
+    assert_eq!(status, 0);
+
     sdk::shutdown().unwrap();
     assert!(matches!(wide.start(), Err(Error::ShutDown)));
 }

@@ -22,7 +22,7 @@ fn it_keeps_its_input_output_arguments_and_status() {
     let finished =
         Finished::of(command.stdin(std::fs::File::open(sandbox.path("input")).unwrap())).exited(7);
     assert_eq!(
-        finished.said("made no NVTX marker").stdout,
+        finished.said("made no NVTX or ROCTx marker").stdout,
         "typed\n[two words][--stats][no][--][]"
     );
 }

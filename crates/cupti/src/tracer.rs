@@ -76,6 +76,7 @@ impl Tracer {
             version: dotted(cupti.version()?),
             path: loaded.path.to_string_lossy().into_owned(),
             driver_version: dotted(driver.version()?),
+            lacks: Vec::new(),
         }));
         Ok(Self {
             cupti,

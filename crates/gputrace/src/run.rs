@@ -12,7 +12,7 @@ use crate::convert::{Conversion, Converted};
 use crate::display::{self, Closing, Console};
 use crate::failure::{Failure, Result, TIMED_OUT, TOOL_FAILED};
 use crate::folder::OutputFolder;
-use crate::launch::{Ending, Launcher};
+use crate::launch::{Ending, Launcher, Rocm};
 use crate::{config, live, plan, probe};
 
 /// Returns the exit status. Whatever can be refused is refused before the program first starts.
@@ -47,10 +47,13 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
     if jobs.len() > 1 {
         launcher.repeat_stdin(&jobs[0].directory)?;
     }
-    let gpu_is_missing = jobs.iter().any(|job| {
-        job.request.needs_gpu() && !sdk::probe::gpu_seems_present(&probe::search(&job.request))
-    });
-    if gpu_is_missing {
+    let has_nvidia = sdk::probe::nvidia_seems_present();
+    let lacks_gpu = |job: &Job| {
+        job.request.needs_gpu()
+            && !has_nvidia
+            && !sdk::probe::amd_seems_present(&probe::search(&job.request))
+    };
+    if jobs.iter().any(lacks_gpu) {
         display::warning(
             "no GPU was found (/dev/nvidiactl and /dev/kfd are missing), so only markers can be traced. Install the \
              driver, or in a container pass `--gpus all` or `--device /dev/kfd`",
@@ -77,7 +80,7 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
             display::say(&format!("run {done} of {}, {}: {collects}", jobs.len(), job.folder));
         }
         let (Ending { outcome, interrupted, timed_out }, succeeded) =
-            run_once(&launcher, job, folder, across, gpu_is_missing)?;
+            run_once(&launcher, job, folder, across, has_nvidia)?;
         status = match outcome {
             _ if timed_out => TIMED_OUT,
             Outcome::Exited(0) if !succeeded => TOOL_FAILED,
@@ -117,8 +120,10 @@ fn run_once(
     job: &Job,
     folder: &mut OutputFolder,
     across: &mut AcrossRuns,
-    gpu_is_missing: bool,
+    has_nvidia: bool,
 ) -> Result<(Ending, bool)> {
+    let rocm = Rocm::find(&job.request, launcher.path());
+    let gpu_is_missing = job.request.needs_gpu() && !has_nvidia && !rocm.is_usable();
     let output = serde_json::to_value(&job.output).map_err(Failure::tool)?;
     let (start, mut request) = (host::now(), job.request.clone());
     if let Collection::Scheduled(schedule) = &mut request.collection {
@@ -140,10 +145,11 @@ fn run_once(
         .live
         .as_ref()
         .map(|target| live::follow(&folder.capture, index, target, job.output.names));
-    let ending = launcher.run(&folder.capture.run_path(index), job).inspect_err(|_| {
-        folder.capture.manifest.runs.pop();
-        let _ = folder.capture.save();
-    })?;
+    let ending =
+        launcher.run(&folder.capture.run_path(index), &job.launch, &rocm).inspect_err(|_| {
+            folder.capture.manifest.runs.pop();
+            let _ = folder.capture.save();
+        })?;
     let run = &mut folder.capture.manifest.runs[index];
     (run.end, run.outcome, run.timed_out) = (host::now(), Some(ending.outcome), ending.timed_out);
     let saved = folder.capture.save();

@@ -252,7 +252,7 @@ options! {
     Setup {
         /// Use this CUPTI library [env: GPUTRACE_CUPTI]
         cupti: PathBuf = "PATH",
-        /// Use the ROCm in this folder [env: ROCM_PATH]
+        /// Trace AMD GPUs with the ROCm in this folder
         rocm_root: PathBuf = "PATH",
         /// The memory in which each process queues GPU records [default: 4M]
         buffer_size: Size = "SIZE",

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Layer, Rank};
+use crate::{Domain, Layer, Rank};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "fact", rename_all = "snake_case")]
@@ -100,6 +100,9 @@ pub struct Library {
     pub version: String,
     pub path: String,
     pub driver_version: String,
+    /// What it cannot record.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lacks: Vec<Domain>,
 }
 
 /// A GPU, as its driver describes it.

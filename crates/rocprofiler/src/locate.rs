@@ -10,7 +10,13 @@ use crate::{Error, Result};
 
 const NAMES: [&str; 3] =
     ["librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0", "librocprofiler-sdk.so"];
-const ROCTX: &str = "librocprofiler-sdk-roctx.so";
+const ROCTX_NAMES: [&str; 3] = [
+    "librocprofiler-sdk-roctx.so",
+    "librocprofiler-sdk-roctx.so.1",
+    "librocprofiler-sdk-roctx.so.0",
+];
+
+static LOADED: OnceLock<Result<Loaded>> = OnceLock::new();
 
 pub struct Loaded {
     pub api: Api,
@@ -29,15 +35,47 @@ pub fn seems_present(root: Option<&Path>) -> bool {
     root.is_some() || Path::new("/dev/kfd").exists()
 }
 
-pub fn find(root: Option<&Path>) -> Result<Installation> {
-    let sdk = load(root)?.path.clone();
-    Ok(Installation { roctx: Some(sdk.with_file_name(ROCTX)).filter(|path| path.exists()), sdk })
+/// The SDK that `program` should use.
+pub fn find(root: Option<&Path>, program: Option<&Path>) -> Result<Installation> {
+    let wheel = program.filter(|_| root.is_none()).and_then(rocm_in_wheel);
+    let sdk = load(root.or(wheel.as_deref()))?.path.clone();
+    Ok(Installation {
+        roctx: ROCTX_NAMES
+            .map(|name| sdk.with_file_name(name))
+            .into_iter()
+            .find(|path| path.exists()),
+        sdk,
+    })
+}
+
+/// ROCm's wheels and PyTorch's bring their own, and a second SDK in the process would fight it.
+fn rocm_in_wheel(program: &Path) -> Option<PathBuf> {
+    let prefix = glob::Pattern::escape(program.parent()?.parent()?.to_str()?);
+    let mut roots = ["_rocm_sdk_core", "torch"].into_iter().flat_map(|package| {
+        glob::glob(&format!("{prefix}/lib/python3*/*-packages/{package}"))
+            .into_iter()
+            .flatten()
+            .flatten()
+    });
+    roots.find(|root| NAMES.iter().any(|name| root.join("lib").join(name).exists()))
+}
+
+/// Settles on the copy that holds `address`, since a process may have loaded several.
+pub fn adopt(address: *const libc::c_void) {
+    // SAFETY: it loads nothing.
+    let open = |path: &PathBuf| unsafe {
+        Library::open(Some(path), RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_NODELETE)
+    };
+    if let Some(path) = file_of(address)
+        && let Ok(Ok(api)) = open(&path).map(|library| Api::bind(&library))
+    {
+        LOADED.get_or_init(|| Ok(Loaded { api, path }));
+    }
 }
 
 /// Loads it once. A copy that is in the process already comes first, though Python's is not in the
 /// global scope.
 pub fn load(root: Option<&Path>) -> Result<&'static Loaded> {
-    static LOADED: OnceLock<Result<Loaded>> = OnceLock::new();
     let search = || {
         let usual = std::env::var_os("ROCM_PATH")
             .map(PathBuf::from)
@@ -75,13 +113,33 @@ pub fn load(root: Option<&Path>) -> Result<&'static Loaded> {
 }
 
 fn path_of(library: &Library) -> Option<PathBuf> {
-    // SAFETY: the symbol is not called, and `dladdr` gives a terminated name.
+    // SAFETY: the symbol is not called.
+    file_of(*unsafe { library.get("rocprofiler_create_context") }.ok()?)
+}
+
+fn file_of(address: *const libc::c_void) -> Option<PathBuf> {
+    // SAFETY: `dladdr` takes any address, and gives a terminated name.
     unsafe {
-        let (address, mut info) = (
-            library.get::<*mut libc::c_void>("rocprofiler_create_context").ok()?,
-            std::mem::zeroed(),
-        );
-        (libc::dladdr(*address, &mut info) != 0)
+        let mut info = std::mem::zeroed();
+        (libc::dladdr(address, &mut info) != 0)
             .then(|| std::path::absolute(crate::abi::text(info.dli_fname)).ok())?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wheel_counts_only_if_it_brings_the_sdk() {
+        let environment = tempfile::tempdir().unwrap();
+        let (python, torch) = (
+            environment.path().join("bin/python"),
+            environment.path().join("lib/python3.12/site-packages/torch"),
+        );
+        std::fs::create_dir_all(torch.join("lib")).unwrap();
+        assert_eq!(rocm_in_wheel(&python), None);
+        std::fs::write(torch.join("lib/librocprofiler-sdk.so"), "").unwrap();
+        assert_eq!(rocm_in_wheel(&python), Some(torch));
     }
 }

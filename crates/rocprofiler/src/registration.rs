@@ -18,9 +18,15 @@ static VERSION: OnceLock<u32> = OnceLock::new();
 static ON_INITIALIZE: OnceLock<fn()> = OnceLock::new();
 
 /// What a tool's `rocprofiler_configure` is to return. [`Tracer::start`] may be called from `on_initialize`.
-pub fn configure(version: u32, on_initialize: fn()) -> Result<Pointer> {
+pub fn configure(
+    version: u32,
+    version_text: *const c_char,
+    on_initialize: fn(),
+) -> Result<Pointer> {
     VERSION.get_or_init(|| version);
     Abi::of(version)?;
+    // The text is a constant of the SDK that is calling.
+    locate::adopt(version_text.cast());
     ON_INITIALIZE.get_or_init(|| on_initialize);
     Ok((&raw const RESULT).cast_mut().cast())
 }
@@ -29,11 +35,11 @@ pub fn configure(version: u32, on_initialize: fn()) -> Result<Pointer> {
 pub fn start_now(root: Option<&Path>, on_initialize: fn()) -> Result<()> {
     extern "C" fn forced(
         version: u32,
-        _: *const c_char,
+        text: *const c_char,
         _priority: u32,
         _client: Pointer,
     ) -> Pointer {
-        configure(version, || {}).unwrap_or_default()
+        configure(version, text, || {}).unwrap_or_default()
     }
     if VERSION.get().is_none() {
         ON_INITIALIZE.get_or_init(|| on_initialize);

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use backend::{Backend, Calls, Selection, Sink};
 use foldhash::HashMap;
 use host::ForkLocal;
-use record::{Device, Fact, Layer, Library, Placement};
+use record::{Device, Domain, Fact, Layer, Library, Placement};
 
 use crate::abi::{self, Abi};
 use crate::api::Api;
@@ -20,6 +20,7 @@ use crate::{Error, Result, agents, callbacks, locate, registration, translate};
 /// The SDK's buffer takes about 32 times its size in memory. Its discard policy loses records uncounted.
 const BUFFER_BYTES: usize = 256 << 10;
 const WATERMARK_BYTES: usize = BUFFER_BYTES / 16 * 15;
+const FLUSH_TRIES: u32 = 1000;
 /// Added to ids, so that they differ from another vendor's in the same process.
 const ORDINALS_APART: u32 = 100;
 pub(crate) const IDS_APART: u64 = 1 << 48;
@@ -39,6 +40,7 @@ enum Part {
     /// Kernels' names, and the program's pauses, which no pause may hide.
     Always,
     Markers,
+    Collectives,
     Calls(Layer),
     AnnouncedCalls(Layer),
     GpuWork,
@@ -55,6 +57,7 @@ impl Part {
             Self::AnnouncedCalls(layer) => selection.announced_calls.contains_key(&layer),
             _ if paused => false,
             Self::Calls(layer) => selection.calls.contains_key(&layer),
+            Self::Collectives => selection.markers,
             Self::GpuWork => selection.gpu_work,
             Self::Allocations => selection.allocations,
             Self::Scratch => selection.scratch,
@@ -127,6 +130,7 @@ impl Tracer {
         let parts = [
             Part::Always,
             Part::Markers,
+            Part::Collectives,
             Part::GpuWork,
             Part::Allocations,
             Part::Scratch,
@@ -139,12 +143,17 @@ impl Tracer {
         {
             tracer.add(part, only.as_ref())?;
         }
+        let optional =
+            [("MEMORY_ALLOCATION", Domain::Allocation), ("RCCL_API", Domain::Collective)];
+        let missing =
+            optional.into_iter().filter(|(name, _)| tracer.buffer_kinds.named(name).is_none());
         let (version, path) = (abi::dotted(version), loaded.path.to_string_lossy().into_owned());
         sink.fact(Fact::Library(Library {
             name: "rocprofiler-sdk".into(),
             version,
             path,
             driver_version: String::new(),
+            lacks: missing.map(|(_, domain)| domain).chain([Domain::Context]).collect(),
         }));
         for (_, gpu) in gpus {
             sink.fact(Fact::DefaultStream { context: CONTEXTS_APART + gpu.ordinal, stream: 0 });
@@ -219,9 +228,8 @@ impl Tracer {
         match part {
             Part::Always => called("CODE_OBJECT", Some(&abi::SYMBOL_REGISTER))
                 .and(called("MARKER_CONTROL_API", None)),
-            Part::Markers => called("MARKER_CORE_API", None)
-                .and(called("MARKER_NAME_API", None))
-                .and(buffered("RCCL_API", &Calls::All)),
+            Part::Markers => called("MARKER_CORE_API", None).and(called("MARKER_NAME_API", None)),
+            Part::Collectives => buffered("RCCL_API", &Calls::All),
             Part::Calls(layer) => buffered(
                 kind_of(layer),
                 only.and_then(|only| only.calls.get(&layer)).unwrap_or(&Calls::All),
@@ -298,10 +306,15 @@ impl Backend for Tracer {
     }
 
     fn flush(&self) -> bool {
-        if !self.is_finished() {
-            // It fails if another flush is under way, which does as well.
+        // Some releases refuse while a flush of their own is under way, which takes only half of the buffer.
+        for _ in (0..FLUSH_TRIES).take_while(|_| !self.is_finished()) {
             // SAFETY: the buffer is ours, and no lock that its callback takes is held.
-            let _ = unsafe { self.api.flush_buffer(self.buffer) };
+            if !unsafe { self.api.flush_buffer(self.buffer) }
+                .is_err_and(|error| error.is_status("BUFFER_BUSY"))
+            {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
         }
         host::lock(&self.kernels).is_idle() && host::lock(&self.counting).is_idle()
     }

@@ -52,6 +52,7 @@ struct Owner(Arc<Shared>);
 
 struct Shared {
     config: BufferConfig,
+    fork_generation: u32,
     queue: Mutex<Queue>,
     work_arrived: Condvar,
     /// Signalled when room is made and when a batch has been delivered.
@@ -91,6 +92,7 @@ impl Buffer {
         }
         let shared = Arc::new(Shared {
             config,
+            fork_generation: host::fork_generation(),
             queue: Mutex::default(),
             work_arrived: Condvar::new(),
             progress: Condvar::new(),
@@ -105,7 +107,7 @@ impl Buffer {
 
     /// Returns once the callback has had every record that is in the buffer now.
     pub fn flush(&self) -> Result<()> {
-        callback::refuse_if_restricted()?;
+        callback::refuse_if_restricted().and(self.check_process())?;
         let shared = &self.0.0;
         let mut queue = host::lock(&shared.queue);
         let last_needed = queue.batches_taken + u64::from(queue.has_news());
@@ -140,6 +142,15 @@ impl Buffer {
         }
     }
 
+    /// A forked child has the buffer, but not its thread.
+    pub(crate) fn check_process(&self) -> Result<()> {
+        if self.0.0.fork_generation == host::fork_generation() {
+            Ok(())
+        } else {
+            Err(Error::Forked)
+        }
+    }
+
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -147,8 +158,10 @@ impl Buffer {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        host::lock(&self.0.queue).closed = true;
-        self.0.work_arrived.notify_one();
+        if self.0.fork_generation == host::fork_generation() {
+            host::lock(&self.0.queue).closed = true;
+            self.0.work_arrived.notify_one();
+        }
     }
 }
 

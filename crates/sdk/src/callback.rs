@@ -32,7 +32,11 @@ pub fn restricted<T>(callback: impl FnOnce() -> T) -> T {
 }
 
 pub fn refuse_if_restricted() -> Result<()> {
-    if IS_RESTRICTED.get() { Err(Error::InCallback) } else { Ok(()) }
+    if IS_RESTRICTED.get() || crate::markers::is_delivering() {
+        Err(Error::InCallback)
+    } else {
+        Ok(())
+    }
 }
 
 /// Each panic is reported once.

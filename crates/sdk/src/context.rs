@@ -1,6 +1,7 @@
 //! A set of services that start and stop together.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use record::{Body, Fact, Layer, MarkerEvent, Record};
@@ -86,6 +87,7 @@ impl Services {
 #[derive(Default)]
 pub struct Context {
     services: Arc<Services>,
+    has_started: AtomicBool,
 }
 
 impl Context {
@@ -151,7 +153,7 @@ impl Context {
 
     /// Loads the vendor's library if a service needs it.
     pub fn start(&self) -> Result<()> {
-        Hub::get().start(&self.services)
+        Hub::get().start(&self.services).map(|()| self.has_started.store(true, Ordering::Relaxed))
     }
 
     /// Delivers the records of work that has ended. Wait for the GPU first, or its latest are missed.
@@ -160,7 +162,9 @@ impl Context {
     }
 
     fn configure(&mut self) -> Result<&mut Services> {
-        Arc::get_mut(&mut self.services).ok_or(Error::ConfigurationLocked)
+        Arc::get_mut(&mut self.services)
+            .filter(|_| !*self.has_started.get_mut())
+            .ok_or(Error::ConfigurationLocked)
     }
 }
 

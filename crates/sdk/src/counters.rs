@@ -19,8 +19,8 @@ impl Counters {
         let (hub, refused) =
             (Hub::get(), |error: counters::Error| Error::Counter(error.to_string()));
         // Asking ROCm anything starts it, after which it takes no services.
-        hub.change(|control| vendors::start_present(&control.search))?;
-        let (search, catalogue) = (host::lock(&hub.control).search.clone(), Catalogue::built_in());
+        hub.change(|| vendors::start_present(&hub.search()))?;
+        let (search, catalogue) = (hub.search(), Catalogue::built_in());
         let resolver = |chip: String| {
             Resolver::new(&catalogue, probe::oracle(&search, &chip)?).map_err(refused)
         };

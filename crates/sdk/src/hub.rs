@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapAny;
 use backend::{Backend, Calls, DispatchChooser, Selection, Sink};
@@ -11,7 +12,8 @@ use record::{Fact, Layer, MarkerEvent, Record};
 use crate::callback::{self, contained, restricted};
 use crate::context::Services;
 use crate::{
-    CallEvent, Dispatch, Error, Kind, Operations, Result, Search, Verdict, markers, names, vendors,
+    Buffer, CallEvent, Dispatch, Error, Kind, Operations, Result, Search, Verdict, markers, names,
+    vendors,
 };
 
 pub(crate) type Started = Arc<Vec<Arc<Services>>>;
@@ -21,23 +23,22 @@ pub(crate) struct Hub {
     /// Read without a lock, since every marker and launch does.
     pub started: ArcSwapAny<Started>,
     /// Held while contexts start and stop.
-    pub control: Mutex<Control>,
+    control: Mutex<()>,
+    search: Mutex<Search>,
+    pub waits_for_runtimes: AtomicBool,
     last_id: AtomicU32,
     paused: AtomicBool,
     is_shut_down: AtomicBool,
 }
 
-#[derive(Default)]
-pub(crate) struct Control {
-    pub search: Search,
-    pub waits_for_runtimes: bool,
-}
+/// A record can come a moment after the program has seen its work end.
+const SETTLING: Duration = Duration::from_millis(50);
 
 static HUB: ForkLocal<Hub> = ForkLocal::new();
 
 /// Says where to look for the vendors' libraries. It has no effect on one that is loaded.
 pub fn set_search(search: Search) {
-    host::lock(&Hub::get().control).search = search;
+    *host::lock(&Hub::get().search) = search;
 }
 
 /// Stops or resumes the tracing and counting of GPU calls and work, in every context. Unlike stopping
@@ -59,14 +60,22 @@ pub fn flush() -> Result<bool> {
 
 /// Delivers everything, counters too. GPU work that is still running comes without times.
 pub fn force_flush() -> Result<()> {
-    drain(|backend| backend.force_flush())
+    settle().and(drain(|backend| backend.force_flush()))
 }
 
 /// As [`force_flush`], and ends GPU tracing in this process for good.
 pub fn shutdown() -> Result<()> {
     callback::refuse_if_restricted()?;
     Hub::get().is_shut_down.store(true, Ordering::Relaxed);
-    drain(|backend| backend.finish())
+    settle().and(drain(|backend| backend.finish()))
+}
+
+fn settle() -> Result<()> {
+    let until = Instant::now() + SETTLING;
+    while !flush()? && Instant::now() < until {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
 }
 
 fn drain(drain_back_end: impl FnMut(&'static dyn Backend)) -> Result<()> {
@@ -84,19 +93,24 @@ impl Hub {
         HUB.get_or_init(Self::default)
     }
 
+    pub fn search(&self) -> Search {
+        host::lock(&self.search).clone()
+    }
+
     /// Makes a change, and tells the back ends what they must now record.
-    pub fn change(&'static self, change: impl FnOnce(&Control) -> Result<()>) -> Result<()> {
+    pub fn change(&'static self, change: impl FnOnce() -> Result<()>) -> Result<()> {
         callback::refuse_if_restricted()?;
-        let control = host::lock(&self.control);
-        change(&control).and_then(|()| self.select(None))
+        let _changing = host::lock(&self.control);
+        change().and_then(|()| self.select(None))
     }
 
     pub fn start(&'static self, services: &Arc<Services>) -> Result<()> {
         callback::refuse_if_restricted()?;
-        let (control, before) = (host::lock(&self.control), self.started.load_full());
+        let (_changing, before) = (host::lock(&self.control), self.started.load_full());
         if before.iter().any(|started| Arc::ptr_eq(started, services)) {
             return Ok(());
         }
+        services.buffers().into_iter().try_for_each(Buffer::check_process)?;
         if services.counting.is_some() && before.iter().any(|started| started.counting.is_some()) {
             return Err(Error::CountingTaken);
         }
@@ -104,16 +118,17 @@ impl Hub {
             return Err(Error::ShutDown);
         }
         self.started.store(Arc::new(before.iter().chain([services]).cloned().collect()));
-        let selected = match (services.needs_gpu(), control.waits_for_runtimes) {
+        let selected = match (services.needs_gpu(), self.waits_for_runtimes.load(Ordering::Relaxed))
+        {
             (true, true) => self.select(None),
             (true, false) => {
-                vendors::start_present(&control.search).and_then(|()| self.select(None))
+                vendors::start_present(&self.search()).and_then(|()| self.select(None))
             }
             // Markers work without ROCTx too.
             (false, false)
                 if services.needs_markers()
-                    && control.search.has_amd()
-                    && vendors::start_amd_now(&control.search).is_ok() =>
+                    && self.search().has_amd()
+                    && vendors::start_amd_now(&self.search()).is_ok() =>
             {
                 self.select(None)
             }
@@ -126,7 +141,7 @@ impl Hub {
         callback::refuse_if_restricted()?;
         let _changing = host::lock(&self.control);
         // Switching off sends the last counters, which must still find their context.
-        let stopped = self.select(Some(services)).and(flush().map(drop));
+        let stopped = self.select(Some(services)).and(settle());
         let remaining = self
             .started
             .load()
@@ -210,7 +225,7 @@ impl Sink for Hub {
     }
 
     fn marker(&self, event: &MarkerEvent) {
-        restricted(|| markers::deliver(event));
+        markers::deliver(event);
     }
 
     fn call(&self, event: &CallEvent) {

@@ -80,7 +80,8 @@
 //!
 //! # Mistakes
 //!
-//! Misuse is an [`Error`], never a deadlock. A callback cannot flush, start or stop. If one panics, the
+//! Misuse is an [`Error`], never a deadlock. A callback cannot flush, start or stop, and a marker made by a marker
+//! callback is dropped. If one panics, the
 //! next flush says so.
 //!
 //! ```
@@ -90,7 +91,7 @@
 //! assert!(matches!(Buffer::new(config, |_| {}), Err(Error::WatermarkAboveSize { .. })));
 //! ```
 //!
-//! All state belongs to one process: a forked child starts with no contexts.
+//! All state belongs to one process: a forked child starts with no contexts, and must make its own buffers.
 //!
 //! The crate's `examples/` are four whole programs. A tool that is loaded into other programs also needs
 //! [`tool`].
@@ -142,6 +143,8 @@ pub enum Error {
     InCallback,
     #[error("a callback panicked")]
     CallbackPanicked,
+    #[error("a buffer cannot be used in a forked child")]
+    Forked,
     #[error("tracing has been shut down")]
     ShutDown,
     #[error("cannot start a thread: {0}")]

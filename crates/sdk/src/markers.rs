@@ -23,10 +23,15 @@ pub fn mark(text: &str) {
 
 /// Runs `body` between a push and a pop.
 pub fn range<T>(text: &str, body: impl FnOnce() -> T) -> T {
+    struct Pop;
+    impl Drop for Pop {
+        fn drop(&mut self) {
+            emit(MarkerAction::Pop, "");
+        }
+    }
     emit(MarkerAction::Push, text);
-    let result = body();
-    emit(MarkerAction::Pop, "");
-    result
+    let _even_after_a_panic = Pop;
+    body()
 }
 
 fn emit(action: MarkerAction, text: &str) {
@@ -45,9 +50,14 @@ pub(crate) fn deliver(event: &MarkerEvent) {
         }
         cache.as_mut().map(|cache| deliver_to(cache.load(), event))
     });
-    if cached != Ok(Some(())) {
-        deliver_to(&hub.started.load(), event);
+    // The thread is ending. If instead the cache was in use, a callback made this marker, and it is dropped.
+    if cached.is_err() {
+        callback::restricted(|| deliver_to(&hub.started.load(), event));
     }
+}
+
+pub(crate) fn is_delivering() -> bool {
+    STARTED.try_with(|cache| cache.try_borrow().is_err()).unwrap_or(false)
 }
 
 #[inline(always)]
@@ -76,5 +86,34 @@ impl nvtx::Listener for FromNvtx {
     fn thread_named(&self, thread: u32, name: &str) {
         (self.prepare)();
         Hub::get().fact(Fact::ThreadName { thread, name: name.to_owned() });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+    use crate::{Context, Error};
+
+    #[test]
+    fn a_marker_callback_can_neither_recurse_nor_flush() {
+        let (mut context, (sender, seen)) = (Context::new(), mpsc::channel());
+        let on_marker = move |event: &MarkerEvent| {
+            mark("again");
+            crate::set_search(Default::default());
+            sender
+                .send((event.marker.action, matches!(crate::flush(), Err(Error::InCallback))))
+                .unwrap();
+        };
+        context.on_marker(on_marker).unwrap();
+        context.start().unwrap();
+        std::panic::catch_unwind(|| range("fails", || panic!("in the body"))).unwrap_err();
+        context.stop().unwrap();
+        assert_eq!(
+            Vec::from_iter(seen.try_iter()),
+            [(MarkerAction::Push, true), (MarkerAction::Pop, true)]
+        );
+        assert!(matches!(context.on_fact(|_| {}), Err(Error::ConfigurationLocked)));
     }
 }

@@ -9,8 +9,8 @@ use record::NativeCounter;
 use crate::{Result, Search};
 
 /// These two load nothing, so they are quick but not certain.
-pub fn gpu_seems_present(search: &Search) -> bool {
-    cupti::has_device_nodes() || search.has_amd()
+pub fn nvidia_seems_present() -> bool {
+    cupti::has_device_nodes()
 }
 
 pub fn amd_seems_present(search: &Search) -> bool {
@@ -24,7 +24,8 @@ pub fn check_cuda(search: &Search) -> Result<()> {
 
 /// rocprofiler-sdk, and the ROCTx library that goes with it.
 pub fn find_rocm(search: &Search) -> Result<(PathBuf, Option<PathBuf>)> {
-    Ok(rocprofiler::find(search.rocm_root.as_deref()).map(|found| (found.sdk, found.roctx))?)
+    Ok(rocprofiler::find(search.rocm_root.as_deref(), search.program.as_deref())
+        .map(|found| (found.sdk, found.roctx))?)
 }
 
 pub fn chips_present(search: &Search) -> Result<Vec<String>> {
@@ -37,8 +38,11 @@ pub fn chips_known(search: &Search) -> Result<Vec<String>> {
 }
 
 fn chips(search: &Search, nvidia: cupti::Result<Vec<String>>) -> Result<Vec<String>> {
-    let chips =
-        search.ask_both(nvidia, || rocprofiler::Chip::names(search.rocm_root.as_deref()))?.concat();
+    let amd = || {
+        rocprofiler::find(search.rocm_root.as_deref(), search.program.as_deref())?;
+        rocprofiler::Chip::names(search.rocm_root.as_deref())
+    };
+    let chips = search.ask_both(nvidia, amd)?.concat();
     if chips.is_empty() { Err(crate::Error::Vendor("there is no GPU".into())) } else { Ok(chips) }
 }
 

@@ -10,7 +10,7 @@
 //! | `InitializeInjectionNvtx2` | [`attach_nvtx`] |
 //! | `InitializeInjectionNvtxExtension` | [`attach_nvtx_extension`] |
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
 pub use nvtx::{
     Extension as NvtxExtension, GetExportTable, attach_extension as attach_nvtx_extension,
@@ -22,26 +22,29 @@ use crate::{Result, vendors};
 
 /// From now on, starting a context loads no vendor's library.
 pub fn wait_for_runtimes() {
-    host::lock(&Hub::get().control).waits_for_runtimes = true;
+    Hub::get().waits_for_runtimes.store(true, std::sync::atomic::Ordering::Relaxed);
 }
 
 /// Must be called from inside `cuInit`.
 pub fn attach_cuda() -> Result<()> {
     let hub = Hub::get();
-    hub.change(
-        |control| Ok(cupti::Tracer::start(&control.search.for_cupti(), hub, true).map(drop)?),
-    )
+    hub.change(|| Ok(cupti::Tracer::start(&hub.search().for_cupti(), hub, true).map(drop)?))
 }
 
-/// Gives what `rocprofiler_configure` is to return, or an error if its `version` is not supported.
-pub fn configure_rocm(version: u32, on_initialize: fn()) -> Result<*mut c_void> {
-    Ok(rocprofiler::configure(version, on_initialize)?)
+/// Takes the first two arguments of `rocprofiler_configure`. Gives what that is to return, or an error if
+/// the version is not supported.
+pub fn configure_rocm(
+    version: u32,
+    version_text: *const c_char,
+    on_initialize: fn(),
+) -> Result<*mut c_void> {
+    Ok(rocprofiler::configure(version, version_text, on_initialize)?)
 }
 
 /// ROCm allows no new services later, so it will serve only what the contexts that are started now need.
 pub fn attach_rocm() -> Result<()> {
     let hub = Hub::get();
-    hub.change(|_| Ok(vendors::start_amd(Some(hub.selection(None)))?))
+    hub.change(|| Ok(vendors::start_amd(Some(hub.selection(None)))?))
 }
 
 /// Serves an NVTX client. `prepare` runs before each marker, so a forked child can start its contexts.

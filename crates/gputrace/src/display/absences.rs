@@ -50,9 +50,9 @@ impl Closing<'_> {
             _ if self.narrowed => "in the time and the processes that were chosen",
             _ if request.scope.processes.is_some() => "in a process that --processes matches",
             Collection::Regions if self.findings.tally.regions == 0 => {
-                "because no process called cudaProfilerStart"
+                "because no process called cudaProfilerStart or roctxProfilerResume"
             }
-            Collection::Regions => "between cudaProfilerStart and cudaProfilerStop",
+            Collection::Regions => "between the profiler's start and stop",
             Collection::Scheduled(_) => {
                 "in the windows of -P, which count from the program's start"
             }
@@ -78,7 +78,10 @@ impl Closing<'_> {
         let no_gpu_used = tally.libraries.is_empty();
         let mut notes = Vec::new();
         if request.needs_gpu() && no_gpu_used && !gpu_is_missing && tally.problems.is_empty() {
-            notes.push("no process started CUDA or ROCm, so there is no GPU activity. A HIP that was built without rocprofiler-register, as Debian's and conda's are, cannot be traced".into());
+            notes.push("no process started CUDA or ROCm, so there is no GPU activity".into());
+            if sdk::probe::amd_seems_present(&crate::probe::search(request)) {
+                notes.push("a HIP that was built without rocprofiler-register, as Debian's and conda's are, cannot be traced".into());
+            }
         }
         // Domains that are on by default were not asked for, so their absence is no surprise.
         let asked = request
@@ -88,10 +91,24 @@ impl Closing<'_> {
             .filter(|domain| !request.essential_calls_only || *domain == Domain::Kernel);
         let asked: std::collections::BTreeSet<_> =
             asked.chain(request.counters.as_ref().map(|_| Domain::Kernel)).collect();
+        let is_lacking = |domain| {
+            !no_gpu_used && tally.libraries.iter().all(|library| library.lacks.contains(&domain))
+        };
+        // AMD has no contexts at all, which is no news.
+        for &domain in
+            asked.iter().filter(|&&domain| domain != Domain::Context && is_lacking(domain))
+        {
+            let record::Library { name, version, .. } = &tally.libraries[0];
+            notes.push(format!(
+                "{name} {version} cannot record {}s",
+                format!("{domain:?}").to_lowercase()
+            ));
+        }
         let absent: Vec<_> = (asked.into_iter().filter(|domain| {
             matches!(domain, Domain::Marker | Domain::Collective) || !no_gpu_used
         }))
         .filter_map(|domain| match domain {
+            _ if is_lacking(domain) => None,
             // Either may have been inside a graph.
             Domain::Kernel | Domain::Copy if has(Category::Graph) => None,
             Domain::Kernel if tally.kernels_launched == 0 => Some("launched no kernel"),
@@ -118,12 +135,12 @@ impl Closing<'_> {
             {
                 Some("did not call that part of HSA")
             }
-            Domain::Marker if !has(Category::Marker) => Some("made no NVTX marker"),
+            Domain::Marker if !has(Category::Marker) => Some("made no NVTX or ROCTx marker"),
             // Most programs make none, so it is news only if it was not one of everything.
             Domain::Collective
                 if !has(Category::Collective) && !request.domains.contains(&Domain::Marker) =>
             {
-                Some("made no NCCL call")
+                Some("made no NCCL or RCCL call")
             }
             _ => None,
         })

@@ -9,16 +9,15 @@ mod supervise;
 mod timeout;
 mod witness;
 
-use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use job::{Job, Launch, LogLevel};
+use job::{Launch, LogLevel};
 use record::RUN_VARIABLE;
 use record::capture::Outcome;
-use rocm::Rocm;
+pub use rocm::Rocm;
 use stdin::Repeated;
 pub use supervise::Ending;
 use timeout::Timeout;
@@ -31,7 +30,6 @@ pub struct Launcher<'a> {
     command: &'a [OsString],
     injector: PathBuf,
     stdin: Option<Repeated>,
-    rocm: OnceCell<Rocm>,
 }
 
 impl<'a> Launcher<'a> {
@@ -39,13 +37,7 @@ impl<'a> Launcher<'a> {
         let name = command.first().ok_or_else(|| {
             Failure::bad_input("no program to run. Put it after `--`: gputrace [OPTIONS] -- ./app")
         })?;
-        Ok(Self {
-            path: program::find(name)?,
-            command,
-            injector: injector::unpack()?,
-            stdin: None,
-            rocm: OnceCell::new(),
-        })
+        Ok(Self { path: program::find(name)?, command, injector: injector::unpack()?, stdin: None })
     }
 
     pub fn path(&self) -> &Path {
@@ -76,9 +68,8 @@ impl<'a> Launcher<'a> {
     }
 
     /// Runs the program to its end, recording into the capture's folder `run`.
-    pub fn run(&self, run: &Path, Job { launch, request, .. }: &Job) -> Result<Ending> {
-        let rocm = self.rocm.get_or_init(|| Rocm::find(request, &self.path));
-        let preload: Vec<_> = launch.preload.iter().cloned().chain(rocm.preload()).collect();
+    pub fn run(&self, run: &Path, launch: &Launch, rocm: &Rocm) -> Result<Ending> {
+        let preload: Vec<_> = launch.preload.iter().cloned().chain(rocm.roctx.clone()).collect();
         let injector = || OsString::from(&self.injector);
         let run = &std::path::absolute(run).map_err(Failure::tool)?;
         let mut variables = vec![

@@ -5,7 +5,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use record::Request;
+use record::{Collection, Request};
 
 use crate::display;
 use crate::probe::{self, Probe};
@@ -13,7 +13,8 @@ use crate::probe::{self, Probe};
 #[derive(Default)]
 pub struct Rocm {
     sdk: Option<PathBuf>,
-    roctx: Option<PathBuf>,
+    /// To be preloaded.
+    pub roctx: Option<String>,
 }
 
 impl Rocm {
@@ -25,13 +26,23 @@ impl Rocm {
         let found = Probe::start(search, program).and_then(|probe| probe.find_rocm());
         let found =
             found.inspect_err(|why| display::warning(&format!("AMD GPUs are not traced: {why}")));
-        found.map_or_else(|_| Self::default(), |(sdk, roctx)| Self { sdk: Some(sdk), roctx })
+        let Ok((sdk, roctx)) = found else { return Self::default() };
+        // It is a C++ library, and loading the system's libstdc++ first can break a program that brings its own.
+        let wants_roctx = request.needs_markers() || request.collection == Collection::Regions;
+        let roctx = roctx
+            .and_then(|path| path.into_os_string().into_string().ok())
+            .filter(|path| wants_roctx && !path.contains([' ', ':']));
+        if wants_roctx && roctx.is_none() {
+            display::warning(&format!(
+                "ROCTx markers may be missing: librocprofiler-sdk-roctx.so is not beside {}, or its path has a space or a colon",
+                sdk.display()
+            ));
+        }
+        Self { sdk: Some(sdk), roctx }
     }
 
-    /// Even with no markers wanted, since a program can pause tracing through it.
-    pub fn preload(&self) -> Option<String> {
-        let roctx = self.roctx.as_ref()?;
-        Some(roctx.to_str()?.to_owned()).filter(|path| !path.contains([' ', ':']))
+    pub fn is_usable(&self) -> bool {
+        self.sdk.is_some()
     }
 
     pub fn variables(&self, injector: &Path) -> Vec<(&'static str, OsString)> {

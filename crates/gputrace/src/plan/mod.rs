@@ -82,6 +82,14 @@ fn find_chips(jobs: &[Job], program: &Path) -> Result<(Probe, Vec<String>)> {
     let probe = Probe::start(search(jobs), program).map_err(unavailable)?;
     let chips = match named {
         None => probe.chips_present().map_err(unavailable)?,
+        Some(named)
+            if Vendor::of(named) == Vendor::Amd
+                && !sdk::probe::amd_seems_present(&search(jobs)) =>
+        {
+            return Err(Failure::bad_input(format!(
+                "--chip: planning for {named} needs that GPU, and ROCm"
+            )));
+        }
         Some(named) => {
             let known = probe.chips_known().map_err(unavailable)?;
             let chip = known.iter().find(|chip| chip.eq_ignore_ascii_case(named));
