@@ -7,7 +7,9 @@
 
 // The wall clock ticks at 100 MHz.
 __global__ void spin_kernel(long long milliseconds) {
+#if __HIP_DEVICE_COMPILE__
   for (long long start = wall_clock64(); wall_clock64() - start < milliseconds * 100000;) {}
+#endif
 }
 
 int main(int argc, char **argv) {

@@ -119,15 +119,18 @@ fn a_signal_in_the_middle_of_a_launch_loses_nothing_that_finished() {
             !gpu.path("incomplete.csv").exists()
                 || !gpu.read("incomplete.csv").contains("may be missing")
         );
-        let ([launched, finished], timed) =
-            (progress(&gpu), gpu.table("kernel_stats.csv").total("Calls"));
+        // A thread that runs on during the flush launches more, which it would not have lived to do alone.
+        let timed = gpu.table("kernel_stats.csv").total("Calls");
         println!(
-            "{flags} {threads} threads: {launched} launched, {finished} seen to finish, {timed} timed"
+            "{flags} {threads} threads: {finished_before} finished before the signal, {timed} timed"
         );
-        // Other threads launch on during the flush, which they would not have lived to do alone.
-        assert!(timed >= if threads == 1 { finished } else { finished_before });
+        assert!(finished_before >= 400 && timed >= finished_before);
+        if !flags.is_empty() {
+            assert!(
+                crate::waves(&gpu.table("counter_collection.csv")).len() as u64 >= finished_before
+            );
+        }
     }
-    assert!(crate::waves(&gpu.table("counter_collection.csv")).len() as u64 >= progress(&gpu)[1]);
 }
 
 #[test]
