@@ -169,6 +169,10 @@ fn the_planner_asks_the_sdk_what_fits() {
         let (sandbox, row) = (with_rocm(version), "--pmc SQ_WAVES ipc");
         let refused = sandbox.attempt(&format!("{row} {PROGRAM} vector-ops")).exited(2);
         assert_eq!(refused.said("need 2 passes, and gfx942 cannot replay kernels").stdout, "");
+        sandbox
+            .attempt(&format!("--pmc SQ_WAVES --replay-mode kernel {PROGRAM} vector-ops"))
+            .exited(2)
+            .said("gfx942 cannot replay kernels. Use `--replay-mode application`");
         let split =
             sandbox.gputrace(&format!("{row} --replay-mode application {PROGRAM} vector-ops"));
         assert_eq!(split.stdout.lines().count(), 2);
@@ -308,4 +312,34 @@ fn both_vendors_can_start_in_one_process() {
     Finished::of(&mut sandbox.command(&line)).succeeded().said("recorded 16 kernels");
     let libraries = results(&sandbox, "results.json")["metadata"]["libraries"].take();
     assert_eq!([&libraries[0]["name"], &libraries[1]["name"]], ["rocprofiler-sdk", "CUPTI"]);
+}
+
+#[test]
+fn the_sdk_is_looked_for_once_for_all_runs() {
+    let sandbox = with_rocm(10_000);
+    sandbox.write("jobs.yaml", "jobs: [{kernel_trace: true}, {hip_trace: true}]");
+    let mut command = sandbox.command(&format!("@gputrace -i jobs.yaml {PROGRAM} vector-ops"));
+    let log = Finished::of(command.env("LD_DEBUG", "files")).succeeded().stderr;
+    let is_load =
+        |line: &&str| line.contains("calling init") && line.contains("rocprofiler-sdk.so");
+    assert_eq!(log.lines().filter(is_load).count(), 3, "the probe, and each of two runs");
+}
+
+#[test]
+fn a_survey_names_the_library_and_the_gpus_or_says_why_not() {
+    let survey = |version| {
+        let sandbox = with_rocm(version);
+        let questions = r#"{"Search": {"rocm_root": "rocm", "program": ""}}
+            {"Survey": {"vendor": "AMD"}}"#;
+        sandbox.write("questions", questions);
+        let input = std::fs::File::open(sandbox.path("questions")).unwrap();
+        let answers = Finished::of(sandbox.command("@gputrace __probe").stdin(input)).stdout;
+        let last = answers.rsplit("answer ").next().unwrap();
+        serde_json::from_str::<serde_json::Value>(last).unwrap()["Ok"].take()
+    };
+    let found = survey(600);
+    assert_eq!(found["library"]["Ok"]["version"], "0.6.0");
+    assert!(found["library"]["Ok"]["path"].as_str().unwrap().ends_with("/librocprofiler-sdk.so.0"));
+    assert_eq!(found["gpus"]["Ok"][1]["architecture"], "gfx942");
+    assert!(survey(500)["library"]["Err"].as_str().unwrap().contains("0.5.0 is not supported"));
 }

@@ -1,11 +1,15 @@
 //! What the SDK asks of a vendor's back end, and what a back end sends to the SDK.
 
 mod counting;
+mod oracle;
+mod platform;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use counting::{CounterChoice, Dispatch, DispatchChooser, Verdict};
+pub use oracle::{CounterRules, Oracle};
+pub use platform::{Answer, FoundLibrary, LaunchNeeds, Platform, Readiness, Survey, Vendor};
 use record::{Fact, Layer, MarkerEvent, Record};
 
 /// Where a back end sends what it sees. Called from any thread.

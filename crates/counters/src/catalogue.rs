@@ -5,39 +5,67 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::expression::constant;
-use crate::{Error, Expression, Result, Vendor};
+use crate::{Error, Expression, Result};
 
 const FIXED_COLUMNS: &str =
     "Dispatch_Id Agent_Id Duration Process_Role Kernel_Name Grid_Size Workgroup_Size Occurrence";
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(from = "WrittenEntry")]
 pub struct Entry {
     pub names: Vec<String>,
     pub unit: String,
     pub description: String,
-    /// Formulas, of which the first that the chip can measure is used.
-    pub nvidia: Vec<String>,
+    /// By [`crate::CounterRules::vocabulary`].
+    pub meanings: BTreeMap<&'static str, Meaning>,
+}
+
+/// An entry on one vendor's chips.
+#[derive(Clone, Debug, Default)]
+pub struct Meaning {
+    /// The first that the chip can measure is used.
+    pub formulas: Vec<String>,
     pub approximate: Option<String>,
+    /// Why there is no formula, if there is more to say than that.
     pub refused: Option<String>,
-    /// As `nvidia` and `approximate`, on AMD's GPUs. There an entry with no formula is refused.
-    pub amd: Vec<String>,
-    pub amd_approximate: Option<String>,
 }
 
 impl Entry {
-    /// Its formulas, why they are approximate, and why there are none.
-    pub fn on(&self, vendor: Vendor) -> (&[String], Option<&str>, Option<&str>) {
-        match vendor {
-            Vendor::Nvidia => (&self.nvidia, self.approximate.as_deref(), self.refused.as_deref()),
-            Vendor::Amd => {
-                let refused = self
-                    .amd
-                    .is_empty()
-                    .then_some("this GPU has no such counter, and no honest equivalent");
-                (&self.amd, self.amd_approximate.as_deref(), refused)
-            }
-        }
+    pub fn meaning(&self, vocabulary: &str) -> &Meaning {
+        static NONE: Meaning = Meaning { formulas: Vec::new(), approximate: None, refused: None };
+        self.meanings.get(vocabulary).unwrap_or(&NONE)
+    }
+}
+
+/// The keys of an entry in catalogue.toml.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WrittenEntry {
+    names: Vec<String>,
+    unit: String,
+    description: String,
+    nvidia: Vec<String>,
+    approximate: Option<String>,
+    refused: Option<String>,
+    amd: Vec<String>,
+    amd_approximate: Option<String>,
+}
+
+impl From<WrittenEntry> for Entry {
+    fn from(written: WrittenEntry) -> Self {
+        let WrittenEntry { names, unit, description, approximate, refused, .. } = written;
+        let meanings = [
+            ("nvidia", Meaning { formulas: written.nvidia, approximate, refused }),
+            (
+                "amd",
+                Meaning {
+                    formulas: written.amd,
+                    approximate: written.amd_approximate,
+                    refused: None,
+                },
+            ),
+        ];
+        Self { names, unit, description, meanings: meanings.into() }
     }
 }
 
@@ -71,9 +99,9 @@ impl Catalogue {
             }
         }
         entry
-            .nvidia
-            .iter()
-            .chain(&entry.amd)
+            .meanings
+            .values()
+            .flat_map(|meaning| &meaning.formulas)
             .try_for_each(|formula| formula.parse::<Expression>().map(drop))
             .map_err(wrong)?;
         self.user.push(entry);
@@ -123,9 +151,9 @@ impl Catalogue {
     }
 
     /// Refuses a name that no chip could have, without asking the vendor's library.
-    pub fn check_plausible(&self, name: &str) -> Result<()> {
+    pub fn check_plausible(&self, name: &str, may_be_native: impl Fn(&str) -> bool) -> Result<()> {
         let name = crate::plan::split_device(name)?.0;
-        if name.contains("__") || self.find(name).is_some() {
+        if may_be_native(name) || self.find(name).is_some() {
             return Ok(());
         }
         let nearest = filter::nearest(name, self.names()).into_iter().map(String::from).collect();

@@ -22,6 +22,24 @@ impl<'a> Planner<'a> {
 
     /// A group for each chip, in which these counters are collected together.
     pub fn groups(&mut self, names: &[String]) -> Result<Vec<CounterGroup>> {
+        let mut groups = self.schedule(names)?;
+        for group in groups.iter_mut().filter(|group| group.passes > 1) {
+            self.replay(group)?;
+        }
+        Ok(groups)
+    }
+
+    /// Has each kernel replayed for this group, if its chip can do that.
+    pub fn replay(&self, group: &mut CounterGroup) -> Result<()> {
+        let mut oracles = self.chips.iter().map(|chip| &chip.oracle);
+        if !oracles.any(|oracle| oracle.chip() == group.chip && oracle.rules().can_replay) {
+            return Err(Error::CannotReplay { chip: group.chip.clone(), passes: group.passes });
+        }
+        group.replay = true;
+        Ok(())
+    }
+
+    fn schedule(&mut self, names: &[String]) -> Result<Vec<CounterGroup>> {
         let chips = 0..self.chips.len();
         let group = |chip| {
             let (counters, raw) = self.resolve(chip, names)?;
@@ -30,7 +48,7 @@ impl<'a> Planner<'a> {
                 chip: self.chips[chip].oracle.chip().to_owned(),
                 raw: raw.into_iter().collect(),
                 passes,
-                replay: passes > 1,
+                replay: false,
                 counters,
             })
         };
@@ -65,7 +83,7 @@ impl<'a> Planner<'a> {
                 let raw = self.resolve(0, alone)?.1;
                 small.push((
                     name,
-                    raw.iter().any(|raw| self.chips[0].oracle.is_costly(raw)),
+                    raw.iter().any(|raw| (self.chips[0].oracle.rules().is_costly)(raw)),
                     raw.len(),
                 ));
             } else {
@@ -131,7 +149,7 @@ impl<'a> Planner<'a> {
     }
 
     pub fn fits(&mut self, names: &[String]) -> Result<bool> {
-        Ok(self.groups(names)?.iter().all(|group| group.passes <= 1))
+        Ok(self.schedule(names)?.iter().all(|group| group.passes <= 1))
     }
 
     fn resolve(
@@ -164,7 +182,10 @@ impl<'a> Planner<'a> {
         if let Some(&passes) = self.passes.get(&key) {
             return Ok(passes);
         }
-        let passes = self.chips[chip].oracle.passes(&Vec::from_iter(raw.iter().cloned()))?;
+        let passes = self.chips[chip]
+            .oracle
+            .passes(&Vec::from_iter(raw.iter().cloned()))
+            .map_err(Error::Vendor)?;
         Ok(*self.passes.entry(key).or_insert(passes))
     }
 }

@@ -4,15 +4,16 @@ use std::collections::HashMap;
 
 use record::{Counter, NativeCounter};
 
-use crate::catalogue::Entry;
+use crate::catalogue::{Entry, Meaning};
 use crate::expression::{Expression, Operator, Reduction, constant};
-use crate::{Catalogue, Error, Oracle, Result, Vendor};
+use crate::{Catalogue, Error, Oracle, Result};
 
 /// What a native name with no suffix gets: the first of these that it has.
 const USUAL_SUFFIXES: [&str; 4] = [".sum", ".pct", ".ratio", ".avg.pct_of_peak_sustained_elapsed"];
 /// Bounds what a few definitions that each use the next twice can grow to.
 const MAX_FORMULA_BYTES: usize = 8192;
 const MAX_NESTING: usize = 32;
+const NO_EQUIVALENT: &str = "this GPU has no such counter, and no honest equivalent";
 
 pub struct Resolver<'a> {
     catalogue: &'a Catalogue,
@@ -30,8 +31,12 @@ pub struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(catalogue: &'a Catalogue, mut oracle: Box<dyn Oracle + 'a>) -> Result<Self> {
-        let native =
-            oracle.counters()?.into_iter().map(|name| (name.to_ascii_lowercase(), name)).collect();
+        let native = oracle
+            .counters()
+            .map_err(Error::Vendor)?
+            .into_iter()
+            .map(|name| (name.to_ascii_lowercase(), name))
+            .collect();
         Ok(Self {
             catalogue,
             oracle,
@@ -69,9 +74,8 @@ impl<'a> Resolver<'a> {
         if formula.counters().is_empty() {
             return Err(Error::BadDefinition { name, why: "it reads no counter".into() });
         }
-        let own = self
-            .entry(&name, false)
-            .and_then(|(_, entry)| entry.on(self.vendor()).1.map(String::from));
+        let own =
+            self.entry(&name, false).and_then(|(_, entry)| self.meaning(entry).approximate.clone());
         let approximate = own.or(self.caveat.take());
         Ok((
             Counter {
@@ -86,8 +90,8 @@ impl<'a> Resolver<'a> {
         ))
     }
 
-    fn vendor(&self) -> Vendor {
-        Vendor::of(self.oracle.chip())
+    fn meaning<'e>(&self, entry: &'e Entry) -> &'e Meaning {
+        entry.meaning(self.oracle.rules().vocabulary)
     }
 
     /// A built-in entry gives way to the chip's own counter of that name, and cannot be defined by itself.
@@ -108,7 +112,7 @@ impl<'a> Resolver<'a> {
     pub fn native_counters(&mut self) -> Result<Vec<NativeCounter>> {
         let mut names: Vec<_> = self.native.values().cloned().collect();
         names.sort();
-        self.oracle.describe(&names)
+        self.oracle.describe(&names).map_err(Error::Vendor)
     }
 
     fn expand_entry(&mut self, name: &str, entry: &Entry) -> Result<Expression> {
@@ -124,8 +128,8 @@ impl<'a> Resolver<'a> {
         if self.expanding.len() == MAX_NESTING {
             return Err(wrong(format!("definitions are nested more than {MAX_NESTING} deep")));
         }
-        let (formulas, _, refused) = entry.on(self.vendor());
-        let mut why = refused.map(String::from);
+        let Meaning { formulas, refused, .. } = self.meaning(entry);
+        let mut why = refused.clone();
         for formula in formulas {
             let formula: Expression = formula.parse().map_err(wrong)?;
             self.expanding.push(name.to_owned());
@@ -152,7 +156,7 @@ impl<'a> Resolver<'a> {
         Err(Error::Unavailable {
             name: name.to_owned(),
             chip: self.oracle.chip().to_owned(),
-            why: why.unwrap_or_default(),
+            why: why.unwrap_or_else(|| NO_EQUIVALENT.into()),
         })
     }
 
@@ -166,7 +170,7 @@ impl<'a> Resolver<'a> {
                 match (constant(&name), self.entry(&name, self.in_built_in)) {
                     (Some((constant, _)), _) => Ok(Expression::Name(constant.to_string())),
                     (None, Some((name, entry))) => {
-                        if !self.in_built_in && entry.on(self.vendor()).1.is_some() {
+                        if !self.in_built_in && self.meaning(entry).approximate.is_some() {
                             self.caveat.get_or_insert(format!("as {name}"));
                         }
                         self.expand_entry(name, entry)
@@ -198,7 +202,8 @@ impl<'a> Resolver<'a> {
             ));
         };
         if !self.described.contains_key(&base) {
-            let described = self.oracle.describe(std::slice::from_ref(&base))?;
+            let described =
+                self.oracle.describe(std::slice::from_ref(&base)).map_err(Error::Vendor)?;
             self.described
                 .extend(described.into_iter().map(|native| (native.name.clone(), native)));
         }

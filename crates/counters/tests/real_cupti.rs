@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gputrace_counters::{Catalogue, Entry, Error, Oracle, Planner, Resolver};
+use gputrace_counters::{Catalogue, Entry, Error, Meaning, Oracle, Planner, Resolver};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 
@@ -19,6 +19,11 @@ fn planner<'a>(catalogue: &'a Catalogue, chip: &str) -> Planner<'a> {
 
 fn names(text: &str) -> Vec<String> {
     text.split(' ').map(String::from).collect()
+}
+
+fn defined(name: &str, formula: &str) -> Entry {
+    let meaning = Meaning { formulas: vec![formula.into()], ..Meaning::default() };
+    Entry { names: names(name), meanings: [("nvidia", meaning)].into(), ..Entry::default() }
 }
 
 /// `name = formula`, or the refusal.
@@ -40,14 +45,16 @@ fn every_entry_resolves_or_is_refused_by_name() {
         {
             match planner.groups(std::slice::from_ref(name)) {
                 Ok(groups) => assert!(
-                    groups[0].passes >= 1 && entry.refused.is_none() && !entry.unit.is_empty(),
+                    groups[0].passes >= 1
+                        && entry.meaning("nvidia").refused.is_none()
+                        && !entry.unit.is_empty(),
                     "{name} on {chip}"
                 ),
                 Err(Error::Unavailable { name: refused, why, .. }) => {
                     assert!(
                         refused == *name
                             && !why.is_empty()
-                            && (chip != "GH100" || entry.refused.is_some()),
+                            && (chip != "GH100" || entry.meaning("nvidia").refused.is_some()),
                         "{name} on {chip}: {why}"
                     );
                 }
@@ -105,19 +112,13 @@ fn users_definitions_reduce_across_instances_and_cannot_be_circular() {
     ];
     let mut catalogue = Catalogue::built_in();
     for (name, formula, _) in cases {
-        catalogue
-            .define(Entry { names: names(name), nvidia: vec![formula.into()], ..Entry::default() })
-            .unwrap();
+        catalogue.define(defined(name, formula)).unwrap();
     }
     for (name, _, expected) in cases {
         let meaning = meaning(&catalogue, "GH100", name);
         assert!(meaning.contains(expected), "{meaning}");
     }
-    let rough = Entry {
-        names: names("rough"),
-        nvidia: vec!["2 * SQ_INSTS_VALU".into()],
-        ..Entry::default()
-    };
+    let rough = defined("rough", "2 * SQ_INSTS_VALU");
     catalogue.define(rough).unwrap();
     let group = planner(&catalogue, "GH100").groups(&names("rough")).unwrap().remove(0);
     assert_eq!(group.counters[0].approximate.as_deref(), Some("as SQ_INSTS_VALU"));
@@ -152,7 +153,7 @@ fn every_planned_run_fits_one_pass_or_replays() {
         );
         let usable = catalogue
             .entries()
-            .filter(|entry| entry.refused.is_none())
+            .filter(|entry| entry.meaning("nvidia").refused.is_none())
             .map(|entry| entry.names[0].clone());
         let rows = prop::sample::subsequence(usable.collect::<Vec<_>>(), 1..12).prop_shuffle();
         let config = ProptestConfig {

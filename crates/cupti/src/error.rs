@@ -36,6 +36,12 @@ pub enum Error {
     Cupti { call: &'static str, code: u32, name: String },
 }
 
+impl From<Error> for String {
+    fn from(error: Error) -> Self {
+        error.to_string()
+    }
+}
+
 /// What goes before and after the bare status.
 fn explain(code: u32) -> (&'static str, &'static str) {
     match code {

@@ -14,13 +14,13 @@ mod faults;
 mod functions;
 mod locate;
 mod pauses;
+mod platform;
 mod scratch;
 mod selection;
 mod symbols;
 mod tracer;
 mod translate;
 
-pub use counting::{Chip, check_tracing, chips_present, counts_elapsed_time, is_costly};
 pub use driver::has_device_nodes;
 pub use error::{Error, Result};
 pub use locate::Search;

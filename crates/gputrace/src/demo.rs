@@ -42,7 +42,8 @@ pub fn demo(options: &Options) -> Result<u8> {
 
     let mut search = sdk::Search::default();
     search.cupti = options.cupti.clone();
-    if let Err(why) = Probe::start(search, &gputrace).and_then(|probe| probe.check_cuda()) {
+    let survey = Probe::start(search, &gputrace).and_then(|probe| probe.survey(vector_ops::VENDOR));
+    if let Err(why) = survey.and_then(|survey| survey.gpus.and(survey.library)) {
         display::say(&format!("there is no GPU to profile: {why}"));
         display::say("1. The sample's marker ranges, traced now:");
         let status = profile(MARKERS, "markers")?;

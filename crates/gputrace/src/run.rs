@@ -12,8 +12,8 @@ use crate::convert::{Conversion, Converted};
 use crate::display::{self, Closing, Console};
 use crate::failure::{Failure, Result, TIMED_OUT, TOOL_FAILED};
 use crate::folder::OutputFolder;
-use crate::launch::{Ending, Launcher, Rocm};
-use crate::{config, live, plan, probe};
+use crate::launch::{Ending, GpuSetup, Launcher};
+use crate::{config, live, plan};
 
 /// Returns the exit status. Whatever can be refused is refused before the program first starts.
 pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
@@ -47,22 +47,11 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
     if jobs.len() > 1 {
         launcher.repeat_stdin(&jobs[0].directory)?;
     }
-    let has_nvidia = sdk::probe::nvidia_seems_present();
-    let lacks_gpu = |job: &Job| {
-        job.request.needs_gpu()
-            && !has_nvidia
-            && !sdk::probe::amd_seems_present(&probe::search(&job.request))
-    };
-    if jobs.iter().any(lacks_gpu) {
-        display::warning(
-            "no GPU was found (/dev/nvidiactl and /dev/kfd are missing), so only markers can be traced. Install the \
-             driver, or in a container pass `--gpus all` or `--device /dev/kfd`",
-        );
-    }
+    let setups = launcher.set_up(&jobs);
 
     let command = redact_secrets(program.iter().map(|word| word.to_string_lossy().into_owned()));
     let (mut folders, mut status): (Vec<(OutputFolder, AcrossRuns)>, _) = (Vec::new(), 0);
-    for (done, job) in (1..).zip(&jobs) {
+    for ((done, job), gpus) in (1..).zip(&jobs).zip(&setups) {
         let (folder, across) = match folders.iter().position(|(folder, _)| folder.serves(job)) {
             Some(known) => &mut folders[known],
             None => {
@@ -80,7 +69,7 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
             display::say(&format!("run {done} of {}, {}: {collects}", jobs.len(), job.folder));
         }
         let (Ending { outcome, interrupted, timed_out }, succeeded) =
-            run_once(&launcher, job, folder, across, has_nvidia)?;
+            run_once(&launcher, job, folder, across, gpus)?;
         status = match outcome {
             _ if timed_out => TIMED_OUT,
             Outcome::Exited(0) if !succeeded => TOOL_FAILED,
@@ -120,10 +109,9 @@ fn run_once(
     job: &Job,
     folder: &mut OutputFolder,
     across: &mut AcrossRuns,
-    has_nvidia: bool,
+    gpus: &GpuSetup,
 ) -> Result<(Ending, bool)> {
-    let rocm = Rocm::find(&job.request, launcher.path());
-    let gpu_is_missing = job.request.needs_gpu() && !has_nvidia && !rocm.is_usable();
+    let gpu_is_missing = gpus.gpu_is_missing();
     let output = serde_json::to_value(&job.output).map_err(Failure::tool)?;
     let (start, mut request) = (host::now(), job.request.clone());
     if let Collection::Scheduled(schedule) = &mut request.collection {
@@ -146,7 +134,7 @@ fn run_once(
         .as_ref()
         .map(|target| live::follow(&folder.capture, index, target, job.output.names));
     let ending =
-        launcher.run(&folder.capture.run_path(index), &job.launch, &rocm).inspect_err(|_| {
+        launcher.run(&folder.capture.run_path(index), &job.launch, gpus).inspect_err(|_| {
             folder.capture.manifest.runs.pop();
             let _ = folder.capture.save();
         })?;

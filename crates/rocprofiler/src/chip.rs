@@ -1,13 +1,14 @@
 //! One GPU's counters, and what fits a pass.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use record::NativeCounter;
+use backend::{Answer, CounterRules, Oracle};
+use record::{Device, NativeCounter};
 
 use crate::abi::{self, CounterInfo, Pointer};
 use crate::api::{Api, items, place};
-use crate::{Error, Result, agents, locate, registration};
+use crate::platform::AMD;
+use crate::{Error, Result};
 
 /// The SDK gives a value for each hardware instance. A bare name means their sum.
 const SUFFIXES: [&str; 5] = ["", ".sum", ".avg", ".min", ".max"];
@@ -15,29 +16,13 @@ const SUFFIXES: [&str; 5] = ["", ".sum", ".avg", ".min", ".max"];
 pub struct Chip {
     api: &'static Api,
     agent: u64,
+    name: String,
     /// Each one's id and description.
     counters: BTreeMap<String, (u64, String)>,
 }
 
 impl Chip {
-    /// Those in this machine, each once. This starts the SDK.
-    pub fn names(root: Option<&Path>) -> Result<Vec<String>> {
-        let mut names: Vec<_> = gpus(root)?.1.into_iter().map(|(_, name)| name).collect();
-        names.sort();
-        names.dedup();
-        Ok(names)
-    }
-
-    pub fn open(root: Option<&Path>, name: &str) -> Result<Self> {
-        let (api, gpus) = gpus(root)?;
-        let (agent, _) = gpus
-            .into_iter()
-            .find(|gpu| gpu.1 == name)
-            .ok_or_else(|| Error::Lacks(format!("GPU {name}")))?;
-        Self::of_agent(api, agent)
-    }
-
-    pub(crate) fn of_agent(api: &'static Api, agent: u64) -> Result<Self> {
+    pub fn of_agent(api: &'static Api, agent: u64, gpu: &Device) -> Result<Self> {
         unsafe extern "C" fn add(_agent: u64, ids: *const u64, count: usize, list: Pointer) -> u32 {
             // SAFETY: there are that many ids, and the data is the vector below.
             unsafe { (*list.cast::<Vec<u64>>()).extend(items(ids, count)) };
@@ -56,38 +41,7 @@ impl Chip {
                 }
             }
         }
-        Ok(Self { api, agent, counters })
-    }
-
-    pub fn counters(&self) -> Vec<String> {
-        self.counters.keys().cloned().collect()
-    }
-
-    pub fn describe(&self, name: &str) -> Result<NativeCounter> {
-        let (description, suffixes) =
-            (self.find(name)?.1.clone(), SUFFIXES.map(String::from).into());
-        Ok(NativeCounter { name: name.into(), unit: String::new(), description, suffixes })
-    }
-
-    /// Into how many groups these must be divided, if each goes in the first that takes it.
-    pub fn passes(&self, raw: &[String]) -> Result<u32> {
-        if self.fits(raw)? {
-            return Ok(1);
-        }
-        let mut groups: Vec<Vec<String>> = Vec::new();
-        'counters: for name in raw {
-            for group in &mut groups {
-                group.push(name.clone());
-                if self.fits(group)? {
-                    continue 'counters;
-                }
-                group.pop();
-            }
-            if !self.fits(groups.push_mut(vec![name.clone()]))? {
-                return Err(Error::Oversized(base(name).into()));
-            }
-        }
-        Ok(groups.len() as u32)
+        Ok(Self { api, agent, name: gpu.architecture.clone(), counters })
     }
 
     fn fits(&self, raw: &[String]) -> Result<bool> {
@@ -99,11 +53,11 @@ impl Chip {
         }
     }
 
-    pub(crate) fn id(&self, raw: &str) -> Result<u64> {
+    pub fn id(&self, raw: &str) -> Result<u64> {
         Ok(self.find(base(raw))?.0)
     }
 
-    pub(crate) fn configure(&self, raw: &[String]) -> Result<u64> {
+    pub fn configure(&self, raw: &[String]) -> Result<u64> {
         let mut ids = raw.iter().map(|name| self.id(name)).collect::<Result<Vec<_>>>()?;
         ids.sort();
         ids.dedup();
@@ -119,12 +73,50 @@ impl Chip {
     }
 }
 
-fn base(raw: &str) -> &str {
-    raw.split('.').next().unwrap_or(raw)
+impl Oracle for Chip {
+    fn chip(&self) -> &str {
+        &self.name
+    }
+
+    fn rules(&self) -> &'static CounterRules {
+        &AMD.counters
+    }
+
+    fn counters(&mut self) -> Answer<Vec<String>> {
+        Ok(self.counters.keys().cloned().collect())
+    }
+
+    fn describe(&mut self, names: &[String]) -> Answer<Vec<NativeCounter>> {
+        let describe = |name: &String| {
+            let (description, suffixes) =
+                (self.find(name)?.1.clone(), SUFFIXES.map(String::from).into());
+            Ok(NativeCounter { name: name.clone(), unit: String::new(), description, suffixes })
+        };
+        names.iter().map(describe).collect()
+    }
+
+    /// Into how many groups these must be divided, if each goes in the first that takes it.
+    fn passes(&mut self, raw: &[String]) -> Answer<u32> {
+        if self.fits(raw)? {
+            return Ok(1);
+        }
+        let mut groups: Vec<Vec<String>> = Vec::new();
+        'counters: for name in raw {
+            for group in &mut groups {
+                group.push(name.clone());
+                if self.fits(group)? {
+                    continue 'counters;
+                }
+                group.pop();
+            }
+            if !self.fits(groups.push_mut(vec![name.clone()]))? {
+                return Err(Error::Oversized(base(name).into()).into());
+            }
+        }
+        Ok(groups.len() as u32)
+    }
 }
 
-fn gpus(root: Option<&Path>) -> Result<(&'static Api, Vec<(u64, String)>)> {
-    registration::start_now(root, || {})?;
-    let api = &locate::load(root)?.api;
-    Ok((api, agents::gpus(api)?.into_iter().map(|(id, gpu)| (id, gpu.architecture)).collect()))
+fn base(raw: &str) -> &str {
+    raw.split('.').next().unwrap_or(raw)
 }

@@ -11,7 +11,8 @@ use record::{Body, CounterSet, CounterValues, Fact, LossCause, Record};
 
 use crate::abi::{Abi, ByValue, Fields, Pointer, dispatch_info as info};
 use crate::api::Api;
-use crate::{Chip, Result, Tracer};
+use crate::chip::Chip;
+use crate::{Result, Tracer};
 
 struct Config {
     id: u64,
@@ -89,7 +90,7 @@ impl Counting {
     ) -> Option<Arc<Config>> {
         let gpu = tracer.gpus.get(&agent)?;
         let make = || -> Result<_> {
-            let (chip, names) = (Chip::of_agent(tracer.api, agent)?, &choice.counters);
+            let (chip, names) = (Chip::of_agent(tracer.api, agent, gpu)?, &choice.counters);
             let counters = names
                 .iter()
                 .map(|name| Ok((chip.id(name)?, name.clone())))

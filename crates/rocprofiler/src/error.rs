@@ -25,3 +25,9 @@ pub enum Error {
     #[error("{call} failed with {name} ({code})")]
     Sdk { call: &'static str, code: u32, name: String },
 }
+
+impl From<Error> for String {
+    fn from(error: Error) -> Self {
+        error.to_string()
+    }
+}

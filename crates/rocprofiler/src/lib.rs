@@ -11,13 +11,14 @@ mod counting;
 mod error;
 mod kernels;
 mod kinds;
+mod launch;
 mod locate;
+mod platform;
 mod registration;
 mod tracer;
 mod translate;
 
-pub use chip::Chip;
 pub use error::{Error, Result};
-pub use locate::{Installation, find, seems_present};
+pub use locate::Search;
 pub use registration::{configure, start_now};
 pub use tracer::{Setup, Tracer};

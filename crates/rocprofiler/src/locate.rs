@@ -10,11 +10,6 @@ use crate::{Error, Result};
 
 const NAMES: [&str; 3] =
     ["librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0", "librocprofiler-sdk.so"];
-const ROCTX_NAMES: [&str; 3] = [
-    "librocprofiler-sdk-roctx.so",
-    "librocprofiler-sdk-roctx.so.1",
-    "librocprofiler-sdk-roctx.so.0",
-];
 
 static LOADED: OnceLock<Result<Loaded>> = OnceLock::new();
 
@@ -23,29 +18,19 @@ pub struct Loaded {
     pub path: PathBuf,
 }
 
-#[derive(Clone, Debug)]
-pub struct Installation {
-    pub sdk: PathBuf,
-    /// The older libroctx64 never reaches the SDK, so this one must be preloaded.
-    pub roctx: Option<PathBuf>,
+/// Where to look for the SDK.
+#[derive(Clone, Debug, Default)]
+pub struct Search {
+    /// A ROCm. No other is tried.
+    pub root: Option<PathBuf>,
+    /// The program whose Python environment to look in.
+    pub program: Option<PathBuf>,
 }
 
-/// Whether there is an AMD GPU, or the user has named a ROCm. It loads nothing.
-pub fn seems_present(root: Option<&Path>) -> bool {
-    root.is_some() || Path::new("/dev/kfd").exists()
-}
-
-/// The SDK that `program` should use.
-pub fn find(root: Option<&Path>, program: Option<&Path>) -> Result<Installation> {
-    let wheel = program.filter(|_| root.is_none()).and_then(rocm_in_wheel);
-    let sdk = load(root.or(wheel.as_deref()))?.path.clone();
-    Ok(Installation {
-        roctx: ROCTX_NAMES
-            .map(|name| sdk.with_file_name(name))
-            .into_iter()
-            .find(|path| path.exists()),
-        sdk,
-    })
+impl Search {
+    pub(crate) fn load(&self) -> Result<&'static Loaded> {
+        load(self.root.clone().or_else(|| rocm_in_wheel(self.program.as_ref()?)).as_deref())
+    }
 }
 
 /// ROCm's wheels and PyTorch's bring their own, and a second SDK in the process would fight it.

@@ -14,6 +14,7 @@ use crate::api::Api;
 use crate::counting::Counting;
 use crate::kernels::Kernels;
 use crate::kinds::{APIS, Kinds};
+use crate::platform::AMD;
 use crate::translate::Translator;
 use crate::{Error, Result, agents, callbacks, locate, registration, translate};
 
@@ -149,7 +150,7 @@ impl Tracer {
             optional.into_iter().filter(|(name, _)| tracer.buffer_kinds.named(name).is_none());
         let (version, path) = (abi::dotted(version), loaded.path.to_string_lossy().into_owned());
         sink.fact(Fact::Library(Library {
-            name: "rocprofiler-sdk".into(),
+            name: AMD.library.into(),
             version,
             path,
             driver_version: String::new(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use counters::{Catalogue, Expression, Planner, Resolver, Vendor};
+use counters::{Catalogue, Expression, Planner, Resolver};
 use record::{CounterGroup, CounterValues};
 
 use crate::hub::Hub;
@@ -22,21 +22,14 @@ impl Counters {
         hub.change(|| vendors::start_present(&hub.search()))?;
         let (search, catalogue) = (hub.search(), Catalogue::built_in());
         let resolver = |chip: String| {
-            Resolver::new(&catalogue, probe::oracle(&search, &chip)?).map_err(refused)
+            Resolver::new(&catalogue, probe::oracle(&search, &chip).map_err(Error::Vendor)?)
+                .map_err(refused)
         };
-        let mut planner = Planner::new(
-            probe::chips_present(&search)?.into_iter().map(resolver).collect::<Result<_>>()?,
-        );
+        let chips = probe::chips_present(&search).map_err(Error::Vendor)?;
+        let mut planner = Planner::new(chips.into_iter().map(resolver).collect::<Result<_>>()?);
         let groups = planner
             .groups(&Vec::from_iter(names.iter().map(|name| name.to_string())))
             .map_err(refused)?;
-        if let Some(CounterGroup { chip, passes, .. }) =
-            groups.iter().find(|group| group.replay && !Vendor::of(&group.chip).replays())
-        {
-            return Err(Error::Counter(format!(
-                "these counters need {passes} passes, and {chip} cannot replay kernels"
-            )));
-        }
         let with_choice = |(index, group): (u32, CounterGroup)| {
             let choice =
                 CounterChoice { counters: group.raw.clone(), replay: group.replay, group: index };

@@ -1,101 +1,68 @@
-//! Questions about the machine's GPUs and their counters, for gputrace's own planner.
+//! Questions for all the back ends at once, for gputrace's own launcher and planner.
 
-use std::path::PathBuf;
+pub use backend::{Answer, FoundLibrary, LaunchNeeds, Platform, Readiness, Survey, Vendor};
+use backend::{CounterRules, Oracle};
 
-use counters::{Oracle, Vendor};
-pub use cupti::{counts_elapsed_time, is_costly};
-use record::NativeCounter;
+use crate::Search;
 
-use crate::{Result, Search};
-
-/// These two load nothing, so they are quick but not certain.
-pub fn nvidia_seems_present() -> bool {
-    cupti::has_device_nodes()
+pub fn platforms(search: &Search) -> Vec<Box<dyn Platform>> {
+    vec![Box::new(search.for_cupti()), Box::new(search.for_rocprofiler())]
 }
 
-pub fn amd_seems_present(search: &Search) -> bool {
-    search.has_amd()
+pub fn vendors() -> Vec<&'static Vendor> {
+    platforms(&Search::default()).iter().map(|platform| platform.vendor()).collect()
 }
 
-/// Succeeds if there is an NVIDIA GPU, and a library to trace it with.
-pub fn check_cuda(search: &Search) -> Result<()> {
-    Ok(cupti::check_tracing(&search.for_cupti())?)
-}
-
-/// rocprofiler-sdk, and the ROCTx library that goes with it.
-pub fn find_rocm(search: &Search) -> Result<(PathBuf, Option<PathBuf>)> {
-    Ok(rocprofiler::find(search.rocm_root.as_deref(), search.program.as_deref())
-        .map(|found| (found.sdk, found.roctx))?)
-}
-
-pub fn chips_present(search: &Search) -> Result<Vec<String>> {
-    chips(search, cupti::chips_present(&search.for_cupti()).map(Vec::from_iter))
-}
-
-/// CUPTI can plan for chips that are not here, and rocprofiler-sdk cannot.
-pub fn chips_known(search: &Search) -> Result<Vec<String>> {
-    chips(search, cupti::Chip::names(&search.for_cupti()))
-}
-
-fn chips(search: &Search, nvidia: cupti::Result<Vec<String>>) -> Result<Vec<String>> {
-    let amd = || {
-        rocprofiler::find(search.rocm_root.as_deref(), search.program.as_deref())?;
-        rocprofiler::Chip::names(search.rocm_root.as_deref())
+/// The one whose chip this is, going by its name.
+pub fn platform_of(search: &Search, chip: &str) -> Box<dyn Platform> {
+    let chip = chip.to_ascii_lowercase();
+    let matched = |platform: &dyn Platform| {
+        let prefix = platform.vendor().counters.chip_prefix;
+        chip.starts_with(prefix).then_some(prefix.len())
     };
-    let chips = search.ask_both(nvidia, amd)?.concat();
-    if chips.is_empty() { Err(crate::Error::Vendor("there is no GPU".into())) } else { Ok(chips) }
+    let platforms = platforms(search).into_iter();
+    platforms.max_by_key(|platform| matched(&**platform)).expect("there is a back end")
 }
 
-pub fn oracle(search: &Search, chip: &str) -> Result<Box<dyn Oracle>> {
-    let library = match Vendor::of(chip) {
-        Vendor::Nvidia => Library::Nvidia(cupti::Chip::open(&search.for_cupti(), chip)?),
-        Vendor::Amd => Library::Amd(rocprofiler::Chip::open(search.rocm_root.as_deref(), chip)?),
-    };
-    Ok(Box::new(Chip { name: chip.into(), library }))
+pub fn rules_of(chip: &str) -> &'static CounterRules {
+    &platform_of(&Search::default(), chip).vendor().counters
 }
 
-struct Chip {
-    name: String,
-    library: Library,
+/// Whether it may have chips to plan for.
+pub fn can_plan(platform: &dyn Platform) -> bool {
+    platform.vendor().counters.plans_for_absent_chips || platform.seems_present()
 }
 
-enum Library {
-    Nvidia(cupti::Chip),
-    Amd(rocprofiler::Chip),
+/// Whether any chip could have a counter of this name. It loads nothing.
+pub fn may_be_native(search: &Search, name: &str) -> bool {
+    planners(search).any(|platform| name.contains(platform.vendor().counters.native_mark))
 }
 
-fn failed(error: impl ToString) -> counters::Error {
-    counters::Error::Vendor(error.to_string())
+pub fn counts_elapsed_time(raw: &str) -> bool {
+    vendors().iter().any(|vendor| (vendor.counters.counts_elapsed_time)(raw))
 }
 
-impl Oracle for Chip {
-    fn chip(&self) -> &str {
-        &self.name
-    }
+pub fn chips_present(search: &Search) -> Answer<Vec<String>> {
+    chips(planners(search).map(|platform| platform.chips_present()))
+}
 
-    fn counters(&mut self) -> counters::Result<Vec<String>> {
-        match &self.library {
-            Library::Nvidia(chip) => chip.counters().map_err(failed),
-            Library::Amd(chip) => Ok(chip.counters()),
-        }
-    }
+pub fn chips_known(search: &Search) -> Answer<Vec<String>> {
+    chips(planners(search).map(|platform| platform.chips_known()))
+}
 
-    fn describe(&mut self, names: &[String]) -> counters::Result<Vec<NativeCounter>> {
-        let describe = |name: &String| match &self.library {
-            Library::Nvidia(chip) => chip.describe(name).map_err(failed),
-            Library::Amd(chip) => chip.describe(name).map_err(failed),
-        };
-        names.iter().map(describe).collect()
-    }
+pub fn oracle(search: &Search, chip: &str) -> Answer<Box<dyn Oracle>> {
+    platform_of(search, chip).oracle(chip)
+}
 
-    fn passes(&mut self, raw: &[String]) -> counters::Result<u32> {
-        match &self.library {
-            Library::Nvidia(chip) => chip.passes(raw).map_err(failed),
-            Library::Amd(chip) => chip.passes(raw).map_err(failed),
-        }
-    }
+fn planners(search: &Search) -> impl Iterator<Item = Box<dyn Platform>> {
+    platforms(search).into_iter().filter(|platform| can_plan(&**platform))
+}
 
-    fn is_costly(&self, raw: &str) -> bool {
-        is_costly(raw)
-    }
+/// It fails only if every back end does, and then as the last did.
+fn chips(answers: impl Iterator<Item = Answer<Vec<String>>>) -> Answer<Vec<String>> {
+    let all = answers.reduce(|earlier, later| match (earlier, later) {
+        (Ok(earlier), later) => Ok([earlier, later.unwrap_or_default()].concat()),
+        (Err(_), later) => later,
+    });
+    all.transpose()?.filter(|chips| !chips.is_empty()).ok_or_else(|| "there is no GPU".into())
 }

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use backend::{Backend, Selection};
+use backend::{Backend, Platform, Selection};
 
 use crate::hub::Hub;
 use crate::{Error, Result};
 
 /// Where to look for the vendors' libraries, if not in the usual places.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Search {
     /// CUPTI, or a folder that holds it.
@@ -23,21 +23,12 @@ impl Search {
         cupti::Search { explicit: self.cupti.clone(), program: self.program.clone() }
     }
 
-    pub(crate) fn has_amd(&self) -> bool {
-        rocprofiler::seems_present(self.rocm_root.as_deref())
+    pub(crate) fn for_rocprofiler(&self) -> rocprofiler::Search {
+        rocprofiler::Search { root: self.rocm_root.clone(), program: self.program.clone() }
     }
 
-    /// Asks each vendor that may be present. It fails only if both do.
-    pub(crate) fn ask_both<T>(
-        &self,
-        nvidia: cupti::Result<T>,
-        amd: impl FnOnce() -> rocprofiler::Result<T>,
-    ) -> Result<Vec<T>> {
-        match (nvidia, self.has_amd().then(amd)) {
-            (Err(error), None) => Err(error.into()),
-            (Err(_), Some(Err(error))) => Err(error.into()),
-            (nvidia, amd) => Ok(nvidia.into_iter().chain(amd.into_iter().flatten()).collect()),
-        }
+    pub(crate) fn has_amd(&self) -> bool {
+        self.for_rocprofiler().seems_present()
     }
 }
 
@@ -46,10 +37,14 @@ pub(crate) fn running() -> impl Iterator<Item = &'static dyn Backend> {
     nvidia.into_iter().chain(rocprofiler::Tracer::running().map(|tracer| tracer as &dyn Backend))
 }
 
-/// For a process that traces itself.
+/// For a process that traces itself. It fails only if no back end starts.
 pub(crate) fn start_present(search: &Search) -> Result<()> {
     let nvidia = cupti::Tracer::start(&search.for_cupti(), Hub::get(), false).map(drop);
-    search.ask_both(nvidia, || start_amd_now(search)).map(drop)
+    match (nvidia, search.has_amd().then(|| start_amd_now(search))) {
+        (Err(error), None) => Err(error.into()),
+        (Err(_), Some(Err(error))) => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn start_amd_now(search: &Search) -> rocprofiler::Result<()> {

@@ -11,6 +11,9 @@ use std::process::ExitCode;
 
 use cuda::Gpu;
 
+/// Whose GPUs it runs on, since its kernels are PTX.
+pub const VENDOR: &str = "NVIDIA";
+
 const ELEMENTS: usize = 1 << 20;
 const BLOCK: u32 = 256;
 const ROUNDS: usize = 4;

@@ -14,15 +14,9 @@ use crate::api::Cupti;
 use crate::driver::Driver;
 use crate::locate::{self, Search};
 
-/// Succeeds if there is a GPU, and a CUPTI to trace it with. This starts the driver.
-pub fn check_tracing(search: &Search) -> Result<()> {
-    Driver::get()?.initialise()?;
-    locate::load(search).map(drop)
-}
-
 /// The chips of the visible GPUs, each once. This starts the driver.
 pub fn chips_present(search: &Search) -> Result<BTreeSet<String>> {
-    check_tracing(search)?;
+    Driver::get()?.initialise()?;
     let cupti = locate::load_for_counters(search)?;
     Driver::get()?.devices()?.iter().map(|device| chip_name(cupti, device.ordinal)).collect()
 }
@@ -73,6 +67,10 @@ impl Chip {
         // SAFETY: the block is complete, and the name outlives the call.
         unsafe { cupti.cuptiProfilerHostInitialize(&mut host) }?;
         Ok(Self { cupti, name: name.to_owned(), host: host.pHostObject, kinds: OnceCell::new() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// The names of its counters, without suffixes.

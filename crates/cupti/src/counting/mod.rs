@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use backend::{Dispatch, DispatchChooser, Verdict};
-pub use chip::{Chip, check_tracing, chips_present};
+pub use chip::{Chip, chips_present};
 use foldhash::HashMap;
 use gpu::Gpu;
 use record::{Fact, LossCause};

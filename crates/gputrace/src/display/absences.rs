@@ -78,10 +78,17 @@ impl Closing<'_> {
         let no_gpu_used = tally.libraries.is_empty();
         let mut notes = Vec::new();
         if request.needs_gpu() && no_gpu_used && !gpu_is_missing && tally.problems.is_empty() {
-            notes.push("no process started CUDA or ROCm, so there is no GPU activity".into());
-            if sdk::probe::amd_seems_present(&crate::probe::search(request)) {
-                notes.push("a HIP that was built without rocprofiler-register, as Debian's and conda's are, cannot be traced".into());
-            }
+            let platforms = sdk::probe::platforms(&crate::probe::search(request));
+            let runtimes =
+                Vec::from_iter(platforms.iter().map(|platform| platform.vendor().runtime));
+            notes.push(format!(
+                "no process started {}, so there is no GPU activity",
+                runtimes.join(" or ")
+            ));
+            let present = platforms.iter().filter(|platform| platform.seems_present());
+            notes.extend(
+                present.filter_map(|platform| platform.vendor().blind_spot).map(String::from),
+            );
         }
         // Domains that are on by default were not asked for, so their absence is no surprise.
         let asked = request

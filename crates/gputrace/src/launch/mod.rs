@@ -1,9 +1,9 @@
 //! Starting the program with the injector in it.
 
+mod gpus;
 mod ignored;
 mod injector;
 mod program;
-mod rocm;
 mod stdin;
 mod supervise;
 mod timeout;
@@ -14,10 +14,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use job::{Launch, LogLevel};
+pub use gpus::GpuSetup;
+use job::{Job, Launch, LogLevel};
 use record::RUN_VARIABLE;
 use record::capture::Outcome;
-pub use rocm::Rocm;
 use stdin::Repeated;
 pub use supervise::Ending;
 use timeout::Timeout;
@@ -67,22 +67,30 @@ impl<'a> Launcher<'a> {
         Ok(())
     }
 
+    /// Asks the back ends what each job's run needs, and warns if there is no GPU.
+    pub fn set_up(&self, jobs: &[Job]) -> Vec<GpuSetup> {
+        GpuSetup::of_each(jobs, &self.injector, &self.path)
+    }
+
     /// Runs the program to its end, recording into the capture's folder `run`.
-    pub fn run(&self, run: &Path, launch: &Launch, rocm: &Rocm) -> Result<Ending> {
-        let preload: Vec<_> = launch.preload.iter().cloned().chain(rocm.roctx.clone()).collect();
+    pub fn run(&self, run: &Path, launch: &Launch, gpus: &GpuSetup) -> Result<Ending> {
+        let mut preload = launch.preload.clone();
+        for needs in &gpus.back_ends {
+            needs.warnings.iter().for_each(|warning| display::warning(warning));
+            preload.extend_from_slice(&needs.preloads);
+        }
         let injector = || OsString::from(&self.injector);
         let run = &std::path::absolute(run).map_err(Failure::tool)?;
         let mut variables = vec![
             (RUN_VARIABLE, run.into()),
-            // Preloading gives the hooks on the ways of ending. The next two start us when CUDA or NVTX starts,
-            // even where it is linked statically.
+            // Preloading gives the hooks on the ways of ending. The variables start us when NVTX or a GPU
+            // runtime starts, even where it is linked statically.
             ("LD_PRELOAD", extended(&preload, "LD_PRELOAD", injector())),
-            ("CUDA_INJECTION64_PATH", injector()),
             ("NVTX_INJECTION64_PATH", injector()),
             // A program built with gcc's AddressSanitizer would refuse to start under any preload.
             ("ASAN_OPTIONS", extended(&[], "ASAN_OPTIONS", "verify_asan_link_order=0".into())),
         ];
-        variables.extend(rocm.variables(&self.injector));
+        variables.extend(gpus.back_ends.iter().flat_map(|needs| needs.variables.clone()));
         if matches!(launch.log_level, Some(LogLevel::Env | LogLevel::Info)) {
             variables
                 .iter()

@@ -4,9 +4,10 @@ mod dry_run;
 mod listing;
 mod vocabulary;
 
+use std::fmt::Display;
 use std::path::Path;
 
-use counters::{Catalogue, Planner, Resolver, Vendor};
+use counters::{Catalogue, Planner, Resolver};
 pub use dry_run::describe;
 use job::{Counters, Job, ReplayMode, Row};
 pub use listing::list;
@@ -23,11 +24,13 @@ pub fn plan(jobs: Vec<Job>, program: &Path) -> Result<Vec<Job>> {
     }
     // A misspelt name is worth hearing about even where there is no GPU.
     let catalogue = vocabulary::load(&jobs, &[])?;
-    // AMD's names have no form that tells them from mistakes.
-    let is_checkable = !sdk::probe::amd_seems_present(&search(&jobs));
-    for row in jobs.iter().filter_map(|job| job.row.as_ref()).filter(|_| is_checkable) {
-        let names = written_names(&catalogue, row)?;
-        names.iter().try_for_each(|name| catalogue.check_plausible(name)).map_err(refused(row))?;
+    let search = search(&jobs);
+    for row in jobs.iter().filter_map(|job| job.row.as_ref()) {
+        for name in written_names(&catalogue, row)? {
+            catalogue
+                .check_plausible(&name, |name| sdk::probe::may_be_native(&search, name))
+                .map_err(refused(row))?;
+        }
     }
 
     let (probe, chips) = find_chips(&jobs, program)?;
@@ -52,7 +55,13 @@ pub fn plan(jobs: Vec<Job>, program: &Path) -> Result<Vec<Job>> {
     let mut runs = Vec::new();
     for job in rows {
         match job.row.clone() {
-            Some(row) => runs.extend(plan_row(&mut planner, job, &row).map_err(refused(&row))?),
+            Some(row) => {
+                let mode = job.planning.replay_mode;
+                let planned = plan_row(&mut planner, job, &row);
+                runs.extend(
+                    planned.map_err(|error| with_cure(error, mode)).map_err(refused(&row))?,
+                );
+            }
             None => runs.push(job),
         }
     }
@@ -82,15 +91,14 @@ fn find_chips(jobs: &[Job], program: &Path) -> Result<(Probe, Vec<String>)> {
     let probe = Probe::start(search(jobs), program).map_err(unavailable)?;
     let chips = match named {
         None => probe.chips_present().map_err(unavailable)?,
-        Some(named)
-            if Vendor::of(named) == Vendor::Amd
-                && !sdk::probe::amd_seems_present(&search(jobs)) =>
-        {
-            return Err(Failure::bad_input(format!(
-                "--chip: planning for {named} needs that GPU, and ROCm"
-            )));
-        }
         Some(named) => {
+            let platform = sdk::probe::platform_of(&search(jobs), named);
+            if !sdk::probe::can_plan(&*platform) {
+                let runtime = platform.vendor().runtime;
+                return Err(Failure::bad_input(format!(
+                    "--chip: planning for {named} needs that GPU, and {runtime}"
+                )));
+            }
             let known = probe.chips_known().map_err(unavailable)?;
             let chip = known.iter().find(|chip| chip.eq_ignore_ascii_case(named));
             vec![
@@ -165,22 +173,6 @@ fn plan_row(planner: &mut Planner, job: Job, row: &Row) -> counters::Result<Vec<
         Counters::Names(names) => (vec![planner.groups(names)?], 1),
         Counters::Set(_) => unreachable!("sets have been expanded"),
     };
-    let must_replay = |group: &&CounterGroup| group.replay || mode == Some(ReplayMode::Kernel);
-    if let Some(CounterGroup { chip, passes, .. }) =
-        runs.iter().flatten().filter(must_replay).find(|group| !Vendor::of(&group.chip).replays())
-    {
-        return Err(counters::Error::Vendor(match mode {
-            None => format!(
-                "these counters need {passes} passes, and {chip} cannot replay kernels. `--replay-mode application` runs the program once for each"
-            ),
-            Some(ReplayMode::Application) => format!(
-                "one of these counters needs {passes} passes by itself, and {chip} cannot replay kernels"
-            ),
-            Some(ReplayMode::Kernel) => {
-                format!("{chip} cannot replay kernels. Use `--replay-mode application`")
-            }
-        }));
-    }
     if let Some(oversized) = runs
         .iter()
         .flatten()
@@ -193,7 +185,9 @@ fn plan_row(planner: &mut Planner, job: Job, row: &Row) -> counters::Result<Vec<
     let parts = runs.len();
     let run = |(part, mut groups): (usize, Vec<CounterGroup>)| {
         for group in &mut groups {
-            group.replay |= mode == Some(ReplayMode::Kernel);
+            if mode == Some(ReplayMode::Kernel) {
+                planner.replay(group)?;
+            }
             if job.output.explain {
                 Planner::add_rollups(group);
             }
@@ -204,9 +198,23 @@ fn plan_row(planner: &mut Planner, job: Job, row: &Row) -> counters::Result<Vec<
             run.folder =
                 Path::new(&job.folder).join(format!("part_{part}")).to_string_lossy().into_owned();
         }
-        run
+        Ok(run)
     };
-    Ok((1..).zip(runs).map(run).collect())
+    (1..).zip(runs).map(run).collect()
+}
+
+/// Words a chip's refusal to replay for the mode that was asked for.
+fn with_cure(error: counters::Error, mode: Option<ReplayMode>) -> String {
+    let counters::Error::CannotReplay { chip, passes } = &error else { return error.to_string() };
+    match mode {
+        None => format!("{error}. `--replay-mode application` runs the program once for each"),
+        Some(ReplayMode::Application) => format!(
+            "one of these counters needs {passes} passes by itself, and {chip} cannot replay kernels"
+        ),
+        Some(ReplayMode::Kernel) => {
+            format!("{chip} cannot replay kernels. Use `--replay-mode application`")
+        }
+    }
 }
 
 fn replay_note(
@@ -242,6 +250,6 @@ fn replay_note(
     ))
 }
 
-fn refused(row: &Row) -> impl Fn(counters::Error) -> Failure + '_ {
+fn refused<E: Display>(row: &Row) -> impl Fn(E) -> Failure + '_ {
     move |error| Failure::bad_input(format!("{}: {error}", row.origin))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use counters::{Catalogue, Entry, Vendor};
+use counters::{Catalogue, CounterRules, Entry, Meaning};
 use job::{Job, UserCounter};
 
 use crate::failure::{Failure, Result};
@@ -20,19 +20,15 @@ pub fn load(jobs: &[Job], chips: &[String]) -> Result<Catalogue> {
             if !defined.insert(name.clone()) {
                 return Err(Failure::bad_input(format!("{origin}: `{name}` is defined twice")));
             }
-            let [nvidia, amd] =
-                [Vendor::Nvidia, Vendor::Amd].map(|vendor| best_for(vendor, chips, &definitions));
-            let refused =
-                nvidia.is_empty().then(|| format!("{origin} defines it only for other chips"));
-            let entry = Entry {
-                names: vec![name],
-                unit,
-                description,
-                nvidia,
-                amd,
-                refused,
-                ..Entry::default()
+            let meaning = |vendor: &'static sdk::probe::Vendor| {
+                let formulas = best_for(&vendor.counters, chips, &definitions);
+                let refused = formulas
+                    .is_empty()
+                    .then(|| format!("{origin} defines it only for other chips"));
+                (vendor.counters.vocabulary, Meaning { formulas, approximate: None, refused })
             };
+            let meanings = sdk::probe::vendors().into_iter().map(meaning).collect();
+            let entry = Entry { names: vec![name], unit, description, meanings };
             catalogue
                 .define(entry)
                 .map_err(|error| Failure::bad_input(format!("{origin}: {error}")))?;
@@ -43,21 +39,21 @@ pub fn load(jobs: &[Job], chips: &[String]) -> Result<Catalogue> {
 
 /// Only those of the best rank, so that a mistake in one does not fall through to a worse one.
 fn best_for(
-    vendor: Vendor,
+    rules: &CounterRules,
     chips: &[String],
     definitions: &[(Vec<String>, String)],
 ) -> Vec<String> {
+    let is_foreign = |name: &String| sdk::probe::rules_of(name).vocabulary != rules.vocabulary;
     let is_ours = |name: &String| {
-        name.eq_ignore_ascii_case(vendor.name())
-            || Vendor::of(name) == vendor
-                && chips.iter().any(|chip| chip.eq_ignore_ascii_case(name))
+        name.eq_ignore_ascii_case(rules.vocabulary)
+            || !is_foreign(name) && chips.iter().any(|chip| chip.eq_ignore_ascii_case(name))
     };
-    // One for AMD's chips is in names that may work on NVIDIA's. One for a sibling chip is not meant to.
-    let is_foreign = |name: &String| vendor == Vendor::Nvidia && Vendor::of(name) == Vendor::Amd;
+    // One for another vendor's chips is in names that may work here. One for a sibling chip is not meant to.
+    let is_borrowed = |names: &[String]| rules.borrows_definitions && names.iter().all(is_foreign);
     let rank = |names: &[String]| match names {
         _ if names.iter().any(is_ours) => Some(0),
         [] => Some(1),
-        _ => (chips.is_empty() || names.iter().all(is_foreign)).then_some(2),
+        _ => (chips.is_empty() || is_borrowed(names)).then_some(2),
     };
     let best = definitions.iter().filter_map(|(names, _)| rank(names)).min();
     let chosen = definitions.iter().filter(|(names, _)| best.is_some() && rank(names) == best);

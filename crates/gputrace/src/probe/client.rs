@@ -5,18 +5,19 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use counters::{Error, Oracle, Result};
+use counters::{CounterRules, Oracle};
 use record::NativeCounter;
+use sdk::probe::{Answer, Survey};
 use serde::de::DeserializeOwned;
 
-use super::{ANSWER_MARK, Answer, Question, SUBCOMMAND};
+use super::{ANSWER_MARK, Question, SUBCOMMAND};
 
 pub struct Probe {
     process: RefCell<Child>,
 }
 
 impl Probe {
-    pub fn start(search: sdk::Search, program: &Path) -> Result<Self> {
+    pub fn start(search: sdk::Search, program: &Path) -> Answer<Self> {
         let spawn = |gputrace| {
             Command::new(gputrace)
                 .arg(SUBCOMMAND)
@@ -26,7 +27,7 @@ impl Probe {
         };
         let process = std::env::current_exe()
             .and_then(spawn)
-            .map_err(|error| Error::Vendor(format!("cannot start the probe: {error}")))?;
+            .map_err(|error| format!("cannot start the probe: {error}"))?;
         let probe = Self { process: RefCell::new(process) };
         let program = program.to_string_lossy().into_owned().into();
         probe.ask::<()>(&Question::Search {
@@ -37,38 +38,36 @@ impl Probe {
         Ok(probe)
     }
 
-    /// Succeeds if there is an NVIDIA GPU, and a library to trace it with.
-    pub fn check_cuda(&self) -> Result<()> {
-        self.ask(&Question::CanTraceCuda)
+    /// The driver, GPUs and library of the back end with this [`sdk::probe::Vendor::name`].
+    pub fn survey(&self, vendor: &str) -> Answer<Survey> {
+        self.ask(&Question::Survey { vendor: vendor.into() })
     }
 
-    /// rocprofiler-sdk, if it can be loaded, and its ROCTx library.
-    pub fn find_rocm(&self) -> Result<(PathBuf, Option<PathBuf>)> {
-        self.ask(&Question::FindRocm)
+    pub fn library_path(&self, vendor: &str) -> Answer<PathBuf> {
+        self.ask(&Question::LibraryPath { vendor: vendor.into() })
     }
 
     /// The kinds of GPU in this machine, each once.
-    pub fn chips_present(&self) -> Result<Vec<String>> {
+    pub fn chips_present(&self) -> Answer<Vec<String>> {
         self.ask(&Question::ChipsPresent)
     }
 
     /// Every kind that the vendor's library can plan for.
-    pub fn chips_known(&self) -> Result<Vec<String>> {
+    pub fn chips_known(&self) -> Answer<Vec<String>> {
         self.ask(&Question::ChipsKnown)
     }
 
     pub fn oracle(&self, chip: &str) -> impl Oracle + use<'_> {
-        ChipOracle { probe: self, chip: chip.to_owned() }
+        ChipOracle { probe: self, chip: chip.to_owned(), rules: sdk::probe::rules_of(chip) }
     }
 
-    fn ask<T: DeserializeOwned>(&self, question: &Question) -> Result<T> {
+    fn ask<T: DeserializeOwned>(&self, question: &Question) -> Answer<T> {
         let process = &mut *self.process.borrow_mut();
         let mut exchange = || {
             writeln!(process.stdin.as_mut()?, "{}", serde_json::to_string(question).ok()?).ok()?;
             // Nothing follows an answer until the next question, so no input is lost with the buffer.
-            let mut lines =
-                BufReader::new(process.stdout.as_mut()?).lines().map_while(std::io::Result::ok);
-            let answer: Answer = lines
+            let mut lines = BufReader::new(process.stdout.as_mut()?).lines().map_while(Result::ok);
+            let answer: Answer<serde_json::Value> = lines
                 .find_map(|line| serde_json::from_str(line.strip_prefix(ANSWER_MARK)?).ok())?;
             answer.map(|value| serde_json::from_value(value).ok()).transpose()
         };
@@ -76,7 +75,7 @@ impl Probe {
             Err("the vendor's library crashed. Try another, with --cupti PATH or --rocm-root PATH"
                 .into())
         };
-        exchange().unwrap_or_else(crashed).map_err(Error::Vendor)
+        exchange().unwrap_or_else(crashed)
     }
 }
 
@@ -90,6 +89,7 @@ impl Drop for Probe {
 struct ChipOracle<'a> {
     probe: &'a Probe,
     chip: String,
+    rules: &'static CounterRules,
 }
 
 impl Oracle for ChipOracle<'_> {
@@ -97,19 +97,19 @@ impl Oracle for ChipOracle<'_> {
         &self.chip
     }
 
-    fn counters(&mut self) -> Result<Vec<String>> {
+    fn rules(&self) -> &'static CounterRules {
+        self.rules
+    }
+
+    fn counters(&mut self) -> Answer<Vec<String>> {
         self.probe.ask(&Question::Counters { chip: self.chip.clone() })
     }
 
-    fn describe(&mut self, names: &[String]) -> Result<Vec<NativeCounter>> {
+    fn describe(&mut self, names: &[String]) -> Answer<Vec<NativeCounter>> {
         self.probe.ask(&Question::Describe { chip: self.chip.clone(), names: names.to_vec() })
     }
 
-    fn is_costly(&self, raw: &str) -> bool {
-        sdk::probe::is_costly(raw)
-    }
-
-    fn passes(&mut self, raw: &[String]) -> Result<u32> {
+    fn passes(&mut self, raw: &[String]) -> Answer<u32> {
         self.probe.ask(&Question::Passes { chip: self.chip.clone(), raw: raw.to_vec() })
     }
 }

@@ -27,8 +27,12 @@ enum Question {
         rocm_root: Option<PathBuf>,
         program: PathBuf,
     },
-    CanTraceCuda,
-    FindRocm,
+    Survey {
+        vendor: String,
+    },
+    LibraryPath {
+        vendor: String,
+    },
     ChipsPresent,
     ChipsKnown,
     Counters {
@@ -46,4 +50,3 @@ enum Question {
 
 /// Begins the line of an answer, since a vendor library may print on stdout too.
 const ANSWER_MARK: &str = "answer ";
-type Answer = Result<serde_json::Value, String>;

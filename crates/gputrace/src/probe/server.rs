@@ -8,14 +8,15 @@ use std::process::ExitCode;
 
 use counters::Oracle;
 use sdk::Search;
+use sdk::probe::{Answer, Platform};
 use serde_json::{Value, json};
 
-use super::{ANSWER_MARK, Answer, Question};
+use super::{ANSWER_MARK, Question};
 
 pub fn serve() -> ExitCode {
     let mut server = Server::default();
     for line in std::io::stdin().lines().map_while(Result::ok) {
-        let answer: Answer = server.answer(&line).map_err(|error| error.to_string());
+        let answer: Answer<Value> = server.answer(&line).map_err(|error| error.to_string());
         if writeln!(std::io::stdout(), "\n{ANSWER_MARK}{}", json!(answer)).is_err() {
             return ExitCode::FAILURE;
         }
@@ -37,14 +38,20 @@ impl Server {
                     (cupti, rocm_root, Some(program));
                 Value::Null
             }
-            Question::CanTraceCuda => json!(sdk::probe::check_cuda(&self.search)?),
-            Question::FindRocm => json!(sdk::probe::find_rocm(&self.search)?),
+            Question::Survey { vendor } => json!(self.platform(&vendor)?.survey()),
+            Question::LibraryPath { vendor } => json!(self.platform(&vendor)?.library_path()?),
             Question::ChipsPresent => json!(sdk::probe::chips_present(&self.search)?),
             Question::ChipsKnown => json!(sdk::probe::chips_known(&self.search)?),
             Question::Counters { chip } => json!(self.chip(chip)?.counters()?),
             Question::Describe { chip, names } => json!(self.chip(chip)?.describe(&names)?),
             Question::Passes { chip, raw } => json!(self.chip(chip)?.passes(&raw)?),
         })
+    }
+
+    fn platform(&self, vendor: &str) -> Answer<Box<dyn Platform>> {
+        let mut platforms = sdk::probe::platforms(&self.search).into_iter();
+        let found = platforms.find(|platform| platform.vendor().name == vendor);
+        found.ok_or_else(|| format!("there is no back end for {vendor}"))
     }
 
     fn chip(&mut self, name: String) -> Result<&mut Box<dyn Oracle>, Box<dyn Error>> {

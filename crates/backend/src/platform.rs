@@ -1,0 +1,86 @@
+//! What a back end says about the machine, before anything is traced.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use record::{Device, Request};
+use serde::{Deserialize, Serialize};
+
+use crate::{CounterRules, Oracle};
+
+/// An error is a message for the user, with its cure.
+pub type Answer<T> = Result<T, String>;
+
+/// A vendor's driver and libraries, wherever the user said to look for them.
+///
+/// The first three methods load nothing. The rest load the vendor's libraries for good, so the launcher
+/// leaves them to a subprocess.
+pub trait Platform {
+    fn vendor(&self) -> &'static Vendor;
+    /// Quick, but not certain.
+    fn seems_present(&self) -> bool;
+    /// `library` answers as [`Self::library_path`] does. It is slow, so is called only if need be.
+    fn launch_needs(
+        &self,
+        injector: &Path,
+        request: &Request,
+        library: &mut dyn FnMut() -> Answer<PathBuf>,
+    ) -> LaunchNeeds;
+
+    /// The tracing library that the program would get.
+    fn library_path(&self) -> Answer<PathBuf>;
+    fn survey(&self) -> Survey;
+    /// The kinds of GPU in this machine, each once.
+    fn chips_present(&self) -> Answer<Vec<String>>;
+    /// Every kind that the library can plan for.
+    fn chips_known(&self) -> Answer<Vec<String>>;
+    fn oracle(&self, chip: &str) -> Answer<Box<dyn Oracle>>;
+}
+
+/// What is the same on every machine.
+pub struct Vendor {
+    pub name: &'static str,
+    /// What a program starts to use the GPU.
+    pub runtime: &'static str,
+    /// The tracing library's name.
+    pub library: &'static str,
+    /// The file that a machine with such a GPU has, and the flag that gives it to a container.
+    pub device_node: &'static str,
+    pub container_flag: &'static str,
+    /// Why a program may use the GPU and yet not be seen to.
+    pub blind_spot: Option<&'static str>,
+    pub counters: CounterRules,
+}
+
+/// What a program must be started with, for its runtime to start the injector or to leave it alone.
+#[derive(Default)]
+pub struct LaunchNeeds {
+    pub readiness: Readiness,
+    pub variables: Vec<(&'static str, OsString)>,
+    pub preloads: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// From worst to best.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Readiness {
+    #[default]
+    NoGpu,
+    NoLibrary,
+    /// As far as can be told before the program starts.
+    Ready,
+}
+
+/// What a back end finds once it has started the driver and loaded its library.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Survey {
+    pub driver_version: Option<String>,
+    pub gpus: Answer<Vec<Device>>,
+    pub library: Answer<FoundLibrary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FoundLibrary {
+    pub version: String,
+    pub path: PathBuf,
+}

@@ -1,0 +1,111 @@
+//! What NVIDIA's driver and CUPTI say about the machine.
+
+use std::path::{Path, PathBuf};
+
+use backend::{
+    Answer, CounterRules, FoundLibrary, LaunchNeeds, Oracle, Platform, Readiness, Survey, Vendor,
+};
+use record::{NativeCounter, Request};
+
+use crate::counting::{self, Chip};
+use crate::driver::{self, Driver};
+use crate::locate::{self, Search};
+
+static NVIDIA: Vendor = Vendor {
+    name: "NVIDIA",
+    runtime: "CUDA",
+    library: "CUPTI",
+    device_node: "/dev/nvidiactl",
+    container_flag: "--gpus all",
+    blind_spot: None,
+    counters: CounterRules {
+        vocabulary: "nvidia",
+        chip_prefix: "",
+        native_mark: "__",
+        can_replay: true,
+        plans_for_absent_chips: true,
+        borrows_definitions: true,
+        is_costly: counting::is_costly,
+        counts_elapsed_time: counting::counts_elapsed_time,
+    },
+};
+
+impl Platform for Search {
+    fn vendor(&self) -> &'static Vendor {
+        &NVIDIA
+    }
+
+    fn seems_present(&self) -> bool {
+        driver::has_device_nodes()
+    }
+
+    /// The injector finds CUPTI itself, since the program's own copy comes first.
+    fn launch_needs(
+        &self,
+        injector: &Path,
+        _request: &Request,
+        _library: &mut dyn FnMut() -> Answer<PathBuf>,
+    ) -> LaunchNeeds {
+        LaunchNeeds {
+            readiness: if self.seems_present() { Readiness::Ready } else { Readiness::NoGpu },
+            variables: vec![("CUDA_INJECTION64_PATH", injector.into())],
+            ..LaunchNeeds::default()
+        }
+    }
+
+    fn library_path(&self) -> Answer<PathBuf> {
+        Ok(locate::load(self)?.path.clone())
+    }
+
+    fn survey(&self) -> Survey {
+        let dotted = |(major, minor)| format!("{major}.{minor}");
+        let gpus = || {
+            let driver = Driver::get()?;
+            driver.initialise()?;
+            Ok(driver.devices()?)
+        };
+        let library = || {
+            let loaded = locate::load(self)?;
+            Ok(FoundLibrary { version: dotted(loaded.api.version()?), path: loaded.path.clone() })
+        };
+        Survey {
+            driver_version: Driver::get().and_then(Driver::version).ok().map(dotted),
+            gpus: gpus(),
+            library: library(),
+        }
+    }
+
+    fn chips_present(&self) -> Answer<Vec<String>> {
+        Ok(Vec::from_iter(counting::chips_present(self)?))
+    }
+
+    fn chips_known(&self) -> Answer<Vec<String>> {
+        Ok(Chip::names(self)?)
+    }
+
+    fn oracle(&self, chip: &str) -> Answer<Box<dyn Oracle>> {
+        Ok(Box::new(Chip::open(self, chip)?))
+    }
+}
+
+impl Oracle for Chip {
+    fn chip(&self) -> &str {
+        self.name()
+    }
+
+    fn rules(&self) -> &'static CounterRules {
+        &NVIDIA.counters
+    }
+
+    fn counters(&mut self) -> Answer<Vec<String>> {
+        Ok(Chip::counters(self)?)
+    }
+
+    fn describe(&mut self, names: &[String]) -> Answer<Vec<NativeCounter>> {
+        names.iter().map(|name| Ok(Chip::describe(self, name)?)).collect()
+    }
+
+    fn passes(&mut self, raw: &[String]) -> Answer<u32> {
+        Ok(Chip::passes(self, raw)?)
+    }
+}
