@@ -79,6 +79,7 @@ int main(int argc, char **argv) {
     launch(0, 256 * round), DO(run), CALL("RCCL_API", "ncclAllReduce");
     round % 2 ? ROCTX("ProfilerPause", NULL, 0) : ROCTX("ProfilerResume", NULL, 0);
   }
+  ON("out-of-memory") DO(memory, 1, (u64)0, (u64)1 << 40), DO(memory, 1, (u64)1 << 32, (u64)4096);
   ON("many") for (int i = 0; i < 20000; i++) HIP("hipGetDevice");
   ON("forks") {
     launch(0, 256), DO(run);

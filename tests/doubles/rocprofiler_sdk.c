@@ -4,6 +4,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,10 +93,11 @@ typedef struct {
 } agent;
 
 // Statuses from 13 up moved after 0.4.
-enum { NO_COUNTER = 8, NOT_ZERO = 13 - OLDEST, BUSY = 14 - OLDEST, CONFIGURED = 15 - OLDEST, LOCKED = 16 - OLDEST, BAD_ABI = 18 - OLDEST, TOO_MANY = 38 - OLDEST };
+enum { NO_COUNTER = 8, NOT_ZERO = 13 - OLDEST, BUSY = 14 - OLDEST, CONFIGURED = 15 - OLDEST, LOCKED = 16 - OLDEST, BAD_ABI = 18 - OLDEST, TOO_MANY = 38 - OLDEST, NO_CHIP = 39 - OLDEST };
 
 const char *rocprofiler_get_status_name(int status) {
   if (status == BUSY) return "ROCPROFILER_STATUS_ERROR_BUFFER_BUSY";
+  if (status == NO_CHIP) return "ROCPROFILER_STATUS_ERROR_AGENT_ARCH_NOT_SUPPORTED";
   return status == LOCKED ? "ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED" : status == TOO_MANY ? "ROCPROFILER_STATUS_ERROR_EXCEEDS_HW_LIMIT" : "ROCPROFILER_STATUS_ERROR";
 }
 
@@ -172,16 +174,19 @@ NAMING(callback)
    .cus = 304, .simds_per_cu = 4, .target = 90402, .vendor = 0x1002, .device = 0x74a1, .location = 0x500 + 0x100 * number, \
    .clock = 2100, .waves_per_cu = 32, .workgroup_max = 1024, .gpu_id = 40000 + number, .grid_dims = {1, 2, 3},            \
    .name = "gfx942", .vendor_name = "AMD", .product = "Test double", .model = "none", .node = 2 + number, .ordinal = number}
-static const agent agents[] = {{sizeof(agent), {0x6000}, 1, 8, .name = "CPU"}, GPU(0), GPU(1)};
+static const agent agents[] = {{sizeof(agent), {0x6000}, 1, 8, .name = "CPU"}, GPU(0), GPU(1),
+  // With DOUBLE_ODD_GPUS. Traps: one whose render node cannot be opened has no name, and some chips have no counters.
+  {sizeof(agent), {0x7002}, 2, .name = "", .ordinal = 2}, {sizeof(agent), {0x7003}, 2, .name = "gfx1036", .ordinal = 3}};
 
 int rocprofiler_query_available_agents(u32 version, int (*take)(u32, const void **, size_t, void *), size_t size, void *data) {
   if (size > sizeof(agent)) return BAD_ABI; // Trap.
-  return take(version, (const void *[]){agents, agents + 1, agents + 2}, 3, data);
+  return take(version, (const void *[]){agents, agents + 1, agents + 2, agents + 3, agents + 4}, getenv("DOUBLE_ODD_GPUS") ? 5 : 3, data);
 }
 
-// ---- Contexts, services and the buffer ----
+// ---- Contexts, services and buffers ----
 
-typedef struct { int context; u64 operations; void (*callback)(callback_record, u64 *, void *); } service;
+typedef struct { int context; size_t watermark, bytes, count; void (*take)(id, id, header **, size_t, void *, u64); header *waiting[8192]; } buffer;
+typedef struct { int context; u64 operations; buffer *into; void (*callback)(callback_record, u64 *, void *); } service;
 static service buffered[32], called[32];
 static struct {
   int context;
@@ -189,7 +194,9 @@ static struct {
   void (*take)(counting_data, counter_record *, size_t, u64, void *);
 } counting;
 static _Atomic int active[64], contexts, state; // `state` is 1 while tools initialise, then 2, and 3 once finalised.
-static struct { size_t watermark, bytes, count; void (*take)(id, id, header **, size_t, void *, u64); header *waiting[8192]; } buffer;
+static buffer buffers[16];
+static size_t buffer_count;
+enum { FIRST_BUFFER = 77 };
 static pthread_mutex_t buffer_lock = PTHREAD_MUTEX_INITIALIZER;
 static FILE *emitted;
 
@@ -197,58 +204,68 @@ int rocprofiler_create_context(id *context) { return state != 1 ? LOCKED : conte
 int rocprofiler_start_context(id context) { return !(active[context.handle] = 1); }
 int rocprofiler_stop_context(id context) { return active[context.handle] = 0; }
 
-int rocprofiler_create_buffer(id context, size_t size, size_t watermark, u32 policy, typeof(buffer.take) take, void *data, id *made) {
-  REQUIRE(policy == 2 && size <= 1 << 20 && watermark <= size && !buffer.take); // Traps: DISCARD is broken, and memory is 32 times the size.
-  buffer.watermark = watermark, buffer.take = take, made->handle = 77;
-  return state != 1 ? LOCKED : 0;
+int rocprofiler_create_buffer(id context, size_t size, size_t watermark, u32 policy, typeof(buffers->take) take, void *data, id *made) {
+  REQUIRE(policy == 2 && size <= 1 << 20 && watermark <= size); // Traps: DISCARD is broken, and memory is 32 times the size.
+  if (state != 1) return LOCKED;
+  if (made->handle - FIRST_BUFFER < buffer_count) return CONFIGURED;
+  REQUIRE(buffer_count < COUNT(buffers));
+  buffers[buffer_count] = (buffer){context.handle, watermark, .take = take};
+  return made->handle = FIRST_BUFFER + buffer_count++, 0;
 }
 
-static int add_service(service *slot, id context, const int *operations, size_t count, typeof(slot->callback) callback) {
+static buffer *buffer_of(id which) { return REQUIRE(which.handle - FIRST_BUFFER < buffer_count), buffers + (which.handle - FIRST_BUFFER); }
+
+static int add_service(service *slot, id context, const int *operations, size_t count, buffer *into, typeof(slot->callback) callback) {
   if (state != 1) return LOCKED;
   if (slot->context) return CONFIGURED;
-  *slot = (service){context.handle, count ? 0 : ~0ull, callback};
+  *slot = (service){context.handle, count ? 0 : ~0ull, into, callback};
   while (count--) slot->operations |= 1ull << operations[count];
   return 0;
 }
 
 int rocprofiler_configure_buffer_tracing_service(id context, u32 kind, const int *operations, size_t count, id into) {
-  return REQUIRE(into.handle == 77), add_service(buffered + kind, context, operations, count, NULL);
+  return add_service(buffered + kind, context, operations, count, buffer_of(into), NULL);
 }
 
 int rocprofiler_configure_callback_tracing_service(id context, u32 kind, const int *operations, size_t count, typeof(called->callback) callback, void *data) {
-  return add_service(called + kind, context, operations, count, callback);
+  return add_service(called + kind, context, operations, count, NULL, callback);
 }
 
 static int wants(const service *service, int operation) { return active[service->context] && service->operations >> operation & 1; }
 
-static void *deliver(void *unused) { return buffer.take((id){1}, (id){77}, buffer.waiting, buffer.count, NULL, 0), NULL; }
+static void *deliver(void *which) {
+  buffer *full = which;
+  return full->take((id){full->context}, (id){FIRST_BUFFER + (full - buffers)}, full->waiting, full->count, NULL, 0), NULL;
+}
 
 // Trap: nothing delivers records but a flush and the watermark.
-static int flush(void) {
+static int flush(buffer *full) {
   pthread_mutex_lock(&buffer_lock);
   pthread_t thread;
-  if (buffer.count) pthread_create(&thread, NULL, deliver, NULL), pthread_join(thread, NULL);
-  while (buffer.count) free(memset(buffer.waiting[--buffer.count], 0xee, sizeof(header) + 56));
-  buffer.bytes = 0;
+  if (full->count) pthread_create(&thread, NULL, deliver, full), pthread_join(thread, NULL);
+  while (full->count) free(memset(full->waiting[--full->count], 0xee, sizeof(header) + 56));
+  full->bytes = 0;
   return pthread_mutex_unlock(&buffer_lock);
 }
 
 // Trap: an early release refuses while it is busy, which here is two times in three.
 int rocprofiler_flush_buffer(id which) {
   static _Atomic int tries;
-  return REQUIRE(state != 3), !ONE && ++tries % 3 ? BUSY : flush();
+  return REQUIRE(state != 3), !ONE && ++tries % 3 ? BUSY : flush(buffer_of(which));
 }
 
 static void put(void *record, const char *name, u64 start, u64 end) {
   api_record *common = record;
+  buffer *into = buffered[common->kind].into;
+  if (emitted) fprintf(emitted, "%s,%s,%lu,%lu\n", buffer_kinds[common->kind], name, start, end), fflush(emitted);
+  if (into->context != buffered[common->kind].context) return; // Trap: another context's buffer gets nothing, and no error says so.
   header *copy = malloc(sizeof *copy + common->size);
   *copy = (header){1, common->kind, memcpy(copy + 1, record, common->size)};
-  if (emitted) fprintf(emitted, "%s,%s,%lu,%lu\n", buffer_kinds[common->kind], name, start, end), fflush(emitted);
   pthread_mutex_lock(&buffer_lock);
-  buffer.waiting[buffer.count++] = copy;
-  int is_full = (buffer.bytes += common->size) >= buffer.watermark;
+  into->waiting[into->count++] = copy;
+  int is_full = (into->bytes += common->size) >= into->watermark;
   pthread_mutex_unlock(&buffer_lock);
-  if (is_full) flush();
+  if (is_full) flush(into);
 }
 
 // ---- Counters. A pass takes two of each block ----
@@ -257,19 +274,24 @@ static const struct { const char *name, *block; int instances; double per_wave; 
     {"SQ_WAVES", "SQ", 4, 1}, {"SQ_INSTS", "SQ", 4, 30}, {"SQ_BUSY_CU_CYCLES", "SQ", 4, 20}, {"GRBM_COUNT", "GRBM", 1, 8},
     {"GRBM_GUI_ACTIVE", "GRBM", 1, 6}, {"FETCH_SIZE", "TCC", 1, 0.5}, {"WRITE_SIZE", "TCC", 1, 0.25}, {"TCP_TOTAL_READ", "TCP", 2, 2}, {"simd_count", "", 1, 0}};
 
+// Trap: in later releases a counter's id holds its agent too, and that of a record which names none has agent 0's.
+static id counter_id(size_t index, u64 node) { return (id){100 + index | (VERSION >= 10200 ? node + 1 << 32 : 0)}; }
+static size_t counter_index(id counter) { return (uint16_t)counter.handle - 100; }
+
 int rocprofiler_iterate_agent_supported_counters(id agent, int (*take)(id, id *, size_t, void *), void *data) {
   id all[COUNT(counters)];
-  for (size_t i = 0; i < COUNT(counters); i++) all[i].handle = 100 + i;
+  if (agent.handle > agents[2].id.handle) return NO_CHIP;
+  for (size_t i = 0; i < COUNT(counters); i++) all[i] = counter_id(i, 1 + agent.handle - agents[1].id.handle);
   return take(agent, all, COUNT(counters), data);
 }
 
 int rocprofiler_query_counter_info(id counter, u32 version, counter_info *info) {
-  size_t i = counter.handle - 100;
+  size_t i = counter_index(counter);
   *info = (counter_info){counter, counters[i].name, "Described by the double", counters[i].block, "", !*counters[i].block};
   return version != 1;
 }
 
-int rocprofiler_query_record_counter_id(u64 instance, id *counter) { return counter->handle = instance >> 48, 0; }
+int rocprofiler_query_record_counter_id(u64 instance, id *counter) { return *counter = counter_id((instance >> 48) - 100, 0), 0; }
 
 #if !ONE
 #define rocprofiler_create_counter_config rocprofiler_create_profile_config
@@ -282,7 +304,7 @@ int rocprofiler_query_record_counter_id(u64 instance, id *counter) { return coun
 // A configuration is a bit for each counter. Trap: those of a live one are merged in.
 int rocprofiler_create_counter_config(id agent, id *chosen, size_t count, id *config) {
   u64 bits = config->handle;
-  while (count--) bits |= 1ull << (chosen[count].handle - 100);
+  while (count--) bits |= 1ull << counter_index(chosen[count]);
   for (size_t i = 0; i < COUNT(counters); i++) {
     int in_block = 0;
     for (size_t j = 0; j < COUNT(counters); j++) in_block += bits >> j & 1 && strcmp(counters[i].block, counters[j].block) == 0;
@@ -400,7 +422,7 @@ void double_register(u64 kernel, const char *name) {
 
 void double_dispatch(u64 kernel, const char *name, u32 gpu, u32 threads) {
   int kind = index_of(buffer_kinds, "KERNEL_DISPATCH");
-  dispatch_info info = {sizeof info, agents[1 + gpu].id, {1 + gpu}, 2 * kernel + gpu, ++last_dispatch, 16, 612, {256, 1, 1}, {threads, 1, 1}};
+  dispatch_info info = {offsetof(dispatch_info, reserved), agents[1 + gpu].id, {1 + gpu}, 2 * kernel + gpu, ++last_dispatch, 16, 612, {256, 1, 1}, {threads, 1, 1}};
   typeof(*queued) *entry = queued + queued_count++;
   *entry = (typeof(*entry)){{sizeof entry->record, kind, 2, {cause()}, gettid(), .info = info}, name, wants(buffered + kind, 2)};
   for (u32 phase = 1; phase <= 2; phase++)
@@ -427,7 +449,7 @@ void double_run(void) {
     record->start = now(), usleep(20), record->end = now();
     if (i % 2) send_values(record, queued[i].config);
     if (queued[i].is_traced) put(record, queued[i].name, record->start, record->end);
-    if (i % 2 == 0 && queued[i].config.handle) flush(), send_values(record, queued[i].config);
+    if (i % 2 == 0 && queued[i].config.handle) flush(buffered[record->kind].into), send_values(record, queued[i].config);
   }
   queued_count = 0;
 }
@@ -443,7 +465,7 @@ void double_copy(int from, int to, u64 bytes) {
   EMIT(copy_record, "MEMORY_COPY", 1 + 2 * !!from + !!to, .to = agents[to].id, .from = agents[from].id, .bytes = bytes);
 }
 
-// A free has no agent and no size.
+// A free has no agent and no size. Trap: a call that fails has a record too.
 void double_memory(int operation, u64 address, u64 bytes) {
   EMIT(allocation_record, "MEMORY_ALLOCATION", operation, .agent = {bytes ? agents[1].id.handle : 0}, .address = address, .bytes = bytes);
 }

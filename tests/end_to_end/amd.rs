@@ -343,3 +343,20 @@ fn a_survey_names_the_library_and_the_gpus_or_says_why_not() {
     assert_eq!(found["gpus"]["Ok"][1]["architecture"], "gfx942");
     assert!(survey(500)["library"]["Err"].as_str().unwrap().contains("0.5.0 is not supported"));
 }
+
+#[test]
+fn an_allocation_that_failed_is_left_out() {
+    let sandbox = with_rocm(10_000);
+    sandbox
+        .gputrace(&format!("--memory-allocation-trace {PROGRAM} out-of-memory"))
+        .without_warnings();
+    assert_eq!(sandbox.table("memory_allocation_trace.csv").cells("Bytes"), ["4096"]);
+}
+
+#[test]
+fn a_gpu_with_no_name_or_no_counters_does_not_stop_the_others() {
+    let sandbox = with_rocm(10_000);
+    let mut command = sandbox.command(&format!("@gputrace --pmc SQ_WAVES {PROGRAM} vector-ops"));
+    Finished::of(command.env("DOUBLE_ODD_GPUS", "1")).succeeded().without_warnings();
+    assert_eq!(sandbox.table("counters_by_dispatch.csv").tally("SQ_WAVES"), ["16 x 16384.000000"]);
+}

@@ -38,7 +38,9 @@ fn collector() -> (Buffer, Receiver<Record>) {
 }
 
 fn names(records: &Receiver<Record>) -> Vec<String> {
-    records.try_iter().map(|record| sdk::name_of(&record)).collect()
+    let mut names = Vec::from_iter(records.try_iter().map(|record| sdk::name_of(&record)));
+    names.sort();
+    names
 }
 
 #[test]
@@ -82,7 +84,7 @@ fn contexts_start_and_stop_apart_and_misuse_is_an_error() {
     gpu.hip(c"hipFree", false);
     gpu.hip(c"hipLaunchKernel", true);
     narrow.stop().unwrap();
-    assert_eq!(names(&wide_records), ["hipLaunchKernel", "scale(float*)", "hipMalloc"]);
+    assert_eq!(names(&wide_records), ["hipLaunchKernel", "hipMalloc", "scale(float*)"]);
     let [free] = Vec::from_iter(narrow_records.try_iter()).try_into().unwrap();
     assert_eq!(
         Vec::from_iter(calls.try_iter()),

@@ -29,16 +29,11 @@ impl Chip {
             0
         }
         let (mut ids, mut counters) = (Vec::<u64>::new(), BTreeMap::new());
-        // SAFETY: the callback is given a vector of its type. A zeroed `CounterInfo` is valid, and the
-        // SDK points its texts at terminated strings.
-        unsafe {
-            api.iterate_agent_supported_counters(agent, add, place(&mut ids))?;
-            for id in ids {
-                let mut info: CounterInfo = std::mem::zeroed();
-                api.query_counter_info(id, 1, &mut info)?;
-                if info.flags & 1 == 0 {
-                    counters.insert(abi::text(info.name), (id, abi::text(info.description)));
-                }
+        // SAFETY: the callback is given a vector of its type.
+        unsafe { api.iterate_agent_supported_counters(agent, add, place(&mut ids)) }?;
+        for id in ids {
+            if let Some((name, description)) = name_and_description(api, id)? {
+                counters.insert(name, (id, description));
             }
         }
         Ok(Self { api, agent, name: gpu.architecture.clone(), counters })
@@ -53,12 +48,9 @@ impl Chip {
         }
     }
 
-    pub fn id(&self, raw: &str) -> Result<u64> {
-        Ok(self.find(base(raw))?.0)
-    }
-
     pub fn configure(&self, raw: &[String]) -> Result<u64> {
-        let mut ids = raw.iter().map(|name| self.id(name)).collect::<Result<Vec<_>>>()?;
+        let mut ids =
+            raw.iter().map(|name| Ok(self.find(base(name))?.0)).collect::<Result<Vec<_>>>()?;
         ids.sort();
         ids.dedup();
         // An id that is not zero would have its counters merged in.
@@ -117,6 +109,17 @@ impl Oracle for Chip {
     }
 }
 
-fn base(raw: &str) -> &str {
+/// `None` for a constant of the device.
+pub fn name_and_description(api: &Api, id: u64) -> Result<Option<(String, String)>> {
+    // SAFETY: a zeroed `CounterInfo` is valid, and the SDK points its texts at terminated strings.
+    unsafe {
+        let mut info: CounterInfo = std::mem::zeroed();
+        api.query_counter_info(id, 1, &mut info)?;
+        Ok((info.flags & 1 == 0).then(|| (abi::text(info.name), abi::text(info.description))))
+    }
+}
+
+/// A raw counter's name without its suffix.
+pub fn base(raw: &str) -> &str {
     raw.split('.').next().unwrap_or(raw)
 }

@@ -11,14 +11,13 @@ use record::{Body, CounterSet, CounterValues, Fact, LossCause, Record};
 
 use crate::abi::{Abi, ByValue, Fields, Pointer, dispatch_info as info};
 use crate::api::Api;
-use crate::chip::Chip;
+use crate::chip::{self, Chip};
 use crate::{Result, Tracer};
 
 struct Config {
     id: u64,
     set: u32,
-    /// For each raw counter, its id and its name.
-    counters: Vec<(u64, String)>,
+    counters: Vec<String>,
 }
 
 struct Counted {
@@ -34,6 +33,8 @@ pub struct Counting {
     configs: HashMap<(u64, u32, Vec<String>), Option<Arc<Config>>>,
     /// By dispatch id.
     counted: HashMap<u64, Counted>,
+    /// By the id in a value's record, which in later releases need not be the one that was configured.
+    names: HashMap<u64, Option<String>>,
 }
 
 impl Counting {
@@ -91,12 +92,11 @@ impl Counting {
         let gpu = tracer.gpus.get(&agent)?;
         let make = || -> Result<_> {
             let (chip, names) = (Chip::of_agent(tracer.api, agent, gpu)?, &choice.counters);
-            let counters = names
-                .iter()
-                .map(|name| Ok((chip.id(name)?, name.clone())))
-                .collect::<Result<_>>()?;
-            let config =
-                Config { id: chip.configure(names)?, set: tracer.sink.next_id(), counters };
+            let config = Config {
+                id: chip.configure(names)?,
+                set: tracer.sink.next_id(),
+                counters: names.clone(),
+            };
             let set = CounterSet {
                 id: config.set,
                 chip: gpu.architecture.clone(),
@@ -184,9 +184,16 @@ unsafe extern "C" fn on_values<const WORDS: usize>(
             instances.entry(counter).or_default().push(value);
         }
         let mut counting = host::lock(&tracer.counting);
+        let name_of = |id| Some(chip::name_and_description(tracer.api, id).ok()??.0);
+        let mut by_name = HashMap::<String, Vec<f64>>::default();
+        for (id, values) in instances {
+            if let Some(name) = counting.names.entry(id).or_insert_with(|| name_of(id)) {
+                by_name.entry(name.clone()).or_default().extend(values);
+            }
+        }
         let counted = counting.counted.get_mut(&dispatch)?;
-        let value = |(id, name): &(u64, String)| {
-            instances.get(id).map_or(f64::NAN, |values| reduce(name, values))
+        let value = |name: &String| {
+            by_name.get(chip::base(name)).map_or(f64::NAN, |values| reduce(name, values))
         };
         counted.values = Some(counted.config.counters.iter().map(value).collect());
         let record = counting.complete(dispatch)?;

@@ -22,6 +22,10 @@ pub enum Error {
         "the counter `{0}` does not fit one pass, and AMD GPUs cannot replay kernels. Ask for its inputs"
     )]
     Oversized(String),
+    #[error(
+        "rocprofiler-sdk has counters for none of this machine's GPUs. If it should, check that this user can open /dev/dri/renderD*"
+    )]
+    NoCounters,
     #[error("{call} failed with {name} ({code})")]
     Sdk { call: &'static str, code: u32, name: String },
 }

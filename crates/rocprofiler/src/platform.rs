@@ -1,5 +1,6 @@
 //! What ROCm says about the machine.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use backend::{
@@ -92,11 +93,21 @@ impl Platform for Search {
         }
     }
 
+    /// A GPU whose render node cannot be opened has no name, and some integrated ones have no counters.
     fn chips_present(&self) -> Answer<Vec<String>> {
-        let mut names = Vec::from_iter(self.gpus()?.into_iter().map(|(_, gpu)| gpu.architecture));
-        names.sort();
-        names.dedup();
-        Ok(names)
+        let (api, mut names) = (&self.started()?.api, BTreeSet::new());
+        let gpus = self.gpus()?;
+        for (agent, gpu) in gpus.iter().filter(|(_, gpu)| !gpu.architecture.is_empty()) {
+            match Chip::of_agent(api, *agent, gpu) {
+                Ok(chip) => names.extend([chip.chip().to_owned()]),
+                Err(error) if error.is_status("AGENT_ARCH_NOT_SUPPORTED") => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        if names.is_empty() && !gpus.is_empty() {
+            return Err(Error::NoCounters.into());
+        }
+        Ok(Vec::from_iter(names))
     }
 
     fn chips_known(&self) -> Answer<Vec<String>> {

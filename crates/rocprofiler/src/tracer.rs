@@ -18,8 +18,8 @@ use crate::platform::AMD;
 use crate::translate::Translator;
 use crate::{Error, Result, agents, callbacks, locate, registration, translate};
 
-/// The SDK's buffer takes about 32 times its size in memory. Its discard policy loses records uncounted.
-const BUFFER_BYTES: usize = 256 << 10;
+/// Each of the SDK's buffers takes about 32 times its size in memory. Its discard policy loses records uncounted.
+const BUFFER_BYTES: usize = 64 << 10;
 const WATERMARK_BYTES: usize = BUFFER_BYTES / 16 * 15;
 const FLUSH_TRIES: u32 = 1000;
 /// Added to ids, so that they differ from another vendor's in the same process.
@@ -51,6 +51,10 @@ enum Part {
 }
 
 impl Part {
+    fn is_buffered(self) -> bool {
+        !matches!(self, Self::Always | Self::Markers | Self::AnnouncedCalls(_) | Self::Counters)
+    }
+
     fn is_wanted(self, selection: &Selection, paused: bool) -> bool {
         match self {
             Self::Always => true,
@@ -87,7 +91,8 @@ pub struct Tracer {
     pub(crate) kernels: Mutex<Kernels>,
     pub(crate) translator: Mutex<Translator>,
     pub(crate) counting: Mutex<Counting>,
-    buffer: u64,
+    /// One for each context that has records. The SDK silently drops those for another context's buffer.
+    buffers: Vec<u64>,
     switches: Mutex<Switches>,
     finished: AtomicBool,
 }
@@ -121,7 +126,7 @@ impl Tracer {
             kernels: Mutex::default(),
             translator: Mutex::default(),
             counting: Mutex::default(),
-            buffer: 0,
+            buffers: Vec::new(),
             switches: Mutex::default(),
             finished: false.into(),
         };
@@ -164,11 +169,11 @@ impl Tracer {
     }
 
     fn add(&mut self, part: Part, only: Option<&Selection>) -> Result<()> {
-        let (api, mut context) = (self.api, 0);
-        // SAFETY: the id is zero, as the SDK demands, and the callback has the header's signature.
+        let (api, mut context, mut buffer) = (self.api, 0, 0);
+        // SAFETY: the ids are zero, as the SDK demands, and the callback has the header's signature.
         unsafe {
             api.create_context(&mut context)?;
-            if matches!(part, Part::Always) {
+            if part.is_buffered() {
                 let on_buffer = translate::on_buffer;
                 api.create_buffer(
                     context,
@@ -177,8 +182,9 @@ impl Tracer {
                     abi::POLICY_LOSSLESS,
                     on_buffer,
                     null_mut(),
-                    &mut self.buffer,
+                    &mut buffer,
                 )?;
+                self.buffers.push(buffer);
             }
         }
         // A kind that this release lacks is left out.
@@ -198,13 +204,7 @@ impl Tracer {
             };
             // SAFETY: the list has that many items.
             unsafe {
-                api.configure_buffer_tracing_service(
-                    context,
-                    number,
-                    operations,
-                    count,
-                    self.buffer,
-                )
+                api.configure_buffer_tracing_service(context, number, operations, count, buffer)
             }
         };
         let called = |name: &str, operation: Option<&i32>| {
@@ -268,6 +268,19 @@ impl Tracer {
         Ok(())
     }
 
+    fn flush_buffer(&self, buffer: u64) {
+        // Some releases refuse while a flush of their own is under way, which takes only half of the buffer.
+        for _ in (0..FLUSH_TRIES).take_while(|_| !self.is_finished()) {
+            // SAFETY: the buffer is ours, and no lock that its callback takes is held.
+            if !unsafe { self.api.flush_buffer(buffer) }
+                .is_err_and(|error| error.is_status("BUFFER_BUSY"))
+            {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    }
+
     /// `roctxProfilerPause` and `roctxProfilerResume`.
     pub(crate) fn pause(&self, paused: bool) {
         if let Err(error) = self.switch(|switches| switches.paused_by_program = paused) {
@@ -307,16 +320,7 @@ impl Backend for Tracer {
     }
 
     fn flush(&self) -> bool {
-        // Some releases refuse while a flush of their own is under way, which takes only half of the buffer.
-        for _ in (0..FLUSH_TRIES).take_while(|_| !self.is_finished()) {
-            // SAFETY: the buffer is ours, and no lock that its callback takes is held.
-            if !unsafe { self.api.flush_buffer(self.buffer) }
-                .is_err_and(|error| error.is_status("BUFFER_BUSY"))
-            {
-                break;
-            }
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
+        self.buffers.iter().for_each(|&buffer| self.flush_buffer(buffer));
         host::lock(&self.kernels).is_idle() && host::lock(&self.counting).is_idle()
     }
 

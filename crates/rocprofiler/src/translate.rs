@@ -17,15 +17,15 @@ pub struct Translator {
     functions: HashMap<(u32, i32), u32>,
     /// By address, since a free says neither where nor how much.
     allocations: HashMap<u64, (Memory, u64)>,
-    /// The SDK's count runs on from batch to batch.
-    dropped: u64,
+    /// By buffer. The SDK's count runs on from batch to batch.
+    dropped: HashMap<u64, u64>,
 }
 
 /// # Safety
 /// The arguments must be the SDK's.
 pub unsafe extern "C" fn on_buffer(
     _context: u64,
-    _buffer: u64,
+    buffer: u64,
     headers: *const *const Header,
     count: usize,
     _data: Pointer,
@@ -44,7 +44,8 @@ pub unsafe extern "C" fn on_buffer(
                     u64::from(translator.add(tracer, header.kind, fields, &mut records).is_none());
             }
         }
-        let dropped = dropped.saturating_sub(std::mem::replace(&mut translator.dropped, dropped));
+        let dropped =
+            dropped.saturating_sub(translator.dropped.insert(buffer, dropped).unwrap_or(0));
         drop(translator);
         tracer.sink.records(&records);
         for (cause, count) in
@@ -111,6 +112,10 @@ impl Translator {
                 let ((at, agent), operation) =
                     (tracer.abi.allocation(), memory_operation(kind, operation)?);
                 let address = fields.u64(agent + 8)?;
+                // A call that fails has a record too, with no status.
+                if address == 0 {
+                    return Some(());
+                }
                 let given = (memory(tracer, fields.u64(agent)?), fields.u64(agent + 16)?);
                 let (memory, bytes) = if operation.allocates() {
                     *self.allocations.entry(address).insert_entry(given).get()
