@@ -1,17 +1,9 @@
 // `vector-ops` for AMD's GPUs: four element-wise kernels, each run four times and checked against the CPU.
-#include <cstdio>
-#include <cstdlib>
+#include "check.h"
+
 #include <hip/hip_runtime.h>
 #include <roctracer/roctx.h>
 #include <vector>
-
-#define CHECK(call)                                                          \
-  do {                                                                       \
-    if (hipError_t failed = (call)) {                                        \
-      std::fprintf(stderr, "%s: %s\n", #call, hipGetErrorString(failed));    \
-      std::exit(1);                                                          \
-    }                                                                        \
-  } while (0)
 
 #define KERNEL(name, sign)                                                     \
   __global__ void name(float *out, const float *a, const float *b, int count) { \
@@ -23,7 +15,8 @@ KERNEL(subtract_kernel, -)
 KERNEL(multiply_kernel, *)
 KERNEL(divide_kernel, /)
 
-int main() {
+// It is also built as a library, for a test that traces it from inside.
+extern "C" int vector_ops() {
   const int count = 1 << 20, block = 256;
   const size_t bytes = count * sizeof(float);
   const struct {
@@ -47,4 +40,7 @@ int main() {
   for (float *vector : {a, b, out}) CHECK(hipFree(vector));
   roctxRangePop();
   std::puts("vector-ops: 16 launches gave the right results");
+  return 0;
 }
+
+int main() { return vector_ops(); }

@@ -58,11 +58,15 @@ pub fn build_workloads(into: &Path) -> Result<()> {
 }
 
 pub fn build_hip(into: &Path) -> Result<()> {
-    for source in files_in("kernels/hip", "hip")? {
-        let built = into.join(format!("{}-hip", source.file_stem().unwrap_or_default().display()));
-        shell::run(
-            Command::new("hipcc").arg("-O2").arg(&source).args(["-lroctx64", "-o"]).arg(built),
-        )?;
+    let sample = vec![PathBuf::from("kernels/hip/vector_ops.hip")];
+    for (name, sources, flags) in [
+        ("vector_ops-hip", &sample, &[][..]),
+        ("libvector_ops-hip.so", &sample, &["-shared", "-fPIC"]),
+        ("workloads-hip", &files_in("kernels/hip/workloads", "hip")?, &["-pthread", "-ldl"]),
+    ] {
+        let mut hipcc = Command::new("hipcc");
+        hipcc.args(["-O2", "-std=c++17"]).args(sources).args(flags);
+        shell::run(hipcc.args(["-lroctx64", "-o"]).arg(into.join(name)))?;
     }
     Ok(())
 }
