@@ -108,8 +108,8 @@ impl Chooser {
             None => {
                 if state.unplanned_devices.insert(device) {
                     let message = format!(
-                        "GPU {device} ({chip}) gets no counters, because it was not visible when they were planned. \
-                         Give gputrace the same CUDA_VISIBLE_DEVICES as the program"
+                        "GPU {device} ({chip}) gets no counters, because none could be planned for it. \
+                         If it was hidden from gputrace, give both the same visible devices"
                     );
                     self.session.fact(&Fact::Problem { message });
                 }

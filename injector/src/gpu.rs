@@ -74,9 +74,13 @@ fn trace(session: &'static Session, request: &'static Request) -> sdk::Result<()
         )?;
     }
     for (kind, wanted) in [
-        (Kind::KernelDispatch, wants(Domain::Kernel) || request.counters.is_some()),
+        (Kind::KernelDispatch, request.records_kernels()),
         (Kind::GraphLaunch, request.whole_graphs && (wants(Domain::Kernel) || wants(Domain::Copy))),
-        (Kind::MemoryCopy, wants(Domain::Copy)),
+        (
+            Kind::GraphNode,
+            request.records_kernels() && wants(Domain::Marker) && !request.whole_graphs,
+        ),
+        (Kind::MemoryCopy, request.records_copies()),
         (Kind::Allocation, wants(Domain::Allocation)),
         (Kind::Scratch, wants(Domain::Scratch)),
         (Kind::GpuContext, true),

@@ -48,12 +48,10 @@ __global__ void conflict_kernel(float *sink) {
 WORKLOAD(known) {
   const size_t vectors = (size_t(1) << 30) / sizeof(float4);
   float *small = zeroed_floats(1024), *large = zeroed_floats(vectors * 4);
-  int multiprocessors;
-  CHECK(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
   read_kernel<<<vectors / 256, 256>>>((float4 *)large, small);
   write_kernel<<<vectors / 256, 256>>>((float4 *)large);
-  fma_kernel<<<multiprocessors, 1024>>>(small, 0.5f);
-  tensor_kernel<<<multiprocessors, 128>>>((half *)small, small + 512);
-  conflict_kernel<<<multiprocessors, 32>>>(small);
+  fma_kernel<<<multiprocessors(), 1024>>>(small, 0.5f);
+  tensor_kernel<<<multiprocessors(), 128>>>((half *)small, small + 512);
+  conflict_kernel<<<multiprocessors(), 32>>>(small);
   CHECK(cudaDeviceSynchronize());
 }

@@ -1,19 +1,11 @@
 // The frame of `workloads NAME [NUMBER]`: small programs whose right profile is known in advance.
 #pragma once
 
-#include <cstdio>
-#include <cstdlib>
+#include "../check.h"
+
 #include <cuda_runtime.h>
 #include <map>
 #include <string>
-
-#define CHECK(call)                                                                  \
-  do {                                                                               \
-    if (int failed = (call)) {                                                       \
-      std::fprintf(stderr, "%s:%d: %s gave %d\n", __FILE__, __LINE__, #call, failed); \
-      std::exit(1);                                                                  \
-    }                                                                                \
-  } while (0)
 
 std::map<std::string, void (*)(int)> &workloads();
 
@@ -34,6 +26,12 @@ inline float *zeroed_floats(size_t count) {
   CHECK(cudaMalloc(&memory, count * sizeof(float)));
   CHECK(cudaMemset(memory, 0, count * sizeof(float)));
   return memory;
+}
+
+inline int multiprocessors() {
+  int count;
+  CHECK(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, 0));
+  return count;
 }
 
 inline cudaStream_t new_stream() {

@@ -1,5 +1,5 @@
 // `vector-ops` for AMD's GPUs: four element-wise kernels, each run four times and checked against the CPU.
-#include "check.h"
+#include "../check.h"
 
 #include <hip/hip_runtime.h>
 #include <roctracer/roctx.h>

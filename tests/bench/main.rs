@@ -1,5 +1,6 @@
 //! gputrace beside its peers and its targets, in one run. Prints Markdown.
 
+mod gate;
 mod host;
 mod measure;
 mod speed;
@@ -13,6 +14,7 @@ use gputrace_tests::{Finished, Sandbox};
 
 const USAGE: &str = "usage: bench counters [values] [sm] [waves] [dram] [fetch] [replay] [filter]
        bench tracing [launches] [pytorch] [answer] [markers] [soak]
+       bench gate [time] [instructions] [pytorch]
        bench host [start] [markers] [report]";
 
 fn main() -> ExitCode {
@@ -22,9 +24,13 @@ fn main() -> ExitCode {
     let met = match arguments.first().map(String::as_str) {
         Some("counters") => counters(&sandbox, &wanted),
         Some("tracing") => tracing(&sandbox, &wanted),
+        Some("gate") => gate(&sandbox, &wanted),
         Some("host") => on_host(&sandbox, &wanted),
         None => {
-            on_host(&sandbox, &wanted) & tracing(&sandbox, &wanted) & counters(&sandbox, &wanted)
+            on_host(&sandbox, &wanted)
+                & tracing(&sandbox, &wanted)
+                & counters(&sandbox, &wanted)
+                & gate(&sandbox, &wanted)
         }
         Some(_) => {
             eprintln!("{USAGE}");
@@ -45,6 +51,11 @@ fn name_gpu(sandbox: &Sandbox) {
     let mut gpu =
         sandbox.command("nvidia-smi --query-gpu=name,driver_version --format=csv,noheader");
     println!("GPU and driver: {}", Finished::of(&mut gpu).succeeded().stdout);
+}
+
+fn gate(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
+    name_gpu(sandbox);
+    gate::trials(sandbox, wanted)
 }
 
 fn tracing(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {

@@ -1,5 +1,6 @@
 //! Tests that need an NVIDIA GPU, counter permission, ncu, nsys and PyTorch.
 
+mod analysis;
 mod attribution;
 mod collection;
 mod counters;

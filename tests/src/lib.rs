@@ -1,6 +1,7 @@
 //! What the end-to-end tests, the GPU tests and the benchmarks share.
 
 pub mod amd;
+pub mod analysis;
 pub mod oracles;
 pub mod peers;
 mod sandbox;

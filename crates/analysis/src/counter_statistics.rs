@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use filter::NameStyle;
 use foldhash::HashMap;
 use record::Counter;
 use timeline::{Catalog, Dispatch};
@@ -11,6 +10,7 @@ use crate::Spread;
 
 /// One kernel's dispatches on one GPU.
 pub struct KernelCounters {
+    pub(crate) group: usize,
     pub name: String,
     pub agent: u32,
     pub dispatches: u64,
@@ -19,39 +19,37 @@ pub struct KernelCounters {
     pub raw: BTreeMap<String, Spread>,
 }
 
+impl KernelCounters {
+    /// Of its dispatches' values of a counter.
+    pub fn spread(&self, name: &str) -> Option<&Spread> {
+        let found =
+            self.counters.iter().find(|(counter, _)| counter.name.eq_ignore_ascii_case(name));
+        found.map(|(_, spread)| spread).filter(|spread| spread.count > 0)
+    }
+}
+
+#[derive(Default)]
 pub struct CounterStatistics {
-    style: NameStyle,
     /// In order of first launch.
     kernels: Vec<KernelCounters>,
-    index: HashMap<(String, u32), usize>,
+    index: HashMap<(usize, u32), usize>,
 }
 
 impl CounterStatistics {
-    pub fn new(style: NameStyle) -> Self {
-        Self { style, kernels: Vec::new(), index: HashMap::default() }
-    }
-
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         catalog: &Catalog,
         dispatch: &Dispatch,
+        (group, name): (usize, &str),
         values: &[(&Counter, Option<f64>)],
     ) {
         let Some(sample) = &dispatch.counters else { return };
-        let (names, agent) = (&catalog.kernel(dispatch).names, dispatch.kernel.placement.device);
-        let named = |style| dispatch.renamed.as_deref().unwrap_or(names.styled(style)).to_owned();
-        let at =
-            *self.index.entry((named(crate::grouping(self.style)), agent)).or_insert_with(|| {
-                let name = named(self.style);
-                self.kernels.push(KernelCounters {
-                    name,
-                    agent,
-                    dispatches: 0,
-                    counters: Vec::new(),
-                    raw: BTreeMap::new(),
-                });
-                self.kernels.len() - 1
-            });
+        let agent = dispatch.kernel.placement.device;
+        let at = *self.index.entry((group, agent)).or_insert_with(|| {
+            let (name, counters, raw) = (name.to_owned(), Vec::new(), BTreeMap::new());
+            self.kernels.push(KernelCounters { group, name, agent, dispatches: 0, counters, raw });
+            self.kernels.len() - 1
+        });
         let kernel = &mut self.kernels[at];
         kernel.dispatches += 1;
         for &(counter, value) in values {
@@ -60,11 +58,11 @@ impl CounterStatistics {
                     Some(at) => &mut kernel.counters[at].1,
                     None => &mut kernel.counters.push_mut((counter.clone(), Spread::default())).1,
                 };
-            value.into_iter().for_each(|value| spread.add(value));
+            value.into_iter().for_each(|value| _ = spread.add(value));
         }
         let raw = catalog.counter_sets[sample.set as usize].counters.iter().zip(&sample.values);
         raw.filter(|(_, value)| value.is_finite())
-            .for_each(|(name, &value)| kernel.raw.entry(name.clone()).or_default().add(value));
+            .for_each(|(name, &value)| _ = kernel.raw.entry(name.clone()).or_default().add(value));
     }
 
     pub fn kernels(&self) -> &[KernelCounters] {

@@ -1,16 +1,27 @@
-//! Numbers worked out from a timeline's events. No I/O.
+//! Numbers worked out from a timeline's events, and from comparing runs. No I/O.
 
+mod activity;
 mod counter_statistics;
 mod evaluator;
-mod moments;
+mod findings;
+pub mod gate;
+mod memory;
+mod noise;
+mod occupancy;
+mod ranges;
+mod roofline;
+mod series;
 mod statistics;
+pub mod words;
+mod work;
 
+pub use activity::{Activity, GpuActivity};
 pub use counter_statistics::{CounterStatistics, KernelCounters, is_additive};
 pub use evaluator::Evaluator;
-pub use moments::{Moments, Spread};
+pub use findings::Finding;
+pub use occupancy::Occupancy;
+pub use ranges::{Amounts, RangeRow, Ranges};
+pub use roofline::{Load, PRECISIONS, loads};
+pub use series::{Durations, Spread};
 pub use statistics::{DomainStatistics, Row, Statistics};
-
-/// The name by which kernels are grouped. Distinct ones can demangle alike.
-fn grouping(shown: filter::NameStyle) -> filter::NameStyle {
-    if shown == filter::NameStyle::Short { shown } else { filter::NameStyle::Mangled }
-}
+pub use work::{Group, Work, WorkKind};

@@ -81,6 +81,8 @@ pub struct Selection {
     pub gpu_work: bool,
     /// A record for each graph launch, and none for its nodes.
     pub whole_graphs: bool,
+    /// A record for each node that is added to a graph or copied, even during a pause.
+    pub graph_nodes: bool,
     pub allocations: bool,
     pub scratch: bool,
     pub markers: bool,

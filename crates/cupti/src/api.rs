@@ -57,6 +57,7 @@ function_table!(Cupti {
     fn cuptiGetCallbackName(domain: u32, id: u32, name: &mut *const c_char);
     fn cuptiGetContextId(context: Handle, id: &mut u32);
     fn cuptiGetDeviceId(context: Handle, id: &mut u32);
+    fn cuptiGetGraphNodeId(node: Handle, id: &mut u64);
     fn cuptiSetThreadIdType(kind: u32);
     fn cuptiActivityRegisterCallbacks(requested: BufferRequested, completed: BufferCompleted);
     fn cuptiActivityRegisterTimestampCallback(clock: extern "C" fn() -> u64);

@@ -15,6 +15,7 @@ use crate::api::Cupti;
 use crate::clock;
 use crate::counting::Launch;
 use crate::functions::{Functions, LAYERS, callback_domain};
+use crate::nodes;
 use crate::tracer::Tracer;
 
 /// Why a driver function is watched.
@@ -97,6 +98,13 @@ impl Callbacks {
 
     pub fn select(&self, tracer: &Tracer, wanted: &Selection) -> Result<()> {
         let subscriber = std::ptr::with_exposed_provenance_mut(self.subscriber);
+        for id in nodes::CALLBACKS {
+            let on = wanted.graph_nodes.into();
+            // SAFETY: the subscriber is ours.
+            unsafe {
+                tracer.cupti.cuptiEnableCallback(on, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id)
+            }?;
+        }
         let announces = !wanted.announced_calls.is_empty();
         let announced = self.announces.swap(announces, Ordering::Relaxed);
         for layer in LAYERS {
@@ -166,6 +174,9 @@ unsafe extern "C" fn on_callback(_user: *mut c_void, domain: u32, id: u32, data:
                 (CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) => {
                     tracer.local_memory.module_unloaded()
                 }
+                (CUPTI_CB_DOMAIN_RESOURCE, _) if nodes::CALLBACKS.contains(&id) => {
+                    nodes::on_node(tracer, id, &*data.cast());
+                }
                 (CUPTI_CB_DOMAIN_RESOURCE, _) => {
                     let context = (*data.cast::<CUpti_ResourceData>()).context;
                     on_context(tracer, context, id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
@@ -211,6 +222,9 @@ unsafe fn on_driver_call(tracer: &'static Tracer, id: u32, call: &CUpti_Callback
             tracer.scratch.before(tracer, call);
         }
     };
+    if role == Role::Instantiate {
+        nodes::IS_INSTANTIATING.set(call.callbackSite == CUPTI_API_ENTER);
+    }
     if call.callbackSite != CUPTI_API_ENTER {
         // SAFETY: at exit the return value is set, and every driver function returns a `CUresult`.
         let succeeded = unsafe { call.functionReturnValue.as_ref() } == Some(&0);

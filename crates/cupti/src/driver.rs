@@ -130,6 +130,8 @@ impl Driver {
             reserved_shared_bytes_per_workgroup: get(
                 CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK,
             ),
+            register_granule: 8,
+            shared_granule: if capability[0] < 8 { 256 } else { 128 },
             max_workgroup_size: get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
             max_workgroup: [
                 CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X,

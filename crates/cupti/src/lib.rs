@@ -13,6 +13,7 @@ mod error;
 mod faults;
 mod functions;
 mod locate;
+mod nodes;
 mod pauses;
 mod platform;
 mod scratch;

@@ -4,12 +4,14 @@ mod names;
 mod ranges;
 mod scope;
 mod selector;
+mod shortening;
 
 pub use names::KernelNames;
 pub use ranges::OpenRanges;
 pub use record::NameStyle;
 pub use scope::{CallFilter, pids, takes_process};
 pub use selector::Selector;
+pub use shortening::{bare_name, shortened_apart};
 
 /// An ECMAScript regular expression, as rocprofv3 takes, which may match anywhere in a text.
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use analysis::{Evaluator, Statistics};
 use export::{
-    Csv, Destination, Exporter, FinishedFile, Json, Perfetto, RECORD_BYTES, Rocpd, Style,
+    Csv, Destination, Exporter, FinishedFile, Html, Json, Perfetto, RECORD_BYTES, Rocpd, Style,
 };
 use job::{AgentIndex, Format, Output};
 use record::capture::{self, Capture};
@@ -33,12 +33,12 @@ pub struct Conversion<'a> {
 
 pub struct Converted {
     pub files: Vec<FinishedFile>,
-    pub findings: Findings,
+    pub recorded: Recorded,
     pub calls: Stream<IssuingCall>,
 }
 
 /// What there is to tell the user about a run.
-pub struct Findings {
+pub struct Recorded {
     pub catalog: Catalog,
     pub tally: Tally,
     pub events: BTreeMap<Category, u64>,
@@ -74,8 +74,8 @@ impl Conversion<'_> {
             for (place, processes) in places.into_iter().filter(|_| is_split) {
                 let part = self.pass(Some(&place), Some(processes), None)?;
                 whole.files.extend(part.files);
-                whole.findings.skipped.extend(part.findings.skipped);
-                whole.findings.below_minimum |= part.findings.below_minimum;
+                whole.recorded.skipped.extend(part.recorded.skipped);
+                whole.recorded.below_minimum |= part.recorded.below_minimum;
             }
             Ok::<_, Box<dyn Error>>(whole)
         };
@@ -107,6 +107,11 @@ impl Conversion<'_> {
         (subfolder.unwrap_or_default().into(), prefix)
     }
 
+    /// Writes nothing.
+    pub fn analyse(&self) -> Result<Recorded> {
+        self.pass(None, None, None).map(|converted| converted.recorded).map_err(Failure::tool)
+    }
+
     /// With no `place` it writes nothing.
     fn pass(
         &self,
@@ -120,6 +125,7 @@ impl Conversion<'_> {
             only,
             renames_kernels: output.kernel_rename,
             projects_ranges: place.is_some() && output.formats.contains(&Format::Pftrace),
+            for_analysis: output.needs_statistics(),
             ..self.view.clone()
         };
         let progress = display::Progress::default();
@@ -161,7 +167,9 @@ impl Conversion<'_> {
             .as_ref()
             .map_or(Ok(Vec::new()), |to| exporters(run, &formats, to, projections))?;
 
-        let (mut events, mut statistics) = (BTreeMap::new(), Statistics::new(output.names));
+        let mut events = BTreeMap::new();
+        let mut statistics =
+            Statistics::new(&catalog, &about.request, &view.filter, output.names, output.group_by);
         let (mut dispatches_counted, mut short_dispatches_counted, mut processes_counted) =
             (0, 0, BTreeSet::new());
         if let Some((across, shared)) = &mut across {
@@ -176,12 +184,21 @@ impl Conversion<'_> {
         let mut done = 0;
         for batch in stream.batches() {
             let batch = batch?;
-            done += batch.len() as u64;
             progress.show("writing", done, Some(event_count));
             for event in &batch {
+                let values = match &event.what {
+                    What::Kernel(dispatch) => counters.values(dispatch),
+                    _ => Vec::new(),
+                };
+                if needs_statistics {
+                    statistics.add(&catalog, event, &values);
+                }
+                if event.hidden {
+                    continue;
+                }
+                done += 1;
                 *events.entry(catalog.category(event)).or_default() += 1;
                 if let (What::Kernel(dispatch), Some(_)) = (&event.what, &about.request.counters) {
-                    let values = counters.values(dispatch);
                     if !values.is_empty() {
                         dispatches_counted += 1;
                         short_dispatches_counted += u64::from(
@@ -192,16 +209,12 @@ impl Conversion<'_> {
                     across
                         .iter_mut()
                         .for_each(|(across, _)| across.add(&catalog, event, dispatch, &values));
-                    if needs_statistics || output.explain {
-                        statistics.counters.add(&catalog, dispatch, &values);
-                    }
-                }
-                if needs_statistics {
-                    statistics.add(&catalog, event);
                 }
                 exporters.iter_mut().try_for_each(|exporter| exporter.event(event))?;
             }
         }
+
+        statistics.finish(&catalog);
 
         let (mut files, has_enough) = (Vec::new(), event_count >= style.minimum_records.max(1));
         for exporter in exporters.into_iter().filter(|_| has_enough) {
@@ -221,7 +234,7 @@ impl Conversion<'_> {
         let below_minimum =
             (1..style.minimum_records).contains(&event_count) || events.values().any(has_own_file);
         let filters = [about.request.filter.clone(), view.filter];
-        let findings = Findings {
+        let recorded = Recorded {
             catalog,
             tally,
             events,
@@ -234,15 +247,20 @@ impl Conversion<'_> {
             gaps,
             skipped: &output.formats - &formats,
         };
-        Ok(Converted { files, findings, calls })
+        Ok(Converted { files, recorded, calls })
     }
 }
 
 /// The formats that will fit together in `spare` bytes, the smallest first.
 fn fitting(wanted: &BTreeSet<Format>, events: u64, spare: Option<u64>) -> BTreeSet<Format> {
     /// For a call or a kernel with a short name.
-    const BYTES_PER_EVENT: [(Format, u64); 4] =
-        [(Format::Pftrace, 45), (Format::Csv, 125), (Format::Rocpd, 125), (Format::Json, 420)];
+    const BYTES_PER_EVENT: [(Format, u64); 5] = [
+        (Format::Html, 0),
+        (Format::Pftrace, 45),
+        (Format::Csv, 125),
+        (Format::Rocpd, 125),
+        (Format::Json, 420),
+    ];
     let mut needed = 0u64;
     let fits = |(_, bytes): &(Format, u64)| {
         needed = needed.saturating_add(events.saturating_mul(*bytes));
@@ -285,6 +303,9 @@ fn exporters<'a>(
     }
     if writes(Format::Rocpd) {
         exporters.push(Box::new(Rocpd::new(run, to)?));
+    }
+    if writes(Format::Html) {
+        exporters.push(Box::new(Html::new(run, to.clone())));
     }
     Ok(exporters)
 }

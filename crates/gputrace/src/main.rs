@@ -7,6 +7,7 @@ mod demo;
 mod display;
 mod failure;
 mod folder;
+mod gate;
 mod launch;
 mod live;
 mod machine;
@@ -50,5 +51,7 @@ fn execute(invocation: Invocation, mut remarks: Remarks) -> Result<u8> {
         }
         Invocation::Report { options, path } => report::report(&path, &options),
         Invocation::Demo { options } => demo::demo(&options),
+        Invocation::Diff(diff) => gate::diff(diff),
+        Invocation::Check(check) => gate::check(check),
     }
 }

@@ -1,18 +1,18 @@
 //! `gputrace report`: the outputs again, from a capture.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use job::{Options, Output, Placeholders, Remarks};
-use record::Span;
 use record::capture::Capture;
+use record::{NameStyle, Span};
 use timeline::View;
 
 use crate::across_runs::AcrossRuns;
 use crate::convert::{Conversion, Converted};
 use crate::display::{self, Closing, Console};
 use crate::failure::{Failure, Result, TOOL_FAILED};
-use crate::folder::{self, CAPTURE_NAME, OutputFolder};
-use crate::machine;
+use crate::folder::{self, OutputFolder, find_capture, holding_folder};
+use crate::{gate, machine};
 
 /// Returns the exit status.
 pub fn report(path: &Path, options: &Options) -> Result<u8> {
@@ -32,6 +32,16 @@ pub fn report(path: &Path, options: &Options) -> Result<u8> {
     display::remarks(remarks);
     if outputs.is_empty() {
         return Err(Failure::bad_input(format!("{} holds no run", capture.path().display())));
+    }
+    if let Some(baseline) = &options.save_baseline {
+        let (group_by, view) = (outputs[0].1.group_by, |index: usize| Ok(outputs[index].0.clone()));
+        gate::save_baseline(
+            &gate::profile_of(&capture, NameStyle::Demangled, group_by, view)?,
+            baseline,
+        )?;
+        if options.output_format.is_none() {
+            return Ok(0);
+        }
     }
     if outputs.iter().any(|(_, output)| !output.formats.is_empty()) {
         OutputFolder::check(&directory)?;
@@ -63,14 +73,14 @@ pub fn report(path: &Path, options: &Options) -> Result<u8> {
         }
         let conversion =
             Conversion { capture: &capture, index, output: &output, view, directory: &directory };
-        let Converted { files, findings, calls } = conversion.run(&mut across)?;
+        let Converted { files, recorded, calls } = conversion.run(&mut across)?;
         let written = publish(&mut capture, files)?;
         earlier.retain(|file| !written.contains(&directory.join(file)));
         let closing =
-            Closing { capture: &capture, index, findings: &findings, written: &written, narrowed };
+            Closing { capture: &capture, index, recorded: &recorded, written: &written, narrowed };
         closing.print_tables(&output, calls, Console::Stdout)?;
         closing.tell_in_report();
-        if options.strict == Some(true) && !closing.is_whole(false) || !findings.skipped.is_empty()
+        if options.strict == Some(true) && !closing.is_whole(false) || !recorded.skipped.is_empty()
         {
             status = TOOL_FAILED;
         }
@@ -145,46 +155,4 @@ fn stored_output(capture: &Capture, index: usize) -> Result<Output> {
         output.formats = Output::default().formats;
     }
     Ok(output)
-}
-
-fn holding_folder(capture: &Path) -> PathBuf {
-    match (capture.file_name(), capture.parent()) {
-        (Some(_), Some(parent)) if parent.as_os_str().is_empty() => ".".into(),
-        (Some(_), Some(parent)) => parent.to_owned(),
-        _ => capture.join(".."),
-    }
-}
-
-fn find_capture(path: &Path) -> Result<PathBuf> {
-    if Capture::exists(path) {
-        return Ok(path.to_owned());
-    }
-    let entries = std::fs::read_dir(path).map_err(|error| {
-        Failure::bad_input(format!(
-            "cannot read {}: {}. Give an output folder or its {CAPTURE_NAME}",
-            path.display(),
-            display::cause(&error)
-        ))
-    })?;
-    let mut captures: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    captures.retain(|path| path.to_string_lossy().ends_with(CAPTURE_NAME) && Capture::exists(path));
-    captures.sort();
-    match &captures[..] {
-        [only] => Ok(only.clone()),
-        [] if Capture::exists(&path.join("..").join(CAPTURE_NAME)) => Err(Failure::bad_input(
-            format!("{} holds no capture, but the folder above it does: give that", path.display()),
-        )),
-        [] => Err(Failure::bad_input(format!(
-            "{} holds no {CAPTURE_NAME}. Give the folder that a run wrote to",
-            path.display()
-        ))),
-        several => {
-            let names: Vec<_> = several.iter().map(|path| display::path(path)).collect();
-            Err(Failure::bad_input(format!(
-                "{} holds several captures. Give one of: {}",
-                path.display(),
-                names.join(", ")
-            )))
-        }
-    }
 }

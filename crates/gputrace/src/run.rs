@@ -140,6 +140,7 @@ fn run_once(
         })?;
     let run = &mut folder.capture.manifest.runs[index];
     (run.end, run.outcome, run.timed_out) = (host::now(), Some(ending.outcome), ending.timed_out);
+    run.interrupted = ending.interrupted.is_some();
     let saved = folder.capture.save();
     // Compressing replaces the files that it is reading.
     following.into_iter().for_each(live::Following::finish);
@@ -155,22 +156,22 @@ fn run_once(
                 view: Default::default(),
                 directory: &folder.directory,
             };
-            let Converted { files, findings, calls } = conversion.run(across)?;
+            let Converted { files, recorded, calls } = conversion.run(across)?;
             let written = folder.publish(files)?;
             let closing = Closing {
                 capture: &folder.capture,
                 index,
-                findings: &findings,
+                recorded: &recorded,
                 written: &written,
                 narrowed: false,
             };
             closing.print_tables(&job.output, calls, Console::Stderr)?;
             closing.tell_after_run(gpu_is_missing);
-            let tally = &findings.tally;
+            let tally = &recorded.tally;
             let counters_failed = !tally.problems.is_empty()
                 || tally.losses.contains_key(&LossCause::CountersMismatched);
             Ok((!job.launch.strict || closing.is_whole(gpu_is_missing))
-                && findings.skipped.is_empty()
+                && recorded.skipped.is_empty()
                 && tally.damage.stopped_processes == 0
                 && !(job.request.counters.is_some() && counters_failed))
         });

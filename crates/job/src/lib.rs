@@ -16,10 +16,10 @@ mod value;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use input::{InputFile, UserCounter, read_user_counters};
+pub use input::{Budget, InputFile, UserCounter, read_budget, read_user_counters};
 pub use merge::jobs;
 pub use options::Options;
-pub use output::{AgentIndex, Format, Output, SummaryTables};
+pub use output::{AgentIndex, Format, Output, Presentation, SummaryTables};
 pub use placeholders::{Placeholders, differs_by_process, for_process};
 use record::Request;
 pub use schema::input_schema;

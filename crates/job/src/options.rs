@@ -3,7 +3,9 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use crate::output::{AgentIndex, Formats, Prefix};
+use record::GroupBy;
+
+use crate::output::{AgentIndex, Formats, Prefix, Presentation};
 use crate::time::{Periods, Time, TimeUnit};
 use crate::value::{
     BufferPolicy, CounterLists, Devices, GraphTrace, KernelNames, Libraries, Listing, Parsed,
@@ -20,7 +22,7 @@ pub enum Group {
     Output,
     Summaries,
     /// Only for `report`.
-    Window,
+    Report,
     Setup,
 }
 
@@ -39,7 +41,7 @@ pub struct Spec {
 impl Spec {
     /// Those that a run takes, as flags and as keys.
     pub fn of_runs() -> impl Iterator<Item = &'static Self> {
-        SPECS.iter().filter(|spec| spec.group != Group::Window)
+        SPECS.iter().filter(|spec| spec.group != Group::Report)
     }
 
     pub fn find(key: &str) -> Option<&'static Self> {
@@ -202,7 +204,7 @@ options! {
         output_directory | -'d': PathBuf = "DIR",
         /// Begin each file's name with NAME_. It and -d take placeholders such as %pid% [env: ROCPROF_OUTPUT_FILE_NAME]
         output_file | -'o': Prefix = "NAME",
-        /// Any of csv (the default), json, pftrace and rocpd, or none for only the capture [env: ROCPROF_OUTPUT_FORMAT]
+        /// Any of csv (the default), json, pftrace, rocpd and html, or none for only the capture [env: ROCPROF_OUTPUT_FORMAT]
         output_format | -'f': Formats = "FORMAT",
         /// Show kernels by their bare names
         truncate_kernels | -'T': bool,
@@ -226,6 +228,10 @@ options! {
     Summaries {
         /// Write statistics for each domain, and print a summary
         stats: bool,
+        /// name, or shape or variant to tell apart a kernel's launch shapes or its codes
+        group_by: GroupBy = "KEY",
+        /// Print the summary as a table (the default) or as markdown
+        format: Presentation = "STYLE",
         /// Print a row for each call that issued GPU work
         calls: bool,
         /// Print how each counter's value was worked out
@@ -241,13 +247,15 @@ options! {
         /// Their unit: sec, msec, usec or nsec (the default)
         summary_units | -'u': TimeUnit = "UNIT",
     }
-    Window {
+    Report {
         /// Only what ran after this time from the program's start, such as 1.5s or 200ms
         from: Time = "TIME",
         /// Only what ran before this time
         to: Time = "TIME",
         /// Only this long: after --from, before --to, or else before the last record
         window: Time = "TIME",
+        /// Write a baseline for `gputrace diff`, and no other file unless -f is given
+        save_baseline: PathBuf = "FILE",
     }
     Setup {
         /// Use this CUPTI library [env: GPUTRACE_CUPTI]

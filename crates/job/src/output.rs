@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use filter::NameStyle;
+use record::GroupBy;
 use serde::{Deserialize, Serialize};
 
 use crate::value::{Parsed, Shape, Value, one_of, only_word, split_list};
@@ -29,6 +30,8 @@ pub struct Output {
     pub stats: bool,
     /// Print our own summary.
     pub summary: bool,
+    pub presentation: Presentation,
+    pub group_by: GroupBy,
     pub tables: SummaryTables,
     /// Print the calls that issued GPU work.
     pub calls: bool,
@@ -66,10 +69,11 @@ pub enum Format {
     Json,
     Pftrace,
     Rocpd,
+    Html,
 }
 
 impl Format {
-    const ALL: [Self; 4] = [Self::Csv, Self::Json, Self::Pftrace, Self::Rocpd];
+    const ALL: [Self; 5] = [Self::Csv, Self::Json, Self::Pftrace, Self::Rocpd, Self::Html];
 
     /// As `-f` takes it.
     pub fn name(self) -> &'static str {
@@ -78,7 +82,39 @@ impl Format {
             Self::Json => "json",
             Self::Pftrace => "pftrace",
             Self::Rocpd => "rocpd",
+            Self::Html => "html",
         }
+    }
+
+    fn names() -> String {
+        Self::ALL.map(Self::name).join(", ")
+    }
+}
+
+/// How tables are printed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Presentation {
+    #[default]
+    Table,
+    Markdown,
+}
+
+impl Presentation {
+    pub(crate) const NAMED: [(&str, Self); 3] =
+        [("table", Self::Table), ("markdown", Self::Markdown), ("md", Self::Markdown)];
+}
+
+impl Value for Presentation {
+    fn from_words(words: &[String]) -> Parsed<Self> {
+        one_of(words, &Self::NAMED)
+            .map_err(|why| format!("{why}. The formats of files are chosen with -f"))
+    }
+}
+
+impl Value for GroupBy {
+    fn from_words(words: &[String]) -> Parsed<Self> {
+        one_of(words, &[("name", Self::Name), ("shape", Self::Shape), ("variant", Self::Variant)])
     }
 }
 
@@ -117,6 +153,8 @@ impl Default for Output {
             config: false,
             stats: false,
             summary: false,
+            presentation: Presentation::Table,
+            group_by: GroupBy::Name,
             tables: SummaryTables::default(),
             calls: false,
             explain: false,
@@ -142,9 +180,7 @@ impl Output {
         }
         if let Some(Formats { known, lacks_otf2 }) = &options.output_format {
             if *lacks_otf2 && (known.is_empty() || options.strict == Some(true)) {
-                return Err(Error(
-                    "gputrace cannot write otf2; use csv, json, pftrace or rocpd".into(),
-                ));
+                return Err(Error(format!("gputrace cannot write otf2; use {}", Format::names())));
             } else if *lacks_otf2 {
                 remarks.warn("the otf2 format is not supported, and is left out".into());
             }
@@ -153,7 +189,7 @@ impl Output {
         let tables = &mut self.tables;
         for (setting, option) in [
             (&mut self.stats, options.stats),
-            (&mut self.summary, options.stats),
+            (&mut self.summary, options.stats.or(options.format.map(|_| true))),
             (&mut self.calls, options.calls),
             (&mut self.explain, options.explain),
             (&mut self.kernel_rename, options.kernel_rename),
@@ -179,6 +215,8 @@ impl Output {
                     .into(),
             );
         }
+        self.presentation = options.format.unwrap_or(self.presentation);
+        self.group_by = options.group_by.unwrap_or(self.group_by);
         self.agent_index = options.agent_index.unwrap_or(self.agent_index);
         self.minimum_kib = options.minimum_output_data.unwrap_or(self.minimum_kib);
         self.names = match (options.truncate_kernels, options.mangled_kernels, self.names) {
@@ -193,7 +231,11 @@ impl Output {
     }
 
     pub fn needs_statistics(&self) -> bool {
-        self.stats || self.summary || self.tables.any()
+        self.stats
+            || self.summary
+            || self.explain
+            || self.tables.any()
+            || self.formats.contains(&Format::Html)
     }
 }
 
@@ -240,7 +282,8 @@ impl Value for Formats {
                 "none" => return Err("`none` cannot go with other formats".into()),
                 _ => {
                     return Err(format!(
-                        "`{name}` is not a format; use csv, json, pftrace, rocpd or none"
+                        "`{name}` is not a format; use {} or none",
+                        Format::names()
                     ));
                 }
             }

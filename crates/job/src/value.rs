@@ -106,21 +106,22 @@ pub fn one_of<T: Copy>(words: &[String], choices: &[(&str, T)]) -> Parsed<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size(pub u64);
 
+/// From such as `500M`, `2GiB` or `40`. The letters are powers of 1,024.
+pub fn bytes(word: &str) -> Option<f64> {
+    let number = word.trim_end_matches(char::is_alphabetic);
+    let unit = word[number.len()..].to_ascii_uppercase();
+    let power = ["", "K", "M", "G", "T"].iter().position(|letter| {
+        unit.strip_prefix(letter).is_some_and(|rest| ["", "B", "IB"].contains(&rest))
+    })?;
+    let bytes = number.trim().parse::<f64>().ok()? * 1024f64.powi(power as i32);
+    (bytes.is_finite() && bytes >= 0.0).then_some(bytes)
+}
+
 impl Value for Size {
     fn from_words(words: &[String]) -> Parsed<Self> {
         let word = only_word(words)?;
-        let number = word.trim_end_matches(char::is_alphabetic);
-        let unit = word[number.len()..].to_ascii_uppercase();
-        let power = ["", "K", "M", "G", "T"].iter().position(|letter| {
-            unit.strip_prefix(letter).is_some_and(|rest| ["", "B", "IB"].contains(&rest))
-        });
-        let bytes = power
-            .zip(number.trim().parse::<f64>().ok())
-            .map(|(power, amount)| amount * 1024f64.powi(power as i32));
-        (bytes
-            .filter(|bytes| bytes.is_finite() && *bytes >= 4096.0)
-            .map(|bytes| Self(bytes as u64)))
-        .ok_or_else(|| format!("`{word}` is not a size of at least 4K, such as 500M or 2G"))
+        (bytes(word).filter(|&bytes| bytes >= 4096.0).map(|bytes| Self(bytes as u64)))
+            .ok_or_else(|| format!("`{word}` is not a size of at least 4K, such as 500M or 2G"))
     }
 }
 

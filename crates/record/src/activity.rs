@@ -68,11 +68,12 @@ pub enum Body {
     Counters(CounterValues),
     Graph(GraphLaunch),
     QueueScratch(QueueScratch),
+    NewNode(NewNode),
 }
 
 impl Body {
     pub(crate) const MARKER_TAG: u8 = 0;
-    pub(crate) const KNOWN_TAGS: u8 = 11;
+    pub(crate) const KNOWN_TAGS: u8 = 12;
 
     /// Where GPU work ran.
     #[inline]
@@ -168,6 +169,15 @@ pub struct Kernel {
     pub dynamic_shared_bytes: u32,
 }
 
+/// A graph's node was made. Its time and thread say which marker ranges it was captured in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewNode {
+    /// As in [`GraphNode::node`].
+    pub node: u64,
+    /// The nodes that run are copies of those that were captured.
+    pub copy_of: Option<u64>,
+}
+
 /// One launch of a graph whose nodes are not traced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GraphLaunch {
@@ -177,7 +187,7 @@ pub struct GraphLaunch {
     pub graph: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum MemoryKind {
     Unknown,
     Pageable,

@@ -130,6 +130,9 @@ pub struct Device {
     pub registers_per_unit: u32,
     pub shared_bytes_per_unit: u32,
     pub reserved_shared_bytes_per_workgroup: u32,
+    /// A work-item's registers and a workgroup's shared bytes are handed out in multiples of these.
+    pub register_granule: u32,
+    pub shared_granule: u32,
     pub max_workgroup_size: u32,
     pub max_workgroup: [u32; 3],
     pub max_grid: [u32; 3],

@@ -86,6 +86,15 @@ impl Request {
             || !self.domains.iter().all(|domain| domain.is_made_of_markers())
     }
 
+    pub fn records_kernels(&self) -> bool {
+        self.domains.contains(&Domain::Kernel) || self.counters.is_some()
+    }
+
+    /// Beside kernels they are recorded even if they are not shown, or their time would pass for idle.
+    pub fn records_copies(&self) -> bool {
+        self.domains.contains(&Domain::Copy) || self.records_kernels() && self.counters.is_none()
+    }
+
     pub fn takes_rank(&self, rank: u64) -> bool {
         self.ranks.is_empty() || self.ranks.iter().any(|range| range.contains(&rank))
     }
@@ -136,6 +145,47 @@ pub struct KernelFilter {
     pub marker: Option<String>,
     /// The most dispatches to take from each process.
     pub launch_count: Option<u64>,
+}
+
+impl KernelFilter {
+    /// The flags that would ask for it, each with its values. Baselines store these.
+    pub fn flags(&self) -> Vec<String> {
+        let mut names = self.names.clone();
+        names.sort();
+        let style = match self.name_style {
+            NameStyle::Demangled => None,
+            NameStyle::Short => Some("-T".to_owned()),
+            NameStyle::Mangled => Some("-M".to_owned()),
+        };
+        let flags = [
+            ("kernel-names", names),
+            ("kernel-include-regex", Vec::from_iter(self.include.clone())),
+            ("kernel-exclude-regex", Vec::from_iter(self.exclude.clone())),
+            ("kernel-iteration-range", range_words(&self.iterations)),
+            ("dispatch-range", range_words(&self.dispatches)),
+            ("marker-include", Vec::from_iter(self.marker.clone())),
+            ("device", self.devices.iter().map(u32::to_string).collect()),
+            ("launch-count", self.launch_count.iter().map(u64::to_string).collect()),
+        ];
+        let given = flags.into_iter().filter(|(_, values)| !values.is_empty());
+        given.map(|(flag, values)| format!("--{flag} {}", values.join(" "))).chain(style).collect()
+    }
+}
+
+pub fn range_words(ranges: &[RangeInclusive<u64>]) -> Vec<String> {
+    ranges.iter().map(|range| format!("{}-{}", range.start(), range.end())).collect()
+}
+
+/// Which launches share a row of statistics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GroupBy {
+    #[default]
+    Name,
+    /// Also the grid and the workgroup.
+    Shape,
+    /// Also the code.
+    Variant,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

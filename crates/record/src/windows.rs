@@ -52,15 +52,16 @@ impl Schedule {
 }
 
 /// When one process collected.
-pub struct Windows<'a> {
-    collection: &'a Collection,
+#[derive(Clone, Debug, Default)]
+pub struct Windows {
+    collection: Collection,
     /// The times at which regions opened and closed, in turn.
     edges: Vec<u64>,
 }
 
-impl<'a> Windows<'a> {
-    pub fn new(collection: &'a Collection) -> Self {
-        Self { collection, edges: Vec::new() }
+impl Windows {
+    pub fn new(collection: &Collection) -> Self {
+        Self { collection: collection.clone(), edges: Vec::new() }
     }
 
     pub fn learn(&mut self, fact: &Fact) {
@@ -73,10 +74,22 @@ impl<'a> Windows<'a> {
 
     #[inline]
     pub fn cover(&self, time: u64) -> bool {
-        match self.collection {
+        match &self.collection {
             Collection::Always => true,
             Collection::Regions => self.edges.partition_point(|&edge| edge <= time) % 2 == 1,
             Collection::Scheduled(schedule) => schedule.covers(time),
+        }
+    }
+
+    /// The same for two times in one window, and different if there was a pause between them.
+    #[inline]
+    pub fn label(&self, time: u64) -> u64 {
+        match &self.collection {
+            Collection::Always => 0,
+            Collection::Regions => self.edges.partition_point(|&edge| edge <= time) as u64,
+            Collection::Scheduled(schedule) => {
+                schedule.next_window(time).map_or(u64::MAX, |window| window.start)
+            }
         }
     }
 }

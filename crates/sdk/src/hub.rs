@@ -194,10 +194,11 @@ impl Hub {
                 services.on_call.iter().find(|service| service.0 == kind).map(|service| &service.1)
             }),
             gpu_work: counts
-                || [Kind::KernelDispatch, Kind::MemoryCopy, Kind::GraphLaunch]
+                || [Kind::KernelDispatch, Kind::MemoryCopy, Kind::GraphLaunch, Kind::GraphNode]
                     .into_iter()
                     .any(traces),
             whole_graphs: traces(Kind::GraphLaunch),
+            graph_nodes: traces(Kind::GraphNode),
             allocations: traces(Kind::Allocation),
             scratch: traces(Kind::Scratch),
             markers: started.iter().any(|services| services.needs_markers()),

@@ -24,6 +24,8 @@ pub enum Kind {
     KernelDispatch,
     /// `LAUNCH`: one record for each launch of a CUDA graph. Its nodes then have none, in any context.
     GraphLaunch,
+    /// `CREATE` and `COPY`, of a CUDA graph's nodes.
+    GraphNode,
     /// `HOST_TO_DEVICE`, `DEVICE_TO_HOST`, `DEVICE_TO_DEVICE`, `HOST_TO_HOST` and `MEMSET`.
     MemoryCopy,
     /// `ALLOCATE` and `FREE`.
@@ -59,6 +61,9 @@ impl Kind {
             Body::Call(call) => (Self::of_layer(call.layer), ""),
             Body::Kernel(_) => (Self::KernelDispatch, "DISPATCH"),
             Body::Graph(_) => (Self::GraphLaunch, "LAUNCH"),
+            Body::NewNode(new) => {
+                (Self::GraphNode, if new.copy_of.is_some() { "COPY" } else { "CREATE" })
+            }
             Body::Copy(copy) => match (copy.source.device, copy.destination.device) {
                 (None, None) => (Self::MemoryCopy, "HOST_TO_HOST"),
                 (None, Some(_)) => (Self::MemoryCopy, "HOST_TO_DEVICE"),

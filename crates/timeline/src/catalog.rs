@@ -3,10 +3,12 @@
 use filter::KernelNames;
 use foldhash::HashMap;
 use record::capture::Host;
-use record::{CounterSet, Device, Fact, Function, KernelSymbol, Layer, MemoryOperation, Process};
+use record::{
+    CounterSet, Device, Fact, Function, KernelSymbol, Layer, MemoryOperation, Process, Windows,
+};
 
 use crate::event::direction;
-use crate::{Category, Dispatch, Event, What};
+use crate::{Category, Dispatch, Event, Paths, Purpose, What};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Agent {
@@ -20,6 +22,7 @@ pub struct ProcessInfo {
     pub thread_names: HashMap<u32, String>,
     /// The latest time in its records.
     pub last_time: u64,
+    pub windows: Windows,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +41,8 @@ pub struct Catalog {
     pub families: Vec<String>,
     pub kernels: Vec<KernelInfo>,
     pub counter_sets: Vec<CounterSet>,
+    pub paths: Paths,
+    purposes: Vec<Option<Purpose>>,
     family_of_function: Vec<u32>,
     layer_of_family: Vec<Layer>,
     function_index: HashMap<(String, String), u32>,
@@ -73,10 +78,15 @@ impl Catalog {
         Self { agents, ..Self::default() }
     }
 
-    pub(crate) fn add_process(&mut self, facts: &[Fact]) -> LocalIds {
+    pub(crate) fn add_process(
+        &mut self,
+        facts: &[Fact],
+        collection: &record::Collection,
+    ) -> LocalIds {
         let mut local = LocalIds { index: self.processes.len() as u32, ..LocalIds::default() };
-        let mut info = ProcessInfo::default();
+        let mut info = ProcessInfo { windows: Windows::new(collection), ..ProcessInfo::default() };
         for fact in facts {
+            info.windows.learn(fact);
             match fact {
                 Fact::Process(process) => info.process = process.clone(),
                 Fact::ThreadName { thread, name } => {
@@ -118,6 +128,7 @@ impl Catalog {
                 self.family_of_function.push(known.unwrap_or(self.families.len()) as u32);
                 self.families.extend(known.is_none().then_some(family));
                 self.layer_of_family.extend(known.is_none().then_some(function.layer.main()));
+                self.purposes.push(Purpose::of(&function.name));
                 self.functions.push(function.clone());
                 self.functions.len() as u32 - 1
             },
@@ -146,6 +157,15 @@ impl Catalog {
     pub fn shared_bytes(&self, dispatch: &Dispatch) -> u32 {
         let fixed = self.kernel(dispatch).symbol.static_shared_bytes;
         fixed.saturating_add(dispatch.kernel.dynamic_shared_bytes)
+    }
+
+    /// `None` for a call that was made from another, too.
+    #[inline]
+    pub fn purpose(&self, event: &Event) -> Option<Purpose> {
+        match event.what {
+            What::Call(call) if call.ancestor == 0 => self.purposes[call.function as usize],
+            _ => None,
+        }
     }
 
     pub fn pid(&self, event: &Event) -> u32 {

@@ -23,8 +23,9 @@ pub struct Choice {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Around {
     /// For each filter, a bit that says whether one of them matches it.
-    inside: u8,
+    pub inside: u8,
     pub innermost: Option<String>,
+    pub path: u32,
 }
 
 impl Choice {
@@ -44,21 +45,29 @@ impl Choice {
         self.by_time.is_some()
     }
 
-    /// Returns true for a call that is held back until [`Self::release_calls`].
+    /// For a caller that wants calls in the order of time, whatever the filters need.
+    pub fn hold_calls(&mut self, spill: &Path) {
+        self.by_time.get_or_insert_with(|| Sorter::new(spill));
+    }
+
+    /// Returns true for a call or a new node that is held back until [`Self::release_calls`].
     #[inline]
     pub fn holds(&mut self, record: &Record) -> bool {
         let Some(by_time) = self
             .by_time
             .as_mut()
-            .filter(|_| matches!(record.body, Body::Marker(_) | Body::Call(_)))
+            .filter(|_| matches!(record.body, Body::Marker(_) | Body::Call(_) | Body::NewNode(_)))
         else {
             return false;
         };
         by_time.push((record.span.start, 0), record);
-        matches!(record.body, Body::Call(_))
+        !matches!(record.body, Body::Marker(_))
     }
 
-    pub fn release_calls(&mut self, mut release: impl FnMut(Record, Around)) -> io::Result<()> {
+    pub fn release_calls(
+        &mut self,
+        mut release: impl FnMut(Record, Around) -> io::Result<()>,
+    ) -> io::Result<()> {
         for record in self.by_time.take().map(Sorter::finish).transpose()?.into_iter().flatten() {
             let record = record?;
             let pushes =
@@ -81,7 +90,7 @@ impl Choice {
                 });
                 let inside = covers.enumerate().map(|(bit, covers)| u8::from(covers) << bit).sum();
                 let innermost = pushes.and_then(|pushes| Some(pushes.last()?.1.clone()));
-                release(record, Around { inside, innermost });
+                release(record, Around { inside, innermost, path: 0 })?;
             }
         }
         Ok(())

@@ -20,6 +20,10 @@ pub struct Event {
     pub issued_at: u64,
     /// For GPU work whose call is an event too: from 1, which of [`Call::links`] it is. Otherwise 0.
     pub link: u32,
+    /// If ranges are nested: a range's own [path](crate::Paths), or that in which a call was made.
+    pub range: u32,
+    /// It was not asked for, and is there only for analysis.
+    pub hidden: bool,
     pub what: What,
 }
 

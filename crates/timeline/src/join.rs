@@ -14,13 +14,14 @@ use crate::by_call::{ByCall, Item};
 use crate::catalog::LocalIds;
 use crate::choice::{Around, Choice};
 use crate::in_flight::Watch;
+use crate::nesting::{Nesting, Origins};
 use crate::numbering::Numbering;
 use crate::projection::Projector;
 use crate::ranges::Ranges;
 use crate::sorter::{Ahead, Key, Sorted, Sorter};
 use crate::{
-    Call, Catalog, Dispatch, Event, IssuingCall, OnProgress, PROGRESS_STEP, Result, Sample, Tally,
-    View, What, spill_failed,
+    Call, Catalog, Dispatch, Event, IssuingCall, OnProgress, PROGRESS_STEP, Paths, Result, Sample,
+    Tally, View, What, spill_failed,
 };
 
 pub struct Joiner<'a> {
@@ -30,6 +31,9 @@ pub struct Joiner<'a> {
     progress: OnProgress<'a>,
     numbers: Numbering,
     pub events: Sorter<Event>,
+    /// How many of the events are hidden.
+    pub hidden: u64,
+    pub paths: Paths,
     pub calls: Sorter<IssuingCall>,
     pub projector: Projector,
 }
@@ -59,7 +63,8 @@ struct Group {
 /// What is kept while one process is joined.
 struct Process<'a> {
     local: &'a LocalIds,
-    windows: &'a Windows<'a>,
+    windows: &'a Windows,
+    origins: Origins,
     catalog: &'a Catalog,
     tally: &'a mut Tally,
     choice: Choice,
@@ -88,6 +93,8 @@ impl<'a> Joiner<'a> {
             progress,
             numbers: Numbering::default(),
             events,
+            hidden: 0,
+            paths: Paths::default(),
             calls,
             projector,
         }
@@ -98,7 +105,6 @@ impl<'a> Joiner<'a> {
         &mut self,
         reader: &ProcessReader,
         local: &LocalIds,
-        windows: &Windows,
         catalog: &Catalog,
         tally: &mut Tally,
     ) -> Result<u64> {
@@ -123,12 +129,17 @@ impl<'a> Joiner<'a> {
                 ranges.add(record.span.start, record.thread, record.correlation, marker)
             }
         })?;
+        let nests = view.for_analysis && has_markers && request.records_kernels();
+        if nests {
+            choice.hold_calls(spill);
+        }
         let needs_ranges = choice.needs_ranges();
         reader.frames(&mut tally.damage, |frame| {
             count(frame.span.end);
             if needs_ranges || !by_call.leaves(&frame) {
                 match frame.record() {
                     Some(record) if choice.holds(&record) => {}
+                    Some(Record { body: Body::NewNode(_), .. }) => {}
                     Some(record) => by_call.push(record, Around::default()),
                     None => malformed += 1,
                 }
@@ -143,12 +154,14 @@ impl<'a> Joiner<'a> {
         let (shows_function, projects) =
             (shows_function.collect(), view.projects_ranges && has_markers);
         let join = || {
-            choice.release_calls(|call, around| by_call.push(call, around))?;
-            let (markers, occurrences) =
-                (ranges.finish(last_time, spill, tally)?, HashMap::default());
+            let markers = ranges.finish(last_time, spill, tally)?;
+            let (markers, origins) =
+                self.release_calls(&mut choice, markers, nests, &mut by_call)?;
+            let occurrences = HashMap::default();
             let process = Process {
                 local,
-                windows,
+                windows: &catalog.processes[local.index as usize].windows,
+                origins,
                 catalog,
                 tally,
                 choice,
@@ -161,6 +174,42 @@ impl<'a> Joiner<'a> {
         let watch = join().map_err(spill_failed(spill))?;
         tally.in_flight.extend(watch.finish(reader, spill)?);
         Ok(last_time)
+    }
+
+    /// Passes on the calls that were held back. If it `nests`, they and the markers get their paths.
+    fn release_calls(
+        &mut self,
+        choice: &mut Choice,
+        markers: Sorted<Event>,
+        nests: bool,
+        by_call: &mut ByCall,
+    ) -> io::Result<(Sorted<Event>, Origins)> {
+        if !nests {
+            choice.release_calls(|record, around| {
+                if matches!(record.body, Body::Call(_)) {
+                    by_call.push(record, around);
+                }
+                Ok(())
+            })?;
+            return Ok((markers, Origins::default()));
+        }
+        let mut nesting = Nesting::new(markers, &mut self.paths, self.spill);
+        choice.release_calls(|record, around| {
+            match (record.thread, record.span.start, &record.body) {
+                (thread, time, Body::NewNode(new)) => nesting.add_node(thread, time, *new),
+                (thread, time, _) => nesting
+                    .path_at(thread, time)
+                    .map(|path| by_call.push(record, Around { path, ..around })),
+            }
+        })?;
+        nesting.finish()
+    }
+
+    fn hide(&mut self, event: Event) {
+        if self.view.for_analysis && event.times().is_some_and(|span| self.is_in_view(span)) {
+            self.hidden += 1;
+            self.events.push(time_order(&event), &Event { hidden: true, ..event });
+        }
     }
 
     fn traces(&self, domain: Domain) -> bool {
@@ -177,12 +226,10 @@ impl<'a> Joiner<'a> {
 
     /// Judges a group by its first record.
     fn is_trimmed(&self, record: &Record, windows: &Windows) -> bool {
-        match record.body {
+        match record.body.placement() {
             // With no call, it was issued during a pause, whenever it ran.
-            Body::Kernel(_) | Body::Graph(_) | Body::Copy(_) | Body::Fill(_) => {
-                self.request.collection != Collection::Always
-            }
-            _ => record.span != Span::UNTIMED && !windows.cover(record.span.start),
+            Some(_) => self.request.collection != Collection::Always,
+            None => record.span != Span::UNTIMED && !windows.cover(record.span.start),
         }
     }
 
@@ -276,6 +323,8 @@ impl<'a> Joiner<'a> {
             {
                 process.tally.untimed += u64::from(event.times().is_none());
                 self.events.push(time_order(&event), &event);
+            } else if process.catalog.purpose(&event).is_some() {
+                self.hide(event);
             }
         }
         if let Some(issued) = &group.issued {
@@ -340,13 +389,30 @@ impl<'a> Joiner<'a> {
         }
         let (caller, issued_at) = cause.map_or((0, 0), |(thread, call)| (thread, call.start));
         let thread = if thread == 0 { caller } else { thread };
-        let event = Event { process: local.index, thread, id, span, issued_at, link: 0, what };
+        let (range, hidden) = (group.around.path, false);
+        let mut event = Event {
+            process: local.index,
+            thread,
+            id,
+            span,
+            issued_at,
+            link: 0,
+            range,
+            hidden,
+            what,
+        };
+        if let Some(at) = event.placement().and_then(|at| at.graph) {
+            let captured_in = process.origins.of(at.node, issued_at);
+            if captured_in != Paths::OUTSIDE {
+                event.range = self.paths.graft(range, captured_in);
+            }
+        }
         let is_shown = match event.what {
             What::Call(_) | What::Marker(_) => {
                 group.calls.push(event);
                 return Some(());
             }
-            What::Kernel(_) => self.traces(Domain::Kernel) || self.request.counters.is_some(),
+            What::Kernel(_) => self.request.records_kernels(),
             What::Graph(_) => true,
             What::Copy(_) | What::Fill(_) => self.traces(Domain::Copy),
             What::Allocation(_) => self.traces(Domain::Allocation),
@@ -355,6 +421,8 @@ impl<'a> Joiner<'a> {
         };
         if is_shown && self.is_in_view(event.times().unwrap_or(Span::instant(issued_at))) {
             self.show(event, group, process);
+        } else if !is_shown && event.placement().is_some() {
+            self.hide(event);
         }
         Some(())
     }

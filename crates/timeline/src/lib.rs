@@ -12,8 +12,11 @@ mod event;
 mod in_flight;
 mod issued;
 mod join;
+mod nesting;
 mod numbering;
+mod paths;
 mod projection;
+mod purpose;
 mod ranges;
 mod sorter;
 mod tally;
@@ -27,9 +30,11 @@ pub use event::*;
 pub use in_flight::{InFlight, Work};
 pub use issued::IssuingCall;
 use join::Joiner;
+pub use paths::{OTHER_NAMES, Paths, RangePath};
 pub use projection::Projection;
+pub use purpose::Purpose;
 use record::capture::{self, Capture, Damage, ProcessReader};
-use record::{Fact, KernelFilter, Process, Scope, Span, Windows};
+use record::{Fact, KernelFilter, Process, Scope, Span};
 pub use sorter::{Sorted, Sorter};
 pub use tally::{Loss, Tally};
 
@@ -62,6 +67,8 @@ pub struct View {
     pub lists_calls: bool,
     /// Fill [`Timeline::projections`].
     pub projects_ranges: bool,
+    /// Give events their [`Event::range`], and add the [`Event::hidden`] ones.
+    pub for_analysis: bool,
 }
 
 pub struct Timeline {
@@ -70,6 +77,7 @@ pub struct Timeline {
     /// By start time, an enclosing one before those in it. One with no time of its own stands where
     /// its call does.
     pub events: Stream<Event>,
+    /// Of those that are not hidden.
     pub event_count: u64,
     pub calls: Stream<IssuingCall>,
     pub projections: Stream<Projection>,
@@ -97,20 +105,19 @@ impl Timeline {
             {
                 continue;
             }
-            let (local, mut windows) =
-                (catalog.add_process(&facts), Windows::new(&request.collection));
-            facts.iter().for_each(|fact| windows.learn(fact));
+            let local = catalog.add_process(&facts, &request.collection);
             tally.add_facts(&facts, local.index);
             tally.damage.chunks += damage.chunks;
             tally.damage.stopped_processes += damage.stopped_processes;
             tally.damage.limited_processes += damage.limited_processes;
-            let last_time = joiner.add_process(&reader, &local, &windows, &catalog, &mut tally)?;
+            let last_time = joiner.add_process(&reader, &local, &catalog, &mut tally)?;
             catalog.processes[local.index as usize].last_time = last_time;
         }
+        catalog.paths = joiner.paths;
         Ok(Self {
             catalog,
             tally,
-            event_count: joiner.events.count(),
+            event_count: joiner.events.count() - joiner.hidden,
             events: Stream::new(joiner.events.finish(), spill)?,
             calls: Stream::new(joiner.calls.finish(), spill)?,
             projections: Stream::new(joiner.projector.finish(spill), spill)?,

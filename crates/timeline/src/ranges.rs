@@ -102,7 +102,17 @@ impl Ranges {
         });
         self.whole.push(
             (span.start, !span.end),
-            &Event { process: self.process, thread, id: 0, span, issued_at: 0, link: 0, what },
+            &Event {
+                process: self.process,
+                thread,
+                id: 0,
+                span,
+                issued_at: 0,
+                link: 0,
+                range: 0,
+                hidden: false,
+                what,
+            },
         );
     }
 }

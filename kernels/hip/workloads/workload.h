@@ -2,7 +2,7 @@
 // HIP copies and fills with kernels of its own, so each of ours has `_kernel` in its name.
 #pragma once
 
-#include "../check.h"
+#include "../../check.h"
 
 #include <hip/hip_runtime.h>
 #include <map>

@@ -14,6 +14,8 @@ c_constants! {
     CUPTI_CBID_RESOURCE_CONTEXT_CREATED = 1,
     CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING = 2,
     CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING = 7,
+    CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED = 13,
+    CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED = 20,
     CUPTI_CBID_STATE_FATAL_ERROR = 1,
 }
 
@@ -23,7 +25,8 @@ c_structs! {
         functionReturnValue: *const u32, symbolName: *const c_char, context: Handle, contextUid: u32,
         correlationData: *mut u64, correlationId: u32,
     }
-    CUpti_ResourceData { context: Handle }
+    CUpti_ResourceData { context: Handle, resourceHandle: Handle, resourceDescriptor: *const c_void }
+    CUpti_GraphData { graph: Handle, originalGraph: Handle, node: Handle, originalNode: Handle }
     cuLaunchKernel_params {
         f: Handle, gridDimX: u32, gridDimY: u32, gridDimZ: u32, blockDimX: u32, blockDimY: u32, blockDimZ: u32,
         sharedMemBytes: u32, hStream: Handle,

@@ -69,7 +69,7 @@ impl Exporter for Csv<'_> {
             tables.push(agents::table(&self.destination, self.run.catalog)?);
         }
         if let Some(statistics) = statistics.filter(|_| style.writes_statistics) {
-            tables.extend(stats::tables(&self.destination, self.run.catalog, statistics)?);
+            tables.extend(stats::tables(&self.destination, self.run, statistics)?);
             tables.extend(counters::statistics_table(
                 &self.destination,
                 &statistics.counters,

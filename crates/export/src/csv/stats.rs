@@ -1,45 +1,103 @@
 //! The `*_stats.csv` files.
 
-use analysis::{Moments, Statistics};
-use timeline::Catalog;
+use analysis::{Activity, Durations, Ranges, Statistics};
+use timeline::{Catalog, Category};
 
-use super::table::{Decimal, Table};
-use crate::{Destination, Result};
+use super::table::{AgentId, Decimal, Table};
+use crate::{Destination, Result, Run};
 
-const HEADER: &str = "Name,Calls,TotalDurationNs,AverageNs,Percentage,MinNs,MaxNs,StdDev";
+const HEADER: &str =
+    "Name,Calls,TotalDurationNs,AverageNs,Percentage,MinNs,MaxNs,StdDev,MedianNs,P95Ns,P99Ns";
 
-pub fn tables(
-    destination: &Destination,
-    catalog: &Catalog,
-    statistics: &Statistics,
-) -> Result<Vec<Table>> {
+pub fn tables(destination: &Destination, run: Run, statistics: &Statistics) -> Result<Vec<Table>> {
     let (mut tables, mut domains) = (Vec::new(), Vec::new());
-    for (category, domain) in statistics.domains() {
-        let rows: Vec<_> =
-            domain.rows().into_iter().map(|row| (row.name.clone(), row.moments)).collect();
-        tables.push(table(destination, catalog.stem(category), &rows)?);
-        domains.push((catalog.domain_name(category), domain.all));
+    for domain in statistics.domains() {
+        let own_columns = match domain.category {
+            Category::Kernel => ",TheoreticalOccupancy,OccupancyLimit",
+            Category::Copy | Category::Fill => ",Bytes,BytesPerSecond",
+            _ => "",
+        };
+        let name = format!("{}_stats.csv", run.catalog.stem(domain.category));
+        let table =
+            tables.push_mut(Table::create(destination, &name, &format!("{HEADER}{own_columns}"))?);
+        for row in &domain.rows {
+            begin_row(table, row.name, row.durations, domain.all.total);
+            if domain.category == Category::Kernel {
+                table.cell(row.occupancy.map(|occupancy| Decimal::Percentage(occupancy.percent)));
+                table.cell(row.occupancy.and_then(|occupancy| occupancy.limit));
+            } else if row.bytes.is_some() {
+                table.cell(row.bytes).cell(row.bytes_per_second.map(|rate| rate.round() as u64));
+            }
+            table.end_row()?;
+        }
+        domains.push((run.catalog.domain_name(domain.category), domain.all));
     }
     if !domains.is_empty() {
-        domains.sort_by_key(|(_, moments)| std::cmp::Reverse(moments.total));
-        tables.push(table(destination, "domain", &domains)?);
+        domains.sort_by_key(|(_, durations)| std::cmp::Reverse(durations.total));
+        let whole = domains.iter().map(|(_, durations)| durations.total).sum();
+        let table = tables.push_mut(Table::create(destination, "domain_stats.csv", HEADER)?);
+        domains.iter().try_for_each(|(name, all)| begin_row(table, name, all, whole).end_row())?;
+    }
+    tables.extend(ranges(destination, run.catalog, &statistics.ranges)?);
+    if let Some(activity) =
+        statistics.activity.as_ref().filter(|activity| !activity.gpus.is_empty())
+    {
+        tables.push(gpus(destination, run, activity)?);
     }
     Ok(tables)
 }
 
-fn table(destination: &Destination, stem: &str, rows: &[(String, Moments)]) -> Result<Table> {
-    let mut table = Table::create(destination, &format!("{stem}_stats.csv"), HEADER)?;
-    let whole = rows.iter().map(|(_, moments)| moments.total).sum();
-    for (name, moments) in rows {
+fn begin_row<'a>(
+    table: &'a mut Table,
+    name: &str,
+    durations: &Durations,
+    whole: u128,
+) -> &'a mut Table {
+    let spread = &durations.spread;
+    table
+        .cell(name)
+        .cell(spread.count)
+        .cell(durations.total)
+        .cell(Decimal::Statistic(durations.mean()));
+    table.cell(durations.percent_of(whole).map(Decimal::Percentage));
+    table
+        .cells([spread.min as u64, spread.max as u64])
+        .cell(Decimal::Statistic(spread.deviation()));
+    table.cells([50, 95, 99].map(|percent| durations.percentile(percent)))
+}
+
+fn ranges(destination: &Destination, catalog: &Catalog, ranges: &Ranges) -> Result<Option<Table>> {
+    const HEADER: &str = "Path,Name,Depth,Calls,HostDurationNs,Kernels,GpuDurationNs,ExclusiveKernels,\
+        ExclusiveGpuDurationNs,CopyDurationNs,Bytes,Syncs";
+    let (rows, paths) = (ranges.rows(), &catalog.paths);
+    if rows.is_empty() {
+        return Ok(None);
+    }
+    let mut table = Table::create(destination, "range_stats.csv", HEADER)?;
+    for row in rows {
+        let (path, all) = (paths.get(row.path), &row.inclusive);
         table
-            .cell(name.as_str())
-            .cell(moments.spread.count)
-            .cell(moments.total)
-            .cell(Decimal::Statistic(moments.mean()));
+            .cells([&*paths.text(row.path), &path.name])
+            .cell(path.depth)
+            .cell(row.calls)
+            .cell(row.host_time());
         table
-            .cell(moments.percent_of(whole).map(Decimal::Percentage))
-            .cells([moments.spread.min as u64, moments.spread.max as u64]);
-        table.cell(Decimal::Statistic(moments.spread.deviation())).end_row()?;
+            .cell(all.kernels)
+            .cell(all.known_gpu_time())
+            .cell(row.own.kernels)
+            .cell(row.own.known_gpu_time());
+        table.cells([all.copy_time, all.bytes].map(|amount| ranges.has_copies.then_some(amount)));
+        table.cell(all.waits).end_row()?;
+    }
+    Ok(Some(table))
+}
+
+fn gpus(destination: &Destination, run: Run, activity: &Activity) -> Result<Table> {
+    let mut table =
+        Table::create(destination, "gpu_stats.csv", "Agent_Id,BusyNs,IdleNs,BusyPercentage")?;
+    for (&agent, gpu) in &activity.gpus {
+        table.cell(AgentId(agent, run.style)).cells([gpu.busy, gpu.idle]);
+        table.cell(gpu.busy_percent().map(Decimal::Percentage)).end_row()?;
     }
     Ok(table)
 }

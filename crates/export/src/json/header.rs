@@ -1,6 +1,6 @@
 //! The sections of `results.json` that describe the run, and that records refer to.
 
-use analysis::{Moments, Statistics};
+use analysis::{Durations, Statistics};
 use filter::{KernelNames, NameStyle};
 use record::{Counter, KernelSymbol, Process};
 use serde_json::{Map, Value, json};
@@ -145,25 +145,26 @@ pub fn kernel_symbol(
 }
 
 pub fn summary(catalog: &Catalog, statistics: Option<&Statistics>) -> Value {
-    let domains = statistics.into_iter().flat_map(Statistics::domains).map(|(category, domain)| {
-        let mut stats = figures(&domain.all);
+    let domains = statistics.into_iter().flat_map(Statistics::domains).map(|domain| {
+        let mut stats = figures(domain.all);
         stats["operations"] = domain
-            .rows()
+            .rows
             .iter()
-            .map(|row| json!({ "key": row.name, "value": figures(&row.moments) }))
+            .map(|row| json!({ "key": row.name, "value": figures(row.durations) }))
             .collect();
-        json!({ "domain": catalog.domain_name(category), "stats": stats })
+        json!({ "domain": catalog.domain_name(domain.category), "stats": stats })
     });
     domains.collect()
 }
 
-fn figures(moments: &Moments) -> Value {
-    let (spread, variance) = (moments.spread, moments.spread.deviation().powi(2));
+fn figures(durations: &Durations) -> Value {
+    let (spread, variance) = (durations.spread, durations.spread.deviation().powi(2));
     let count = spread.count as f64;
     json!({
-        "count": spread.count, "sum": u64::try_from(moments.total).ok(),
-        "sqr": (variance * (count - 1.0) + count * moments.mean().powi(2)).round(),
-        "min": spread.min as u64, "max": spread.max as u64, "mean": moments.mean(),
+        "count": spread.count, "sum": u64::try_from(durations.total).ok(),
+        "sqr": (variance * (count - 1.0) + count * durations.mean().powi(2)).round(),
+        "min": spread.min as u64, "max": spread.max as u64, "mean": durations.mean(),
         "stddev": spread.deviation(), "variance": variance,
+        "median": durations.percentile(50), "p95": durations.percentile(95), "p99": durations.percentile(99),
     })
 }

@@ -4,12 +4,12 @@ use record::{Collection, Domain};
 use timeline::Category;
 
 use super::{Closing, count};
-use crate::convert::Findings;
+use crate::convert::Recorded;
 
 impl Closing<'_> {
     pub(super) fn unmatched_names(&self) -> Vec<String> {
-        let kernels = || self.findings.catalog.kernels.iter().map(|kernel| &kernel.names);
-        let names = self.findings.filters.iter().flat_map(|filter| &filter.names);
+        let kernels = || self.recorded.catalog.kernels.iter().map(|kernel| &kernel.names);
+        let names = self.recorded.filters.iter().flat_map(|filter| &filter.names);
         let describe = |name: &String| {
             let style = if name.starts_with("_Z") {
                 filter::NameStyle::Mangled
@@ -27,13 +27,13 @@ impl Closing<'_> {
             .filter(|name| !kernels().any(|kernel| kernel.is_called(name)))
             .map(describe)
             .collect();
-        let (launched, request) = (self.findings.tally.kernels_launched, &self.run().request);
+        let (launched, request) = (self.recorded.tally.kernels_launched, &self.run().request);
         let shows_kernels = request.counters.is_some() || request.domains.contains(&Domain::Kernel);
         if lines.is_empty()
             && !self.narrowed
             && shows_kernels
             && launched > 0
-            && !self.findings.events.contains_key(&Category::Kernel)
+            && !self.recorded.events.contains_key(&Category::Kernel)
         {
             lines.push(format!(
                 "the filters chose none of the {} that ran",
@@ -49,7 +49,7 @@ impl Closing<'_> {
         Some(match request.collection {
             _ if self.narrowed => "in the time and the processes that were chosen",
             _ if request.scope.processes.is_some() => "in a process that --processes matches",
-            Collection::Regions if self.findings.tally.regions == 0 => {
+            Collection::Regions if self.recorded.tally.regions == 0 => {
                 "because no process called cudaProfilerStart or roctxProfilerResume"
             }
             Collection::Regions => "between the profiler's start and stop",
@@ -61,10 +61,10 @@ impl Closing<'_> {
     }
 
     pub(super) fn empty_domains(&self, gpu_is_missing: bool) -> Vec<String> {
-        let (request, Findings { tally, catalog, .. }) = (&self.run().request, self.findings);
+        let (request, Recorded { tally, catalog, .. }) = (&self.run().request, self.recorded);
         if let Some(why) = self.narrowing() {
             return Vec::from_iter(
-                self.findings.events.is_empty().then(|| format!("nothing was recorded {why}")),
+                self.recorded.events.is_empty().then(|| format!("nothing was recorded {why}")),
             );
         }
         let calls_in = |layer| catalog.functions.iter().any(|function| function.layer == layer);
@@ -74,7 +74,7 @@ impl Closing<'_> {
                 .find(|&layer| Domain::of_layer(layer) == domain)
                 .unwrap_or(record::Layer::Driver)
         };
-        let has = |category| self.findings.events.contains_key(&category);
+        let has = |category| self.recorded.events.contains_key(&category);
         let no_gpu_used = tally.libraries.is_empty();
         let mut notes = Vec::new();
         if request.needs_gpu() && no_gpu_used && !gpu_is_missing && tally.problems.is_empty() {

@@ -2,18 +2,20 @@
 
 use std::path::PathBuf;
 
-use job::Output;
+use job::{Output, Presentation};
 use record::capture::{self, Capture, Run};
 use timeline::{Category, IssuingCall, Stream};
 
-use super::{Console, calls, count, counters, note, say, summary, summary_tables, warning};
-use crate::convert::Findings;
+use super::{
+    Console, calls, count, counters, document, note, say, summary, summary_tables, warning,
+};
+use crate::convert::Recorded;
 use crate::failure::{Failure, Result};
 
 pub struct Closing<'a> {
     pub capture: &'a Capture,
     pub index: usize,
-    pub findings: &'a Findings,
+    pub recorded: &'a Recorded,
     pub written: &'a [PathBuf],
     /// `report` was asked for only some of the time or of the processes.
     pub narrowed: bool,
@@ -26,7 +28,7 @@ impl Closing<'_> {
         calls: Stream<IssuingCall>,
         console: Console,
     ) -> Result<()> {
-        let (Findings { catalog, statistics, .. }, width) = (self.findings, console.width());
+        let (Recorded { catalog, statistics, .. }, width) = (self.recorded, console.width());
         calls::print(catalog, calls, self.run().start, output.names, console)
             .map_err(Failure::tool)?;
         let prints_rocprofv3s = output.tables.any() && output.tables.file().is_none();
@@ -37,11 +39,18 @@ impl Closing<'_> {
                 None => console,
             };
             console.print(&summary_tables(catalog, statistics, &output.tables, "    "));
-        } else if output.summary {
-            console.print(&summary::render(catalog, statistics, width));
         }
         if output.summary {
-            console.print(&counters::statistics(catalog, &statistics.counters, width));
+            let mut blocks =
+                if prints_rocprofv3s { Vec::new() } else { summary::tables(catalog, statistics) };
+            blocks.extend(counters::statistics(&statistics.counters));
+            blocks.extend(summary::findings(statistics));
+            if output.presentation == Presentation::Markdown {
+                // It is read apart from the warnings.
+                let gaps = self.recorded.gaps.iter().map(|gap| format!("Incomplete: {gap}"));
+                blocks.insert(0, document::Block::Lines(gaps.collect()));
+            }
+            console.print(&document::render(&blocks, output.presentation, width));
         }
         if output.explain {
             console.print(&counters::explanation(
@@ -56,8 +65,8 @@ impl Closing<'_> {
     /// Under `--strict`: whether nothing is missing. Says so if anything is.
     pub fn is_whole(&self, gpu_is_missing: bool) -> bool {
         let is_whole = !gpu_is_missing
-            && self.findings.gaps.is_empty()
-            && !self.findings.tally.lacks_something();
+            && self.recorded.gaps.is_empty()
+            && !self.recorded.tally.lacks_something();
         if !is_whole {
             super::error(if gpu_is_missing {
                 "--strict: there was no GPU to trace"
@@ -79,7 +88,7 @@ impl Closing<'_> {
     }
 
     fn tell(&self, gpu_is_missing: bool, is_news: impl Fn(&str) -> bool) {
-        self.findings
+        self.recorded
             .tally
             .problems
             .iter()
@@ -88,30 +97,30 @@ impl Closing<'_> {
         self.losses().iter().chain(&self.unmatched_names()).for_each(|message| warning(message));
         self.empty_domains(gpu_is_missing).iter().for_each(|message| note(message));
         self.counter_notes().iter().for_each(|message| note(message));
-        if self.findings.below_minimum {
+        if self.recorded.below_minimum {
             note("files with less than --minimum-output-data were left out");
         }
-        if !self.findings.skipped.is_empty() {
+        if !self.recorded.skipped.is_empty() {
             let formats: Vec<_> =
-                self.findings.skipped.iter().map(|format| format.name()).collect();
+                self.recorded.skipped.iter().map(|format| format.name()).collect();
             super::error(&format!(
                 "the disk has no room for every format. Make the rest elsewhere with `gputrace report {} -d DIR -f {}`",
                 super::path(self.capture.path()),
                 formats.join(" ")
             ));
         }
-        say(&self.recorded());
+        say(&self.counts());
         super::wrote(self.written);
     }
 
     fn counter_notes(&self) -> Vec<String> {
-        let (request, Findings { tally, processes_counted, .. }) =
-            (&self.run().request, self.findings);
+        let (request, Recorded { tally, processes_counted, .. }) =
+            (&self.run().request, self.recorded);
         let Some(counters) = &request.counters else { return Vec::new() };
         let mut notes = Vec::new();
         if !tally.problems.is_empty()
             && !processes_counted.is_empty()
-            && self.findings.catalog.processes.len() > 1
+            && self.recorded.catalog.processes.len() > 1
         {
             let pids: Vec<_> = processes_counted.iter().map(u32::to_string).collect();
             notes.push(format!("counters were measured only in process {}", pids.join(", ")));
@@ -122,13 +131,13 @@ impl Closing<'_> {
         }
         let mut timestamped =
             counters.groups.iter().filter(|group| !group.replay).flat_map(|group| &group.raw);
-        if self.findings.short_dispatches_counted > 0
+        if self.recorded.short_dispatches_counted > 0
             && timestamped.any(|raw| sdk::probe::counts_elapsed_time(raw))
         {
             notes.push(format!(
                 "counters of elapsed time and cycles include about 1 µs of timestamping, which matters for {} here. \
                  `--replay-mode kernel` leaves it out",
-                count(self.findings.short_dispatches_counted, "short kernel")
+                count(self.recorded.short_dispatches_counted, "short kernel")
             ));
         }
         if !request.domains.is_empty() && !tally.libraries.is_empty() {
@@ -155,7 +164,7 @@ impl Closing<'_> {
     }
 
     fn events(&self, wanted: impl Fn(Category) -> bool) -> u64 {
-        self.findings
+        self.recorded
             .events
             .iter()
             .filter(|(category, _)| wanted(**category))
@@ -163,7 +172,7 @@ impl Closing<'_> {
             .sum()
     }
 
-    fn recorded(&self) -> String {
+    fn counts(&self) -> String {
         let of = |category| self.events(|other| other == category);
         let counts = [
             (of(Category::Kernel), "kernel"),
@@ -188,10 +197,10 @@ impl Closing<'_> {
         if self.run().request.counters.is_some() {
             parts.push(format!(
                 "counters for {}",
-                count(self.findings.dispatches_counted, "dispatch")
+                count(self.recorded.dispatches_counted, "dispatch")
             ));
         }
-        let processes = self.findings.catalog.processes.len();
+        let processes = self.recorded.catalog.processes.len();
         let within = if processes > 1 {
             format!(" in {}", count(processes, "process"))
         } else {

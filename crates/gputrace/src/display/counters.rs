@@ -2,45 +2,45 @@
 
 use std::collections::BTreeSet;
 
+use analysis::words::number;
 use analysis::{CounterStatistics, KernelCounters};
 use counters::Expression;
 use timeline::Catalog;
 
-use super::{count, grouped, printable, table};
+use super::document::{Block, headings};
+use super::{count, printable, table};
 
 const KERNELS_SHOWN: usize = 10;
 
-pub fn statistics(catalog: &Catalog, statistics: &CounterStatistics, width: usize) -> String {
-    let (kernels, mut text) = (statistics.kernels(), String::new());
+pub fn statistics(statistics: &CounterStatistics) -> Vec<Block> {
+    let (kernels, mut blocks) = (statistics.kernels(), Vec::new());
+    let several_gpus = kernels.iter().any(|kernel| kernel.agent != kernels[0].agent);
     for kernel in kernels.iter().take(KERNELS_SHOWN) {
-        let mut lines =
-            vec![["  Counter", "Mean", "Unit", "Min", "Max", "StdDev"].map(String::from).to_vec()];
+        let mut rows = vec![headings("  Counter,Mean,Unit,Min,Max,StdDev")];
         for (counter, spread) in &kernel.counters {
             let figure = |value: f64| number(spread.mean().map(|_| value));
             let first =
                 [format!("  {}", counter.name), number(spread.mean()), printable(&counter.unit)];
-            lines.push(
+            rows.push(
                 first
                     .into_iter()
                     .chain([spread.min, spread.max, spread.deviation()].map(figure))
                     .collect(),
             );
         }
-        let several_gpus = kernels.iter().any(|other| other.agent != kernel.agent)
-            && catalog.gpu(kernel.agent).is_some();
         let on = if several_gpus { format!(" on Agent {}", kernel.agent) } else { String::new() };
-        let heading =
-            printable(&format!("{}{on}: {}", count(kernel.dispatches, "dispatch"), kernel.name));
-        text +=
-            &format!("{}\n{}\n", table::shortened(&heading, width), table::render(&lines, width));
+        blocks.push(Block::Title(format!(
+            "{}{on}: {}",
+            count(kernel.dispatches, "dispatch"),
+            kernel.name
+        )));
+        blocks.push(Block::Tables(vec![rows]));
     }
     if kernels.len() > KERNELS_SHOWN {
-        text += &format!(
-            "and {} in counter_stats.csv\n\n",
-            count(kernels.len() - KERNELS_SHOWN, "more kernel")
-        );
+        let more = count(kernels.len() - KERNELS_SHOWN, "more kernel");
+        blocks.push(Block::Lines(vec![format!("and {more} in counter_stats.csv")]));
     }
-    text
+    blocks
 }
 
 pub fn explanation(catalog: &Catalog, statistics: &CounterStatistics, folder: &str) -> String {
@@ -104,15 +104,4 @@ fn explain_kernel(catalog: &Catalog, kernel: &KernelCounters, folder: &str) -> S
         text += &(printable(line.trim_end()) + "\n");
     }
     text + "\n"
-}
-
-/// Whole numbers in full, and others to at least four digits. `-` is undefined.
-fn number(value: Option<f64>) -> String {
-    match value {
-        None => "-".into(),
-        Some(value) if value < 0.0 => format!("-{}", number(Some(-value))),
-        Some(value) if value >= 1e15 || value > 0.0 && value < 1e-3 => format!("{value:.3e}"),
-        Some(value) if value >= 1000.0 || value.fract() == 0.0 => grouped(value.round() as u64),
-        Some(value) => format!("{value:.*}", (3 - value.log10().floor() as i32) as usize),
-    }
 }

@@ -5,7 +5,7 @@ use record::capture::{Capture, Outcome};
 use timeline::{Catalog, Tally};
 
 use super::{Closing, count, in_flight};
-use crate::convert::Findings;
+use crate::convert::Recorded;
 
 /// Why a run's capture stops short or has holes.
 pub fn gaps(capture: &Capture, index: usize, tally: &Tally, catalog: &Catalog) -> Vec<String> {
@@ -53,7 +53,7 @@ fn sentences<const N: usize>(counted: [(u64, &str, &str); N]) -> impl Iterator<I
 
 impl Closing<'_> {
     pub(super) fn losses(&self) -> Vec<String> {
-        let Findings { tally, gaps, .. } = self.findings;
+        let Recorded { tally, gaps, .. } = self.recorded;
         let mut lines: Vec<_> =
             tally.losses.iter().map(|(cause, number)| loss(*cause, *number)).collect();
         if let Some(Outcome::Signalled(signal)) =

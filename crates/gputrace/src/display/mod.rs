@@ -4,6 +4,8 @@ mod absences;
 mod calls;
 mod closing;
 mod counters;
+mod document;
+pub mod gate;
 mod in_flight;
 mod losses;
 mod progress;
@@ -15,6 +17,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+pub use analysis::words::count;
+use analysis::words::grouped;
 pub use closing::Closing;
 use job::{LogLevel, Remarks};
 pub use losses::gaps;
@@ -144,24 +148,4 @@ pub fn path(path: &Path) -> String {
 pub fn cause(error: &io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or(&text).to_owned()
-}
-
-/// `1 copy`, `12,000 copies`.
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let number = number.try_into().unwrap_or(u64::MAX);
-    let noun = match noun.strip_suffix('y') {
-        _ if number == 1 => noun.to_owned(),
-        Some(stem) => format!("{stem}ies"),
-        None if noun.ends_with(['s', 'h']) && !noun.ends_with("ph") => format!("{noun}es"),
-        None => format!("{noun}s"),
-    };
-    format!("{} {noun}", grouped(number))
-}
-
-fn grouped(number: u64) -> String {
-    if number < 1000 {
-        number.to_string()
-    } else {
-        format!("{},{:03}", grouped(number / 1000), number % 1000)
-    }
 }

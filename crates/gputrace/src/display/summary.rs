@@ -1,66 +1,125 @@
 //! The summary of where the time went.
 
-use analysis::Statistics;
-use timeline::Catalog;
+use analysis::words::{bandwidth, duration};
+use analysis::{DomainStatistics, RangeRow, Row, Statistics};
+use timeline::{Catalog, Category};
 
-use super::{grouped, table};
+use super::document::{Block, Table, headings};
+use super::grouped;
 
 const ROWS_PER_DOMAIN: usize = 10;
+const RANGES_SHOWN: usize = 15;
 
-pub fn render(catalog: &Catalog, statistics: &Statistics, width: usize) -> String {
-    let mut lines = Vec::new();
-    for (category, domain) in statistics.domains() {
-        lines.push(vec![String::new()]);
-        let columns = ["Calls", "Total", "Share", "Mean", "Min", "Max", "StdDev"].map(String::from);
-        lines.push([catalog.domain_name(category)].into_iter().chain(columns).collect());
-        let rows = domain.rows();
-        for row in rows.iter().take(ROWS_PER_DOMAIN) {
-            let moments = &row.moments;
-            let share = moments
-                .percent_of(domain.all.total)
-                .map_or_else(String::new, |percent| format!("{percent:.1}%"));
-            let spread = [
-                moments.mean(),
-                moments.spread.min,
-                moments.spread.max,
-                moments.spread.deviation(),
-            ]
-            .map(duration);
-            let first = [
-                format!("  {}", row.name),
-                grouped(moments.spread.count),
-                duration(moments.total as f64),
-                share,
-            ];
-            lines.push(first.into_iter().chain(spread).collect());
-        }
-        if rows.len() > ROWS_PER_DOMAIN {
-            lines.push(vec![format!(
-                "  and {} more",
-                grouped((rows.len() - ROWS_PER_DOMAIN) as u64)
-            )]);
-        }
-    }
-    if lines.is_empty() { String::new() } else { table::render(&lines, width) + "\n" }
+pub fn tables(catalog: &Catalog, statistics: &Statistics) -> Vec<Block> {
+    let ranges = ranges(catalog, statistics);
+    let domains = statistics
+        .domains()
+        .filter(|domain| domain.category != Category::Marker || ranges.is_none());
+    let domains = domains.map(|domain| domain_table(catalog, &domain)).collect();
+    vec![
+        Block::Tables(domains),
+        Block::Tables(Vec::from_iter(ranges)),
+        Block::Lines(activity(catalog, statistics)),
+    ]
 }
 
-/// Three significant digits, in the unit that suits.
-fn duration(nanoseconds: f64) -> String {
-    let (scale, unit) = [(1e9, "s "), (1e6, "ms"), (1e3, "µs")]
+pub fn findings(statistics: &Statistics) -> Option<Block> {
+    let lines: Vec<_> = statistics.findings.iter().map(ToString::to_string).collect();
+    (!lines.is_empty()).then_some(Block::Lines(lines))
+}
+
+fn domain_table(
+    catalog: &Catalog,
+    DomainStatistics { category, all, rows }: &DomainStatistics,
+) -> Table {
+    let own_column = match category {
+        Category::Kernel if rows.iter().any(|row| row.occupancy.is_some()) => ",Occupancy",
+        Category::Copy | Category::Fill => ",Bandwidth",
+        _ => "",
+    };
+    let name = catalog.domain_name(*category);
+    let mut table = vec![headings(&format!("{name},Calls,Total,Share,Median,P95,P99{own_column}"))];
+    table.extend(rows.iter().take(ROWS_PER_DOMAIN).map(|row| domain_row(row, all.total)));
+    table.extend(more(rows.len(), ROWS_PER_DOMAIN));
+    table
+}
+
+fn domain_row(
+    Row { name, durations, occupancy, bytes_per_second, .. }: &Row,
+    whole: u128,
+) -> Vec<String> {
+    let share =
+        durations.percent_of(whole).map_or_else(String::new, |percent| format!("{percent:.1}%"));
+    let first = [
+        format!("  {name}"),
+        grouped(durations.spread.count),
+        duration(durations.total as f64),
+        share,
+    ];
+    let percentiles = [50, 95, 99].map(|percent| duration(durations.percentile(percent) as f64));
+    let occupancy = occupancy.map(|occupancy| occupancy.to_string());
+    first
         .into_iter()
-        .find(|(scale, _)| nanoseconds >= scale * 0.9995)
-        .unwrap_or((1.0, "ns"));
-    let value = nanoseconds / scale;
-    let decimals =
-        if unit == "ns" { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
-    format!("{value:.decimals$} {unit}")
+        .chain(percentiles)
+        .chain(occupancy)
+        .chain(bytes_per_second.map(bandwidth))
+        .collect()
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn durations_keep_three_digits() {
-        let shown = [0.0, 999.0, 999.7, 12_345.0, 99_960.0, 2.5e6, 4.2e12].map(super::duration);
-        assert_eq!(shown, ["0 ns", "999 ns", "1.00 µs", "12.3 µs", "100 µs", "2.50 ms", "4200 s "]);
+/// `None` unless some range has GPU work.
+fn ranges(catalog: &Catalog, statistics: &Statistics) -> Option<Table> {
+    let (rows, outside) = (statistics.ranges.rows(), statistics.ranges.outside());
+    let weight = |row: &RangeRow| (row.inclusive.gpu_time, row.inclusive.kernels);
+    rows.iter().find(|row| weight(row) > (0, 0))?;
+    // A range weighs as much as any inside it and comes before them, so none is shown without its parent.
+    let mut shown: Vec<_> = (0..rows.len()).collect();
+    shown.sort_by_key(|&at| std::cmp::Reverse(weight(rows[at])));
+    shown.truncate(RANGES_SHOWN);
+    shown.sort_unstable();
+
+    let time = |time: Option<u128>| time.map_or("-".into(), |time| duration(time as f64));
+    let cells = |name: String, row: &RangeRow, all: &analysis::Amounts| {
+        let calls = if row.calls == 0 { "-".into() } else { grouped(row.calls) };
+        vec![
+            name,
+            time(all.known_gpu_time()),
+            grouped(all.kernels),
+            time(row.own.known_gpu_time()),
+            calls,
+            time(row.host_time()),
+        ]
+    };
+    let mut table = vec![headings("RANGE,GPU time,Kernels,Exclusive,Calls,Host time")];
+    table.extend(shown.into_iter().map(|at| {
+        let path = catalog.paths.get(rows[at].path);
+        cells("  ".repeat(path.depth as usize) + &path.name, rows[at], &rows[at].inclusive)
+    }));
+    table.extend(more(rows.len(), RANGES_SHOWN));
+    let has_own = outside.own.gpu_time > 0 || outside.own.kernels > 0;
+    table.extend(has_own.then(|| cells("  (in no range)".into(), outside, &outside.own)));
+    Some(table)
+}
+
+fn activity(catalog: &Catalog, statistics: &Statistics) -> Vec<String> {
+    const GPUS_SHOWN: usize = 8;
+    let gpus = statistics.activity.iter().flat_map(|activity| &activity.gpus);
+    let mut lines: Vec<_> = gpus.filter_map(|(&agent, gpu)| {
+        Some(format!(
+            "GPU {} ({}) was busy for {} ({:.1}%) and idle for {}, from its first work to its last.",
+            agent - 1,
+            catalog.gpu(agent)?.product,
+            duration(gpu.busy as f64),
+            gpu.busy_percent()?,
+            duration(gpu.idle as f64)
+        ))
+    }).collect();
+    if lines.len() > GPUS_SHOWN {
+        let more = lines.split_off(GPUS_SHOWN).len();
+        lines.push(format!("{} in gpu_stats.csv.", super::count(more, "more GPU")));
     }
+    lines
+}
+
+pub(super) fn more(rows: usize, shown: usize) -> Option<Vec<String>> {
+    (rows > shown).then(|| vec![format!("  and {} more", grouped((rows - shown) as u64))])
 }

@@ -15,7 +15,7 @@ struct Domain<'a> {
     name: String,
     /// As on AMD, such as `HIP_API` for `CUDA_API`.
     other_name: String,
-    statistics: &'a DomainStatistics,
+    statistics: DomainStatistics<'a>,
 }
 
 pub fn summary_tables(
@@ -25,9 +25,9 @@ pub fn summary_tables(
     indent: &str,
 ) -> String {
     let domains: Vec<_> = (statistics.domains())
-        .map(|(category, statistics)| Domain {
-            name: catalog.domain_name(category),
-            other_name: catalog.neutral_name(category).to_uppercase(),
+        .map(|statistics| Domain {
+            name: catalog.domain_name(statistics.category),
+            other_name: catalog.neutral_name(statistics.category).to_uppercase(),
             statistics,
         })
         .collect();
@@ -65,23 +65,25 @@ pub fn summary_tables(
 fn table(domains: &[&Domain], unit: TimeUnit) -> Vec<String> {
     let mut rows: Vec<_> = domains
         .iter()
-        .flat_map(|domain| domain.statistics.rows().into_iter().map(|row| (row, &domain.name)))
+        .flat_map(|domain| domain.statistics.rows.iter().map(|row| (row, &domain.name)))
         .collect();
-    rows.sort_by_key(|(row, _)| std::cmp::Reverse(row.moments.total));
-    let (whole, scale) = (rows.iter().map(|(row, _)| row.moments.total).sum(), unit.nanoseconds());
+    rows.sort_by_key(|(row, _)| std::cmp::Reverse(row.durations.total));
+    let (whole, scale) =
+        (rows.iter().map(|(row, _)| row.durations.total).sum(), unit.nanoseconds());
     let cells = rows.iter().map(|(row, domain)| {
-        let (moments, time) = (&row.moments, |nanoseconds: f64| (nanoseconds / scale).to_string());
+        let (durations, time) =
+            (row.durations, |nanoseconds: f64| (nanoseconds / scale).to_string());
         [
             // A bar would make a tenth column.
-            printable(&row.name).replace('|', "¦"),
+            printable(row.name).replace('|', "¦"),
             domain.to_string(),
-            moments.spread.count.to_string(),
-            time(moments.total as f64),
-            scientific(moments.mean() / scale, 3),
-            moments.percent_of(whole).map_or_else(String::new, |percent| format!("{percent:.6}")),
-            time(moments.spread.min),
-            time(moments.spread.max),
-            scientific(moments.spread.deviation() / scale, 3),
+            durations.spread.count.to_string(),
+            time(durations.total as f64),
+            scientific(durations.mean() / scale, 3),
+            durations.percent_of(whole).map_or_else(String::new, |percent| format!("{percent:.6}")),
+            time(durations.spread.min),
+            time(durations.spread.max),
+            scientific(durations.spread.deviation() / scale, 3),
         ]
     });
     let cells: Vec<_> = cells.collect();

@@ -7,7 +7,8 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 const GAP: usize = 2;
 /// Columns are dropped from the right before names get narrower than this.
-const ROOMY_NAME: usize = 28;
+const ROOMY_NAME: usize = 36;
+const USUAL_INDENT: usize = 2;
 const NARROWEST_NAME: usize = 8;
 const COLUMNS_ALWAYS_SHOWN: usize = 3;
 
@@ -39,8 +40,16 @@ pub fn render(rows: &[Vec<String>], width: usize) -> String {
 
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
-    for (name, row) in names.iter().zip(rows) {
-        let name = shortened(name, name_room(columns).max(NARROWEST_NAME));
+    let room = name_room(columns).max(NARROWEST_NAME);
+    let bare: Vec<_> = names.iter().map(|name| name.trim_start_matches(' ')).collect();
+    let apart = filter::shortened_apart(&bare, room - USUAL_INDENT);
+    for (((name, bare), apart), row) in names.iter().zip(&bare).zip(apart).zip(rows) {
+        let indent = &name[..name.len() - bare.len()];
+        let name = if name.width() <= room {
+            name.clone()
+        } else {
+            shortened(&format!("{indent}{apart}"), room)
+        };
         table.add_row(
             [name].into_iter().chain(row.iter().take(columns).skip(1).cloned()).collect::<Vec<_>>(),
         );

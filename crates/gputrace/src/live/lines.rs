@@ -15,7 +15,7 @@ use crate::display::printable;
 pub struct Narrator<'a> {
     run: &'a Run,
     style: NameStyle,
-    windows: Windows<'a>,
+    windows: Windows,
     calls: CallFilter,
     selector: Selector,
     pid: u32,
@@ -135,12 +135,12 @@ impl<'a> Narrator<'a> {
             Body::Graph(launch) => {
                 ("GRAPH", "launch", format!("{} graph={}", on_gpu(&launch.placement), launch.graph))
             }
-            Body::Copy(copy) => (
+            Body::Copy(copy) if self.traces(Domain::Copy) => (
                 "MEMCPY",
                 timeline::direction(copy).trim_start_matches("MEMORY_COPY_"),
                 format!("{} bytes={}", on_gpu(&copy.placement), copy.bytes),
             ),
-            Body::Fill(fill) => (
+            Body::Fill(fill) if self.traces(Domain::Copy) => (
                 "MEMSET",
                 "memset",
                 format!("{} bytes={} value={}", on_gpu(&fill.placement), fill.bytes, fill.value),

@@ -1,9 +1,7 @@
 //! The plan, as `--dry-run` prints it.
 
-use std::ops::RangeInclusive;
-
 use job::{Job, Output};
-use record::{CounterGroup, CounterRequest, KernelFilter};
+use record::{CounterGroup, CounterRequest};
 
 use crate::display::{self, count};
 
@@ -25,7 +23,8 @@ pub fn describe(runs: &[Job]) -> String {
                 run.request.domains.iter().map(name).collect::<Vec<_>>().join(", ")
             ));
         }
-        lines.extend(describe_filter(&run.request.filter));
+        let filters = run.request.filter.flags();
+        lines.extend((!filters.is_empty()).then(|| format!("  kernels: {}", filters.join(" "))));
         if run.output.formats != Output::default().formats || run.output.prefix.is_some() {
             let formats = run.output.formats.iter().map(|format| format!(", {}", format.name()));
             let names = run.output.prefix.iter().map(|prefix| format!(", named {prefix}_*"));
@@ -40,27 +39,6 @@ pub fn describe(runs: &[Job]) -> String {
         }
     }
     lines.iter().map(|line| display::printable(line) + "\n").collect()
-}
-
-/// In the flags that would ask for it.
-fn describe_filter(filter: &KernelFilter) -> Option<String> {
-    let ranges = |ranges: &[RangeInclusive<u64>]| {
-        ranges.iter().map(|range| format!("{}-{}", range.start(), range.end())).collect::<Vec<_>>()
-    };
-    let flags = [
-        ("kernel-names", filter.names.clone()),
-        ("kernel-include-regex", Vec::from_iter(filter.include.clone())),
-        ("kernel-exclude-regex", Vec::from_iter(filter.exclude.clone())),
-        ("kernel-iteration-range", ranges(&filter.iterations)),
-        ("dispatch-range", ranges(&filter.dispatches)),
-        ("marker-include", Vec::from_iter(filter.marker.clone())),
-        ("device", filter.devices.iter().map(u32::to_string).collect()),
-        ("launch-count", filter.launch_count.iter().map(u64::to_string).collect()),
-    ];
-    let given = flags.iter().filter(|(_, values)| !values.is_empty());
-    let given: String =
-        given.map(|(flag, values)| format!(" --{flag} {}", values.join(" "))).collect();
-    (!given.is_empty()).then(|| format!("  kernels:{given}"))
 }
 
 fn describe_group(group: &CounterGroup, turn: Option<u64>) -> Vec<String> {

@@ -1,5 +1,6 @@
 //! Input files: text, JSON or YAML.
 
+mod budget;
 mod document;
 mod json;
 mod source;
@@ -10,6 +11,7 @@ mod yaml;
 
 use std::path::Path;
 
+pub use budget::{Budget, read_budget};
 use source::Source;
 pub use user_counters::{UserCounter, read_user_counters};
 

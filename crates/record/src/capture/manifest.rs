@@ -51,6 +51,8 @@ pub struct Run {
     pub outcome: Option<Outcome>,
     /// It was `--timeout` that brought the outcome about.
     pub timed_out: bool,
+    /// A signal asked it to stop, so even a status of 0 may follow only part of the work.
+    pub interrupted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

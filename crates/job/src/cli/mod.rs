@@ -1,11 +1,14 @@
 //! The command line.
 
+mod gate;
+
 use std::env::consts::ARCH;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+pub use gate::{Check, Diff, Printing};
 
 use crate::lacking::Lacking;
 use crate::options::{Group, SPECS, flag};
@@ -22,7 +25,9 @@ gputrace profiles a GPU program.
   gputrace --kernel-trace --stats -- ./app   time per kernel
   gputrace --set basic --stats -- ./app      a first look with counters
   gputrace -i input.yaml --kernel-names divide_kernel -- ./app
-  gputrace report DIR -f json rocpd          other outputs, with no GPU
+  gputrace report DIR -f html json           other outputs, with no GPU
+  gputrace diff BASE NEW --fail-above 5%     fail on a regression
+  gputrace check --budget budget.yaml DIR    fail beyond fixed limits
   gputrace demo                              profile a built-in sample";
 
 const EVERYDAY_FLAGS: &str = "
@@ -31,7 +36,7 @@ const EVERYDAY_FLAGS: &str = "
   -i FILE                read counters or jobs from text, JSON or YAML
   --kernel-names NAME... only these kernels
   --selected-regions     only between cudaProfilerStart and cudaProfilerStop
-  -f FORMAT...           csv (the default), json, pftrace, rocpd
+  -f FORMAT...           csv (the default), json, pftrace, rocpd, html
   -d DIR, -o NAME        the output folder, and a prefix for its files
   --stats, --calls       print time by name, or by call
   --live                 print each activity as it happens
@@ -43,6 +48,8 @@ pub enum Invocation {
     Run { options: Options, input: Option<PathBuf>, program: Vec<OsString> },
     Report { options: Options, path: PathBuf },
     Demo { options: Options },
+    Diff(Diff),
+    Check(Check),
 }
 
 /// Parses the arguments after the program's own name. Help and the version come back as errors that
@@ -65,6 +72,8 @@ pub fn parse(arguments: Vec<OsString>, remarks: &mut Remarks) -> Result<Invocati
             let path = matches.get_one::<PathBuf>("path").cloned().unwrap_or_default();
             Ok(Invocation::Report { options: options(&matches, remarks)?, path })
         }
+        Some("diff") => gate::diff(&arguments[1..]).map(Invocation::Diff),
+        Some("check") => gate::check(&arguments[1..]).map(Invocation::Check),
         Some("demo") => {
             let matches = demo_command().try_get_matches_from(&arguments[1..])?;
             Ok(Invocation::Demo { options: options(&matches, remarks)? })
@@ -81,7 +90,7 @@ pub fn parse(arguments: Vec<OsString>, remarks: &mut Remarks) -> Result<Invocati
             if let Some(word) = matches.get_one::<OsString>("misplaced") {
                 let word = word.to_string_lossy();
                 return Err(invalid(format!(
-                    "`{word}` is not a flag, `report` or `demo`. If it is the program, put `--` before it: gputrace [OPTIONS] -- {word}"
+                    "`{word}` is not a flag or a subcommand. If it is the program, put `--` before it: gputrace [OPTIONS] -- {word}"
                 )));
             }
             let program = matches.get_many("program").into_iter().flatten().cloned().collect();
@@ -104,9 +113,9 @@ fn run_command() -> Command {
         |name| Arg::new(name).num_args(1..).value_parser(value_parser!(OsString)).hide(true);
     let unsupported = Lacking::all()
         .map(|Lacking { key, short, shape, .. }| argument(key, short, shape).hide(true));
-    command("gputrace", |group| group != Group::Window)
+    command("gputrace", |group| group != Group::Report)
         .about(EXAMPLES)
-        .override_usage("gputrace [OPTIONS] -- PROGRAM [ARGS]...\n       gputrace report PATH [OPTIONS]\n       gputrace demo")
+        .override_usage("gputrace [OPTIONS] -- PROGRAM [ARGS]...\n       gputrace report PATH [OPTIONS]\n       gputrace diff [BASE [NEW]] [OPTIONS]\n       gputrace check --budget FILE [PATH] [OPTIONS]\n       gputrace demo")
         .version(format!("{VERSION}\nversion: {VERSION}\nsystem_name: Linux\nsystem_processor: {ARCH}"))
         .disable_version_flag(true)
         .arg(Arg::new("version").short('v').short_alias('V').long("version").action(ArgAction::Version).help("Print the version"))
@@ -119,7 +128,7 @@ fn run_command() -> Command {
 fn report_command() -> Command {
     let path =
         Arg::new("path").value_name("PATH").required(true).value_parser(value_parser!(PathBuf));
-    command("gputrace report", |group| matches!(group, Group::Output | Group::Summaries | Group::Filters | Group::Window))
+    command("gputrace report", |group| matches!(group, Group::Output | Group::Summaries | Group::Filters | Group::Report))
         .about("Make a run's outputs again from its capture. Options that are not given stay as in the run.")
         .arg(path.help("An output folder, or the capture in it"))
         .mut_arg("output_directory", |flag| flag.help("Write to this folder [default: the one that holds the capture]"))

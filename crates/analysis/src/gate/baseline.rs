@@ -1,0 +1,64 @@
+//! A profile as text to commit: JSON, with a line for each metric and item so that changes read well.
+
+use serde_json::{Value, json};
+
+use super::{Kind, Profile};
+
+/// The first key, whose value is the version of the format.
+pub const BASELINE_MARK: &str = "gputrace_baseline";
+const VERSION: u64 = 1;
+
+impl Profile {
+    pub fn to_baseline(&self) -> String {
+        let Self { gpus, group_by, has_ranges, metrics, items } = self;
+        let metrics =
+            metrics.iter().map(|(name, metric)| format!("  {}: {}", json!(name), json!(metric)));
+        let items = items.iter().map(|item| format!("  {}", with_whole_numbers(json!(item))));
+        format!(
+            "{{\n\"{BASELINE_MARK}\": {VERSION},\n\"gpus\": {},\n\"group_by\": {},\n\"has_ranges\": {has_ranges},\n\
+             \"metrics\": {{\n{}\n}},\n\"items\": [\n{}\n]\n}}\n",
+            json!(gpus),
+            json!(group_by),
+            metrics.collect::<Vec<_>>().join(",\n"),
+            items.collect::<Vec<_>>().join(",\n"),
+        )
+    }
+
+    pub fn from_baseline(text: &str) -> Result<Self, String> {
+        let damaged = |error: serde_json::Error| format!("is a damaged baseline: {error}");
+        let mut document: Value = serde_json::from_str(text).map_err(damaged)?;
+        let version = document.as_object_mut().and_then(|fields| fields.remove(BASELINE_MARK));
+        match version.and_then(|version| version.as_u64()) {
+            Some(VERSION) => {}
+            Some(newer @ 2..) => {
+                return Err(format!(
+                    "is a baseline of format {newer}, and this gputrace reads up to {VERSION}. Upgrade gputrace"
+                ));
+            }
+            _ => return Err("is not a baseline".into()),
+        }
+        let profile: Self = serde_json::from_value(document).map_err(damaged)?;
+        let is_sound = |item: &super::Item| {
+            item.noise >= 0.0 && (item.kind == Kind::Total) == item.name.is_empty()
+        };
+        if profile.items.iter().all(is_sound)
+            && profile.items.iter().any(|item| item.kind == Kind::Total)
+        {
+            Ok(profile)
+        } else {
+            Err("is a damaged baseline: it needs a total, and a name for every other item".into())
+        }
+    }
+}
+
+fn with_whole_numbers(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, value)| (key, with_whole_numbers(value))).collect()
+        }
+        _ => match value.as_f64() {
+            Some(number) if number == number as i64 as f64 => json!(number as i64),
+            _ => value,
+        },
+    }
+}

@@ -1,0 +1,143 @@
+//! Holding a run to absolute limits.
+
+use filter::Pattern;
+use serde::Serialize;
+
+use super::profile::*;
+
+/// A kernel's time for each launch, or a range's for each call.
+const MEAN_TIME: &str = "mean_time";
+
+pub struct Rule {
+    pub kind: Kind,
+    /// Empty for the total.
+    pub pattern: String,
+    pub limits: Vec<Limit>,
+}
+
+pub struct Limit {
+    pub metric: String,
+    pub bound: Bound,
+    pub value: f64,
+    /// `ns` or `bytes`, if it was written with a unit.
+    pub unit: Option<&'static str>,
+    /// The file, line and column.
+    pub origin: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bound {
+    Max,
+    Min,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Verdict {
+    pub kind: Kind,
+    pub pattern: String,
+    pub matches: usize,
+    pub metric: String,
+    pub unit: String,
+    pub bound: Bound,
+    pub limit: f64,
+    /// `None` if nothing matches, or nothing that does has the metric.
+    pub value: Option<f64>,
+    pub passed: bool,
+}
+
+/// `filters` are those that the budget was written for. Fails, saying why, if a limit cannot be judged.
+pub fn check(profile: &Profile, rules: &[Rule], filters: &str) -> Result<Vec<Verdict>, String> {
+    let mut verdicts = Vec::new();
+    for rule in rules {
+        let matches = matching(profile, rule);
+        for limit in &rule.limits {
+            let verdict = judge(profile, rule, &matches, limit, filters);
+            verdicts.push(verdict.map_err(|why| format!("{}: {why}", limit.origin))?);
+        }
+    }
+    Ok(verdicts)
+}
+
+/// A range inside one that matches is part of that one.
+fn matching<'a>(profile: &'a Profile, rule: &Rule) -> Vec<&'a Item> {
+    let (pattern, mut matches) = (Pattern::new(&rule.pattern), Vec::<&Item>::new());
+    for item in profile.items.iter().filter(|item| item.kind == rule.kind) {
+        let own_name = item.name.last().map_or("", String::as_str);
+        let is_match = match item.kind {
+            Kind::Total => true,
+            Kind::Range
+                if matches.last().is_some_and(|outer| item.name.starts_with(&outer.name)) =>
+            {
+                false
+            }
+            Kind::Range => pattern.is_in(own_name) || pattern.is_in(&item.label()),
+            _ => pattern.is_in(own_name) || pattern.is_in(filter::bare_name(own_name)),
+        };
+        matches.extend(is_match.then_some(item));
+    }
+    matches
+}
+
+fn judge(
+    profile: &Profile,
+    rule: &Rule,
+    matches: &[&Item],
+    limit: &Limit,
+    filters: &str,
+) -> Result<Verdict, String> {
+    let is_mean_time = limit.metric.eq_ignore_ascii_case(MEAN_TIME);
+    let asked = if is_mean_time { TIME } else { &limit.metric };
+    let (name, metric) =
+        profile.metric(asked).ok_or_else(|| format!("the run {}", profile.lacks(asked)))?;
+    if metric.filters.split_whitespace().ne(filters.split_whitespace()) {
+        return Err(match metric.filters.as_str() {
+            "" => format!("the budget is for `{filters}`, and the run has no filter"),
+            own => format!(
+                "the run was filtered. If the budget is meant for that, give it the key `filters: {own}`"
+            ),
+        });
+    } else if metric.serialised {
+        return Err("the run's times were taken while counters ran its kernels one at a time. Time it without counters".into());
+    } else if limit.unit.is_some_and(|unit| unit != metric.unit) {
+        return Err(format!("`{name}` does not take that unit"));
+    } else if limit.unit.is_none() && metric.unit == "ns" && limit.value != 0.0 {
+        return Err(format!("give `{}` a unit, as in 10ms", limit.metric));
+    }
+
+    let values = |name: &str| {
+        matches.iter().filter_map(|item| item.value(name)).collect::<Vec<_>>().into_iter()
+    };
+    let sum = |name| values(name).reduce(|sum, more| sum + more);
+    let value = match (metric.combines, limit.bound) {
+        _ if is_mean_time => {
+            let each = sum(if rule.kind == Kind::Range { CALLS } else { LAUNCHES });
+            sum(TIME).zip(each.filter(|&each| each > 0.0)).map(|(time, each)| time / each)
+        }
+        (Combines::Sum, _) => sum(name),
+        (Combines::Mean, Bound::Min) => values(name).reduce(f64::min),
+        _ => values(name).reduce(f64::max),
+    };
+    if value.is_none() && !matches.is_empty() {
+        let what = if rule.kind == Kind::Total {
+            "the total".into()
+        } else {
+            format!("what `{}` matches", rule.pattern)
+        };
+        return Err(format!("{what} has no `{}`", limit.metric));
+    }
+    Ok(Verdict {
+        kind: rule.kind,
+        pattern: rule.pattern.clone(),
+        matches: matches.len(),
+        metric: if is_mean_time { MEAN_TIME.into() } else { name.clone() },
+        unit: metric.unit.clone(),
+        bound: limit.bound,
+        limit: limit.value,
+        value,
+        passed: value.is_some_and(|value| match limit.bound {
+            Bound::Max => value <= limit.value,
+            Bound::Min => value >= limit.value,
+        }),
+    })
+}

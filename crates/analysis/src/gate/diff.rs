@@ -1,0 +1,263 @@
+//! Telling change from noise between two sets of runs.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::profile::*;
+use crate::Spread;
+use crate::noise::Scatter;
+
+pub const METHOD: &str = "A time has changed if it moved by more than its noise: 3 standard errors of the scatter between \
+    launches of one shape, with about 0.5 µs a launch, half of a copy's time and 2% for what shifts a whole run. Repeats \
+    shrink that, but not below 3 standard errors of their own spread. Other metrics have only that spread.";
+const DRIFT: f64 = 0.02;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    Same,
+    /// It moved by no more than its noise.
+    WithinNoise,
+    /// The same, but by more than the limit, so a regression cannot be ruled out.
+    Unclear,
+    Less,
+    More,
+    /// More, by over the limit, in a metric that is gated.
+    Regression,
+    New,
+    Gone,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Change {
+    pub metric: String,
+    pub unit: String,
+    pub kind: Kind,
+    pub name: String,
+    pub base: Option<f64>,
+    pub new: Option<f64>,
+    /// What is missing on one side counts as 0 there.
+    pub change: f64,
+    pub percent: Option<f64>,
+    pub noise: f64,
+    pub standing: Standing,
+}
+
+#[derive(Debug, Default)]
+pub struct Comparison {
+    /// As the profiles spell them.
+    pub gated: Vec<String>,
+    /// The gated metrics first. Within a metric the total, and then by the size of the change.
+    pub changes: Vec<Change>,
+    pub warnings: Vec<String>,
+}
+
+impl Comparison {
+    pub fn count(&self, standing: Standing) -> usize {
+        self.changes.iter().filter(|change| change.standing == standing).count()
+    }
+}
+
+/// Each run comes with what to call it. Fails, saying why, if a gated metric cannot be compared.
+pub fn compare(
+    mut sides: [Vec<(String, Profile)>; 2],
+    gated: &[String],
+    limit_percent: Option<f64>,
+) -> Result<Comparison, String> {
+    let mut comparison = Comparison::default();
+    let has =
+        |name| sides.iter().flatten().filter(|(_, run)| run.metrics.contains_key(name)).count();
+    if (1..sides.iter().flatten().count()).contains(&has(COPY_TIME)) {
+        comparison
+            .warnings
+            .push("not every run has its copies, so times are of kernels alone".into());
+        sides.iter_mut().flatten().for_each(|(_, run)| run.leave_out_copies());
+    }
+    let runs: Vec<_> = sides.iter().flatten().collect();
+    let (first_name, first) = runs.first().ok_or("there are no runs")?;
+    if let Some((name, _)) = runs.iter().find(|(_, run)| run.group_by != first.group_by) {
+        return Err(format!("{first_name} and {name} differ in --group-by"));
+    }
+    let named: Vec<_> = runs.iter().filter(|(_, run)| !run.gpus.is_empty()).collect();
+    if let Some([(one, these), (other, those)]) =
+        named.array_windows().find(|[a, b]| a.1.gpus != b.1.gpus)
+    {
+        let [these, those] =
+            [these, those].map(|run| Vec::from_iter(run.gpus.clone()).join(" and "));
+        comparison
+            .warnings
+            .push(format!("the GPUs differ: {one} ran on {these}, and {other} on {those}"));
+    }
+    let has_ranges = runs.iter().all(|(_, run)| run.has_ranges);
+    if !has_ranges
+        && runs.iter().flat_map(|(_, run)| &run.items).any(|item| item.kind == Kind::Range)
+    {
+        comparison.warnings.push("not every run traced markers, so ranges are left out".into());
+    }
+
+    for name in gated {
+        let (name, metric) = common_metric(&runs, name)?;
+        if metric.combines == Combines::Mean {
+            return Err(format!(
+                "`{name}` is a rate or a share, in which more is not always worse. Give it a limit with `gputrace check`"
+            ));
+        } else if !comparison.gated.contains(name) {
+            comparison.gated.push(name.clone());
+        }
+    }
+    let mut metrics = comparison.gated.clone();
+    let others = first.metrics.keys().filter(|name| common_metric(&runs, name).is_ok());
+    metrics.extend(others.filter(|name| !comparison.gated.contains(name)).cloned());
+
+    let mut table: BTreeMap<_, [Vec<Option<&Item>>; 2]> = BTreeMap::new();
+    for (side, runs) in sides.iter().enumerate() {
+        for (repeat, (_, run)) in runs.iter().enumerate() {
+            for item in run.items.iter().filter(|item| has_ranges || item.kind != Kind::Range) {
+                let blank = || sides.each_ref().map(|runs| vec![None; runs.len()]);
+                table.entry(item.key()).or_insert_with(blank)[side][repeat] = Some(item);
+            }
+        }
+    }
+    for name in metrics {
+        let limit = limit_percent.filter(|_| comparison.gated.contains(&name));
+        let start = comparison.changes.len();
+        let metric = (name.as_str(), &first.metrics[&name]);
+        comparison.changes.extend(table.values().filter_map(|items| change(items, metric, limit)));
+        comparison.changes[start..].sort_by(|a, b| {
+            (b.kind == Kind::Total)
+                .cmp(&(a.kind == Kind::Total))
+                .then(b.change.abs().total_cmp(&a.change.abs()))
+        });
+    }
+    Ok(comparison)
+}
+
+/// The metric, if every run measured it in the same way.
+fn common_metric<'a>(
+    runs: &[&'a (String, Profile)],
+    name: &str,
+) -> Result<(&'a String, &'a Metric), String> {
+    let of = |(path, run): &'a (String, Profile)| {
+        run.metric(name)
+            .map(|metric| (path, metric))
+            .ok_or_else(|| format!("{path} {}", run.lacks(name)))
+    };
+    let (first_path, (spelling, first)) = of(runs[0])?;
+    for run in runs {
+        let (path, (own_spelling, metric)) = of(run)?;
+        let flags = |metric: &Metric| match metric.filters.as_str() {
+            "" => "no filter".to_owned(),
+            filters => format!("`{filters}`"),
+        };
+        if metric.filters != first.filters {
+            let (these, those) = (flags(first), flags(metric));
+            return Err(format!(
+                "the runs were filtered differently: {first_path} has {these}, and {path} has {those}"
+            ));
+        } else if metric.serialised != first.serialised {
+            let (with, without) =
+                if metric.serialised { (path, first_path) } else { (first_path, path) };
+            return Err(format!(
+                "{with} was timed while counters ran its kernels one at a time, and {without} was not. Time both alike, or give another --metric"
+            ));
+        } else if (own_spelling, &metric.unit, metric.combines)
+            != (spelling, &first.unit, first.combines)
+        {
+            return Err(format!("`{name}` is not the same counter in {first_path} and in {path}"));
+        }
+    }
+    Ok((spelling, first))
+}
+
+/// One side's repeats of one item.
+struct Sample {
+    spread: Spread,
+    /// The square of the noise in the mean, as each run shows it alone.
+    own_noise: f64,
+}
+
+impl Sample {
+    fn of(repeats: &[Option<&Item>], name: &str, combines: Combines) -> Option<Self> {
+        let values: Vec<_> = repeats.iter().map(|item| (*item)?.value(name)).collect();
+        values.iter().flatten().next()?;
+        let mut spread = Spread::default();
+        let missing = (combines == Combines::Sum).then_some(0.0);
+        values
+            .into_iter()
+            .filter_map(|value| value.or(missing))
+            .for_each(|value| _ = spread.add(value));
+        let squares: f64 = repeats.iter().flatten().map(|item| item.noise.powi(2)).sum();
+        Some(Self { spread, own_noise: squares / (repeats.len() as f64).powi(2) })
+    }
+}
+
+/// The means of both sides, and the noise in their difference.
+fn measure(
+    items: &[Vec<Option<&Item>>; 2],
+    name: &str,
+    combines: Combines,
+) -> ([Option<f64>; 2], f64) {
+    let samples = items.each_ref().map(|repeats| Sample::of(repeats, name, combines));
+    let means = samples.each_ref().map(|sample| sample.as_ref()?.spread.mean());
+    let [Some(base), Some(new)] = &samples else { return (means, 0.0) };
+    let [base_runs, new_runs] = [base, new].map(|sample| sample.spread.count as f64);
+    let squares =
+        |sample: &Sample| sample.spread.deviation().powi(2) * (sample.spread.count - 1) as f64;
+    let pooled = (squares(base) + squares(new)) / (base_runs + new_runs - 2.0).max(1.0);
+    let shrinkage = 1.0 / base_runs + 1.0 / new_runs;
+    let between = Scatter::STANDARD_ERRORS * (pooled * shrinkage).sqrt();
+    let within = match name {
+        TIME | COPY_TIME => {
+            let drift = (DRIFT * means[0].unwrap_or(0.0)).powi(2) * shrinkage / 2.0;
+            (base.own_noise + new.own_noise + drift).sqrt()
+        }
+        _ => 0.0,
+    };
+    (means, between.max(within))
+}
+
+fn change(
+    items: &[Vec<Option<&Item>>; 2],
+    (name, metric): (&str, &Metric),
+    limit: Option<f64>,
+) -> Option<Change> {
+    let item = items.iter().rev().flatten().flatten().next()?;
+    let ([base, new], noise) = measure(items, name, metric.combines);
+    base.or(new)?;
+    let change = new.unwrap_or(0.0) - base.unwrap_or(0.0);
+    let is_over = |base: f64, change: f64| limit.is_some_and(|limit| change > base * limit / 100.0);
+    // More launches of a tiny kernel take more time, however little each one adds.
+    let launches_rose = || match measure(items, LAUNCHES, Combines::Sum) {
+        ([Some(base), Some(new)], noise) => {
+            name == TIME && new - base > noise && is_over(base, new - base)
+        }
+        _ => false,
+    };
+    let standing = match (base, new) {
+        (None, _) => Standing::New,
+        (_, None) => Standing::Gone,
+        _ if change == 0.0 => Standing::Same,
+        (Some(base), _) if is_over(base, change) && (change > noise || launches_rose()) => {
+            Standing::Regression
+        }
+        (Some(base), _) if is_over(base, change) => Standing::Unclear,
+        _ if change.abs() <= noise => Standing::WithinNoise,
+        _ if change < 0.0 => Standing::Less,
+        _ => Standing::More,
+    };
+    Some(Change {
+        metric: name.to_owned(),
+        unit: metric.unit.clone(),
+        kind: item.kind,
+        name: item.label(),
+        base,
+        new,
+        change,
+        percent: base
+            .filter(|&base| base != 0.0 && new.is_some())
+            .map(|base| 100.0 * change / base),
+        noise,
+        standing,
+    })
+}

@@ -1,0 +1,225 @@
+//! Making a profile.
+
+use std::collections::BTreeMap;
+
+use record::{Collection, Counter, Domain, GroupBy, Request};
+use timeline::{Agent, Catalog, View};
+
+use super::profile::*;
+use crate::noise::Scatter;
+use crate::{Amounts, Spread, Statistics, WorkKind};
+
+/// The flags that narrow a run, or a view of it, to a part of the program.
+pub fn selection(request: &Request, view: &View, start: u64) -> String {
+    let mut flags = [request.filter.flags(), view.filter.flags()].concat();
+    let processes = [&request.scope.processes, &view.scope.processes].into_iter().flatten();
+    flags.extend(processes.map(|pattern| format!("--processes {pattern}")));
+    flags.extend(match &request.collection {
+        Collection::Always => None,
+        Collection::Regions => Some("--selected-regions".into()),
+        Collection::Scheduled(schedule) => {
+            let periods = schedule.periods.iter().map(|period| {
+                let [delay, duration] =
+                    [period.delay, period.duration].map(|time| time as f64 / 1e9);
+                format!(" {delay}:{duration}:{}", period.repeat)
+            });
+            Some(format!("-P{}", periods.collect::<String>()))
+        }
+    });
+    if !request.ranks.is_empty() {
+        flags
+            .push(format!("--profile-mpi-ranks {}", record::range_words(&request.ranks).join(",")));
+    }
+    flags.extend(request.whole_graphs.then(|| "--cuda-graph-trace graph".into()));
+    flags.extend(view.window.map(|window| {
+        let [from, to] = [window.start, window.end].map(|time| time.saturating_sub(start));
+        format!("--from {from}ns --to {to}ns")
+    }));
+    flags.join(" ")
+}
+
+/// A row of `kernel_stats.csv`.
+pub struct KernelTotals {
+    pub name: String,
+    pub calls: u64,
+    pub nanoseconds: f64,
+    pub deviation: f64,
+}
+
+impl Profile {
+    /// Of one pass. `filters` is its [`selection`].
+    pub fn of_pass(
+        catalog: &Catalog,
+        statistics: &Statistics,
+        request: &Request,
+        group_by: GroupBy,
+        filters: &str,
+    ) -> Self {
+        let everything = &statistics.ranges.outside().inclusive;
+        let kernel_counters = statistics.counters.kernels();
+        let counters = kernel_counters.iter().flat_map(|kernel| &kernel.counters);
+        let counters: BTreeMap<_, _> =
+            counters.map(|(counter, _)| (&counter.name, counter)).collect();
+        let metrics = metrics(request, everything, counters.into_values(), filters);
+
+        let groups = &statistics.work.groups;
+        let mut spreads: Vec<BTreeMap<&str, Spread>> = vec![BTreeMap::new(); groups.len()];
+        for kernel in kernel_counters {
+            for (counter, spread) in &kernel.counters {
+                let sum = spreads[kernel.group].entry(&counter.name).or_default();
+                sum.total += spread.total;
+                sum.count += spread.count;
+            }
+        }
+        let mut items = Items { metrics: &metrics, by_key: BTreeMap::new() };
+        for (group, spreads) in groups.iter().zip(spreads) {
+            let mut values = vec![(TIME, group.durations.total as f64)];
+            values.extend(match group.kind {
+                WorkKind::Kernel => {
+                    vec![(LAUNCHES, group.launches as f64), (REGISTERS, group.registers.into())]
+                }
+                WorkKind::Graph => vec![(LAUNCHES, group.launches as f64)],
+                WorkKind::Transfer if group.name == "MEMORY_SET" => Vec::new(),
+                WorkKind::Transfer => vec![(BYTES, group.bytes as f64)],
+            });
+            values.extend(spreads.into_iter().filter_map(|(name, spread)| {
+                let is_mean = metrics.get(name)?.combines == Combines::Mean;
+                Some((name, if is_mean { spread.mean()? } else { spread.total }))
+            }));
+            let kind = if group.kind == WorkKind::Transfer { Kind::Copy } else { Kind::Kernel };
+            items.add(kind, vec![group.name.clone()], values, group.scatter.noise_squared());
+        }
+
+        let peak = Amounts { peak_memory: statistics.memory.peak, ..everything.clone() };
+        let noise = groups.iter().map(|group| group.scatter.noise_squared()).sum();
+        items.add(Kind::Total, Vec::new(), amounts(&peak, &metrics), noise);
+        let (paths, noises) = (&catalog.paths, statistics.ranges.noise_squared(&catalog.paths));
+        for row in statistics.ranges.rows() {
+            let mut name: Vec<_> =
+                paths.outward(row.path).map(|at| paths.get(at).name.clone()).collect();
+            name.reverse();
+            let mut values = amounts(&row.inclusive, &metrics);
+            values.push((CALLS, row.calls as f64));
+            items.add(Kind::Range, name, values, noises[row.path as usize]);
+        }
+        let used = |agent: &u32| statistics.work.agents.contains(agent);
+        let gpus = (0..).zip(&catalog.agents).filter_map(|(number, agent)| match agent {
+            Agent::Gpu(gpu) if used(&number) => Some(gpu.product.clone()),
+            _ => None,
+        });
+        let has_ranges = request.domains.contains(&Domain::Marker);
+        Self { gpus: gpus.collect(), group_by, has_ranges, items: items.finish(), metrics }
+    }
+
+    pub fn of_kernel_totals(kernels: &[KernelTotals]) -> Self {
+        let metrics = [(TIME, "ns"), (LAUNCHES, "")].map(|(name, unit)| {
+            let (unit, filters) = (unit.into(), String::new());
+            (name.to_owned(), Metric { unit, combines: Combines::Sum, filters, serialised: false })
+        });
+        let metrics = BTreeMap::from(metrics);
+        let mut items = Items { metrics: &metrics, by_key: BTreeMap::new() };
+        for KernelTotals { name, calls, nanoseconds, deviation } in kernels {
+            let squares = deviation.powi(2) * calls.saturating_sub(1) as f64
+                + Scatter::assumed_square(nanoseconds / (*calls).max(1) as f64);
+            let noise = Scatter::new(*calls, squares, 0.0).noise_squared();
+            let values = vec![(TIME, *nanoseconds), (LAUNCHES, *calls as f64)];
+            items.add(Kind::Kernel, vec![name.clone()], values.clone(), noise);
+            items.add(Kind::Total, Vec::new(), values, noise);
+        }
+        Self { items: items.finish(), metrics, ..Self::default() }
+    }
+}
+
+fn metrics<'a>(
+    request: &Request,
+    everything: &Amounts,
+    counters: impl Iterator<Item = &'a Counter>,
+    filters: &str,
+) -> BTreeMap<String, Metric> {
+    let is_timed = everything.known_gpu_time().is_some();
+    let sees_all_memory = request.domains.contains(&Domain::Allocation)
+        && request.collection == Collection::Always
+        && !filters.contains("--from");
+    let built_in = [
+        (TIME, "ns", Combines::Sum, is_timed),
+        (COPY_TIME, "ns", Combines::Sum, is_timed && request.records_copies()),
+        (LAUNCHES, "", Combines::Sum, true),
+        (BYTES, "bytes", Combines::Sum, request.records_copies()),
+        (SYNCS, "", Combines::Sum, true),
+        (PEAK_MEMORY, "bytes", Combines::Max, sees_all_memory),
+        (REGISTERS, "", Combines::Max, true),
+        (CALLS, "", Combines::Sum, request.domains.contains(&Domain::Marker)),
+    ];
+    let metric = |name: &str, unit: &str, combines, serialised| {
+        (
+            name.to_owned(),
+            Metric { unit: unit.into(), combines, filters: filters.into(), serialised },
+        )
+    };
+    // A total over only some of the kernels would pass for a smaller one.
+    let counters = counters.filter_map(|counter| {
+        let counted = everything.counters.get(&counter.name).map_or(0, |(_, kernels)| *kernels);
+        let combines = if crate::is_additive(counter) { Combines::Sum } else { Combines::Mean };
+        (combines == Combines::Mean || counted == everything.kernels)
+            .then(|| metric(&counter.name, &counter.unit, combines, false))
+    });
+    let built_in = built_in.into_iter().filter(|(.., is_measured)| *is_measured);
+    let built_in = built_in.map(|(name, unit, combines, _)| {
+        metric(name, unit, combines, unit == "ns" && request.counters.is_some())
+    });
+    counters.chain(built_in).collect()
+}
+
+fn amounts<'a>(amounts: &Amounts, metrics: &'a BTreeMap<String, Metric>) -> Vec<(&'a str, f64)> {
+    let value = |name: &str, metric: &Metric| {
+        Some(match name {
+            TIME => amounts.gpu_time as f64,
+            COPY_TIME => amounts.copy_time as f64,
+            LAUNCHES => (amounts.kernels + amounts.graph_launches) as f64,
+            BYTES => amounts.bytes as f64,
+            SYNCS => amounts.waits as f64,
+            PEAK_MEMORY => amounts.peak_memory as f64,
+            _ if name == CALLS || metric.combines != Combines::Sum => return None,
+            _ => amounts.counters.get(name).map_or(0.0, |(total, _)| *total),
+        })
+    };
+    metrics
+        .iter()
+        .filter_map(|(name, metric)| Some((name.as_str(), value(name, metric)?)))
+        .collect()
+}
+
+/// Kernels whose names read alike make one item.
+struct Items<'a> {
+    metrics: &'a BTreeMap<String, Metric>,
+    by_key: BTreeMap<(Kind, Vec<String>), Item>,
+}
+
+impl Items<'_> {
+    fn add(&mut self, kind: Kind, name: Vec<String>, values: Vec<(&str, f64)>, noise_squared: f64) {
+        let new = Item { kind, name, values: BTreeMap::new(), noise: 0.0 };
+        let item = self.by_key.entry(new.key()).or_insert(new);
+        item.noise += noise_squared;
+        let launches =
+            values.iter().find(|(name, _)| *name == LAUNCHES).map_or(0.0, |value| value.1);
+        let share = launches / (launches + item.value(LAUNCHES).unwrap_or(0.0));
+        for (name, value) in values {
+            let Some(metric) = self.metrics.get(name).filter(|_| value.is_finite()) else {
+                continue;
+            };
+            let combined = item.value(name).map_or(value, |before| match metric.combines {
+                Combines::Sum => before + value,
+                Combines::Max => before.max(value),
+                Combines::Mean => before + (value - before) * share,
+            });
+            item.values.insert(name.to_owned(), combined);
+        }
+    }
+
+    fn finish(self) -> Vec<Item> {
+        self.by_key
+            .into_values()
+            .map(|item| Item { noise: item.noise.sqrt().round(), ..item })
+            .collect()
+    }
+}

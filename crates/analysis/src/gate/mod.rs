@@ -1,0 +1,13 @@
+//! Judging a run against another, or against a budget.
+
+mod baseline;
+mod budget;
+mod diff;
+mod measure;
+mod profile;
+
+pub use baseline::BASELINE_MARK;
+pub use budget::{Bound, Limit, Rule, Verdict, check};
+pub use diff::{Change, Comparison, METHOD, Standing, compare};
+pub use measure::{KernelTotals, selection};
+pub use profile::*;

@@ -1,0 +1,155 @@
+//! What is compared of a run. Baselines store these types, so a change to one is a change of format.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use record::GroupBy;
+use serde::{Deserialize, Serialize};
+
+/// Of kernels, graphs, copies and memsets, added up.
+pub const TIME: &str = "time";
+/// The part of that in copies and memsets.
+pub const COPY_TIME: &str = "copy_time";
+pub const LAUNCHES: &str = "launches";
+pub const BYTES: &str = "bytes";
+pub const SYNCS: &str = "syncs";
+pub const PEAK_MEMORY: &str = "peak_memory";
+pub const REGISTERS: &str = "registers";
+/// Of a range.
+pub const CALLS: &str = "calls";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Profile {
+    pub gpus: BTreeSet<String>,
+    pub group_by: GroupBy,
+    /// Markers were traced.
+    pub has_ranges: bool,
+    /// Those that were measured for all of the work.
+    pub metrics: BTreeMap<String, Metric>,
+    /// The total, kernels and copies by name, and then each range followed by those in it.
+    pub items: Vec<Item>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Metric {
+    pub unit: String,
+    pub combines: Combines,
+    /// The flags that chose what was measured.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub filters: String,
+    /// It is a time, taken while counters made kernels run one at a time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub serialised: bool,
+}
+
+/// How the values of several launches make one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Combines {
+    Sum,
+    Max,
+    /// A rate or a share. Only kernels have one, and neither way is sure to be better.
+    Mean,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Total,
+    /// Or a whole graph.
+    Kernel,
+    /// Or memsets.
+    Copy,
+    Range,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Item {
+    pub kind: Kind,
+    /// A range has the names of those around it first.
+    pub name: Vec<String>,
+    pub values: BTreeMap<String, f64>,
+    /// How far its time may differ in another run, in nanoseconds.
+    pub noise: f64,
+}
+
+impl Item {
+    /// Demanglers place spaces differently.
+    pub fn key(&self) -> (Kind, Vec<String>) {
+        let part = |part: &String| {
+            if self.kind == Kind::Kernel { part.replace(' ', "") } else { part.clone() }
+        };
+        (self.kind, self.name.iter().map(part).collect())
+    }
+
+    pub fn label(&self) -> String {
+        if self.kind == Kind::Total { "total".into() } else { self.name.join(" > ") }
+    }
+
+    pub fn value(&self, metric: &str) -> Option<f64> {
+        self.values.get(metric).copied()
+    }
+}
+
+impl Profile {
+    /// The metric's own spelling, which may differ in case.
+    pub fn metric(&self, name: &str) -> Option<(&String, &Metric)> {
+        let name = match name {
+            "synchronisations" | "synchronizations" => SYNCS,
+            _ => name,
+        };
+        let ignoring_case =
+            || self.metrics.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        self.metrics.get_key_value(name).or_else(ignoring_case)
+    }
+
+    /// Why `name` is not among the metrics.
+    pub(super) fn lacks(&self, name: &str) -> String {
+        let hint = match name {
+            PEAK_MEMORY => "It needs --memory-allocation-trace, for the whole run".into(),
+            TIME | COPY_TIME | BYTES => "Runs with counters may lack it".into(),
+            _ => format!(
+                "A counter needs --pmc, and a value for every kernel. It has {}",
+                self.metrics.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
+            ),
+        };
+        format!("has no `{name}`. {hint}")
+    }
+
+    /// Adds the metrics that only another pass of the same program measured.
+    pub fn absorb(&mut self, pass: Self) {
+        let new: BTreeMap<_, _> =
+            pass.metrics.into_iter().filter(|(name, _)| !self.metrics.contains_key(name)).collect();
+        let mut items: BTreeMap<_, _> =
+            self.items.drain(..).map(|item| (item.key(), item)).collect();
+        for mut item in pass.items {
+            item.values.retain(|metric, _| new.contains_key(metric));
+            let known = items.entry(item.key()).or_insert_with(|| item.clone());
+            if new.contains_key(TIME) {
+                known.noise = item.noise;
+            }
+            known.values.extend(item.values);
+        }
+        self.items = items.into_values().filter(|item| !item.values.is_empty()).collect();
+        self.metrics.extend(new);
+        self.gpus.extend(pass.gpus);
+    }
+
+    /// For comparing with a run that has no times for copies.
+    pub(super) fn leave_out_copies(&mut self) {
+        self.metrics.remove(COPY_TIME);
+        self.items.retain(|item| item.kind != Kind::Copy);
+        let kernels = self.items.iter().filter(|item| item.kind == Kind::Kernel);
+        let of_kernels = kernels.map(|item| item.noise.powi(2)).sum::<f64>().sqrt();
+        for item in &mut self.items {
+            if let Some((copies, time)) =
+                item.values.remove(COPY_TIME).zip(item.values.get_mut(TIME))
+            {
+                *time -= copies;
+                item.noise = item.noise.min(of_kernels);
+            }
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! How many of a kernel's waves a compute unit can hold at once, and what stops it holding more.
+
+use record::{Device, Kernel, KernelSymbol};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Occupancy {
+    /// Of the most waves that a unit can hold.
+    pub percent: f64,
+    /// `None` at 100%.
+    pub limit: Option<&'static str>,
+}
+
+impl Occupancy {
+    /// `None` if the capture does not describe the GPU well enough.
+    pub fn of(kernel: &Kernel, symbol: &KernelSymbol, gpu: &Device) -> Option<Self> {
+        let wide = u64::from;
+        let threads = kernel.workgroup.into_iter().map(wide).try_fold(1, u64::checked_mul)?;
+        let waves = threads.checked_next_multiple_of(wide(gpu.wave_size))? / wide(gpu.wave_size);
+
+        // Each SIMD has registers of its own, which a wave cannot straddle.
+        let simds = wide(gpu.simds_per_unit);
+        let lane_registers = wide(gpu.registers_per_unit).checked_div(simds)? / wide(gpu.wave_size);
+        let registers =
+            wide(symbol.vector_registers).checked_next_multiple_of(wide(gpu.register_granule))?;
+        let shared = [
+            symbol.static_shared_bytes,
+            kernel.dynamic_shared_bytes,
+            gpu.reserved_shared_bytes_per_workgroup,
+        ];
+        let shared = shared
+            .map(wide)
+            .iter()
+            .sum::<u64>()
+            .checked_next_multiple_of(wide(gpu.shared_granule))?;
+
+        let most_waves = wide(gpu.max_waves_per_unit);
+        let limits = [
+            (Some(most_waves.checked_div(waves)?), "block size"),
+            (Some(wide(gpu.max_workgroups_per_unit)), "block size"),
+            (lane_registers.checked_div(registers).map(|each| each * simds / waves), "registers"),
+            (wide(gpu.shared_bytes_per_unit).checked_div(shared), "shared memory"),
+        ];
+        let limits = limits.into_iter().filter_map(|(blocks, limit)| Some((blocks?, limit)));
+        let (blocks, limit) =
+            limits.min_by_key(|(blocks, _)| *blocks).filter(|least| least.0 > 0)?;
+        Some(Self {
+            percent: 100.0 * (blocks * waves) as f64 / most_waves as f64,
+            limit: (blocks * waves < most_waves).then_some(limit),
+        })
+    }
+}
+
+impl std::fmt::Display for Occupancy {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{:.0}%", self.percent)?;
+        self.limit.map_or(Ok(()), |limit| write!(out, " by {limit}"))
+    }
+}

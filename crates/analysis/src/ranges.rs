@@ -1,0 +1,178 @@
+//! GPU work by the path of marker ranges in which it was launched.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use record::Counter;
+use timeline::{Catalog, Event, Paths, Purpose, What};
+
+use crate::Durations;
+use crate::noise::Scatter;
+use crate::work::Added;
+
+#[derive(Clone, Debug, Default)]
+pub struct Amounts {
+    pub kernels: u64,
+    /// Of whole graphs.
+    pub graph_launches: u64,
+    /// Of kernels, graphs, copies and memsets, added up even where they overlap.
+    pub gpu_time: u128,
+    /// The part of that in copies and memsets.
+    pub copy_time: u128,
+    /// Copied, without memsets.
+    pub bytes: u128,
+    pub waits: u64,
+    pub(crate) untimed: u64,
+    pub(crate) peak_memory: u128,
+    /// Each total, with the number of kernels that had a value.
+    pub(crate) counters: BTreeMap<String, (f64, u64)>,
+}
+
+impl Amounts {
+    /// `None` if some of the work has no times, as replayed kernels have none.
+    pub fn known_gpu_time(&self) -> Option<u128> {
+        (self.untimed == 0).then_some(self.gpu_time)
+    }
+
+    fn absorb(&mut self, inner: &Self) {
+        self.kernels += inner.kernels;
+        self.graph_launches += inner.graph_launches;
+        self.gpu_time += inner.gpu_time;
+        self.copy_time += inner.copy_time;
+        self.bytes += inner.bytes;
+        self.waits += inner.waits;
+        self.untimed += inner.untimed;
+        self.peak_memory = self.peak_memory.max(inner.peak_memory);
+        inner.counters.iter().for_each(|(name, sum)| self.count(name, *sum));
+    }
+
+    fn count(&mut self, name: &str, (total, kernels): (f64, u64)) {
+        match self.counters.get_mut(name) {
+            Some(sum) => *sum = (sum.0 + total, sum.1 + kernels),
+            None => drop(self.counters.insert(name.to_owned(), (total, kernels))),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct RangeRow {
+    pub path: u32,
+    /// With those that never ended, which have no host time.
+    pub calls: u64,
+    pub host: Durations,
+    /// Of the work launched inside it and in no range within it.
+    pub own: Amounts,
+    pub inclusive: Amounts,
+    children: Vec<u32>,
+}
+
+impl RangeRow {
+    /// `None` if no call of it ended, as under a graph's launch.
+    pub fn host_time(&self) -> Option<u128> {
+        (self.host.spread.count > 0).then_some(self.host.total)
+    }
+}
+
+pub struct Ranges {
+    /// Copies were recorded.
+    pub has_copies: bool,
+    /// By path.
+    rows: Vec<RangeRow>,
+    /// By path and group of work.
+    scatters: HashMap<(u32, usize), Scatter>,
+}
+
+impl Ranges {
+    pub(crate) fn new(paths: &Paths, has_copies: bool) -> Self {
+        let rows = (0..paths.count() as u32).map(|path| RangeRow { path, ..RangeRow::default() });
+        Self { has_copies, rows: rows.collect(), scatters: HashMap::default() }
+    }
+
+    #[inline]
+    pub(crate) fn add(
+        &mut self,
+        catalog: &Catalog,
+        event: &Event,
+        work: Option<Added>,
+        values: &[(&Counter, Option<f64>)],
+        memory_in_use: u128,
+    ) {
+        let RangeRow { calls, host, own, .. } = &mut self.rows[event.range as usize];
+        match &event.what {
+            What::Marker(_) if event.range != Paths::OUTSIDE => {
+                *calls += 1;
+                event.duration().into_iter().for_each(|duration| host.add(duration));
+                own.peak_memory = own.peak_memory.max(memory_in_use);
+            }
+            What::Allocation(_) => own.peak_memory = own.peak_memory.max(memory_in_use),
+            What::Call(_) => own.waits += u64::from(catalog.purpose(event) == Some(Purpose::Waits)),
+            _ => {}
+        }
+        let Some(Added { group, bytes, scatter, .. }) = work else { return };
+        let time = u128::from(event.duration().unwrap_or(0));
+        own.gpu_time += time;
+        own.untimed += u64::from(event.duration().is_none());
+        match event.what {
+            What::Kernel(_) => own.kernels += 1,
+            What::Graph(_) => own.graph_launches += 1,
+            What::Copy(_) => {
+                own.copy_time += time;
+                own.bytes += u128::from(bytes);
+            }
+            _ => own.copy_time += time,
+        }
+        for (counter, value) in values {
+            value.iter().for_each(|&value| own.count(&counter.name, (value, 1)));
+        }
+        if event.range != Paths::OUTSIDE {
+            self.scatters.entry((event.range, group)).or_default().add(scatter);
+        }
+    }
+
+    pub(crate) fn finish(&mut self, paths: &Paths) {
+        for path in (0..self.rows.len()).rev() {
+            let (before, [row, ..]) = self.rows.split_at_mut(path) else { continue };
+            row.inclusive.absorb(&row.own);
+            let has_any = row.calls + row.own.kernels + row.own.waits > 0
+                || row.own.gpu_time > 0
+                || !row.children.is_empty();
+            if let Some(parent) = before.get_mut(paths.get(row.path).parent as usize) {
+                parent.inclusive.absorb(&row.inclusive);
+                parent.children.extend(has_any.then_some(row.path));
+            }
+        }
+    }
+
+    /// What was launched in no range is its own, and all that was launched is its inclusive.
+    pub fn outside(&self) -> &RangeRow {
+        &self.rows[Paths::OUTSIDE as usize]
+    }
+
+    /// Each range followed by those in it, and of siblings the one with the most GPU time first.
+    pub fn rows(&self) -> Vec<&RangeRow> {
+        let (mut rows, mut waiting) = (Vec::new(), vec![self.outside()]);
+        while let Some(row) = waiting.pop() {
+            let first = waiting.len();
+            waiting.extend(row.children.iter().map(|&path| &self.rows[path as usize]));
+            waiting[first..]
+                .sort_by_key(|row| (row.inclusive.gpu_time, std::cmp::Reverse(row.path)));
+            rows.extend((row.path != Paths::OUTSIDE).then_some(row));
+        }
+        rows
+    }
+
+    /// By path, the square of the noise in its inclusive GPU time.
+    pub(crate) fn noise_squared(&self, paths: &Paths) -> Vec<f64> {
+        let mut inclusive: BTreeMap<_, Scatter> = BTreeMap::new();
+        for (&(path, group), &scatter) in &self.scatters {
+            paths
+                .outward(path)
+                .for_each(|path| inclusive.entry((path, group)).or_default().add(scatter));
+        }
+        let mut squares = vec![0.0; self.rows.len()];
+        inclusive
+            .into_iter()
+            .for_each(|((path, _), all)| squares[path as usize] += all.noise_squared());
+        squares
+    }
+}

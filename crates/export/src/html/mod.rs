@@ -1,0 +1,82 @@
+//! `report.html`: one page that holds its data, its script and its plotting library.
+//!
+//! Every part of the data has a limit, so the page stays under 5 MB for any run.
+
+mod busy;
+mod lanes;
+mod tables;
+
+use analysis::Statistics;
+use busy::Busy;
+use lanes::Lanes;
+use serde_json::{Value, json};
+use timeline::Event;
+
+use crate::{Destination, Exporter, FinishedFile, Result, Run};
+
+pub struct Html<'a> {
+    run: Run<'a>,
+    destination: Destination,
+    busy: Busy,
+    lanes: Lanes<'a>,
+}
+
+impl<'a> Html<'a> {
+    pub fn new(run: Run<'a>, destination: Destination) -> Self {
+        Self { run, destination, busy: Busy::default(), lanes: Lanes::new(run) }
+    }
+}
+
+impl Exporter for Html<'_> {
+    fn event(&mut self, event: &Event) -> Result<()> {
+        self.busy.add(event);
+        self.lanes.add(event);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, statistics: Option<&Statistics>) -> Result<Vec<FinishedFile>> {
+        let (run, statistics) = (self.run, statistics.expect("html asks for statistics"));
+        let data = json!({
+            "overview": tables::overview(run, statistics),
+            "busy": self.busy.data(run.about.start),
+            "timeline": self.lanes.data(),
+            "kernels": tables::kernels(statistics),
+            "ranges": tables::ranges(run.catalog, statistics),
+            "roofline": tables::roofline(run.catalog, statistics),
+        });
+        let page = format!(
+            include_str!("page.html"),
+            style = [include_str!("vendor/uPlot.min.css"), include_str!("page.css")].concat(),
+            data = embedded(&data),
+            licence = include_str!("vendor/LICENSE-uPlot"),
+            library = include_str!("vendor/uPlot.iife.min.js"),
+            script = [
+                include_str!("common.js"),
+                include_str!("tables.js"),
+                include_str!("timeline.js"),
+                include_str!("roofline.js"),
+                include_str!("main.js"),
+            ]
+            .concat(),
+        );
+        Ok(vec![self.destination.write("report.html", page.as_bytes())?])
+    }
+}
+
+/// With no `<`, no name can end the element that holds it.
+fn embedded(data: &Value) -> String {
+    data.to_string().replace('<', "\\u003c")
+}
+
+/// As many of the first as fit in `bytes` of the page.
+fn fitting(mut bytes: usize, items: impl Iterator<Item = Value>) -> Vec<Value> {
+    let fits = |item: &Value| {
+        bytes.checked_sub(embedded(item).len() + 1).map(|left| bytes = left).is_some()
+    };
+    items.take_while(fits).collect()
+}
+
+fn cut(text: &str, bytes: usize) -> String {
+    let kept = &text[..text.floor_char_boundary(bytes)];
+    if kept.len() < text.len() { format!("{kept}…") } else { text.to_owned() }
+}

@@ -1,0 +1,151 @@
+//! Long demangled names, cut to fit a column and still differ.
+
+use std::collections::BTreeMap;
+
+/// Each in at most `width` characters. Names that differ stay different, given room for that.
+pub fn shortened_apart(names: &[&str], width: usize) -> Vec<String> {
+    // What is cut goes in this order: the return type and namespaces, the parameters, and then the tail.
+    let mut shown: Vec<_> =
+        names.iter().map(|name| cut(&plainer(name, width, false), width)).collect();
+    for group in alike(&shown, names) {
+        let whole: Vec<_> = group.iter().map(|&at| plainer(names[at], width, true)).collect();
+        for (own, &at) in whole.iter().zip(&group) {
+            shown[at] = around_difference(own, &whole, width);
+        }
+    }
+    for group in alike(&shown, names) {
+        for (number, at) in (1..).zip(group) {
+            let mark = format!(" #{number}");
+            shown[at] = cut(&shown[at], width.saturating_sub(mark.len())) + &mark;
+        }
+    }
+    shown
+}
+
+/// The identifier in a demangled name, without what `--group-by` adds.
+pub fn bare_name(name: &str) -> &str {
+    let head = name.split(" [").next().unwrap_or(name);
+    let mut starts = head.match_indices(['<', '(']).map(|(at, _)| at);
+    let end = starts.find(|&at| !head[at..].starts_with(ANONYMOUS)).unwrap_or(head.len());
+    head[..end].rsplit([' ', ':']).next().unwrap_or(head)
+}
+
+const ANONYMOUS: &str = "(anonymous namespace)";
+
+/// The positions of those that are shown alike, where they are not all the same.
+fn alike(shown: &[String], names: &[&str]) -> Vec<Vec<usize>> {
+    let mut groups: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+    shown.iter().enumerate().for_each(|(at, text)| groups.entry(text).or_default().push(at));
+    groups
+        .into_values()
+        .filter(|group| group.iter().any(|&at| names[at] != names[group[0]]))
+        .collect()
+}
+
+fn plainer(name: &str, width: usize, keeps_parameters: bool) -> String {
+    let fits = |text: &str| text.chars().count() <= width;
+    if fits(name) {
+        return name.to_owned();
+    }
+    let (name, suffix) = split_suffix(name);
+    let mut plain = String::new();
+    for part in
+        name.strip_prefix("void ").unwrap_or(name).replace(ANONYMOUS, "").split_inclusive("::")
+    {
+        let Some(qualifier) = part.strip_suffix("::") else {
+            plain += part;
+            continue;
+        };
+        // A class or a function that encloses a lambda says something, and a namespace does not.
+        let rest = qualifier.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_');
+        let encloses = rest.len() == qualifier.len() && qualifier.ends_with([')', '>', '}', 't']);
+        plain += if encloses { part } else { rest };
+    }
+    if !keeps_parameters && !fits(&format!("{plain}{suffix}")) && plain.ends_with(')') {
+        let mut depth = 0;
+        let opens = |c: char| {
+            depth += i32::from(c == ')') - i32::from(c == '(');
+            depth == 0
+        };
+        plain.truncate(plain.rfind(opens).filter(|&at| at > 0).unwrap_or(plain.len()));
+    }
+    plain + suffix
+}
+
+/// What `--group-by` adds is never cut.
+fn split_suffix(name: &str) -> (&str, &str) {
+    let is_suffix = |&at: &usize| name.ends_with(']') && name[at + 2..].contains(' ');
+    name.split_at(name.rfind(" [").filter(is_suffix).unwrap_or(name.len()))
+}
+
+fn cut(name: &str, width: usize) -> String {
+    if name.chars().count() <= width {
+        return name.to_owned();
+    }
+    let suffix =
+        Some(split_suffix(name).1).filter(|suffix| suffix.len() + 8 <= width).unwrap_or("");
+    name.chars().take(width.saturating_sub(suffix.len() + 1)).chain(['…']).collect::<String>()
+        + suffix
+}
+
+/// The name's start, and then from the word in which it parts from the name that is most like it.
+fn around_difference(name: &str, all: &[String], width: usize) -> String {
+    let shared =
+        |other: &String| name.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
+    let parting = all.iter().filter(|other| *other != name).map(shared).max().unwrap_or(0);
+    let before = &name[..name.floor_char_boundary(parting)];
+    if before.chars().count() + 4 <= width || name.chars().count() <= width {
+        return cut(name, width);
+    }
+    let word = before.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len();
+    let from = word.max(name.ceil_char_boundary(before.len().saturating_sub(width / 3)));
+    let head: String = name.chars().take(width * 2 / 5).collect();
+    cut(&format!("{head}…{}", &name[from..]), width)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn templates_keep_the_part_that_differs() {
+        let name = |functor| {
+            format!(
+                "void at::native::vectorized_elementwise_kernel<4, at::native::(anonymous namespace)::{functor}<float>, std::array<char*, 3ul> >(int, std::array<char*, 3ul>)"
+            )
+        };
+        let names = [&name("AddFunctor"), &name("MulFunctor"), "short(int)"];
+        assert_eq!(
+            shortened_apart(&names, 30),
+            ["vectorized_e…AddFunctor<float…", "vectorized_e…MulFunctor<float…", "short(int)"]
+        );
+        assert_eq!(
+            shortened_apart(&names, 48)[0],
+            "vectorized_elementwise_kernel<4, AddFunctor<flo…"
+        );
+        assert_eq!(bare_name(&name("AddFunctor")), "vectorized_elementwise_kernel");
+        assert_eq!(bare_name("void (anonymous namespace)::k(int) [variant 2]"), "k");
+    }
+
+    #[test]
+    fn names_fit_and_differ_at_every_width() {
+        let names = [
+            "void a::kernel<float>(int, int, int, int, int)",
+            "void b::kernel<float>(int, int, int, int, int)",
+            "void b::kernel<float>(int, int, int, int, long)",
+            "void b::kernel<float>(int, int, int, int, long) [8 blocks of 32]",
+            "void b::kernel<float>(int, int, int, int, long) [8 blocks of 64]",
+            "ééééééééééééééééééééééééééééééééééé",
+            "éééééééééééééééééééééééééééééééééèé",
+        ];
+        for width in 8..70 {
+            let shown = shortened_apart(&names, width);
+            assert!(shown.iter().all(|name| name.chars().count() <= width), "{shown:?}");
+            assert_eq!(
+                std::collections::BTreeSet::from_iter(&shown).len(),
+                names.len(),
+                "{shown:?}"
+            );
+        }
+    }
+}

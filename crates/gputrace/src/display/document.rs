@@ -1,0 +1,102 @@
+//! Tables and lines, for a terminal or as Markdown.
+
+use job::Presentation;
+
+use super::{printable, table};
+
+/// Its first row has the headings. A row is a name, perhaps indented, and then figures.
+pub type Table = Vec<Vec<String>>;
+
+pub enum Block {
+    /// Of the tables that follow.
+    Title(String),
+    /// On a terminal, their columns line up.
+    Tables(Vec<Table>),
+    Lines(Vec<String>),
+    /// The one line that matters most.
+    Verdict(String),
+}
+
+pub fn headings(names: &str) -> Vec<String> {
+    names.split(',').map(String::from).collect()
+}
+
+pub fn render(blocks: &[Block], presentation: Presentation, width: usize) -> String {
+    let is_empty = |block: &&Block| match block {
+        Block::Tables(tables) => tables.is_empty(),
+        Block::Lines(lines) => lines.is_empty(),
+        _ => false,
+    };
+    let blocks = blocks.iter().filter(|block| !is_empty(block));
+    match presentation {
+        Presentation::Table => {
+            let text: String = blocks.map(|block| for_terminal(block, width)).collect();
+            if text.is_empty() { text } else { format!("\n{text}") }
+        }
+        Presentation::Markdown => blocks.map(as_markdown).collect(),
+    }
+}
+
+fn for_terminal(block: &Block, width: usize) -> String {
+    match block {
+        Block::Title(title) => table::shortened(&printable(title), width) + "\n",
+        Block::Tables(tables) => table::render(&tables.join(&vec![String::new()]), width) + "\n",
+        Block::Lines(lines) => {
+            lines.iter().map(|line| wrapped(line, width)).collect::<String>() + "\n"
+        }
+        Block::Verdict(line) => wrapped(line, width) + "\n",
+    }
+}
+
+fn wrapped(line: &str, width: usize) -> String {
+    let options = textwrap::Options::new(width).subsequent_indent("  ").break_words(false);
+    textwrap::fill(&printable(line), options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+        + "\n"
+}
+
+fn as_markdown(block: &Block) -> String {
+    let text = match block {
+        Block::Title(title) => code(&table::shortened(title, 2 * MARKDOWN_NAME_WIDTH)) + "\n",
+        Block::Tables(tables) => tables.iter().map(markdown_table).collect::<Vec<_>>().join("\n"),
+        Block::Lines(lines) => lines.iter().map(|line| format!("- {}\n", escaped(line))).collect(),
+        Block::Verdict(line) => format!("**{}**\n", escaped(line)),
+    };
+    text + "\n"
+}
+
+const MARKDOWN_NAME_WIDTH: usize = 80;
+
+fn markdown_table(rows: &Table) -> String {
+    let names: Vec<_> = rows.iter().map(|row| row[0].trim_start_matches(' ')).collect();
+    let names = filter::shortened_apart(&names, MARKDOWN_NAME_WIDTH);
+    let mut lines = rows.iter().zip(names).enumerate().map(|(number, (row, name))| {
+        let indent = row[0].bytes().take_while(|&byte| byte == b' ').count().saturating_sub(2);
+        let is_words = number == 0 || row.len() == 1;
+        let name = "&nbsp;".repeat(indent) + &if is_words { escaped(&name) } else { code(&name) };
+        let figures = (1..rows[0].len())
+            .map(|column| row.get(column).map_or_else(String::new, |cell| escaped(cell)));
+        format!("| {name} |{}\n", figures.map(|cell| format!(" {cell} |")).collect::<String>())
+    });
+    let rule = format!("| --- |{}\n", " ---: |".repeat(rows[0].len() - 1));
+    lines.next().into_iter().chain([rule]).chain(lines).collect()
+}
+
+/// In a span, a name from the program can be no link, image, mention or markup.
+fn code(name: &str) -> String {
+    let name = printable(name).replace('`', "'").replace('|', "¦");
+    if name.is_empty() { name } else { format!("`{name}`") }
+}
+
+fn escaped(text: &str) -> String {
+    let mut shown = String::new();
+    for c in printable(text).chars() {
+        match c {
+            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' | '#' => {
+                shown.extend(['\\', c])
+            }
+            '@' => shown += "@\u{200b}",
+            _ => shown.push(c),
+        }
+    }
+    shown
+}

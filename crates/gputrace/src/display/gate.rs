@@ -1,0 +1,186 @@
+//! What `diff` and `check` print.
+
+use analysis::gate::{Bound, Change, Comparison, Kind, METHOD, Standing, Verdict};
+use analysis::words::quantity;
+use job::Presentation;
+use job::cli::Printing;
+use serde_json::{Value, json};
+
+use super::document::{self, Block, Table, headings};
+use super::summary::more;
+use super::{Console, count};
+
+const CHANGES_SHOWN: usize = 10;
+/// Of regressions, and of what is new or gone.
+const NOTABLE_SHOWN: usize = 40;
+
+pub fn comparison(
+    comparison: &Comparison,
+    limit: Option<f64>,
+    runs: [Vec<String>; 2],
+    printing: Printing,
+) {
+    let Comparison { gated, changes, warnings } = comparison;
+    let [regressions, unclear] =
+        [Standing::Regression, Standing::Unclear].map(|it| comparison.count(it));
+    let json = || {
+        let [base, new] = &runs;
+        json!({
+            "verdict": if regressions > 0 { "fail" } else { "pass" }, "base": base, "new": new, "metrics": gated,
+            "fail_above_percent": limit, "method": METHOD, "warnings": warnings, "changes": changes,
+        })
+    };
+    let (mut tables, mut unchanged) = (Vec::new(), Vec::new());
+    for changes in changes.chunk_by(|a, b| a.metric == b.metric) {
+        match change_table(changes, gated.contains(&changes[0].metric)) {
+            Some(table) => tables.push(table),
+            None => unchanged.push(changes[0].metric.as_str()),
+        }
+    }
+    let mut lines = vec![format!("Base: {}. New: {}.", runs[0].join(", "), runs[1].join(", "))];
+    lines.extend(
+        (!unchanged.is_empty())
+            .then(|| format!("No change beyond noise in {}.", unchanged.join(", "))),
+    );
+    lines.push(METHOD.into());
+    lines.extend(warnings.iter().map(|warning| format!("Warning: {warning}.")));
+    lines.extend((unclear > 0).then(|| {
+        format!(
+            "Unclear, and not counted: {} above the limit but within noise. Settle that with repeats (--base A B --new C D) or a counter.",
+            count(unclear, "row")
+        )
+    }));
+    let mut blocks = vec![Block::Tables(tables), Block::Lines(lines)];
+    blocks.extend(limit.map(|limit| {
+        let of = format!("of more than {limit}% in {}", gated.join(", "));
+        Block::Verdict(match regressions {
+            0 => format!("PASS: no regression {of}"),
+            _ => format!("FAIL: {} {of}", count(regressions, "regression")),
+        })
+    }));
+    print(blocks, json, printing);
+}
+
+/// Of one metric. `None` if it is not gated and nothing changed.
+fn change_table(changes: &[Change], is_gated: bool) -> Option<Table> {
+    let has_moved = |change: &Change| matches!(change.standing, Standing::Less | Standing::More);
+    if !is_gated && !changes.iter().any(has_moved) {
+        return None;
+    }
+    let is_notable = |change: &Change| match change.standing {
+        Standing::Regression | Standing::Unclear => true,
+        Standing::New | Standing::Gone => is_gated,
+        _ => false,
+    };
+    let is_listed = |change: &&Change| {
+        change.kind == Kind::Total
+            || is_notable(change)
+            || has_moved(change)
+            || is_gated && change.change != 0.0
+    };
+    let mut listed: Vec<_> = changes.iter().filter(is_listed).enumerate().collect();
+    let all = listed.len();
+    listed.sort_by_key(|(_, it)| {
+        (
+            it.kind != Kind::Total,
+            it.standing != Standing::Regression,
+            !is_notable(it),
+            !has_moved(it),
+        )
+    });
+    let notable = listed.iter().filter(|(_, change)| is_notable(change)).count();
+    listed.truncate(1 + notable.clamp(CHANGES_SHOWN, NOTABLE_SHOWN));
+    listed.sort_by_key(|(rank, _)| *rank);
+
+    let mut table =
+        vec![[vec![changes[0].metric.clone()], headings("Verdict,Change,Base,New,Noise")].concat()];
+    table.extend(listed.iter().map(|(_, change)| change_row(change)));
+    table.extend(more(all, listed.len()));
+    Some(table)
+}
+
+fn change_row(
+    Change { unit, kind, name, base, new, percent, noise, standing, .. }: &Change,
+) -> Vec<String> {
+    let verdict = match standing {
+        Standing::Same => "same",
+        Standing::WithinNoise => "noise",
+        Standing::Unclear => "unclear",
+        Standing::Less => "less",
+        Standing::More => "more",
+        Standing::Regression => "REGRESSION",
+        Standing::New => "new",
+        Standing::Gone => "gone",
+    };
+    let figure = |value: Option<f64>| value.map_or("-".into(), |value| quantity(value, unit));
+    let noise = base.filter(|&base| base > 0.0 && *noise > 0.0).map(|base| 100.0 * noise / base);
+    vec![
+        format!("  {}{name}", if *kind == Kind::Range { "range " } else { "" }),
+        verdict.into(),
+        percent.map_or("-".into(), |percent| {
+            format!("{percent:+.*}%", if percent.abs() < 1.0 { 2 } else { 1 })
+        }),
+        figure(*base),
+        figure(*new),
+        noise.map_or("-".into(), |noise| format!("±{noise:.1}%")),
+    ]
+}
+
+pub fn verdicts(verdicts: &[Verdict], printing: Printing) {
+    let failed = verdicts.iter().filter(|verdict| !verdict.passed).count();
+    let mut table = vec![headings("Budget,Verdict,Metric,Value,Limit,Matches")];
+    table.extend(verdicts.iter().map(
+        |Verdict { kind, pattern, matches, metric, unit, bound, limit, value, passed }| {
+            let name = match kind {
+                Kind::Total => "  total".into(),
+                Kind::Range => format!("  range {pattern}"),
+                _ => format!("  kernel {pattern}"),
+            };
+            let verdict = match value {
+                None => "NO MATCH",
+                _ if *passed => "ok",
+                _ => "FAIL",
+            };
+            let value = value.map_or("-".into(), |value| quantity(value, unit));
+            let limit = format!(
+                "{} {}",
+                if *bound == Bound::Max { "≤" } else { "≥" },
+                quantity(*limit, unit)
+            );
+            vec![name, verdict.into(), metric.clone(), value, limit, matches.to_string()]
+        },
+    ));
+    let limits = count(verdicts.len(), "limit");
+    let verdict = if failed == 0 {
+        format!("PASS: {limits} met")
+    } else {
+        format!("FAIL: {failed} of {limits} not met")
+    };
+    let json =
+        || json!({ "verdict": if failed == 0 { "pass" } else { "fail" }, "limits": verdicts });
+    print(vec![Block::Tables(vec![table]), Block::Verdict(verdict)], json, printing);
+}
+
+/// For a reader of stdout alone. On a terminal the error says it all.
+pub fn could_not_judge(why: &str, printing: Printing) {
+    if !matches!(printing, Printing::Text(Presentation::Table)) {
+        let blocks = vec![Block::Verdict(format!("COULD NOT JUDGE: {why}"))];
+        print(blocks, || json!({ "verdict": "error", "error": why }), printing);
+    }
+}
+
+fn print(mut blocks: Vec<Block>, json: impl FnOnce() -> Value, printing: Printing) {
+    let console = Console::Stdout;
+    match printing {
+        Printing::Json => console.print(&format!("{:#}\n", json())),
+        Printing::Text(presentation) => {
+            // A page is read from the top, and a terminal from the bottom.
+            if presentation == Presentation::Markdown
+                && matches!(blocks.last(), Some(Block::Verdict(_)))
+            {
+                blocks.rotate_right(1);
+            }
+            console.print(&document::render(&blocks, presentation, console.width()));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! `gputrace diff`, `gputrace check` and `--save-baseline`.
+
+mod kernel_stats;
+mod load;
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use analysis::gate::{self, Profile, Standing};
+use job::Remarks;
+use job::cli::{Check, Diff, Printing};
+pub use load::profile_of;
+
+use crate::display;
+use crate::failure::{Failure, Result};
+use crate::folder::{self, PREVIOUS_FOLDER};
+
+/// Each returns the exit status.
+pub fn diff(
+    Diff { mut base, mut new, metrics, fail_above, group_by, printing }: Diff,
+) -> Result<u8> {
+    judged(printing, || {
+        if base.is_empty() {
+            [base, new] = last_two_runs()?.map(|path| vec![path]);
+        }
+        let mut runs = load::all(&[&base[..], &new].concat(), group_by)?;
+        let new_runs = runs.split_off(base.len());
+        let names =
+            [&runs, &new_runs].map(|runs| runs.iter().map(|(name, _)| name.clone()).collect());
+        let is_same = |a: &PathBuf, b: &PathBuf| a.canonicalize().ok() == b.canonicalize().ok();
+        let mut comparison =
+            gate::compare([runs, new_runs], &metrics, fail_above).map_err(Failure::bad_input)?;
+        if base.iter().any(|base| new.iter().any(|new| is_same(base, new))) {
+            comparison.warnings.push("a run is compared with itself".into());
+        }
+        display::gate::comparison(&comparison, fail_above, names, printing);
+        Ok(comparison.count(Standing::Regression) == 0)
+    })
+}
+
+pub fn check(Check { budget, path, group_by, printing }: Check) -> Result<u8> {
+    judged(printing, || {
+        let mut remarks = Remarks::default();
+        let budget = job::read_budget(&budget, &mut remarks)?;
+        display::remarks(remarks);
+        let (_, profile) = load::all(&[path], group_by)?.remove(0);
+        let verdicts =
+            gate::check(&profile, &budget.rules, &budget.filters).map_err(Failure::bad_input)?;
+        display::gate::verdicts(&verdicts, printing);
+        Ok(verdicts.iter().all(|verdict| verdict.passed))
+    })
+}
+
+/// Whatever goes wrong is status 2, so that 1 always means a regression.
+fn judged(printing: Printing, passes: impl FnOnce() -> Result<bool>) -> Result<u8> {
+    passes().map(|passed| u8::from(!passed)).map_err(|Failure { message, .. }| {
+        display::gate::could_not_judge(&message, printing);
+        Failure::bad_input(message)
+    })
+}
+
+fn last_two_runs() -> Result<[PathBuf; 2]> {
+    let latest = folder::find_capture(Path::new("."))?;
+    let earlier = Path::new(PREVIOUS_FOLDER).join(latest.file_name().unwrap_or_default());
+    if earlier.exists() {
+        Ok([earlier, latest])
+    } else {
+        Err(Failure::bad_input(
+            "there has been only one run in this folder. Run it again, or give BASE and NEW",
+        ))
+    }
+}
+
+pub fn save_baseline(profile: &Profile, path: &Path) -> Result<()> {
+    let write = || {
+        let folder =
+            path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        std::fs::create_dir_all(folder)?;
+        let mut file = tempfile::Builder::new()
+            .permissions(PermissionsExt::from_mode(0o666))
+            .tempfile_in(folder)?;
+        file.write_all(profile.to_baseline().as_bytes())?;
+        file.persist(path).map_err(|error| error.error)
+    };
+    write().map_err(|error| {
+        Failure::bad_input(format!("cannot write {}: {}", path.display(), display::cause(&error)))
+    })?;
+    display::say(&format!("wrote the baseline {}", display::path(path)));
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! `gputrace diff` and `gputrace check`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use record::GroupBy;
+
+use crate::Presentation;
+use crate::value::{Value, one_of};
+
+#[derive(Debug)]
+pub struct Diff {
+    /// Both are empty for the last two runs in the working folder.
+    pub base: Vec<PathBuf>,
+    pub new: Vec<PathBuf>,
+    pub metrics: Vec<String>,
+    /// In percent.
+    pub fail_above: Option<f64>,
+    pub group_by: Option<GroupBy>,
+    pub printing: Printing,
+}
+
+#[derive(Debug)]
+pub struct Check {
+    pub budget: PathBuf,
+    pub path: PathBuf,
+    pub group_by: Option<GroupBy>,
+    pub printing: Printing,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Printing {
+    Text(Presentation),
+    Json,
+}
+
+pub(super) fn diff(arguments: &[OsString]) -> Result<Diff, clap::Error> {
+    let matches = diff_command().try_get_matches_from(arguments)?;
+    let paths = |names: [&str; 2]| -> Vec<PathBuf> {
+        names.iter().flat_map(|name| matches.get_many(name)).flatten().cloned().collect()
+    };
+    let (base, mut new) = (paths(["BASE", "base"]), paths(["NEW", "new"]));
+    if new.is_empty() && !base.is_empty() {
+        new.push(".".into());
+    }
+    let metrics = matches.get_many::<String>("metric").into_iter().flatten().cloned().collect();
+    let (fail_above, (group_by, printing)) =
+        (matches.get_one("fail-above").copied(), shared(&matches));
+    Ok(Diff { base, new, metrics, fail_above, group_by, printing })
+}
+
+pub(super) fn check(arguments: &[OsString]) -> Result<Check, clap::Error> {
+    let matches = check_command().try_get_matches_from(arguments)?;
+    let [budget, path] =
+        ["budget", "PATH"].map(|name| matches.get_one(name).cloned().unwrap_or_default());
+    let (group_by, printing) = shared(&matches);
+    Ok(Check { budget, path, group_by, printing })
+}
+
+pub(super) fn diff_command() -> Command {
+    let repeats = |name| {
+        path(name)
+            .long(name)
+            .value_name("PATH")
+            .num_args(1..)
+            .action(ArgAction::Append)
+            .conflicts_with("BASE")
+    };
+    command("diff")
+        .about("Compare two runs, and tell change from noise. With no paths, the last two in this folder.")
+        .arg(path("BASE").help("An output folder, a capture, a baseline or a kernel_stats.csv"))
+        .arg(path("NEW").help("The same [default: the working folder]"))
+        .arg(repeats("base").help("Repeats of the base run"))
+        .arg(repeats("new").requires("base").help("Repeats of the new run"))
+        .arg(
+            Arg::new("fail-above").long("fail-above").value_name("PERCENT").value_parser(percent)
+                .help("Exit with 1 if the total, a kernel or a range rose by more than this, such as 5%"),
+        )
+        .arg(
+            Arg::new("metric").long("metric").value_name("NAME").value_delimiter(',').action(ArgAction::Append).default_value("time")
+                .help("What to gate on, with commas between: time, launches, bytes, syncs, peak_memory, registers or a counter"),
+        )
+}
+
+pub(super) fn check_command() -> Command {
+    command("check")
+        .about("Hold a run to fixed limits.")
+        .arg(
+            path("budget")
+                .long("budget")
+                .value_name("FILE")
+                .required(true)
+                .help("The limits, in YAML or JSON"),
+        )
+        .arg(
+            path("PATH")
+                .default_value(".")
+                .help("An output folder, a capture, a baseline or a kernel_stats.csv"),
+        )
+}
+
+fn command(name: &'static str) -> Command {
+    let group_by = |word: &str| GroupBy::from_words(&[word.into()]);
+    let printing = |word: &str| {
+        let texts =
+            Presentation::NAMED.map(|(name, presentation)| (name, Printing::Text(presentation)));
+        one_of(&[word.into()], &[&texts[..], &[("json", Printing::Json)]].concat())
+    };
+    Command::new(name)
+        .bin_name(format!("gputrace {name}"))
+        .no_binary_name(true)
+        .max_term_width(120)
+        .after_help(
+            "The exit status is 0 for a pass, 1 for a failure, and 2 if it could not judge.",
+        )
+        .arg(
+            Arg::new("format")
+                .long("format")
+                .value_name("STYLE")
+                .value_parser(printing)
+                .default_value("table")
+                .help("table, markdown or json"),
+        )
+        .arg(
+            Arg::new("group-by")
+                .long("group-by")
+                .value_name("KEY")
+                .value_parser(group_by)
+                .help("name, shape or variant [default: that of a baseline, or name]"),
+        )
+}
+
+fn shared(matches: &ArgMatches) -> (Option<GroupBy>, Printing) {
+    (matches.get_one("group-by").copied(), *matches.get_one("format").expect("it has a default"))
+}
+
+fn path(name: &'static str) -> Arg {
+    Arg::new(name).value_parser(value_parser!(PathBuf))
+}
+
+fn percent(word: &str) -> Result<f64, &'static str> {
+    // Without the sign, 0.05 could be meant as 5%.
+    let number = word.strip_suffix('%').or((word == "0").then_some(word));
+    let percent = number.and_then(|number| number.trim().parse::<f64>().ok());
+    percent
+        .filter(|percent| percent.is_finite() && *percent >= 0.0)
+        .ok_or("give a percentage with its sign, such as 5%")
+}

@@ -1,0 +1,38 @@
+//! Findings, time per range and occupancy.
+
+use gputrace_tests::analysis::{self, FINDINGS, findings};
+
+use crate::OnGpu;
+
+#[test]
+fn each_workload_gets_its_finding_and_its_cured_twin_gets_none() {
+    let gpu = OnGpu::alone();
+    for (workload, flags, title) in FINDINGS {
+        let [ill, cured] = [0, 1].map(|cured| {
+            gpu.gputrace(&format!("{flags} --stats -- @workloads {workload} {cured}"))
+        });
+        assert_eq!(findings(&ill), [title], "{}", ill.stderr);
+        assert!(findings(&cured).is_empty(), "{}", cured.stderr);
+    }
+}
+
+#[test]
+fn a_graphs_kernels_belong_to_the_ranges_of_its_capture() {
+    let gpu = OnGpu::shared();
+    gpu.gputrace("--stats -- @workloads graph_ranges").without_warnings();
+    analysis::check_graph_ranges(&gpu);
+}
+
+#[test]
+fn pytorchs_operators_and_graphs_get_their_kernels() {
+    let gpu = OnGpu::shared();
+    gpu.gputrace("--stats -- python3 @annotated.py").without_warnings();
+    analysis::check_annotated(&gpu);
+}
+
+#[test]
+fn occupancy_equals_the_runtimes_own() {
+    let gpu = OnGpu::shared();
+    let printed = gpu.gputrace("--stats --group-by shape -- @workloads occupancy").stdout;
+    analysis::check_occupancy(&gpu, &printed);
+}

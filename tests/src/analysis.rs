@@ -1,0 +1,74 @@
+//! What the analysis must say of the workloads. The same checks serve a real GPU and its captures.
+
+use crate::{Finished, Sandbox};
+
+/// Each workload of `kernels/cuda/findings.cu`, with the flags that it needs and its finding.
+pub const FINDINGS: [(&str, &str, &str); 9] = [
+    ("tiny_launches", "", "Many tiny launches"),
+    ("sync_loop", "--kernel-trace", "Synchronisation in a loop"),
+    ("pageable_copies", "", "Pageable copies"),
+    ("small_copies", "", "Many small copies"),
+    ("allocation_loop", "", "Allocation in a loop"),
+    ("small_grid", "", "A grid too small for the GPU"),
+    ("spills", "", "Register spills"),
+    ("memory_bound", "--set basic", "Memory-bound"),
+    ("compute_bound", "--set roofline", "Compute-bound"),
+];
+
+/// The titles of those that it printed, in order.
+pub fn findings(finished: &Finished) -> Vec<&str> {
+    let lines = finished.stdout.lines().chain(finished.stderr.lines());
+    lines
+        .filter(|line| line.contains(" at stake): "))
+        .filter_map(|line| line.split(" (").next())
+        .collect()
+}
+
+/// After `workloads graph_ranges`.
+pub fn check_graph_ranges(sandbox: &Sandbox) {
+    let mut ranges = sandbox.table("range_stats.csv").cells("Path Calls Kernels ExclusiveKernels");
+    ranges.sort();
+    assert_eq!(
+        ranges,
+        [
+            "a 1 150 150",
+            "b 1 350 350",
+            "c 1 0 0",
+            "d 1 0 0",
+            "instantiate 1 0 0",
+            "replay 2 20 0",
+            "replay > a 0 6 6",
+            "replay > b 0 14 14",
+            "updated 1 10 0",
+            "updated > c 0 4 4",
+            "updated > d 0 6 6"
+        ]
+    );
+}
+
+/// After `annotated.py`.
+pub fn check_annotated(sandbox: &Sandbox) {
+    let ranges = sandbox.table("range_stats.csv");
+    for (path, counts) in [("aten::relu", "10 10"), ("decode > a", "0 40"), ("decode > b", "0 60")]
+    {
+        assert_eq!(ranges.only("Path", path).cells("Calls Kernels"), counts, "{path}");
+    }
+    assert_eq!(ranges.only("Path", "aten::matmul > aten::mm").text("Calls"), "10");
+}
+
+/// After `workloads occupancy` with `--group-by shape`, given what it printed.
+pub fn check_occupancy(sandbox: &Sandbox, printed: &str) {
+    let kernels = sandbox.table("kernel_stats.csv");
+    assert_eq!((kernels.rows.len(), printed.lines().count()), (64, 64));
+    for (blocks, expected) in printed.lines().filter_map(|line| line.split_once(' ')) {
+        let row = kernels
+            .rows
+            .iter()
+            .find(|row| row.text("Name").contains(&format!("[{blocks} blocks")))
+            .unwrap();
+        let error = row.number("TheoreticalOccupancy") - expected.parse::<f64>().unwrap();
+        assert!(error.abs() < 0.01, "{row:?} is not {expected}");
+    }
+    let limits = kernels.tally("OccupancyLimit");
+    assert_eq!(limits.len(), 4, "none, and each of the three: {limits:?}");
+}
