@@ -94,6 +94,23 @@ static void awkward_text(int number) {
   nvtxMarkA(memset(huge, 'x', sizeof huge - 1));
 }
 
+// Ranges with names that a page or a table could take for markup.
+static void hostile(int number) {
+  const char *names[] = {"</script><script>alert(1)</script>", "<img src=x onerror=alert(1)>", "<!--<script>", "a | b ` [link](x) @someone"};
+  for (int i = 0; i < 4; i++) nvtxRangePushA(names[i]), nvtxRangePop();
+}
+
+// NUMBER ranges, each with a long name of its own.
+static void distinct(int number) {
+  char text[500] = {0};
+  for (int i = 0; i < number; i++) {
+    memset(text, '<', sizeof text - 1);
+    text[sprintf(text, "%d", i)] = ' ';
+    nvtxRangePushA(text);
+    nvtxRangePop();
+  }
+}
+
 // NUMBER numbered marks, a millisecond apart.
 static void ticks(int number) {
   for (int i = 0; i < number; i++) {
@@ -171,7 +188,7 @@ int main(int argc, char **argv) {
   struct { const char *name; void (*run)(int); } programs[] = {
       {"every-form", every_form}, {"many", many}, {"killed", killed}, {"family", family}, {"awkward-text", awkward_text},
       {"ticks", ticks}, {"waits", waits}, {"collective", collective}, {"staggered", staggered},
-      {"timed", timed}, {"ends", ends}, {"headless", headless}};
+      {"timed", timed}, {"ends", ends}, {"headless", headless}, {"hostile", hostile}, {"distinct", distinct}};
   for (size_t i = 0; argc > 1 && i < sizeof programs / sizeof *programs; i++)
     if (strcmp(argv[1], programs[i].name) == 0) return programs[i].run(argc > 2 ? atoi(argv[2]) : 0), 0;
   return 2;

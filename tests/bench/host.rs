@@ -57,7 +57,9 @@ pub fn report() -> bool {
     for millions in [1, 10] {
         let sandbox = Sandbox::default();
         write_launches(&sandbox, millions * 1_000_000);
-        for (flags, target) in [("csv --stats", 2.0), ("json", 1.0), ("pftrace", 1.0)] {
+        for (flags, target) in
+            [("csv --stats", 2.0), ("json", 1.0), ("pftrace", 1.0), ("html", 0.0)]
+        {
             let mut command = sandbox.command("python3 -c");
             command
                 .args([
@@ -81,13 +83,33 @@ pub fn report() -> bool {
             let (time, megabytes) = (start.elapsed().as_secs_f64(), kib * 1.024e-3);
             let rate = 2.0 * millions as f64 / time;
             println!(
-                "| {millions} M | `-f {flags}` | {time:.2} s | {rate:.2} M | {target} M | {megabytes:.0} MB |"
+                "| {millions} M | `-f {flags}` | {time:.2} s | {rate:.2} M | {} | {megabytes:.0} MB |",
+                if target > 0.0 { format!("{target} M") } else { String::new() }
             );
             met &= rate >= target && megabytes < MAX_MEGABYTES;
+            met &= flags != "html" || page(&sandbox);
             std::fs::remove_dir_all(sandbox.path("out")).unwrap();
         }
     }
     met
+}
+
+/// The time is that of a whole run of the browser, less that for an empty page.
+fn page(sandbox: &Sandbox) -> bool {
+    let megabytes = sandbox.read("out/report.html").len() as f64 / 1e6;
+    let root = if sandbox.command("id -u").output().unwrap().stdout == b"0\n" {
+        "--no-sandbox"
+    } else {
+        ""
+    };
+    let open = |page: &str| {
+        let line = format!(
+            "chromium --headless {root} --disable-background-networking --user-data-dir=browser --screenshot {page}"
+        );
+        spread([(); 5].map(|()| crate::measure::seconds(sandbox, &line)))[1]
+    };
+    at_most("MB of report.html", megabytes, 5.0)
+        & at_most("Seconds to open it", open("out/report.html") - open("about:blank"), 2.0)
 }
 
 /// A made-up capture in the shape of a real one: buffers of calls, and of their kernels, in turn.

@@ -31,9 +31,18 @@ fn every_stored_capture_opens_whole() {
             "5 kernels, 1 memset, 150 API calls, 1 allocation event, 2 scratch events, 1 context event",
         ),
         ("steps", "12 kernels, 147 API calls, 9 markers, 1 context event"),
+        ("annotated", "133 kernels, 69 API calls, 62 markers"),
+        ("graph-ranges", "530 kernels, 74 API calls, 8 markers"),
+        ("occupancy", "64 kernels, 1 memset, 67 API calls"),
+        ("roofline", "5 kernels, counters for 5 dispatches"),
+        ("training", "2,912 kernels, 306 copies, 100 memsets, 3,638 API calls, 400 markers"),
     ];
     let stored = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/captures/format-1"));
-    assert_eq!(stored.unwrap().count(), recorded.len());
+    // Those in folders of their own are opened by the tests that they are for.
+    let stored = stored
+        .unwrap()
+        .filter(|entry| entry.as_ref().unwrap().path().join("manifest.json").exists());
+    assert_eq!(stored.count(), recorded.len());
     for (name, counts) in recorded {
         Sandbox::with_capture(name).gputrace("report .").said(&format!("recorded {counts}\n"));
     }
@@ -124,7 +133,7 @@ fn with_no_gpu_the_demo_says_what_is_live_and_what_is_recorded() {
     Finished::of(sandbox.command("@gputrace demo").env("CUDA_VISIBLE_DEVICES", ""))
         .succeeded()
         .said("there is no GPU to profile")
-        .said("recorded earlier on an NVIDIA H100 80GB HBM3");
+        .said("recorded earlier on an NVIDIA H200");
     assert_eq!(sandbox.table("gputrace-demo/markers/marker_api_trace.csv").rows.len(), 4);
     assert_eq!(sandbox.table("gputrace-demo/recorded/kernel_trace.csv").rows.len(), 16);
 }

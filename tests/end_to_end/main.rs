@@ -1,13 +1,17 @@
 //! The real binary and injector, on programs that need no GPU and on captures from a real one.
 
 mod amd;
+mod analysis;
 mod bad_input;
+mod budgets;
 mod captures;
 mod choosing;
 mod damage;
+mod diff;
 mod endings;
 mod formats;
 mod hooks;
+mod html;
 mod library;
 mod live;
 mod markers;

@@ -167,7 +167,7 @@ fn job_files_plan_their_filters_formats_and_folders() {
         plan("filtered-jobs.json"),
         [
             "run 1: folder pass_1",
-            "kernels: --kernel-include-regex _kernel$ --kernel-exclude-regex ^add --kernel-iteration-range 2-2 4-6",
+            "kernels: --kernel-include-regex _kernel$ --kernel-exclude-regex ^add --kernel-iteration-range 2-2 4-6 -T",
             "writes: the capture, csv, json, named first_*",
             "on GH100: 1 pass",
             "run 2: folder pass_2",
@@ -179,7 +179,7 @@ fn job_files_plan_their_filters_formats_and_folders() {
         plan("rocprof-v1.txt"),
         [
             "run 1: folder pmc_1",
-            "kernels: --kernel-names divide_kernel add_kernel --dispatch-range 3-5 --device 0 1",
+            "kernels: --kernel-names add_kernel divide_kernel --dispatch-range 3-5 --device 0 1",
             "on GH100: 1 pass",
         ]
     );

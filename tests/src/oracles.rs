@@ -52,3 +52,13 @@ pub fn results(sandbox: &Sandbox, file: &str) -> Value {
     assert_eq!(ask(sandbox, "violations.py", file, [&schema]), [Value::Array(Vec::new())]);
     serde_json::from_str::<Value>(&sandbox.read(file)).unwrap()["rocprofiler-sdk-tool"][0].take()
 }
+
+/// The value of each Playwright expression, on a page that must log no error and make no request.
+#[track_caller]
+pub fn browser<const N: usize>(
+    sandbox: &Sandbox,
+    file: &str,
+    expressions: [&str; N],
+) -> [Value; N] {
+    ask(sandbox, "browser.py", file, expressions)
+}

@@ -40,11 +40,23 @@ impl Default for Sandbox {
 impl Sandbox {
     /// One that holds a copy of a capture from `tests/captures`, as a run would have left it.
     pub fn with_capture(name: &str) -> Self {
-        let (sandbox, captures) =
-            (Self::default(), concat!(env!("CARGO_MANIFEST_DIR"), "/captures"));
-        let original = format!("{captures}/format-1/{name}.gputrace");
-        Finished::of(sandbox.command("cp -R").args([&original, "capture.gputrace"])).succeeded();
+        let sandbox = Self::default();
+        sandbox.add_capture(name, ".");
         sandbox
+    }
+
+    pub fn add_capture(&self, name: &str, folder: &str) {
+        let original = format!("{}/captures/format-1/{name}.gputrace", env!("CARGO_MANIFEST_DIR"));
+        std::fs::create_dir_all(self.path(folder)).unwrap();
+        Finished::of(self.command("cp -R").args([original, format!("{folder}/capture.gputrace")]))
+            .succeeded();
+    }
+
+    /// Changes a file that holds JSON.
+    pub fn edit(&self, name: &str, change: impl FnOnce(&mut serde_json::Value)) {
+        let mut value = serde_json::from_str(&self.read(name)).unwrap();
+        change(&mut value);
+        self.write(name, value.to_string());
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -118,6 +130,14 @@ impl Finished {
     #[track_caller]
     pub fn said(self, text: &str) -> Self {
         assert!(self.stderr.contains(text), "expected `{text}` in:\n{}", self.stderr);
+        self
+    }
+
+    /// On stdout, with any run of white space taken as one space.
+    #[track_caller]
+    pub fn printed(self, text: &str) -> Self {
+        let words = self.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(words.contains(text), "expected `{text}` in:\n{}", self.stdout);
         self
     }
 

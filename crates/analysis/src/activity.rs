@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use record::Span;
 use timeline::{Catalog, Event};
 
+/// Work that starts later than this after its call was queued behind work from a pause, which has no record.
+const LONGEST_LATENCY_NS: u64 = 1_000_000;
+
 /// From a GPU's first work to its last.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GpuActivity {
@@ -50,8 +53,11 @@ impl Activity {
     pub(crate) fn add(&mut self, catalog: &Catalog, event: &Event) -> Option<Span> {
         let (agent, span) = (event.placement()?.device, event.times()?);
         let window = catalog.processes[event.process as usize].windows.label(event.issued_at);
-        let follows_pause =
-            window != 0 && self.windows.insert((agent, event.process), window) != Some(window);
-        Some(self.gpus.entry(agent).or_default().add(span, follows_pause))
+        let gpu = self.gpus.entry(agent).or_default();
+        let was_held_up =
+            span.start.saturating_sub(gpu.until.max(event.issued_at)) > LONGEST_LATENCY_NS;
+        let follows_pause = window != 0
+            && (self.windows.insert((agent, event.process), window) != Some(window) || was_held_up);
+        Some(gpu.add(span, follows_pause))
     }
 }

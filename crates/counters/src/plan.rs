@@ -196,7 +196,9 @@ pub fn is_rollup_of(raw: &str) -> Option<&str> {
     let (base, rollup) = (parts.next()?, parts.next()?);
     // A throughput has an average too, but only as a percentage.
     let is_counter = Reduction::ALL.iter().any(|reduction| reduction.word() == rollup)
-        && !base.contains("throughput");
+        && !base.contains("throughput")
+        // A peak is a constant, which takes no counting.
+        && !parts.next().is_some_and(|rate| rate.starts_with("peak_"));
     is_counter.then_some(base)
 }
 

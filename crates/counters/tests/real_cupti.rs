@@ -135,11 +135,8 @@ fn splitting_keeps_cheap_counters_together() {
         runs,
         ["FETCH_SIZE GRBM_COUNT WRITE_SIZE", "flop_count_sp", "sm__throughput"].map(names)
     );
-    let roofline = &catalogue.sets()["roofline"];
-    assert_eq!(
-        planner(&catalogue, "GH100").split(roofline).unwrap(),
-        std::slice::from_ref(roofline)
-    );
+    let together = names("gpu_time flop_count_sp dram_read_bytes flop_rate arithmetic_intensity");
+    assert_eq!(planner(&catalogue, "GH100").split(&together).unwrap(), [together]);
 }
 
 #[test]

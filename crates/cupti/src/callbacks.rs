@@ -100,10 +100,11 @@ impl Callbacks {
         let subscriber = std::ptr::with_exposed_provenance_mut(self.subscriber);
         for id in nodes::CALLBACKS {
             let on = wanted.graph_nodes.into();
+            // An older CUPTI refuses the one that it lacks.
             // SAFETY: the subscriber is ours.
-            unsafe {
+            let _ = unsafe {
                 tracer.cupti.cuptiEnableCallback(on, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id)
-            }?;
+            };
         }
         let announces = !wanted.announced_calls.is_empty();
         let announced = self.announces.swap(announces, Ordering::Relaxed);

@@ -9,8 +9,11 @@ use crate::abi::Handle;
 use crate::abi::callback::*;
 use crate::tracer::Tracer;
 
-pub const CALLBACKS: [u32; 2] =
-    [CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED];
+pub const CALLBACKS: [u32; 3] = [
+    CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+    CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+    CUPTI_CBID_RESOURCE_GRAPH_NODE_UPDATED,
+];
 
 thread_local! {
     /// The driver then adds nodes of its own, which no range of the program's has captured.
@@ -20,10 +23,6 @@ thread_local! {
 /// # Safety
 /// `resource` must be CUPTI's data for `callback`, which is one of [`CALLBACKS`].
 pub unsafe fn on_node(tracer: &Tracer, callback: u32, resource: &CUpti_ResourceData) -> Option<()> {
-    let is_copy = callback != CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED;
-    if !is_copy && IS_INSTANTIATING.get() {
-        return None;
-    }
     // SAFETY: these callbacks describe a graph.
     let graph = unsafe { resource.resourceDescriptor.cast::<CUpti_GraphData>().as_ref() }?;
     let id = |node: Handle| {
@@ -32,12 +31,18 @@ pub unsafe fn on_node(tracer: &Tracer, callback: u32, resource: &CUpti_ResourceD
         (!node.is_null() && unsafe { tracer.cupti.cuptiGetGraphNodeId(node, &mut id) }.is_ok())
             .then_some(id)
     };
-    let copy_of = if is_copy { Some(id(graph.originalNode)?) } else { None };
+    let (node, copy_of) = match callback {
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED if IS_INSTANTIATING.get() => return None,
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => (id(graph.node)?, None),
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED => (id(graph.node)?, Some(id(graph.originalNode)?)),
+        // In an update, the "original" is the node that runs.
+        _ => (id(graph.originalNode)?, Some(id(graph.node)?)),
+    };
     tracer.sink.records(&[Record {
         span: Span::instant(host::now()),
         thread: host::thread_id(),
         correlation: 0,
-        body: Body::NewNode(NewNode { node: id(graph.node)?, copy_of }),
+        body: Body::NewNode(NewNode { node, copy_of }),
     }]);
     Some(())
 }

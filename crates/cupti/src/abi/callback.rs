@@ -19,6 +19,9 @@ c_constants! {
     CUPTI_CBID_STATE_FATAL_ERROR = 1,
 }
 
+/// CUPTI 12 lacks it.
+pub const CUPTI_CBID_RESOURCE_GRAPH_NODE_UPDATED: u32 = 22;
+
 c_structs! {
     CUpti_CallbackData {
         callbackSite: u32, functionName: *const c_char, functionParams: *const c_void,

@@ -7,7 +7,7 @@ use timeline::{Event, What};
 
 use crate::agents::by_type;
 
-const BINS: usize = 1024;
+const BINS: usize = 4096;
 const MOST_SERIES: usize = 16;
 
 #[derive(Default)]

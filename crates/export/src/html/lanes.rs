@@ -11,7 +11,7 @@ use super::{cut, embedded};
 use crate::Run;
 use crate::agents::by_type;
 
-const MOST_BLOCKS: usize = 60_000;
+const MOST_BLOCKS: usize = 50_000;
 /// Of the GPUs', and as many of the host's.
 const MOST_LANES: usize = 24;
 const DEEPEST_RANGE: usize = 6;

@@ -15,8 +15,12 @@ function showRoofline({ roofline }) {
   const roof = ([, peak]) => places.map(({ intensity }) => Math.min(peak, intensity * (bandwidth ?? Infinity)));
 
   const value = (_plot, number) => (number === null ? "-" : flops(number));
-  const powersOfTen = (show) => (_plot, values) =>
-    values.map((number) => (number !== null && Math.abs(Math.log10(number) % 1) < 1e-9 ? show(number) : null));
+  const isPowerOfTen = (number) => Math.abs(Math.log10(number) - Math.round(Math.log10(number))) < 1e-9;
+  const filter = (_plot, values) => values.map((number) => (isPowerOfTen(number) ? number : null));
+  const logAxis = (show, more) => {
+    const values = (_plot, numbers) => numbers.map((number) => number && show(number));
+    return axis({ ...more, filter, values, grid: { ...axis().grid, filter } });
+  };
   const labelLongest = (on) => {
     on.ctx.save();
     Object.assign(on.ctx, { fillStyle: themed("--text")(), textAlign: "center", textBaseline: "top" });
@@ -28,10 +32,11 @@ function showRoofline({ roofline }) {
   };
   const options = {
     height: 380,
+    padding: [8, 40, 0, 0],
     scales: { x: { time: false, distr: 3 }, y: { distr: 3 } },
     axes: [
-      axis({ label: "Operations for each byte", values: powersOfTen(String) }),
-      axis({ size: 100, values: powersOfTen(flops) }),
+      logAxis(String, { size: 30, label: "Operations for each byte" }),
+      logAxis(flops, { size: 100 }),
     ],
     series: [
       { label: "Operations for each byte", value: (_plot, number) => number?.toPrecision(3) ?? "-" },

@@ -14,7 +14,7 @@ use crate::Run;
 const MOST_ROWS: usize = 1000;
 const TABLE_BYTES: usize = 600_000;
 const LIST_BYTES: usize = 100_000;
-const NAME_WIDTH: usize = 64;
+const NAME_WIDTH: usize = 56;
 const LONGEST_NAME: usize = 2000;
 
 pub fn overview(run: Run, statistics: &Statistics) -> Value {
@@ -34,7 +34,7 @@ pub fn overview(run: Run, statistics: &Statistics) -> Value {
             .fold([0.0; 2], |[busy, idle], gpu| [busy + gpu.busy as f64, idle + gpu.idle as f64]);
         figures.push((
             "GPU busy",
-            format!("{} ({:.0}%)", duration(busy), 100.0 * busy / (busy + idle).max(1.0)),
+            format!("{} ({:.1}%)", duration(busy), 100.0 * busy / (busy + idle).max(1.0)),
         ));
         figures.push(("GPU idle", duration(idle)));
     }

@@ -58,6 +58,15 @@ function describeBlock({ start, end, name, events, busy }, names) {
   return `${when}: ${whole(events)} events that take ${duration(busy)}, of which the longest is ${names[name]}`;
 }
 
+// Without the few early and late blocks of start-up and shutdown, which can be seconds apart.
+function mainStretch(lanes, [first, last]) {
+  const blocks = lanes.flatMap((lane) => lane.blocks).sort((a, b) => a.start - b.start);
+  const few = blocks.reduce((sum, { events }) => sum + events, 0) / 20;
+  const pastFew = (seen) => (block) => (seen += block.events) > few;
+  const [from, to] = [blocks.find(pastFew(0)).start, blocks.findLast(pastFew(0)).end];
+  return [Math.max(first, from - (to - from) / 8), Math.min(last, to + (to - from) / 8)];
+}
+
 function plotBusy(holder, { start, width, series }, options) {
   const times = series[0].percents.map((_, bin) => start + bin * width);
   const line = ({ name }, number) => ({
@@ -109,14 +118,14 @@ function showTimeline({ timeline, busy }) {
     chosen.block = at < 0 ? (blocks.find(({ end }) => end >= view[0]) ?? blocks.at(-1)) : (blocks[at + along] ?? chosen.block);
     if (chosen.block.end < view[0] || chosen.block.start > view[1]) move((chosen.block.start - view[0]) / (view[1] - view[0]) - 0.5);
     point(chosen.block);
-    shown.at(-1).redraw();
+    shown.at(-1).redraw(false);
   };
   const actions = {
     "+": () => zoom(0.5),
     "=": () => zoom(0.5),
     "-": () => zoom(2),
     0: () => show(...everything),
-    g: () => show(...(onGpu.length > 0 ? extent(onGpu) : everything)),
+    g: () => show(...(onGpu.length > 0 ? mainStretch(onGpu, extent(onGpu)) : everything)),
     ArrowLeft: () => move(-0.25),
     ArrowRight: () => move(0.25),
     ArrowUp: () => step(-1, 0),

@@ -83,13 +83,13 @@ fn ranges(catalog: &Catalog, statistics: &Statistics) -> Option<Table> {
         vec![
             name,
             time(all.known_gpu_time()),
-            grouped(all.kernels),
             time(row.own.known_gpu_time()),
+            grouped(all.kernels),
             calls,
             time(row.host_time()),
         ]
     };
-    let mut table = vec![headings("RANGE,GPU time,Kernels,Exclusive,Calls,Host time")];
+    let mut table = vec![headings("RANGE,GPU time,Exclusive,Kernels,Calls,Host time")];
     table.extend(shown.into_iter().map(|at| {
         let path = catalog.paths.get(rows[at].path);
         cells("  ".repeat(path.depth as usize) + &path.name, rows[at], &rows[at].inclusive)
