@@ -7,11 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use host::ForkLocal;
 use record::capture::{self, ProcessWriter};
-use record::{Fact, Process, RANK_VARIABLES, RUN_VARIABLE, Request};
+use record::{Fact, JOB_VARIABLES, Process, RANK_VARIABLES, RUN_VARIABLE, Request};
 
-/// The only variables that a capture may hold, besides those that give a rank.
-const KEPT_VARIABLES: [&str; 5] =
-    ["CUDA_VISIBLE_DEVICES", "LOCAL_RANK", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_ARRAY_TASK_ID"];
+/// The only variables that a capture may hold, besides those that give a place in a job.
+const KEPT_VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "LOCAL_RANK"];
 
 pub struct Session {
     pub pid: u32,
@@ -40,7 +39,7 @@ pub fn request() -> Option<&'static Request> {
 fn this_process() -> Process {
     let pid = std::process::id();
     let variable = |name: &&str| Some((name.to_string(), std::env::var(name).ok()?));
-    let kept = KEPT_VARIABLES.iter().chain(RANK_VARIABLES.as_flattened());
+    let kept = KEPT_VARIABLES.iter().chain(&JOB_VARIABLES).chain(RANK_VARIABLES.as_flattened());
     Process {
         host: host::hostname(),
         pid,

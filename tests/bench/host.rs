@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
+use gputrace_tests::made_up::{self, MadeUp};
 use gputrace_tests::{Finished, Sandbox};
-use record::capture::{self, Capture, Host, Outcome, ProcessWriter, Run};
-use record::*;
+use record::Span;
 
 use crate::measure::{at_most, spread};
 
@@ -58,7 +58,7 @@ pub fn report() -> bool {
         let sandbox = Sandbox::default();
         write_launches(&sandbox, millions * 1_000_000);
         for (flags, target) in
-            [("csv --stats", 2.0), ("json", 1.0), ("pftrace", 1.0), ("html", 0.0)]
+            [("csv --stats", 2.0), ("json", 1.0), ("pftrace", 1.0), ("parquet", 0.0), ("html", 0.0)]
         {
             let mut command = sandbox.command("python3 -c");
             command
@@ -116,66 +116,20 @@ fn page(sandbox: &Sandbox) -> bool {
 fn write_launches(sandbox: &Sandbox, launches: u64) {
     const BUFFER: u64 = 2000;
     const NAMES: u32 = 50;
-    let path = sandbox.path("capture.gputrace");
-    std::fs::create_dir(&path).unwrap();
-    let mut capture = Capture::create(path, vec!["launches".into()], Host::default()).unwrap();
-    let request =
-        Request { domains: [Domain::Kernel, Domain::RuntimeApi].into(), ..Request::default() };
-    let run = Run {
-        request,
-        output: serde_json::json!({}),
-        start: 1,
-        outcome: Some(Outcome::Exited(0)),
-        ..Run::default()
-    };
-    capture.begin_run(run).unwrap();
-    let writer =
-        ProcessWriter::create(&capture.run_path(0), Process { pid: 4000, ..Process::default() })
-            .unwrap();
-    let function = Function {
-        id: 1,
-        name: "cudaLaunchKernel".into(),
-        layer: Layer::Runtime,
-        domain: "CUDA_RUNTIME_API".into(),
-        family: "cuda_api".into(),
-    };
-    let symbols = (0..NAMES).map(|number| {
-        let mangled_name = format!("_Z15scale_kernel_{number:02}PKfPfi");
-        Fact::KernelSymbol(KernelSymbol { id: 2 + number, mangled_name, ..KernelSymbol::default() })
-    });
-    for fact in symbols.chain([Fact::Device(Device::default()), Fact::Function(function)]) {
-        writer.fact(&fact).unwrap();
-    }
-    let record = |launch: u64, delay: u64, body| {
+    let names = (0..NAMES).map(|number| format!("_Z15scale_kernel_{number:02}PKfPfi"));
+    let made = MadeUp::new(&sandbox.path("."), Default::default(), None, names);
+    let span = |launch: u64, delay: u64| {
         let noise = launch.wrapping_mul(0x9e37_79b9_7f4a_7c15 + delay * 2);
         let start = 1_000_000_000_000 + launch * 5000 + delay + (noise >> 55);
-        Record {
-            span: Span { start, end: start + 2000 + (noise >> 40) % 1000 },
-            thread: 4000,
-            correlation: launch,
-            body,
-        }
+        Span { start, end: start + 2000 + (noise >> 40) % 1000 }
     };
     for first in (1..=launches).step_by(BUFFER as usize) {
         let buffer = first..first + BUFFER;
-        let calls = buffer.clone().map(|launch| {
-            record(launch, 0, Body::Call(Call { layer: Layer::Runtime, function: 1, status: 0 }))
-        });
+        let calls = buffer.clone().map(|launch| made_up::call(launch, span(launch, 0)));
         let kernels = buffer.map(|launch| {
-            let (symbol, grid) = (2 + launch as u32 % NAMES, [256 * (1 + launch % 7), 1, 1]);
-            let kernel = Kernel {
-                placement: Placement::default(),
-                symbol,
-                grid,
-                workgroup: [256, 1, 1],
-                dynamic_shared_bytes: 0,
-            };
-            Record { thread: 0, ..record(launch, 8000, Body::Kernel(kernel)) }
+            made_up::kernel(launch, span(launch, 8000), launch as u32 % NAMES, 1 + launch % 7)
         });
-        writer.records(&calls.chain(kernels).collect::<Vec<_>>()).unwrap();
+        made.write(&calls.chain(kernels).collect::<Vec<_>>());
     }
-    capture::processes_of_run(&capture.run_path(0))
-        .unwrap()
-        .iter()
-        .for_each(|process| capture::compact_process(process).unwrap());
+    made.compress();
 }

@@ -16,7 +16,7 @@ pub fn runs() -> Sandbox {
 fn standing(sandbox: &Sandbox, arguments: &str, status: i32, wanted: &str) -> Vec<String> {
     let printed = sandbox.attempt(&format!("diff {arguments} --format json")).exited(status).stdout;
     let result: Value = serde_json::from_str(&printed).unwrap();
-    assert_eq!(result["verdict"], ["pass", "fail"][status as usize]);
+    assert_eq!(result["verdict"], ["pass", "fail", "unclear"][status as usize]);
     let changes =
         result["changes"].as_array().unwrap().iter().filter(|change| change["standing"] == wanted);
     changes
@@ -51,10 +51,15 @@ fn a_slower_kernel_fails_even_if_the_total_hardly_moves() {
     assert_eq!(regressions("short", 1), [format!("time {SHORT}")]);
     assert_eq!(
         regressions("long", 1),
-        ["time total".into(), format!("time {LONG}"), "time step".into()]
+        [
+            "time total".into(),
+            "time total of kernels".into(),
+            format!("time {LONG}"),
+            "time step".into()
+        ]
     );
-    assert_eq!(standing(&sandbox, "base long --fail-above 15%", 0, "more").len(), 3);
-    assert_eq!(standing(&sandbox, "long base --fail-above 5%", 0, "less").len(), 3);
+    assert_eq!(standing(&sandbox, "base long --fail-above 15%", 0, "more").len(), 4);
+    assert_eq!(standing(&sandbox, "long base --fail-above 5%", 0, "less").len(), 4);
     assert_eq!(standing(&sandbox, "base short", 0, "more"), [format!("time {SHORT}")]);
     insta::assert_snapshot!(
         "table",
@@ -87,7 +92,7 @@ fn repeats_that_disagree_widen_the_noise() {
     let sandbox = runs();
     sandbox.attempt("diff --base base same --new long long --fail-above 4%").exited(1);
     let unclear =
-        standing(&sandbox, "--base base same --new long same --fail-above 4%", 0, "unclear");
+        standing(&sandbox, "--base base same --new long same --fail-above 4%", 2, "unclear");
     assert!(unclear.contains(&"time total".into()), "{unclear:?}");
 }
 
@@ -110,7 +115,10 @@ fn new_and_vanished_kernels_are_listed_and_count_in_the_total() {
         standing(&sandbox, "other base --fail-above 5%", 1, "new")
             .contains(&format!("time {LONG}"))
     );
-    assert_eq!(standing(&sandbox, "other base --fail-above 5%", 1, "regression"), ["time total"]);
+    assert_eq!(
+        standing(&sandbox, "other base --fail-above 5%", 1, "regression"),
+        ["time total of kernels", "time total"]
+    );
     sandbox
         .gputrace("diff base other")
         .printed(&format!("{LONG} gone"))
@@ -247,4 +255,79 @@ fn rocprofv3s_kernel_stats_can_be_either_side() {
     sandbox.attempt("diff bad.csv same").exited(2).said("line 2");
     sandbox.write("hip_api_stats.csv", stats("hipMalloc"));
     sandbox.attempt("diff hip_api_stats.csv same").exited(2).said("does not hold kernels");
+}
+
+fn totals(sandbox: &Sandbox, file: &str, milliseconds: u64, deviation: u64) {
+    sandbox.write(
+        file,
+        format!("Name,Calls,TotalDurationNs,StdDev\nk,100,{milliseconds}000000,{deviation}\n"),
+    );
+}
+
+#[test]
+fn a_regression_cannot_hide_in_the_scatter_that_it_makes() {
+    let sandbox = Sandbox::default();
+    // Eight of 100 launches take a second instead of a millisecond.
+    for (file, milliseconds, deviation) in [
+        ("base", 100, 1000),
+        ("few", 8092, 272_000_000),
+        ("twice", 200, 1000),
+        ("fourfold", 400, 1000),
+    ] {
+        totals(&sandbox, file, milliseconds, deviation);
+    }
+    sandbox.attempt("diff base few --fail-above 5%").exited(1);
+    sandbox.attempt("diff --base base base --new twice fourfold --fail-above 5%").exited(1);
+    totals(&sandbox, "mixed", 100, 2_000_000);
+    totals(&sandbox, "slower", 110, 2_200_000);
+    sandbox
+        .attempt("diff mixed slower --fail-above 5%")
+        .exited(2)
+        .printed("COULD NOT JUDGE: the total rose");
+}
+
+#[test]
+fn kernels_and_copies_do_not_hide_in_each_others_noise() {
+    let sandbox = runs();
+    sandbox.add_capture("findings/pageable_copies", "copying");
+    let add = |run: &str, metrics: &[&str], nanoseconds: u64| {
+        sandbox.gputrace(&format!("report {run} --save-baseline more.json"));
+        sandbox.edit("more.json", |baseline| {
+            let total = &mut baseline["items"][0]["values"];
+            metrics.iter().for_each(|metric| {
+                total[metric] = json!(total[metric].as_u64().unwrap() + nanoseconds)
+            });
+        });
+    };
+    add("copying", &["time"], 2_000_000);
+    assert_eq!(
+        standing(&sandbox, "copying more.json --fail-above 5%", 1, "regression"),
+        ["time total of kernels"]
+    );
+    add("base", &["time", "copy_time"], 200_000);
+    sandbox.attempt("diff base more.json --metric copy_time --fail-above 5%").exited(1);
+}
+
+#[test]
+fn a_gate_with_nothing_to_compare_does_not_pass() {
+    let sandbox = runs();
+    sandbox.add_capture("findings/spills", "few");
+    sandbox.add_capture("findings/spills-cured", "many");
+    sandbox.attempt("diff few many --metric registers --fail-above 0").exited(1);
+    sandbox
+        .attempt("diff few many --metric calls --fail-above 0")
+        .exited(2)
+        .said("nothing in both runs");
+    sandbox.gputrace("report long -d part --stats --kernel-include-regex false");
+    sandbox.attempt("diff base part/kernel_stats.csv").exited(2).said("whether its run was whole");
+}
+
+#[test]
+fn the_same_window_of_two_runs_can_be_compared() {
+    let sandbox = runs();
+    for run in ["base", "same"] {
+        sandbox.gputrace(&format!("report {run} --from 10ms --save-baseline {run}.json"));
+    }
+    sandbox.gputrace("diff base.json same.json --fail-above 5%");
+    sandbox.attempt("diff base.json same").exited(2).said("`--from 0.01s`");
 }

@@ -164,3 +164,14 @@ fn a_run_that_ended_badly_says_so_first() {
     let [warnings] = browser(&page("fault"), "report.html", ["page.inner_text('#warnings')"]);
     assert!(warnings.as_str().unwrap().contains("the GPU faulted"), "{warnings}");
 }
+
+#[test]
+fn a_part_of_a_run_says_that_it_is_one() {
+    let sandbox = Sandbox::with_capture("training");
+    sandbox.gputrace("report . -f html --marker-include forward");
+    let [warnings] = browser(&sandbox, "report.html", ["page.inner_text('#warnings')"]);
+    assert!(
+        warnings.as_str().unwrap().contains("flags chose: --marker-include forward"),
+        "{warnings}"
+    );
+}

@@ -5,6 +5,7 @@ mod attribution;
 mod collection;
 mod counters;
 mod endings;
+mod frameworks;
 mod library;
 mod main_job;
 mod neighbours;

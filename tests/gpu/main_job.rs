@@ -37,14 +37,7 @@ fn trace_and_summarise(program: &str) -> u64 {
     let gpu = OnGpu::shared();
     gpu.gputrace(&format!("--sys-trace -- {program}")).without_warnings();
     assert_work_follows_its_call(&gpu);
-    let rows = |name| if gpu.path(name).exists() { gpu.table(name).rows.len() as u64 } else { 0 };
-    let bytes = gpu.table("memory_copy_trace.csv").total("Bytes");
-    let ours = [
-        rows("kernel_trace.csv"),
-        rows("memory_copy_trace.csv"),
-        rows("memory_set_trace.csv"),
-        bytes,
-    ];
+    let ours = peers::our_counts(&gpu);
     println!("{program}: kernels, copies, memsets, bytes copied: {ours:?}");
     assert_eq!(ours, peers::nsys_counts(&gpu, program));
 
@@ -142,4 +135,31 @@ fn demo() {
     assert!(!gpu.gputrace("demo").without_warnings().stderr.contains("recorded earlier"));
     assert_eq!(gpu.table("gputrace-demo/trace/kernel_trace.csv").rows.len(), 16);
     assert_eq!(waves(&gpu.table("gputrace-demo/counters/pmc_1/counter_collection.csv")).len(), 4);
+}
+
+#[test]
+fn doctor_finds_all_well_and_notices_what_is_not() {
+    let gpu = OnGpu::alone();
+    let finished = gpu
+        .gputrace("doctor")
+        .printed("ok tracing the sample gave 16 launches and 25,165,824 bytes, as it should");
+    println!(
+        "{}",
+        finished
+            .printed("ok counters the sample gave 524,288 warps_launched")
+            .printed("ok versions")
+            .stdout
+    );
+    let hidden = Finished::of(&mut gpu.command("env CUDA_VISIBLE_DEVICES=-1 @gputrace doctor"));
+    hidden.exited(1).printed("PROBLEM driver the NVIDIA driver has no usable GPU");
+}
+
+#[test]
+fn a_gpu_program_with_a_cleared_environment_is_named() {
+    let libraries = std::env::var("LD_LIBRARY_PATH").unwrap_or_default();
+    let finished = OnGpu::shared()
+        .attempt(&format!("--strict -- env -i LD_LIBRARY_PATH={libraries} @workloads ticks 500"));
+    finished
+        .exited(125)
+        .said("workloads used a GPU and was not traced: it was started with a cleared environment");
 }

@@ -72,3 +72,20 @@ pub fn check_occupancy(sandbox: &Sandbox, printed: &str) {
     let limits = kernels.tally("OccupancyLimit");
     assert_eq!(limits.len(), 4, "none, and each of the three: {limits:?}");
 }
+
+/// After `frameworks.py triton`.
+pub fn check_variants(sandbox: &Sandbox) {
+    let rows = |group_by| {
+        sandbox.gputrace(&format!(
+            "report . -d {group_by} --stats --kernel-names scale --group-by {group_by}"
+        ));
+        let mut rows = sandbox.table(&format!("{group_by}/kernel_stats.csv")).cells("Name Calls");
+        rows.sort();
+        rows
+    };
+    assert_eq!(rows("name"), ["scale 9"]);
+    assert_eq!(
+        rows("variant"),
+        ["scale [variant 1] 2", "scale [variant 2] 3", "scale [variant 3] 4"]
+    );
+}

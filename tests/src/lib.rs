@@ -2,6 +2,8 @@
 
 pub mod amd;
 pub mod analysis;
+pub mod clusters;
+pub mod made_up;
 pub mod oracles;
 pub mod peers;
 mod sandbox;

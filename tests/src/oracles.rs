@@ -27,7 +27,7 @@ fn ask<const N: usize>(
         .arg(format!("{HERE}/oracles/{script}"))
         .arg(file)
         .args(questions)
-        .env("PYTHONPATH", wheels("oracles"));
+        .env("PYTHONPATH", std::env::join_paths(["oracles", "spark"].map(wheels)).unwrap());
     let answers = Finished::of(&mut python).succeeded().stdout;
     let answers: Vec<_> = answers.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     answers.try_into().unwrap()
@@ -61,4 +61,10 @@ pub fn browser<const N: usize>(
     expressions: [&str; N],
 ) -> [Value; N] {
     ask(sandbox, "browser.py", file, expressions)
+}
+
+/// The rows of each query, from `duckdb` or `spark`, run in the sandbox.
+#[track_caller]
+pub fn sql<const N: usize>(sandbox: &Sandbox, engine: &str, queries: [&str; N]) -> [Value; N] {
+    ask(sandbox, &format!("{engine}_query.py"), ".", queries)
 }

@@ -22,6 +22,17 @@ pub fn ncu(sandbox: &Sandbox, counters: &[&str], program: &str) -> Table {
     Table::parse(&log.lines().filter(|line| line.starts_with('"')).collect::<Vec<_>>().join("\n"))
 }
 
+/// As [`nsys_counts`], from gputrace's traces in the sandbox.
+pub fn our_counts(sandbox: &Sandbox) -> [u64; 4] {
+    let rows = |stem| {
+        let name = format!("{stem}_trace.csv");
+        if sandbox.path(&name).exists() { sandbox.table(&name).rows } else { Vec::new() }
+    };
+    let [kernels, copies, memsets] = ["kernel", "memory_copy", "memory_set"].map(rows);
+    let bytes = copies.iter().map(|copy| copy.integer("Bytes")).sum();
+    [kernels.len() as u64, copies.len() as u64, memsets.len() as u64, bytes]
+}
+
 /// The numbers of kernels, copies and memsets, and the bytes copied, according to nsys.
 pub fn nsys_counts(sandbox: &Sandbox, program: &str) -> [u64; 4] {
     const QUERY: &str = "

@@ -10,7 +10,8 @@ use crate::Spread;
 
 /// One kernel's dispatches on one GPU.
 pub struct KernelCounters {
-    pub(crate) group: usize,
+    /// An index into the groups of work.
+    pub group: usize,
     pub name: String,
     pub agent: u32,
     pub dispatches: u64,

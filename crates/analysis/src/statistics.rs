@@ -9,7 +9,7 @@ use timeline::{Catalog, Category, Event, OTHER_NAMES, What};
 
 use crate::findings::Symptoms;
 use crate::memory::MemoryInUse;
-use crate::{Activity, CounterStatistics, Durations, Finding, Occupancy, Ranges, Work};
+use crate::{Activity, CounterStatistics, Durations, Finding, Occupancy, Ranges, Ranks, Work};
 
 /// Markers can have a new name at every step. Past this many, the rest share a row.
 const MAX_NAMES: usize = 100_000;
@@ -19,6 +19,7 @@ pub struct Statistics {
     pub work: Work,
     pub counters: CounterStatistics,
     pub ranges: Ranges,
+    pub ranks: Ranks,
     /// `None` where a gap may hide work that was left out, or be the profiler's own doing.
     pub activity: Option<Activity>,
     /// The most at stake first.
@@ -69,6 +70,7 @@ impl Statistics {
             work: Work::new(style, group_by),
             counters: CounterStatistics::default(),
             ranges: Ranges::new(&catalog.paths, request.records_copies()),
+            ranks: Ranks::new(catalog),
             activity: shows_gaps.then(Activity::default),
             findings: Vec::new(),
             memory: MemoryInUse::default(),
@@ -80,6 +82,7 @@ impl Statistics {
     #[inline]
     pub fn add(&mut self, catalog: &Catalog, event: &Event, values: &[(&Counter, Option<f64>)]) {
         let added = self.work.add(catalog, event);
+        added.iter().for_each(|added| self.ranks.add(event, &self.work.groups[added.group]));
         self.memory.add(catalog, event);
         self.ranges.add(catalog, event, added, values, self.memory.now);
         let gap = self.activity.as_mut().and_then(|activity| activity.add(catalog, event));
@@ -109,6 +112,7 @@ impl Statistics {
     /// After the last event.
     pub fn finish(&mut self, catalog: &Catalog) {
         self.ranges.finish(&catalog.paths);
+        self.ranks.finish();
         self.findings = std::mem::take(&mut self.symptoms).diagnose(catalog, self);
     }
 

@@ -161,7 +161,7 @@ impl Work {
                 durations: Durations::default(),
                 bytes: 0,
                 registers: 0,
-                communicates: kernel.is_some_and(|(_, kernel)| kernel.names.communicates()),
+                communicates: kernel.is_some_and(|(_, kernel)| kernel.communicates),
                 scatter: Scatter::default(),
                 main_shape: shape,
             });

@@ -9,7 +9,9 @@ use std::sync::Arc;
 
 pub use counting::{CounterChoice, Dispatch, DispatchChooser, Verdict};
 pub use oracle::{CounterRules, Oracle};
-pub use platform::{Answer, FoundLibrary, LaunchNeeds, Platform, Readiness, Survey, Vendor};
+pub use platform::{
+    Answer, Check, FoundLibrary, Health, LaunchNeeds, Platform, Readiness, Survey, Vendor,
+};
 use record::{Fact, Layer, MarkerEvent, Record};
 
 /// Where a back end sends what it sees. Called from any thread.

@@ -30,6 +30,10 @@ pub trait Platform {
     /// The tracing library that the program would get.
     fn library_path(&self) -> Answer<PathBuf>;
     fn survey(&self) -> Survey;
+    /// What else bears on tracing or counters, given a survey that found a GPU. It loads nothing.
+    fn checks(&self, _survey: &Survey) -> Vec<Check> {
+        Vec::new()
+    }
     /// The kinds of GPU in this machine, each once.
     fn chips_present(&self) -> Answer<Vec<String>>;
     /// Every kind that the library can plan for.
@@ -83,4 +87,28 @@ pub struct Survey {
 pub struct FoundLibrary {
     pub version: String,
     pub path: PathBuf,
+}
+
+/// A line of `gputrace doctor`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Check {
+    pub topic: &'static str,
+    pub health: Health,
+    /// With the cure, if it needs one.
+    pub text: String,
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Health {
+    Good,
+    /// Tracing works, and something else may not.
+    Limited,
+    Broken,
+}
+
+impl Check {
+    pub fn new(topic: &'static str, health: Health, text: impl Into<String>) -> Self {
+        Self { topic, health, text: text.into() }
+    }
 }

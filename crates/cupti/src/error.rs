@@ -9,6 +9,10 @@ pub type Result<T> = std::result::Result<T, Error>;
 const GET_CUPTI: &str = "Install it (`pip install nvidia-cuda-cupti` for CUDA 13, `nvidia-cuda-cupti-cu12` for \
                          CUDA 12, or the CUDA toolkit), or name it with --cupti PATH";
 
+pub(crate) const COUNTER_PERMISSION_CURE: &str = ". Run as root, give the container `--cap-add SYS_ADMIN`, or allow all \
+    users: put `options nvidia NVreg_RestrictProfilingToAdminUsers=0` in /etc/modprobe.d/nvidia-profiling.conf and \
+    reboot. Tracing needs no permission";
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error(
@@ -45,12 +49,9 @@ impl From<Error> for String {
 /// What goes before and after the bare status.
 fn explain(code: u32) -> (&'static str, &'static str) {
     match code {
-        status::CUPTI_ERROR_INSUFFICIENT_PRIVILEGES => (
-            "this user may not read GPU counters: ",
-            ". Run as root, give the container `--cap-add SYS_ADMIN`, or allow all users: put `options \
-             nvidia NVreg_RestrictProfilingToAdminUsers=0` in /etc/modprobe.d/nvidia-profiling.conf and \
-             reboot. Tracing needs no permission",
-        ),
+        status::CUPTI_ERROR_INSUFFICIENT_PRIVILEGES => {
+            ("this user may not read GPU counters: ", COUNTER_PERMISSION_CURE)
+        }
         status::CUPTI_ERROR_HARDWARE_BUSY => (
             "the GPU's counters are held by another process, and only one can have them: ",
             ". Stop the other profiler (for DCGM, `dcgmi profile --pause`), or give each process its own GPU",

@@ -7,12 +7,14 @@ mod files;
 mod html;
 mod json;
 mod numbers;
+mod parquet;
 mod perfetto;
 mod rocpd;
 
 use std::io;
 use std::path::PathBuf;
 
+pub use crate::parquet::{PARQUET_FOLDER, Parquet};
 use analysis::{Evaluator, Statistics};
 pub use csv::{Csv, DispatchTable};
 pub use files::{Destination, FinishedFile};
@@ -41,6 +43,8 @@ pub struct Run<'a> {
     pub style: Style,
     /// Why the capture stops short or has holes. Every format shows these.
     pub gaps: &'a [String],
+    /// The flags that narrow it to a part of the program.
+    pub selection: &'a str,
 }
 
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::path::Path;
 
 use export::{Destination, DispatchTable, FinishedFile, Style};
-use record::capture::Capture;
+use record::capture::Manifest;
 use record::{Collection, Counter};
 use timeline::{AlignedRow, Alignment, Catalog, Dispatch, Event, Series};
 
@@ -35,12 +35,12 @@ impl AcrossRuns {
 
     pub fn begin_run(
         &mut self,
-        capture: &Capture,
+        manifest: &Manifest,
         index: usize,
         catalog: &Catalog,
         output: Option<(Destination, Style)>,
     ) {
-        let Some(request) = &capture.manifest.runs[index].request.counters else { return };
+        let Some(request) = &manifest.runs[index].request.counters else { return };
         let new: Vec<_> = request
             .names()
             .into_iter()
@@ -69,10 +69,10 @@ impl AcrossRuns {
     }
 
     /// Warns if the runs diverged, and returns the table if there is one to write.
-    pub fn finish(self, capture: &Capture) -> Result<Vec<FinishedFile>> {
+    pub fn finish(self, manifest: &Manifest) -> Result<Vec<FinishedFile>> {
         let Some((destination, style)) = &self.output else { return Ok(Vec::new()) };
         let is_timed = |&run: &usize| {
-            matches!(capture.manifest.runs[run].request.collection, Collection::Scheduled(_))
+            matches!(manifest.runs[run].request.collection, Collection::Scheduled(_))
         };
         if self.runs.len() > 1 && self.runs.iter().any(is_timed) {
             display::warning(
@@ -86,13 +86,13 @@ impl AcrossRuns {
         let (mut rows, mut unmatched, mut first) = (0, 0, None);
         let visit = |series: &Series, row: &AlignedRow| {
             // A run with another filter is not expected to have the same kernels.
-            let filter = |run: usize| &capture.manifest.runs[run].request.filter;
+            let filter = |run: usize| &manifest.runs[run].request.filter;
             let lacks_it = |run: &&usize| {
                 !row.runs.contains(&(**run as u32)) && filter(**run) == filter(row.runs[0] as usize)
             };
             if let Some(&run) = self.runs.iter().find(lacks_it) {
                 unmatched += 1;
-                first.get_or_insert_with(|| divergence(capture, series, row, run));
+                first.get_or_insert_with(|| divergence(manifest, series, row, run));
             }
             rows += 1;
             Ok::<_, Box<dyn Error>>(table.row(series, row)?)
@@ -117,8 +117,8 @@ impl AcrossRuns {
     }
 }
 
-fn divergence(capture: &Capture, series: &Series, row: &AlignedRow, lacking: usize) -> String {
-    let folder = |run: usize| &capture.manifest.runs[run].folder;
+fn divergence(manifest: &Manifest, series: &Series, row: &AlignedRow, lacking: usize) -> String {
+    let folder = |run: usize| &manifest.runs[run].folder;
     let shape = |sizes: [u64; 3]| sizes.map(|size| size.to_string()).join("x");
     format!(
         "They diverge at dispatch {} of {}, which {} lacks: launch {} of {} with {} threads",

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 
 use analysis::{Evaluator, Statistics};
 use export::{
-    Csv, Destination, Exporter, FinishedFile, Html, Json, Perfetto, RECORD_BYTES, Rocpd, Style,
+    Csv, Destination, Exporter, FinishedFile, Html, Json, Parquet, Perfetto, RECORD_BYTES, Rocpd,
+    Style,
 };
 use job::{AgentIndex, Format, Output};
-use record::capture::{self, Capture};
+use record::capture;
 use record::{KernelFilter, Process};
-use timeline::{Catalog, Category, IssuingCall, Stream, Tally, Timeline, View, What};
+use timeline::{Catalog, Category, IssuingCall, Source, Stream, Tally, Timeline, View, What};
 
 use crate::across_runs::AcrossRuns;
 use crate::failure::{Failure, Result};
@@ -22,7 +23,9 @@ use crate::{config, display};
 const SHORT_KERNEL_NS: u64 = 25_000;
 
 pub struct Conversion<'a> {
-    pub capture: &'a Capture,
+    pub source: &'a Source<'a>,
+    /// What is known to be missing before it is read.
+    pub gaps: &'a [String],
     pub index: usize,
     pub output: &'a Output,
     /// Narrows the run further.
@@ -92,7 +95,7 @@ impl Conversion<'_> {
             .chain(&self.output.prefix)
             .any(|name| job::differs_by_process(name))
         {
-            for process in timeline::processes(self.capture, self.index)? {
+            for process in timeline::processes(self.source, self.index)? {
                 if filter::takes_process(&self.view.scope, &process) {
                     places.entry(self.place_of(&process)).or_default().push(process);
                 }
@@ -119,19 +122,19 @@ impl Conversion<'_> {
         only: Option<Vec<Process>>,
         mut across: Option<(&mut AcrossRuns, Destination)>,
     ) -> std::result::Result<Converted, Box<dyn Error>> {
-        let (output, about) = (self.output, &self.capture.manifest.runs[self.index]);
+        let (output, about) = (self.output, &self.source.manifest.runs[self.index]);
         let view = View {
             lists_calls: output.calls && only.is_none(),
             only,
             renames_kernels: output.kernel_rename,
             projects_ranges: place.is_some() && output.formats.contains(&Format::Pftrace),
-            for_analysis: output.needs_statistics(),
+            for_analysis: output.needs_statistics() || output.formats.contains(&Format::Parquet),
             ..self.view.clone()
         };
         let progress = display::Progress::default();
         let Timeline { catalog, tally, events: stream, event_count, calls, projections } =
             Timeline::build(
-                self.capture,
+                self.source,
                 self.index,
                 &view,
                 self.directory,
@@ -148,13 +151,14 @@ impl Conversion<'_> {
             .map(|to| config::describe(&about.request, output, &to.folder, to.prefix.as_deref()));
         let (counters, style) =
             (Evaluator::new(&catalog, about.request.counters.as_ref()), style(output));
-        let (manifest, config) = (&self.capture.manifest, &config.unwrap_or_default());
-        let gaps = display::gaps(self.capture, self.index, &tally, &catalog);
+        let (manifest, config) = (&*self.source.manifest, &config.unwrap_or_default());
+        let gaps = [self.gaps, &display::gaps(self.source, self.index, &tally, &catalog)].concat();
         let spare =
             File::open(self.directory).ok().and_then(|folder| capture::spare_bytes(&folder));
         let formats = fitting(&output.formats, event_count, spare.filter(|_| place.is_some()));
         let run = export::Run {
             gaps: &gaps,
+            selection: &analysis::gate::selection(&about.request, &view),
             manifest,
             about,
             catalog: &catalog,
@@ -165,7 +169,7 @@ impl Conversion<'_> {
         };
         let mut exporters = destination
             .as_ref()
-            .map_or(Ok(Vec::new()), |to| exporters(run, &formats, to, projections))?;
+            .map_or(Ok(Vec::new()), |to| self.exporters(run, &formats, to, projections))?;
 
         let mut events = BTreeMap::new();
         let mut statistics =
@@ -174,7 +178,7 @@ impl Conversion<'_> {
             (0, 0, BTreeSet::new());
         if let Some((across, shared)) = &mut across {
             across.begin_run(
-                self.capture,
+                manifest,
                 self.index,
                 &catalog,
                 output.formats.contains(&Format::Csv).then(|| (shared.clone(), style)),
@@ -249,13 +253,45 @@ impl Conversion<'_> {
         };
         Ok(Converted { files, recorded, calls })
     }
+
+    fn exporters<'a>(
+        &self,
+        run: export::Run<'a>,
+        formats: &BTreeSet<Format>,
+        to: &Destination,
+        projections: Stream<timeline::Projection>,
+    ) -> export::Result<Vec<Box<dyn Exporter + 'a>>> {
+        let (mut exporters, writes): (Vec<Box<dyn Exporter>>, _) =
+            (Vec::new(), |format| formats.contains(&format));
+        if writes(Format::Csv) {
+            exporters.push(Box::new(Csv::new(run, to.clone())));
+        }
+        if writes(Format::Json) {
+            exporters.push(Box::new(Json::new(run, to)?));
+        }
+        if writes(Format::Pftrace) {
+            exporters.push(Box::new(Perfetto::new(run, to, projections)?));
+        }
+        if writes(Format::Rocpd) {
+            exporters.push(Box::new(Rocpd::new(run, to)?));
+        }
+        if writes(Format::Html) {
+            exporters.push(Box::new(Html::new(run, to.clone())));
+        }
+        if writes(Format::Parquet) {
+            let name = self.output.run_name.as_deref();
+            exporters.push(Box::new(Parquet::new(run, to.clone(), name, self.directory)));
+        }
+        Ok(exporters)
+    }
 }
 
 /// The formats that will fit together in `spare` bytes, the smallest first.
 fn fitting(wanted: &BTreeSet<Format>, events: u64, spare: Option<u64>) -> BTreeSet<Format> {
     /// For a call or a kernel with a short name.
-    const BYTES_PER_EVENT: [(Format, u64); 5] = [
+    const BYTES_PER_EVENT: [(Format, u64); 6] = [
         (Format::Html, 0),
+        (Format::Parquet, 10),
         (Format::Pftrace, 45),
         (Format::Csv, 125),
         (Format::Rocpd, 125),
@@ -282,32 +318,6 @@ fn style(output: &Output) -> Style {
         minimum_records: output.minimum_kib.saturating_mul(1024 / RECORD_BYTES),
         writes_statistics: output.stats,
     }
-}
-
-fn exporters<'a>(
-    run: export::Run<'a>,
-    formats: &BTreeSet<Format>,
-    to: &Destination,
-    projections: Stream<timeline::Projection>,
-) -> export::Result<Vec<Box<dyn Exporter + 'a>>> {
-    let (mut exporters, writes): (Vec<Box<dyn Exporter>>, _) =
-        (Vec::new(), |format| formats.contains(&format));
-    if writes(Format::Csv) {
-        exporters.push(Box::new(Csv::new(run, to.clone())));
-    }
-    if writes(Format::Json) {
-        exporters.push(Box::new(Json::new(run, to)?));
-    }
-    if writes(Format::Pftrace) {
-        exporters.push(Box::new(Perfetto::new(run, to, projections)?));
-    }
-    if writes(Format::Rocpd) {
-        exporters.push(Box::new(Rocpd::new(run, to)?));
-    }
-    if writes(Format::Html) {
-        exporters.push(Box::new(Html::new(run, to.clone())));
-    }
-    Ok(exporters)
 }
 
 #[cfg(test)]

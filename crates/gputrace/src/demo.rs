@@ -9,7 +9,7 @@ use record::Fact;
 use record::capture::{self, Capture};
 
 use crate::failure::{Failure, Result};
-use crate::probe::Probe;
+use crate::probe::{self, Probe};
 use crate::{display, machine, report, run};
 
 /// Makes this binary run the sample.
@@ -41,7 +41,7 @@ pub fn demo(options: &Options) -> Result<u8> {
     };
 
     let mut search = sdk::Search::default();
-    search.cupti = options.cupti.clone();
+    search.cupti = probe::named_cupti(options.cupti.clone());
     let survey = Probe::start(search, &gputrace).and_then(|probe| probe.survey(vector_ops::VENDOR));
     if let Err(why) = survey.and_then(|survey| survey.gpus.and(survey.library)) {
         display::say(&format!("there is no GPU to profile: {why}"));
@@ -73,7 +73,7 @@ fn report_recorded(options: &Options) -> Result<()> {
     display::say(&format!(
         "2. The whole sample, recorded earlier on an {gpu} and not on this machine:"
     ));
-    report::report(unpacked.path(), options).map(drop)
+    report::report(&[unpacked.path().to_owned()], options).map(drop)
 }
 
 fn recorded_gpu(path: &Path) -> capture::Result<String> {

@@ -67,8 +67,9 @@ impl OutputFolder {
                 display::path(&directory)
             ));
         }
-        let capture = Capture::create(directory.join(name), command, machine::describe())
+        let mut capture = Capture::create(directory.join(name), command, machine::describe())
             .map_err(Failure::bad_input)?;
+        capture.manifest.position = job.launch.position;
         Ok(Self { asked: place_of(job), directory, capture, _lock: lock })
     }
 
@@ -190,46 +191,4 @@ fn unwritable(directory: &Path, error: &io::Error) -> Failure {
         "cannot write to the output folder {}: {why}. Choose another with -d",
         directory.display()
     ))
-}
-
-pub fn holding_folder(capture: &Path) -> PathBuf {
-    match (capture.file_name(), capture.parent()) {
-        (Some(_), Some(parent)) if parent.as_os_str().is_empty() => ".".into(),
-        (Some(_), Some(parent)) => parent.to_owned(),
-        _ => capture.join(".."),
-    }
-}
-
-pub fn find_capture(path: &Path) -> Result<PathBuf> {
-    if Capture::exists(path) {
-        return Ok(path.to_owned());
-    }
-    let entries = std::fs::read_dir(path).map_err(|error| {
-        Failure::bad_input(format!(
-            "cannot read {}: {}. Give an output folder or its {CAPTURE_NAME}",
-            path.display(),
-            display::cause(&error)
-        ))
-    })?;
-    let mut captures: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    captures.retain(|path| path.to_string_lossy().ends_with(CAPTURE_NAME) && Capture::exists(path));
-    captures.sort();
-    match &captures[..] {
-        [only] => Ok(only.clone()),
-        [] if Capture::exists(&path.join("..").join(CAPTURE_NAME)) => Err(Failure::bad_input(
-            format!("{} holds no capture, but the folder above it does: give that", path.display()),
-        )),
-        [] => Err(Failure::bad_input(format!(
-            "{} holds no {CAPTURE_NAME}. Give the folder that a run wrote to",
-            path.display()
-        ))),
-        several => {
-            let names: Vec<_> = several.iter().map(|path| display::path(path)).collect();
-            Err(Failure::bad_input(format!(
-                "{} holds several captures. Give one of: {}",
-                path.display(),
-                names.join(", ")
-            )))
-        }
-    }
 }

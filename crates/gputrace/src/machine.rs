@@ -24,6 +24,11 @@ pub fn describe() -> Host {
         cpu_vendor: first("vendor_id"),
         cpu_count: values("processor").count().max(1) as u32,
         cpu_clock_mhz: first("cpu MHz").parse::<f64>().map_or(0, |megahertz| megahertz as u32),
+        clock_error_ns: host::wall_clock_error(),
+        boot_id: std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+            .unwrap_or_default()
+            .trim()
+            .into(),
         boot_time_ns: host::now(),
         unix_time_ns: SystemTime::now()
             .duration_since(UNIX_EPOCH)

@@ -5,6 +5,7 @@ mod config;
 mod convert;
 mod demo;
 mod display;
+mod doctor;
 mod failure;
 mod folder;
 mod gate;
@@ -15,6 +16,7 @@ mod plan;
 mod probe;
 mod report;
 mod run;
+mod search;
 
 use std::process::ExitCode;
 
@@ -49,8 +51,13 @@ fn execute(invocation: Invocation, mut remarks: Remarks) -> Result<u8> {
             display::remarks(remarks);
             run::run(jobs?, &program)
         }
-        Invocation::Report { options, path } => report::report(&path, &options),
+        Invocation::Report { options, paths } => report::report(&paths, &options),
         Invocation::Demo { options } => demo::demo(&options),
+        Invocation::Doctor { options, program } => doctor::doctor(&options, &program),
+        Invocation::Print(text) => {
+            display::to_stdout(&text);
+            Ok(0)
+        }
         Invocation::Diff(diff) => gate::diff(diff),
         Invocation::Check(check) => gate::check(check),
     }

@@ -1,107 +1,149 @@
-//! `gputrace report`: the outputs again, from a capture.
+//! `gputrace report`: the outputs again, from a capture or from several as one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use job::{Options, Output, Placeholders, Remarks};
 use record::capture::Capture;
 use record::{NameStyle, Span};
-use timeline::View;
+use timeline::{Source, View};
 
 use crate::across_runs::AcrossRuns;
 use crate::convert::{Conversion, Converted};
 use crate::display::{self, Closing, Console};
 use crate::failure::{Failure, Result, TOOL_FAILED};
-use crate::folder::{self, OutputFolder, find_capture, holding_folder};
+use crate::folder::{self, OutputFolder};
+use crate::search::{self, Found, holding_folder};
 use crate::{gate, machine};
 
+const MERGED_FOLDER: &str = "gputrace-merged";
+
 /// Returns the exit status.
-pub fn report(path: &Path, options: &Options) -> Result<u8> {
+pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
     display::set_level(options.log_level);
-    let mut capture = Capture::open(&find_capture(path)?).map_err(Failure::bad_input)?;
-    let home = holding_folder(capture.path());
-    let mut surroundings = machine::surroundings(&[]);
-    surroundings.command = capture.manifest.command.clone();
-    surroundings.system.insert("hostname", capture.manifest.host.name.clone());
-    let placeholders = Placeholders { surroundings: &surroundings, rank: None };
-    let (mut directory, mut outputs, mut remarks) = (home.clone(), Vec::new(), Remarks::default());
-    for index in 0..capture.manifest.runs.len() {
-        let mut output = stored_output(&capture, index)?;
-        directory = output.apply(options, &placeholders, &mut remarks)?.unwrap_or(directory);
-        outputs.push((view(&capture, index, options, &output)?, output));
-    }
-    display::remarks(remarks);
-    if outputs.is_empty() {
-        return Err(Failure::bad_input(format!("{} holds no run", capture.path().display())));
-    }
+    let Found { mut captures, gaps } = search::open_all(paths)?;
+    let source = &Source::merged(&captures).map_err(Failure::bad_input)?;
+    let home = match paths {
+        _ if !source.is_merged() => holding_folder(captures[0].path()),
+        [only] => only.clone(),
+        _ => MERGED_FOLDER.into(),
+    };
+    let (chosen, outputs) = choose_outputs(source, options)?;
+    let directory = chosen.unwrap_or_else(|| home.clone());
     if let Some(baseline) = &options.save_baseline {
-        let (group_by, view) = (outputs[0].1.group_by, |index: usize| Ok(outputs[index].0.clone()));
+        let (group_by, view) = (outputs[0].1.group_by, |index: usize| outputs[index].0.clone());
         gate::save_baseline(
-            &gate::profile_of(&capture, NameStyle::Demangled, group_by, view)?,
+            &gate::profile_of(source, &gaps, NameStyle::Demangled, group_by, view)?,
             baseline,
         )?;
         if options.output_format.is_none() {
             return Ok(0);
         }
     }
-    if outputs.iter().any(|(_, output)| !output.formats.is_empty()) {
+    if source.is_merged() || outputs.iter().any(|(_, output)| !output.formats.is_empty()) {
         OutputFolder::check(&directory)?;
     }
+    if source.is_merged() {
+        display::say(&display::merging(source));
+    }
+
+    let is_partial = outputs.iter().any(|(view, _)| {
+        view.window.is_some()
+            || view.filter != Default::default()
+            || view.scope != Default::default()
+    });
+    let mut written = Vec::new();
+    let is_whole =
+        write(source, &gaps, outputs, &directory, options.strict == Some(true), &mut written);
     let is_home = directory
         .canonicalize()
         .is_ok_and(|directory| home.canonicalize().is_ok_and(|home| home == directory));
-
-    let publish = |capture: &mut Capture, files| {
-        let written = folder::publish(files)?;
-        // A run that is still going would save its own manifest over ours, or ours over its.
-        if is_home && !capture.is_being_written() {
-            // A capture that cannot be changed can still be reported.
-            let _ = folder::list_outputs(capture, &directory, &written);
+    if let ([capture], true) = (&mut captures[..], is_home) {
+        let mut earlier = capture.manifest.outputs.clone();
+        earlier.retain(|file| {
+            directory.join(file).exists() && !written.contains(&directory.join(file))
+        });
+        if is_partial && !earlier.is_empty() {
+            let names: Vec<_> = earlier.iter().map(|file| display::path(file)).collect();
+            display::warning(&format!(
+                "these were made earlier, from another selection: {}. Use -d to keep reports apart",
+                names.join(", ")
+            ));
         }
-        Ok::<_, Failure>(written)
-    };
+        // A run that is still going would save its own manifest over ours, or ours over its. One that
+        // has ended since it was opened has a newer manifest.
+        if !capture.is_being_written()
+            && let Ok(mut capture) = Capture::open(capture.path())
+        {
+            // A capture that cannot be changed can still be reported.
+            let _ = folder::list_outputs(&mut capture, &directory, &written);
+        }
+    }
+    Ok(if is_whole? { 0 } else { TOOL_FAILED })
+}
 
-    let (mut across, mut earlier, mut is_partial) =
-        (AcrossRuns::new(&directory), capture.manifest.outputs.clone(), false);
-    let mut status = 0;
+/// What to take from each run and what to make of it, and the folder if one was given.
+fn choose_outputs(
+    source: &Source,
+    options: &Options,
+) -> Result<(Option<PathBuf>, Vec<(View, Output)>)> {
+    let mut surroundings = machine::surroundings(&[]);
+    surroundings.command = source.manifest.command.clone();
+    surroundings.system.insert("hostname", source.manifest.host.name.clone());
+    let rank = source.manifest.position.rank.filter(|_| !source.is_merged());
+    let placeholders = Placeholders { surroundings: &surroundings, rank };
+    let (mut directory, mut outputs, mut remarks) = (None, Vec::new(), Remarks::default());
+    for index in 0..source.manifest.runs.len() {
+        let mut output = stored_output(&source.captures[0], index)?;
+        if source.is_merged() {
+            // The names were one rank's own, and the table of ranks is what merging is for.
+            output = Output { prefix: None, subfolder: None, stats: true, summary: true, ..output };
+        }
+        directory = output.apply(options, &placeholders, &mut remarks)?;
+        outputs.push((view(source, index, options, &output)?, output));
+    }
+    display::remarks(remarks);
+    if outputs.is_empty() {
+        return Err(Failure::bad_input(format!(
+            "{} holds no run",
+            source.captures[0].path().display()
+        )));
+    }
+    Ok((directory, outputs))
+}
+
+/// Adds each file to `written`, and returns whether nothing fell short.
+fn write(
+    source: &Source,
+    gaps: &[String],
+    outputs: Vec<(View, Output)>,
+    directory: &Path,
+    is_strict: bool,
+    written: &mut Vec<PathBuf>,
+) -> Result<bool> {
+    let (mut across, mut is_whole) = (AcrossRuns::new(directory), true);
     for (index, (view, output)) in outputs.into_iter().enumerate() {
         let narrowed = view.window.is_some() || view.scope.processes.is_some();
         across.is_windowed |= view.window.is_some();
-        is_partial |=
-            narrowed || view.filter != Default::default() || view.scope != Default::default();
-        if output.kernel_rename && !capture.manifest.runs[index].request.needs_markers() {
+        if output.kernel_rename && !source.manifest.runs[index].request.needs_markers() {
             display::warning("--kernel-rename has no effect, as the run recorded no markers");
         }
-        let conversion =
-            Conversion { capture: &capture, index, output: &output, view, directory: &directory };
+        let conversion = Conversion { source, gaps, index, output: &output, view, directory };
         let Converted { files, recorded, calls } = conversion.run(&mut across)?;
-        let written = publish(&mut capture, files)?;
-        earlier.retain(|file| !written.contains(&directory.join(file)));
-        let closing =
-            Closing { capture: &capture, index, recorded: &recorded, written: &written, narrowed };
+        let own = folder::publish(files)?;
+        written.extend_from_slice(&own);
+        let closing = Closing { source, index, recorded: &recorded, written: &own, narrowed };
         closing.print_tables(&output, calls, Console::Stdout)?;
         closing.tell_in_report();
-        if options.strict == Some(true) && !closing.is_whole(false) || !recorded.skipped.is_empty()
-        {
-            status = TOOL_FAILED;
-        }
+        is_whole &= (!is_strict || closing.is_whole(false)) && recorded.skipped.is_empty();
     }
-    let files = across.finish(&capture)?;
-    let written = publish(&mut capture, files)?;
-    display::wrote(&written);
-    earlier
-        .retain(|file| directory.join(file).exists() && !written.contains(&directory.join(file)));
-    if is_home && is_partial && !earlier.is_empty() {
-        let names: Vec<_> = earlier.iter().map(|file| display::path(file)).collect();
-        display::warning(&format!(
-            "these were made earlier, from another selection: {}. Use -d to keep reports apart",
-            names.join(", ")
-        ));
-    }
-    Ok(status)
+    let last = folder::publish(across.finish(&source.manifest)?)?;
+    display::wrote(&last);
+    written.extend(last);
+    Ok(is_whole)
 }
 
-fn view(capture: &Capture, index: usize, options: &Options, output: &Output) -> Result<View> {
-    let origin = capture.manifest.runs[index].start;
+fn view(source: &Source, index: usize, options: &Options, output: &Output) -> Result<View> {
+    let origin = source.manifest.runs[index].start;
     let [from, to] =
         [options.from, options.to].map(|time| time.map(|time| origin.saturating_add(time.0)));
     let ending_at = |end: u64, length| Span { start: end.saturating_sub(length), end };
@@ -119,10 +161,15 @@ fn view(capture: &Capture, index: usize, options: &Options, output: &Output) -> 
         }
         (None, Some(end), Some(length)) => Some(ending_at(end, length)),
         (None, None, Some(length)) => {
-            Some(ending_at(timeline::last_time(capture, index).map_err(Failure::tool)?, length))
+            Some(ending_at(timeline::last_time(source, index).map_err(Failure::tool)?, length))
         }
     };
+    let given = [("from", options.from), ("to", options.to), ("window", options.window)];
+    let window_flags = given
+        .into_iter()
+        .filter_map(|(flag, time)| Some(format!("--{flag} {}s", time?.0 as f64 / 1e9)));
     Ok(View {
+        window_flags: window_flags.collect(),
         filter: options.kernel_filter(output.names),
         scope: options.scope(),
         window,

@@ -1,11 +1,13 @@
 //! Running the program once for each job, and making each run's outputs.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use job::{Job, LogLevel};
 use record::capture::{self, Capture, Outcome, Run};
 use record::{Collection, Fact, LossCause, redact_secrets};
+
+use timeline::Source;
 
 use crate::across_runs::AcrossRuns;
 use crate::convert::{Conversion, Converted};
@@ -13,16 +15,12 @@ use crate::display::{self, Closing, Console};
 use crate::failure::{Failure, Result, TIMED_OUT, TOOL_FAILED};
 use crate::folder::OutputFolder;
 use crate::launch::{Ending, GpuSetup, Launcher};
-use crate::{config, live, plan};
+use crate::{config, live, plan, probe};
 
 /// Returns the exit status. Whatever can be refused is refused before the program first starts.
 pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
     for job in &mut jobs {
-        let cupti = job.request.cupti.take().or_else(|| {
-            std::env::var_os("GPUTRACE_CUPTI").filter(|path| !path.is_empty()).map(PathBuf::from)
-        });
-        // The program may change its working folder before it loads CUPTI.
-        job.request.cupti = cupti.map(|path| std::path::absolute(&path).unwrap_or(path));
+        job.request.cupti = probe::named_cupti(job.request.cupti.take());
     }
     // The program says only where to look for CUPTI in these two cases, and need not be given.
     let named = program.first().map_or(Path::new(""), Path::new);
@@ -89,7 +87,7 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
         }
     }
     for (mut folder, across) in folders {
-        match across.finish(&folder.capture).and_then(|files| folder.publish(files)) {
+        match across.finish(&folder.capture.manifest).and_then(|files| folder.publish(files)) {
             Ok(written) => display::wrote(&written),
             Err(failure) => {
                 display::error(&failure.message);
@@ -133,7 +131,7 @@ fn run_once(
         .live
         .as_ref()
         .map(|target| live::follow(&folder.capture, index, target, job.output.names));
-    let ending =
+    let (ending, unfollowed) =
         launcher.run(&folder.capture.run_path(index), &job.launch, gpus).inspect_err(|_| {
             folder.capture.manifest.runs.pop();
             let _ = folder.capture.save();
@@ -141,6 +139,7 @@ fn run_once(
     let run = &mut folder.capture.manifest.runs[index];
     (run.end, run.outcome, run.timed_out) = (host::now(), Some(ending.outcome), ending.timed_out);
     run.interrupted = ending.interrupted.is_some();
+    run.unfollowed = unfollowed;
     let saved = folder.capture.save();
     // Compressing replaces the files that it is reading.
     following.into_iter().for_each(live::Following::finish);
@@ -150,7 +149,8 @@ fn run_once(
         .map_err(Failure::tool)
         .and_then(|()| {
             let conversion = Conversion {
-                capture: &folder.capture,
+                source: &Source::single(&folder.capture),
+                gaps: &[],
                 index,
                 output: &job.output,
                 view: Default::default(),
@@ -159,7 +159,7 @@ fn run_once(
             let Converted { files, recorded, calls } = conversion.run(across)?;
             let written = folder.publish(files)?;
             let closing = Closing {
-                capture: &folder.capture,
+                source: &Source::single(&folder.capture),
                 index,
                 recorded: &recorded,
                 written: &written,

@@ -3,9 +3,11 @@
 
 mod fork;
 mod identity;
+mod wall_clock;
 
 pub use fork::{ForkLocal, fork_generation};
 pub use identity::{command_line, hostname, process_lineage, process_start_ticks, thread_id};
+pub use wall_clock::wall_clock_error;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -3,6 +3,7 @@
 pub mod cli;
 mod input;
 mod lacking;
+mod launchers;
 mod merge;
 mod options;
 mod output;
@@ -46,6 +47,8 @@ pub struct Job {
 pub struct Launch {
     /// Goes before the name of the capture, so that runs with different outputs keep theirs apart.
     pub capture_prefix: Option<String>,
+    /// Of gputrace itself.
+    pub position: record::Position,
     /// This rank is not one of those to profile.
     pub unprofiled: bool,
     pub preload: Vec<String>,

@@ -204,7 +204,7 @@ options! {
         output_directory | -'d': PathBuf = "DIR",
         /// Begin each file's name with NAME_. It and -d take placeholders such as %pid% [env: ROCPROF_OUTPUT_FILE_NAME]
         output_file | -'o': Prefix = "NAME",
-        /// Any of csv (the default), json, pftrace, rocpd and html, or none for only the capture [env: ROCPROF_OUTPUT_FORMAT]
+        /// Any of csv (the default), json, pftrace, rocpd, html and parquet, or none for only the capture [env: ROCPROF_OUTPUT_FORMAT]
         output_format | -'f': Formats = "FORMAT",
         /// Show kernels by their bare names
         truncate_kernels | -'T': bool,
@@ -216,6 +216,8 @@ options! {
         agent_index | -'A': AgentIndex = "STYLE",
         /// In Perfetto, give a track to each hardware queue instead of each stream
         group_by_queue: bool,
+        /// The name of this run in Parquet's tables [default: Slurm's job and step, or local]
+        run_name: Prefix = "NAME",
         /// Write no file for less than this much record data
         minimum_output_data: u64 = "KIB",
         /// Also write config.json, with the options that were used

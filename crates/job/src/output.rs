@@ -24,6 +24,8 @@ pub struct Output {
     pub agent_index: AgentIndex,
     pub group_by_queue: bool,
     pub minimum_kib: u64,
+    /// Of Parquet's partition.
+    pub run_name: Option<String>,
     /// Write `config.json`.
     pub config: bool,
     /// Write the statistics files.
@@ -70,10 +72,12 @@ pub enum Format {
     Pftrace,
     Rocpd,
     Html,
+    Parquet,
 }
 
 impl Format {
-    const ALL: [Self; 5] = [Self::Csv, Self::Json, Self::Pftrace, Self::Rocpd, Self::Html];
+    const ALL: [Self; 6] =
+        [Self::Csv, Self::Json, Self::Pftrace, Self::Rocpd, Self::Html, Self::Parquet];
 
     /// As `-f` takes it.
     pub fn name(self) -> &'static str {
@@ -83,6 +87,7 @@ impl Format {
             Self::Pftrace => "pftrace",
             Self::Rocpd => "rocpd",
             Self::Html => "html",
+            Self::Parquet => "parquet",
         }
     }
 
@@ -150,6 +155,7 @@ impl Default for Output {
             agent_index: AgentIndex::Relative,
             group_by_queue: false,
             minimum_kib: 0,
+            run_name: None,
             config: false,
             stats: false,
             summary: false,
@@ -214,6 +220,9 @@ impl Output {
                 "-u and --summary-output-file have no effect without -S, -D or --summary-groups"
                     .into(),
             );
+        }
+        if let Some(Prefix(template)) = &options.run_name {
+            self.run_name = Some(placeholders.in_name(template));
         }
         self.presentation = options.format.unwrap_or(self.presentation);
         self.group_by = options.group_by.unwrap_or(self.group_by);

@@ -73,13 +73,25 @@ impl Placeholders<'_> {
 
     /// Whether a name would differ between the ranks of a job.
     pub(crate) fn tells_ranks_apart(&self, template: &str) -> bool {
+        let names: Vec<_> =
+            RANK_VARIABLES.map(|[rank, _]| rank).into_iter().chain(["LOCAL_RANK"]).collect();
+        self.differs_with(
+            template,
+            &names,
+            self.rank.map(|rank| Rank { number: !rank.number, ..rank }),
+        )
+    }
+
+    /// Whether a name would be another if these variables had other values, and the rank were this.
+    pub(crate) fn differs_with(
+        &self,
+        template: &str,
+        variables: &[&str],
+        rank: Option<Rank>,
+    ) -> bool {
         let mut other = self.surroundings.clone();
-        let names = RANK_VARIABLES.map(|[rank, _]| rank).into_iter().chain(["LOCAL_RANK"]);
-        other.variables.extend(names.map(|name| (name.to_owned(), "other".into())));
-        let other = Placeholders {
-            surroundings: &other,
-            rank: self.rank.map(|rank| Rank { number: !rank.number, ..rank }),
-        };
+        other.variables.extend(variables.iter().map(|name| (name.to_string(), "other".into())));
+        let other = Placeholders { surroundings: &other, rank };
         let name = self.in_name(template);
         name.contains("%pid%") || name != other.in_name(template)
     }

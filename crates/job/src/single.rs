@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use record::{
-    Buffering, Collection, Domain, KernelFilter, Layer, NameStyle, Rank, Request, Schedule, Scope,
+    Buffering, Collection, Domain, JOB_VARIABLES, KernelFilter, Layer, NameStyle, Position, Rank,
+    Request, Schedule, Scope,
 };
 
+use crate::launchers;
 use crate::options::flag;
 use crate::value::{BufferPolicy, GraphTrace, Regex};
 use crate::{
@@ -29,13 +31,15 @@ pub fn job(
     if let Some(key) = options.ignored.filter(|_| options.strict == Some(true)) {
         return Err(Error(format!("--strict refuses --{}, which is not supported", flag(key))));
     }
+    launchers::refuse_if_remote(surroundings)?;
     let (domains, is_default) = domains(options, row.is_some())?;
     let rank = surroundings.rank(options)?;
     let placeholders = Placeholders { surroundings, rank };
     let mut output = Output { summary: is_default, ..Output::default() };
     let mut directory =
         output.apply(options, &placeholders, remarks)?.unwrap_or_else(|| ".".into());
-    directory.extend(rank_folder(options, &placeholders));
+    let position = Position { rank, ..Position::detect(|name| surroundings.variable(name)) };
+    directory.extend(own_folders(options, &placeholders, position));
 
     let timeout =
         options.timeout.filter(|time| time.0 > 0).map(|time| Duration::from_nanos(time.0));
@@ -65,6 +69,7 @@ pub fn job(
     };
     let launch = Launch {
         capture_prefix: capture_prefix(&output).map(|prefix| placeholders.for_launcher(&prefix)),
+        position,
         unprofiled: !is_profiled(&request, rank)?,
         preload: options.preload.clone().map(|libraries| libraries.0).unwrap_or_default(),
         live: live(options, &placeholders)?,
@@ -160,13 +165,33 @@ fn planning(options: &Options) -> Result<Planning> {
     Ok(planning)
 }
 
-/// Keeps ranks that were given the same names from writing over each other.
-fn rank_folder(options: &Options, placeholders: &Placeholders) -> Option<String> {
-    let rank = placeholders.rank.filter(|rank| rank.of > 1)?;
+/// Keeps the parts of a job that were given the same names from writing over each other.
+fn own_folders(options: &Options, placeholders: &Placeholders, position: Position) -> Vec<String> {
+    let (surroundings, [job, step, task]) = (placeholders.surroundings, JOB_VARIABLES);
     let directory = options.output_directory.iter().filter_map(|folder| folder.to_str());
-    let mut names = directory.chain(options.output_file.iter().map(|prefix| prefix.0.as_str()));
-    (!names.any(|name| placeholders.tells_ranks_apart(name)))
-        .then(|| format!("rank_{}", rank.number))
+    let names: Vec<_> =
+        directory.chain(options.output_file.iter().map(|prefix| prefix.0.as_str())).collect();
+    let are_same_with = |variables: &[&str]| {
+        !names.iter().any(|name| placeholders.differs_with(name, variables, position.rank))
+    };
+    // Runs in `srun --pty bash` follow each other as they do anywhere.
+    let is_shell = surroundings.variable("SLURM_PTY_PORT").is_some();
+    let rank = position.rank.filter(|rank| rank.of > 1);
+    let host = surroundings
+        .system
+        .get("hostname")
+        .filter(|_| rank.is_none() && launchers::is_one_of_several(&surroundings.command));
+    let folders = [
+        position.task.filter(|_| are_same_with(&[task, job])).map(|task| format!("task_{task}")),
+        position
+            .step
+            .filter(|_| !is_shell && are_same_with(&[step]))
+            .map(|step| format!("step_{step}")),
+        rank.filter(|_| !names.iter().any(|name| placeholders.tells_ranks_apart(name)))
+            .map(|rank| format!("rank_{}", rank.number)),
+        host.map(|host| format!("host_{}", host.replace('/', "_"))),
+    ];
+    folders.into_iter().flatten().collect()
 }
 
 fn is_profiled(request: &Request, rank: Option<Rank>) -> Result<bool> {

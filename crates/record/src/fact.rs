@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Domain, Layer, Rank};
+use crate::{Domain, Layer, Position, Rank};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "fact", rename_all = "snake_case")]
@@ -53,6 +53,18 @@ pub enum Fact {
     Unknown,
 }
 
+impl Fact {
+    pub(crate) fn time_mut(&mut self) -> Option<&mut u64> {
+        match self {
+            Self::Process(Process { time, .. })
+            | Self::Region { time, .. }
+            | Self::Loss { time, .. }
+            | Self::Finished { time } => Some(time),
+            _ => None,
+        }
+    }
+}
+
 /// Whether the process with these facts traces a GPU, and has yet to write its last records.
 pub fn is_unfinished(facts: &[Fact]) -> bool {
     facts.iter().rev().find_map(|fact| match fact {
@@ -78,8 +90,12 @@ pub struct Process {
 
 impl Process {
     pub fn rank(&self) -> Option<Rank> {
+        self.position().rank
+    }
+
+    pub fn position(&self) -> Position {
         let find = |name: &str| self.environment.iter().find(|variable| variable.0 == name);
-        Rank::detect(|name| find(name).map(|variable| variable.1.clone()))
+        Position::detect(|name| find(name).map(|variable| variable.1.clone()))
     }
 
     /// The file name of the executable and, for an interpreter, of the script or module.

@@ -18,7 +18,7 @@ pub use activity::*;
 pub use encoding::append_encoded;
 pub use fact::*;
 pub use marker::*;
-pub use rank::{RANK_VARIABLES, Rank};
+pub use rank::{JOB_VARIABLES, Position, RANK_VARIABLES, Rank};
 pub use redact::redact_secrets;
 pub use request::*;
 pub use windows::{Collection, Period, Schedule, Windows};

@@ -1,5 +1,10 @@
 //! A process's place in a parallel job.
 
+use serde::{Deserialize, Serialize};
+
+/// Slurm's job, step and array task.
+pub const JOB_VARIABLES: [&str; 3] = ["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_ARRAY_TASK_ID"];
+
 /// The variables for a rank and for the number of ranks. Inner launchers come first, since what
 /// `mpirun` starts inside a Slurm job inherits one Slurm rank for all.
 pub const RANK_VARIABLES: [[&str; 2]; 9] = [
@@ -14,7 +19,7 @@ pub const RANK_VARIABLES: [[&str; 2]; 9] = [
     ["PBS_NODENUM", "PBS_O_TASKNUM"],
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Rank {
     pub number: u64,
     pub of: u64,
@@ -22,11 +27,53 @@ pub struct Rank {
 
 impl Rank {
     pub fn detect(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        RANK_VARIABLES.into_iter().find_map(|names| Self::read(names, &variable))
+        // A batch script or an allocation's shell is given rank 0, though it is no task.
+        let is_outside_steps = variable(JOB_VARIABLES[0]).is_some() && step(&variable).is_none();
+        let mut pairs = RANK_VARIABLES
+            .into_iter()
+            .filter(|[rank, _]| !(is_outside_steps && rank.starts_with("SLURM")));
+        pairs.find_map(|names| Self::read(names, &variable))
     }
 
     pub fn read(names: [&str; 2], variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
         let [number, of] = names.map(|name| variable(name)?.trim().parse().ok());
         Some(Self { number: number?, of: of? })
+    }
+}
+
+fn step(variable: impl Fn(&str) -> Option<String>) -> Option<u64> {
+    /// From here on, Slurm's numbers stand for the batch script, an interactive shell and the like.
+    const SPECIAL_STEPS: u64 = 0xffff_fff0;
+    variable(JOB_VARIABLES[1])?.parse().ok().filter(|&step| step < SPECIAL_STEPS)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Position {
+    pub job: Option<u64>,
+    /// Of a job array.
+    pub task: Option<u64>,
+    pub step: Option<u64>,
+    pub rank: Option<Rank>,
+}
+
+impl Position {
+    pub fn detect(variable: impl Fn(&str) -> Option<String>) -> Self {
+        let [job, _, task] = JOB_VARIABLES.map(|name| variable(name)?.parse().ok());
+        Self { job, task, step: step(&variable), rank: Rank::detect(variable) }
+    }
+
+    /// What the ranks that run together share.
+    pub fn team(self) -> Self {
+        Self { rank: None, ..self }
+    }
+
+    /// Such as `step 2 rank 5`. Empty outside a parallel job.
+    pub fn label(&self) -> String {
+        let parts =
+            [("task", self.task), ("step", self.step), ("rank", self.rank.map(|rank| rank.number))];
+        let parts =
+            parts.into_iter().filter_map(|(name, number)| Some(format!("{name} {}", number?)));
+        parts.collect::<Vec<_>>().join(" ")
     }
 }

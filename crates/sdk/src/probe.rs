@@ -1,6 +1,8 @@
 //! Questions for all the back ends at once, for gputrace's own launcher and planner.
 
-pub use backend::{Answer, FoundLibrary, LaunchNeeds, Platform, Readiness, Survey, Vendor};
+pub use backend::{
+    Answer, Check, FoundLibrary, Health, LaunchNeeds, Platform, Readiness, Survey, Vendor,
+};
 use backend::{CounterRules, Oracle};
 
 use crate::Search;

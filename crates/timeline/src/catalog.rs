@@ -18,7 +18,13 @@ pub enum Agent {
 
 #[derive(Clone, Debug, Default)]
 pub struct ProcessInfo {
+    /// Its pid is unique in the run.
     pub process: Process,
+    /// The one that its host gave it.
+    pub own_pid: u32,
+    pub position: record::Position,
+    /// An index into the source's captures.
+    pub capture: usize,
     pub thread_names: HashMap<u32, String>,
     /// The latest time in its records.
     pub last_time: u64,
@@ -29,11 +35,13 @@ pub struct ProcessInfo {
 pub struct KernelInfo {
     pub symbol: KernelSymbol,
     pub names: KernelNames,
+    /// As [`KernelNames::communicates`] says.
+    pub communicates: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Catalog {
-    /// The CPU, then the GPUs in PCI order.
+    /// The CPU, then each host's GPUs in PCI order.
     pub agents: Vec<Agent>,
     pub processes: Vec<ProcessInfo>,
     pub functions: Vec<Function>,
@@ -45,6 +53,7 @@ pub struct Catalog {
     purposes: Vec<Option<Purpose>>,
     family_of_function: Vec<u32>,
     layer_of_family: Vec<Layer>,
+    agent_index: HashMap<(u32, String), u32>,
     function_index: HashMap<(String, String), u32>,
     kernel_index: HashMap<KernelSymbol, u32>,
 }
@@ -65,23 +74,26 @@ pub(crate) struct LocalIds {
 impl Catalog {
     pub const CPU_AGENT: u32 = 0;
 
-    pub(crate) fn new<'a>(host: &Host, facts: impl Iterator<Item = &'a Fact>) -> Self {
-        let mut gpus: Vec<_> = facts
-            .filter_map(|fact| if let Fact::Device(device) = fact { Some(device) } else { None })
-            .collect();
-        gpus.sort_by_key(|gpu| (gpu.pci_domain, gpu.pci_location, &gpu.uuid));
-        gpus.dedup_by_key(|gpu| &gpu.uuid);
-        let agents = [Agent::Cpu(host.clone())]
-            .into_iter()
-            .chain(gpus.into_iter().cloned().map(Agent::Gpu))
-            .collect();
-        Self { agents, ..Self::default() }
+    /// Each GPU comes with the number of its host.
+    pub(crate) fn new<'a>(host: &Host, gpus: impl Iterator<Item = (u32, &'a Device)>) -> Self {
+        let mut gpus: Vec<_> = gpus.collect();
+        gpus.sort_by_key(|&(host, gpu)| (host, gpu.pci_domain, gpu.pci_location, &gpu.uuid));
+        gpus.dedup_by_key(|&mut (host, gpu)| (host, &gpu.uuid));
+        let agent_index =
+            gpus.iter().map(|(host, gpu)| (*host, gpu.uuid.clone())).zip(1..).collect();
+        let gpus = gpus.into_iter().map(|(_, gpu)| Agent::Gpu(gpu.clone()));
+        Self {
+            agents: [Agent::Cpu(host.clone())].into_iter().chain(gpus).collect(),
+            agent_index,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn add_process(
         &mut self,
         facts: &[Fact],
         collection: &record::Collection,
+        host: u32,
     ) -> LocalIds {
         let mut local = LocalIds { index: self.processes.len() as u32, ..LocalIds::default() };
         let mut info = ProcessInfo { windows: Windows::new(collection), ..ProcessInfo::default() };
@@ -93,10 +105,8 @@ impl Catalog {
                     info.thread_names.insert(*thread, name.clone());
                 }
                 Fact::Device(device) => {
-                    let agent = self.agents.iter().position(
-                        |agent| matches!(agent, Agent::Gpu(gpu) if gpu.uuid == device.uuid),
-                    );
-                    local.agents.extend(agent.map(|agent| (device.ordinal, agent as u32)));
+                    let agent = self.agent_index.get(&(host, device.uuid.clone()));
+                    local.agents.extend(agent.map(|&agent| (device.ordinal, agent)));
                 }
                 Fact::DefaultStream { context, stream } => {
                     local.default_streams.insert(*context, *stream);
@@ -137,9 +147,11 @@ impl Catalog {
 
     fn add_kernel(&mut self, symbol: &KernelSymbol) -> u32 {
         *self.kernel_index.entry(KernelSymbol { id: 0, ..symbol.clone() }).or_insert_with(|| {
+            let names = KernelNames::new(&symbol.mangled_name);
             self.kernels.push(KernelInfo {
                 symbol: symbol.clone(),
-                names: KernelNames::new(&symbol.mangled_name),
+                communicates: names.communicates(),
+                names,
             });
             self.kernels.len() as u32 - 1
         })

@@ -25,11 +25,12 @@ use crate::{
 };
 
 pub struct Joiner<'a> {
-    request: &'a Request,
+    /// That of the process that is being added.
+    pub request: &'a Request,
     view: &'a View,
     spill: &'a Path,
     progress: OnProgress<'a>,
-    numbers: Numbering,
+    pub numbers: Numbering,
     pub events: Sorter<Event>,
     /// How many of the events are hidden.
     pub hidden: u64,
@@ -44,6 +45,8 @@ struct Group {
     correlation: u64,
     id: u64,
     around: Around,
+    /// That of its first record, as the process numbers it.
+    own_thread: u32,
     /// It began outside the collection windows.
     trimmed: bool,
     /// The outermost first. They wait for the group's end, when their work is known.
@@ -275,7 +278,14 @@ impl<'a> Joiner<'a> {
                     self.close(&mut group, &mut process);
                     let trimmed = self.is_trimmed(&record, process.windows);
                     let (correlation, calls) = (record.correlation, group.calls);
-                    group = Group { correlation, around, trimmed, calls, ..Group::default() };
+                    group = Group {
+                        correlation,
+                        around,
+                        own_thread: record.thread,
+                        trimmed,
+                        calls,
+                        ..Group::default()
+                    };
                 }
                 // Replayed kernels have no times either, nor has a graph that was built for replay.
                 let is_node = || record.body.placement().is_some_and(|at| at.graph.is_some());
@@ -285,7 +295,7 @@ impl<'a> Joiner<'a> {
                         || !group.samples.is_empty()
                         || group.replayed_node.is_some());
                 if !may_lack_times {
-                    let launch = group.calls.first().map(|call| (call.thread, call.span));
+                    let launch = group.calls.first().map(|call| (group.own_thread, call.span));
                     watch.add(&record, launch, process.local, &mut self.numbers);
                 }
                 if !group.trimmed && self.add(record, &mut group, &mut process).is_none() {
@@ -301,7 +311,7 @@ impl<'a> Joiner<'a> {
         if !process.windows.cover(event.span.start) {
             return;
         }
-        event.id = self.numbers.next_id();
+        (event.id, event.thread) = (self.numbers.next_id(), self.numbers.thread(event.thread));
         if self.is_in_view(event.span) {
             if let What::Marker(marker) = &mut event.what {
                 marker.collective = self.is_collective(&marker.domain);
@@ -388,7 +398,7 @@ impl<'a> Joiner<'a> {
             }
         }
         let (caller, issued_at) = cause.map_or((0, 0), |(thread, call)| (thread, call.start));
-        let thread = if thread == 0 { caller } else { thread };
+        let thread = if thread == 0 { caller } else { self.numbers.thread(thread) };
         let (range, hidden) = (group.around.path, false);
         let mut event = Event {
             process: local.index,

@@ -12,6 +12,7 @@ mod event;
 mod in_flight;
 mod issued;
 mod join;
+mod members;
 mod nesting;
 mod numbering;
 mod paths;
@@ -19,6 +20,7 @@ mod projection;
 mod purpose;
 mod ranges;
 mod sorter;
+mod source;
 mod tally;
 
 use std::io;
@@ -30,12 +32,15 @@ pub use event::*;
 pub use in_flight::{InFlight, Work};
 pub use issued::IssuingCall;
 use join::Joiner;
+use members::{Member, members};
+pub use members::{last_time, processes};
 pub use paths::{OTHER_NAMES, Paths, RangePath};
 pub use projection::Projection;
 pub use purpose::Purpose;
-use record::capture::{self, Capture, Damage, ProcessReader};
-use record::{Fact, KernelFilter, Process, Scope, Span};
+use record::capture;
+use record::{KernelFilter, Position, Process, Scope, Span};
 pub use sorter::{Sorted, Sorter};
+pub use source::{Source, booted_at};
 pub use tally::{Loss, Tally};
 
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +49,8 @@ pub enum Error {
     Capture(#[from] capture::Error),
     #[error("cannot use a temporary file in {} for sorting: {cause}", folder.display())]
     Spill { folder: PathBuf, cause: io::Error },
+    #[error("{} and {} cannot be merged, as they differ in their passes or counters", .0[0].display(), .0[1].display())]
+    Unalike([PathBuf; 2]),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -62,6 +69,8 @@ pub struct View {
     pub only: Option<Vec<Process>>,
     /// Only the events that overlap this, and the calls that issued them.
     pub window: Option<Span>,
+    /// The flags that gave the window, which mean the same for any run.
+    pub window_flags: Vec<String>,
     pub renames_kernels: bool,
     /// Fill [`Timeline::calls`].
     pub lists_calls: bool,
@@ -86,32 +95,47 @@ pub struct Timeline {
 impl Timeline {
     /// Reads run `index`. Temporary files go in `spill`.
     pub fn build(
-        capture: &Capture,
+        source: &Source,
         index: usize,
         view: &View,
         spill: &Path,
         progress: OnProgress,
     ) -> Result<Self> {
-        let request = &capture.manifest.runs[index].request;
-        let members = members(capture, index)?;
+        let members = members(source, index)?;
+        let requests: Vec<_> =
+            (0..source.captures.len()).map(|capture| source.request(capture, index)).collect();
         // Of every process, so that an agent has one number in every view.
-        let facts = members.iter().flat_map(|member| &member.facts);
+        let gpus =
+            members.iter().flat_map(|member| member.devices.iter().map(|gpu| (member.host, gpu)));
         let (mut catalog, mut tally) =
-            (Catalog::new(&capture.manifest.host, facts), Tally::default());
-        let mut joiner = Joiner::new(request, view, spill, progress);
-        for Member { process, facts, damage, reader } in members {
+            (Catalog::new(&source.manifest.host, gpus), Tally::default());
+        let mut joiner = Joiner::new(&requests[0], view, spill, progress);
+        for Member { process, capture, host, reader, .. } in members {
             if !filter::takes_process(&view.scope, &process)
                 || view.only.as_ref().is_some_and(|only| !only.contains(&process))
             {
                 continue;
             }
-            let local = catalog.add_process(&facts, &request.collection);
+            let facts = reader.facts(&mut tally.damage)?;
+            let local = catalog.add_process(&facts, &requests[capture].collection, host);
             tally.add_facts(&facts, local.index);
-            tally.damage.chunks += damage.chunks;
-            tally.damage.stopped_processes += damage.stopped_processes;
-            tally.damage.limited_processes += damage.limited_processes;
+            (joiner.request, joiner.numbers.capture) =
+                (&requests[capture], source.is_merged().then_some(capture));
             let last_time = joiner.add_process(&reader, &local, &catalog, &mut tally)?;
-            catalog.processes[local.index as usize].last_time = last_time;
+
+            let (info, numbers) =
+                (&mut catalog.processes[local.index as usize], &mut joiner.numbers);
+            let launcher = source.captures[capture].manifest.position;
+            // gputrace may have been told the rank's variables.
+            info.position =
+                Position { rank: process.rank().or(launcher.rank), ..process.position() };
+            (info.last_time, info.own_pid, info.capture) = (last_time, process.pid, capture);
+            [info.process.pid, info.process.parent_pid] =
+                [process.pid, process.parent_pid].map(|id| numbers.thread(id));
+            let mut names = Vec::from_iter(info.thread_names.drain());
+            names.sort();
+            info.thread_names
+                .extend(names.into_iter().map(|(thread, name)| (numbers.thread(thread), name)));
         }
         catalog.paths = joiner.paths;
         Ok(Self {
@@ -123,48 +147,6 @@ impl Timeline {
             projections: Stream::new(joiner.projector.finish(spill), spill)?,
         })
     }
-}
-
-struct Member {
-    process: Process,
-    facts: Vec<Fact>,
-    damage: Damage,
-    reader: ProcessReader,
-}
-
-/// A run's processes, in the order in which they began to record.
-fn members(capture: &Capture, index: usize) -> Result<Vec<Member>> {
-    let is_going = capture.manifest.runs[index].outcome.is_none() && capture.is_being_written();
-    let mut members = Vec::new();
-    for mut reader in capture::processes_of_run(&capture.run_path(index))? {
-        if is_going {
-            reader.freeze();
-        }
-        let mut damage = Damage::default();
-        let facts = reader.facts(&mut damage)?;
-        let process = facts.iter().find_map(|fact| {
-            if let Fact::Process(process) = fact { Some(process.clone()) } else { None }
-        });
-        if process.is_some() || !is_going {
-            members.push(Member { process: process.unwrap_or_default(), facts, damage, reader });
-        }
-    }
-    members.sort_by_key(|member| member.process.time);
-    Ok(members)
-}
-
-pub fn processes(capture: &Capture, index: usize) -> Result<Vec<Process>> {
-    Ok(members(capture, index)?.into_iter().map(|member| member.process).collect())
-}
-
-/// The latest time in a run's records.
-pub fn last_time(capture: &Capture, index: usize) -> Result<u64> {
-    let mut last = capture.manifest.runs[index].start;
-    for Member { reader, mut damage, .. } in members(capture, index)? {
-        reader.markers(&mut damage, |marker| last = last.max(marker.span.end))?;
-        reader.frames(&mut damage, |frame| last = last.max(frame.span.end))?;
-    }
-    Ok(last)
 }
 
 pub struct Stream<T> {

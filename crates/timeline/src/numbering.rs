@@ -16,6 +16,11 @@ pub struct Numbering {
     contexts: Sequence,
     streams: Sequence,
     queues: Sequence,
+    /// Which is being read, if there are several.
+    pub capture: Option<usize>,
+    /// The capture that first had each pid or thread id, and the numbers that it has in the others.
+    id_owners: HashMap<u32, usize>,
+    stand_ins: HashMap<(usize, u32), u32>,
 }
 
 /// Numbers ids from 1, in the order in which they are first seen.
@@ -42,6 +47,20 @@ impl Numbering {
     pub fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
+    }
+
+    /// A pid or thread id, or a new number if another capture has had it.
+    #[inline]
+    pub fn thread(&mut self, id: u32) -> u32 {
+        /// Above any that Linux gives.
+        const FIRST_STAND_IN: u32 = 10_000_000;
+        match self.capture {
+            Some(capture) if *self.id_owners.entry(id).or_insert(capture) != capture && id != 0 => {
+                let next = FIRST_STAND_IN + self.stand_ins.len() as u32;
+                *self.stand_ins.entry((capture, id)).or_insert(next)
+            }
+            _ => id,
+        }
     }
 
     pub fn next_dispatch(&mut self) -> u64 {

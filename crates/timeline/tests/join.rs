@@ -69,7 +69,7 @@ fn filtered(processes: &[Vec<Record>], filter: &KernelFilter) -> Timeline {
         records.chunks(7).for_each(|chunk| writer.records(chunk).unwrap());
     }
     Timeline::build(
-        &capture,
+        &gputrace_timeline::Source::single(&capture),
         0,
         &View { filter: filter.clone(), ..View::default() },
         folder.path(),

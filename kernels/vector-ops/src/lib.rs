@@ -18,6 +18,11 @@ const ELEMENTS: usize = 1 << 20;
 const BLOCK: u32 = 256;
 const ROUNDS: usize = 4;
 
+/// What a profile of it must show.
+pub const LAUNCHES: usize = OPERATIONS.len() * ROUNDS;
+pub const WARPS: usize = LAUNCHES * ELEMENTS / 32;
+pub const BYTES_COPIED: usize = (2 + OPERATIONS.len()) * ELEMENTS * size_of::<f32>();
+
 struct Operation {
     kernel: &'static str,
     instruction: &'static str,
@@ -89,5 +94,5 @@ fn run() -> Result<String, String> {
             return Err(format!("{} gave a wrong result", operation.kernel));
         }
     }
-    Ok(format!("{} launches gave the right results", OPERATIONS.len() * ROUNDS))
+    Ok(format!("{LAUNCHES} launches gave the right results"))
 }

@@ -18,7 +18,7 @@ const SMALL_COPY_BYTES: u64 = 64 << 10;
 /// A longer gap is not the cost of one launch or copy.
 const LONGEST_OVERHEAD_NS: u64 = 1_000_000;
 /// A gap counts for this at most in the GPU's time, so that start-up does not hide the steady state.
-const LONGEST_IDLE_NS: u64 = 10_000_000;
+const LONGEST_IDLE_NS: u64 = 2_000_000;
 const CALLS_REMEMBERED: usize = 8;
 
 #[derive(Default)]

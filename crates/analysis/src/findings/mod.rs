@@ -11,7 +11,7 @@ use crate::work::Added;
 
 const MOST_FINDINGS: usize = 5;
 /// A finding needs both: this share of the GPU's time, and this many nanoseconds.
-const LEAST_SHARE: f64 = 0.15;
+const LEAST_SHARE: f64 = 0.1;
 const LEAST_STAKE: f64 = 1e6;
 
 #[derive(Clone, Debug, PartialEq)]

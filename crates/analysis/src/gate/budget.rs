@@ -72,6 +72,7 @@ fn matching<'a>(profile: &'a Profile, rule: &Rule) -> Vec<&'a Item> {
                 false
             }
             Kind::Range => pattern.is_in(own_name) || pattern.is_in(&item.label()),
+            _ if own_name == rule.pattern => true,
             _ => pattern.is_in(own_name) || pattern.is_in(filter::bare_name(own_name)),
         };
         matches.extend(is_match.then_some(item));
@@ -99,6 +100,10 @@ fn judge(
         });
     } else if metric.serialised {
         return Err("the run's times were taken while counters ran its kernels one at a time. Time it without counters".into());
+    } else if name == TIME && rule.kind == Kind::Total && !profile.metrics.contains_key(COPY_TIME) {
+        return Err("the total time includes copies, which the run lacks. Put the limit on `kernels: {.: ...}`".into());
+    } else if is_mean_time && matches.iter().any(|item| item.value(CALLS) == Some(0.0)) {
+        return Err("a range in a graph has no calls of its own. Limit its `time`, or the range around the launch".into());
     } else if limit.unit.is_some_and(|unit| unit != metric.unit) {
         return Err(format!("`{name}` does not take that unit"));
     } else if limit.unit.is_none() && metric.unit == "ns" && limit.value != 0.0 {
@@ -115,7 +120,7 @@ fn judge(
             sum(TIME).zip(each.filter(|&each| each > 0.0)).map(|(time, each)| time / each)
         }
         (Combines::Sum, _) => sum(name),
-        (Combines::Mean, Bound::Min) => values(name).reduce(f64::min),
+        (_, Bound::Min) => values(name).reduce(f64::min),
         _ => values(name).reduce(f64::max),
     };
     if value.is_none() && !matches.is_empty() {

@@ -8,9 +8,11 @@ use super::profile::*;
 use crate::Spread;
 use crate::noise::Scatter;
 
-pub const METHOD: &str = "A time has changed if it moved by more than its noise: 3 standard errors of the scatter between \
-    launches of one shape, with about 0.5 µs a launch, half of a copy's time and 2% for what shifts a whole run. Repeats \
-    shrink that, but not below 3 standard errors of their own spread. Other metrics have only that spread.";
+pub const METHOD: &str = "A time has changed if it moved by more than its noise. That adds, in quadrature and for each run, \
+    3 standard errors of the scatter between launches of one shape, 0.35 µs a launch and 35% of a copy's time, and then 2%. \
+    Repeats shrink it, down to 3 standard errors of their own spread, which is the only noise in other metrics.";
+/// A regression in a few launches would otherwise pass for scatter, and excuse itself.
+const MOST_NEW_NOISE_OVER_BASE: f64 = 2.0;
 const DRIFT: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -54,6 +56,26 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    /// Why it can be called neither a pass nor a regression, if so.
+    pub fn doubt(&self) -> Option<String> {
+        let is_in_doubt = |change: &&Change| {
+            let is_noisy_by_copies = change.name == "total"
+                && self.changes.iter().any(|other| other.name == KERNEL_TOTAL);
+            change.standing == Standing::Unclear
+                && change.kind == Kind::Total
+                && !(change.metric == TIME && is_noisy_by_copies)
+        };
+        let change = self
+            .changes
+            .iter()
+            .find(is_in_doubt)
+            .filter(|_| self.count(Standing::Regression) == 0)?;
+        Some(format!(
+            "the {} rose by more than the limit in {}, but within its noise. Give more repeats, or gate on a counter",
+            change.name, change.metric
+        ))
+    }
+
     pub fn count(&self, standing: Standing) -> usize {
         self.changes.iter().filter(|change| change.standing == standing).count()
     }
@@ -74,6 +96,7 @@ pub fn compare(
             .push("not every run has its copies, so times are of kernels alone".into());
         sides.iter_mut().flatten().for_each(|(_, run)| run.leave_out_copies());
     }
+    sides.iter_mut().flatten().for_each(|(_, run)| run.separate_copies());
     let runs: Vec<_> = sides.iter().flatten().collect();
     let (first_name, first) = runs.first().ok_or("there are no runs")?;
     if let Some((name, _)) = runs.iter().find(|(_, run)| run.group_by != first.group_by) {
@@ -94,6 +117,13 @@ pub fn compare(
         && runs.iter().flat_map(|(_, run)| &run.items).any(|item| item.kind == Kind::Range)
     {
         comparison.warnings.push("not every run traced markers, so ranges are left out".into());
+    }
+
+    let any_range = |runs: &[(String, Profile)]| {
+        runs.iter().flat_map(|(_, run)| &run.items).any(|item| item.kind == Kind::Range)
+    };
+    if has_ranges && any_range(&sides[0]) && !any_range(&sides[1]) {
+        comparison.warnings.push("every marker range is gone".into());
     }
 
     for name in gated {
@@ -124,6 +154,12 @@ pub fn compare(
         let start = comparison.changes.len();
         let metric = (name.as_str(), &first.metrics[&name]);
         comparison.changes.extend(table.values().filter_map(|items| change(items, metric, limit)));
+        let is_on_both_sides = |change: &Change| change.base.is_some() && change.new.is_some();
+        if comparison.gated.contains(&name)
+            && !comparison.changes[start..].iter().any(is_on_both_sides)
+        {
+            return Err(format!("nothing in both runs has a value of `{name}`"));
+        }
         comparison.changes[start..].sort_by(|a, b| {
             (b.kind == Kind::Total)
                 .cmp(&(a.kind == Kind::Total))
@@ -187,20 +223,27 @@ impl Sample {
             .into_iter()
             .filter_map(|value| value.or(missing))
             .for_each(|value| _ = spread.add(value));
-        let squares: f64 = repeats.iter().flatten().map(|item| item.noise.powi(2)).sum();
+        let noise = |item: &&Item| if name == COPY_TIME { item.copy_noise } else { item.noise };
+        let squares: f64 = repeats.iter().flatten().map(|item| noise(item).powi(2)).sum();
         Some(Self { spread, own_noise: squares / (repeats.len() as f64).powi(2) })
     }
 }
 
-/// The means of both sides, and the noise in their difference.
-fn measure(
-    items: &[Vec<Option<&Item>>; 2],
-    name: &str,
-    combines: Combines,
-) -> ([Option<f64>; 2], f64) {
+struct Measure {
+    /// Of the base and of the new runs.
+    means: [Option<f64>; 2],
+    /// In their difference.
+    noise: f64,
+    /// By how much the least new run exceeds the greatest base run, if that is beyond noise.
+    clear_rise: f64,
+}
+
+fn measure(items: &[Vec<Option<&Item>>; 2], name: &str, combines: Combines) -> Measure {
     let samples = items.each_ref().map(|repeats| Sample::of(repeats, name, combines));
     let means = samples.each_ref().map(|sample| sample.as_ref()?.spread.mean());
-    let [Some(base), Some(new)] = &samples else { return (means, 0.0) };
+    let [Some(base), Some(new)] = &samples else {
+        return Measure { means, noise: 0.0, clear_rise: 0.0 };
+    };
     let [base_runs, new_runs] = [base, new].map(|sample| sample.spread.count as f64);
     let squares =
         |sample: &Sample| sample.spread.deviation().powi(2) * (sample.spread.count - 1) as f64;
@@ -209,12 +252,18 @@ fn measure(
     let between = Scatter::STANDARD_ERRORS * (pooled * shrinkage).sqrt();
     let within = match name {
         TIME | COPY_TIME => {
+            let most = MOST_NEW_NOISE_OVER_BASE.powi(2) * base.own_noise * base_runs / new_runs;
             let drift = (DRIFT * means[0].unwrap_or(0.0)).powi(2) * shrinkage / 2.0;
-            (base.own_noise + new.own_noise + drift).sqrt()
+            (base.own_noise + new.own_noise.min(most) + drift).sqrt()
         }
         _ => 0.0,
     };
-    (means, between.max(within))
+    let rise = new.spread.min - base.spread.max;
+    Measure {
+        means,
+        noise: between.max(within),
+        clear_rise: if rise > within { rise } else { 0.0 },
+    }
 }
 
 fn change(
@@ -223,13 +272,13 @@ fn change(
     limit: Option<f64>,
 ) -> Option<Change> {
     let item = items.iter().rev().flatten().flatten().next()?;
-    let ([base, new], noise) = measure(items, name, metric.combines);
+    let Measure { means: [base, new], noise, clear_rise } = measure(items, name, metric.combines);
     base.or(new)?;
     let change = new.unwrap_or(0.0) - base.unwrap_or(0.0);
     let is_over = |base: f64, change: f64| limit.is_some_and(|limit| change > base * limit / 100.0);
     // More launches of a tiny kernel take more time, however little each one adds.
     let launches_rose = || match measure(items, LAUNCHES, Combines::Sum) {
-        ([Some(base), Some(new)], noise) => {
+        Measure { means: [Some(base), Some(new)], noise, .. } => {
             name == TIME && new - base > noise && is_over(base, new - base)
         }
         _ => false,
@@ -238,7 +287,10 @@ fn change(
         (None, _) => Standing::New,
         (_, None) => Standing::Gone,
         _ if change == 0.0 => Standing::Same,
-        (Some(base), _) if is_over(base, change) && (change > noise || launches_rose()) => {
+        (Some(base), _)
+            if is_over(base, change)
+                && (change > noise || is_over(base, clear_rise) || launches_rose()) =>
+        {
             Standing::Regression
         }
         (Some(base), _) if is_over(base, change) => Standing::Unclear,

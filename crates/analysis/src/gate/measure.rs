@@ -10,7 +10,7 @@ use crate::noise::Scatter;
 use crate::{Amounts, Spread, Statistics, WorkKind};
 
 /// The flags that narrow a run, or a view of it, to a part of the program.
-pub fn selection(request: &Request, view: &View, start: u64) -> String {
+pub fn selection(request: &Request, view: &View) -> String {
     let mut flags = [request.filter.flags(), view.filter.flags()].concat();
     let processes = [&request.scope.processes, &view.scope.processes].into_iter().flatten();
     flags.extend(processes.map(|pattern| format!("--processes {pattern}")));
@@ -31,10 +31,7 @@ pub fn selection(request: &Request, view: &View, start: u64) -> String {
             .push(format!("--profile-mpi-ranks {}", record::range_words(&request.ranks).join(",")));
     }
     flags.extend(request.whole_graphs.then(|| "--cuda-graph-trace graph".into()));
-    flags.extend(view.window.map(|window| {
-        let [from, to] = [window.start, window.end].map(|time| time.saturating_sub(start));
-        format!("--from {from}ns --to {to}ns")
-    }));
+    flags.extend_from_slice(&view.window_flags);
     flags.join(" ")
 }
 
@@ -92,7 +89,11 @@ impl Profile {
 
         let peak = Amounts { peak_memory: statistics.memory.peak, ..everything.clone() };
         let noise = groups.iter().map(|group| group.scatter.noise_squared()).sum();
-        items.add(Kind::Total, Vec::new(), amounts(&peak, &metrics), noise);
+        let mut values = amounts(&peak, &metrics);
+        values.extend(
+            groups.iter().map(|group| group.registers).max().map(|most| (REGISTERS, most.into())),
+        );
+        items.add(Kind::Total, Vec::new(), values, noise);
         let (paths, noises) = (&catalog.paths, statistics.ranges.noise_squared(&catalog.paths));
         for row in statistics.ranges.rows() {
             let mut name: Vec<_> =
@@ -139,7 +140,7 @@ fn metrics<'a>(
     let is_timed = everything.known_gpu_time().is_some();
     let sees_all_memory = request.domains.contains(&Domain::Allocation)
         && request.collection == Collection::Always
-        && !filters.contains("--from");
+        && !["--from", "--to", "--window"].iter().any(|flag| filters.contains(flag));
     let built_in = [
         (TIME, "ns", Combines::Sum, is_timed),
         (COPY_TIME, "ns", Combines::Sum, is_timed && request.records_copies()),
@@ -161,7 +162,7 @@ fn metrics<'a>(
         let counted = everything.counters.get(&counter.name).map_or(0, |(_, kernels)| *kernels);
         let combines = if crate::is_additive(counter) { Combines::Sum } else { Combines::Mean };
         (combines == Combines::Mean || counted == everything.kernels)
-            .then(|| metric(&counter.name, &counter.unit, combines, false))
+            .then(|| metric(&counter.name, &counter.unit, combines, counter.unit == "ns"))
     });
     let built_in = built_in.into_iter().filter(|(.., is_measured)| *is_measured);
     let built_in = built_in.map(|(name, unit, combines, _)| {
@@ -197,7 +198,7 @@ struct Items<'a> {
 
 impl Items<'_> {
     fn add(&mut self, kind: Kind, name: Vec<String>, values: Vec<(&str, f64)>, noise_squared: f64) {
-        let new = Item { kind, name, values: BTreeMap::new(), noise: 0.0 };
+        let new = Item { kind, name, values: BTreeMap::new(), noise: 0.0, copy_noise: 0.0 };
         let item = self.by_key.entry(new.key()).or_insert(new);
         item.noise += noise_squared;
         let launches =

@@ -14,6 +14,8 @@ pub const BYTES: &str = "bytes";
 pub const SYNCS: &str = "syncs";
 pub const PEAK_MEMORY: &str = "peak_memory";
 pub const REGISTERS: &str = "registers";
+/// The name of a second total, which the noise in copies does not blur.
+pub(super) const KERNEL_TOTAL: &str = "total of kernels";
 /// Of a range.
 pub const CALLS: &str = "calls";
 
@@ -73,6 +75,9 @@ pub struct Item {
     pub values: BTreeMap<String, f64>,
     /// How far its time may differ in another run, in nanoseconds.
     pub noise: f64,
+    /// The part of that in its copies, which is worked out for a comparison.
+    #[serde(skip)]
+    pub(super) copy_noise: f64,
 }
 
 impl Item {
@@ -85,7 +90,7 @@ impl Item {
     }
 
     pub fn label(&self) -> String {
-        if self.kind == Kind::Total { "total".into() } else { self.name.join(" > ") }
+        if self.name.is_empty() { "total".into() } else { self.name.join(" > ") }
     }
 
     pub fn value(&self, metric: &str) -> Option<f64> {
@@ -109,6 +114,7 @@ impl Profile {
     pub(super) fn lacks(&self, name: &str) -> String {
         let hint = match name {
             PEAK_MEMORY => "It needs --memory-allocation-trace, for the whole run".into(),
+            CALLS => "It needs --marker-trace".into(),
             TIME | COPY_TIME | BYTES => "Runs with counters may lack it".into(),
             _ => format!(
                 "A counter needs --pmc, and a value for every kernel. It has {}",
@@ -137,12 +143,44 @@ impl Profile {
         self.gpus.extend(pass.gpus);
     }
 
+    fn noise_of_all(&self, kind: Kind) -> f64 {
+        self.items
+            .iter()
+            .filter(|item| item.kind == kind)
+            .map(|item| item.noise.powi(2))
+            .sum::<f64>()
+            .sqrt()
+    }
+
+    /// Gives copies a time and a noise of their own, and kernels a total.
+    pub(super) fn separate_copies(&mut self) {
+        let of_copies = self.noise_of_all(Kind::Copy);
+        for item in &mut self.items {
+            item.copy_noise = item.noise.min(of_copies);
+            if let Some(time) = item.value(TIME).filter(|_| item.kind == Kind::Copy) {
+                item.values.insert(COPY_TIME.into(), time);
+            }
+        }
+        let total = self.items.iter().find(|item| item.kind == Kind::Total);
+        if let Some((time, copies)) =
+            total.and_then(|total| total.value(TIME).zip(total.value(COPY_TIME)))
+        {
+            let (name, values) = (vec![KERNEL_TOTAL.into()], [(TIME.into(), time - copies)].into());
+            self.items.push(Item {
+                kind: Kind::Total,
+                name,
+                values,
+                noise: self.noise_of_all(Kind::Kernel),
+                copy_noise: 0.0,
+            });
+        }
+    }
+
     /// For comparing with a run that has no times for copies.
     pub(super) fn leave_out_copies(&mut self) {
         self.metrics.remove(COPY_TIME);
         self.items.retain(|item| item.kind != Kind::Copy);
-        let kernels = self.items.iter().filter(|item| item.kind == Kind::Kernel);
-        let of_kernels = kernels.map(|item| item.noise.powi(2)).sum::<f64>().sqrt();
+        let of_kernels = self.noise_of_all(Kind::Kernel);
         for item in &mut self.items {
             if let Some((copies, time)) =
                 item.values.remove(COPY_TIME).zip(item.values.get_mut(TIME))

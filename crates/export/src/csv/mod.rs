@@ -3,6 +3,7 @@
 mod agents;
 mod by_dispatch;
 mod counters;
+mod processes;
 mod stats;
 mod table;
 mod traces;
@@ -15,6 +16,7 @@ pub use by_dispatch::DispatchTable;
 use record::Domain;
 use table::Table;
 use timeline::{Category, Event, What};
+pub(crate) use traces::memory_name;
 
 use crate::{Destination, Exporter, FinishedFile, Result, Run};
 
@@ -67,6 +69,7 @@ impl Exporter for Csv<'_> {
         let mut tables: Vec<_> = traces.chain(self.counters).collect();
         if !tables.is_empty() {
             tables.push(agents::table(&self.destination, self.run.catalog)?);
+            tables.extend(processes::table(&self.destination, self.run.catalog)?);
         }
         if let Some(statistics) = statistics.filter(|_| style.writes_statistics) {
             tables.extend(stats::tables(&self.destination, self.run, statistics)?);

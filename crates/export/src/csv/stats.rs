@@ -1,6 +1,6 @@
 //! The `*_stats.csv` files.
 
-use analysis::{Activity, Durations, Ranges, Statistics};
+use analysis::{Activity, Durations, Ranges, RankRow, Statistics};
 use timeline::{Catalog, Category};
 
 use super::table::{AgentId, Decimal, Table};
@@ -43,6 +43,9 @@ pub fn tables(destination: &Destination, run: Run, statistics: &Statistics) -> R
         statistics.activity.as_ref().filter(|activity| !activity.gpus.is_empty())
     {
         tables.push(gpus(destination, run, activity)?);
+    }
+    if !statistics.ranks.rows().is_empty() {
+        tables.push(ranks(destination, statistics.ranks.rows())?);
     }
     Ok(tables)
 }
@@ -98,6 +101,23 @@ fn gpus(destination: &Destination, run: Run, activity: &Activity) -> Result<Tabl
     for (&agent, gpu) in &activity.gpus {
         table.cell(AgentId(agent, run.style)).cells([gpu.busy, gpu.idle]);
         table.cell(gpu.busy_percent().map(Decimal::Percentage)).end_row()?;
+    }
+    Ok(table)
+}
+
+fn ranks(destination: &Destination, ranks: &[RankRow]) -> Result<Table> {
+    const HEADER: &str =
+        "Label,Rank,Host,Kernels,ComputeNs,CommunicationNs,Start_Timestamp,End_Timestamp,Straggler";
+    let mut table = Table::create(destination, "rank_stats.csv", HEADER)?;
+    for row in ranks {
+        table
+            .cell(&*row.label)
+            .cell(row.position.rank.map(|rank| rank.number))
+            .cell(&*row.host)
+            .cell(row.kernels);
+        table.cells([row.compute_time, row.communication_time]);
+        table.cells([row.span.map(|span| span.start), row.span.map(|span| span.end)]);
+        table.cell(u32::from(row.is_straggler)).end_row()?;
     }
     Ok(table)
 }

@@ -83,7 +83,7 @@ pub fn write_row(row: &mut Table, run: Run, event: &Event) -> Result<()> {
                 .cell(copy.placement.stream)
                 .cells(sides.map(|side| agent(side.device)));
             row.cell(event.id).cells(times).cells([pid, thread]).cell(duration).cell(copy.bytes);
-            row.cells(sides.map(|side| memory(side.kind))).cells(origin(&copy.placement));
+            row.cells(sides.map(|side| memory_name(side.kind))).cells(origin(&copy.placement));
         }
         What::Fill(fill) => {
             row.cell(name)
@@ -92,7 +92,7 @@ pub fn write_row(row: &mut Table, run: Run, event: &Event) -> Result<()> {
                 .cell(event.id)
                 .cells(times);
             row.cells([pid, thread]).cell(duration).cell(fill.bytes).cell(fill.value);
-            row.cell(memory(fill.destination.kind)).cells(origin(&fill.placement));
+            row.cell(memory_name(fill.destination.kind)).cells(origin(&fill.placement));
         }
         What::Call(call) => {
             row.cells([kind, name]).cells([pid, thread]);
@@ -120,7 +120,7 @@ pub fn write_row(row: &mut Table, run: Run, event: &Event) -> Result<()> {
             row.cells([pid, thread])
                 .cell(duration)
                 .cell(change.bytes)
-                .cell(memory(change.memory.kind));
+                .cell(memory_name(change.memory.kind));
         }
         What::Scratch(change) => {
             row.cells([kind, name])
@@ -192,7 +192,7 @@ fn origin(at: &Placement) -> [Option<u64>; 3] {
     ]
 }
 
-fn memory(kind: MemoryKind) -> &'static str {
+pub fn memory_name(kind: MemoryKind) -> &'static str {
     match kind {
         MemoryKind::Unknown => "UNKNOWN",
         MemoryKind::Pageable => "PAGEABLE",

@@ -40,7 +40,7 @@ impl Exporter for Html<'_> {
             "overview": tables::overview(run, statistics),
             "busy": self.busy.data(run.about.start),
             "timeline": self.lanes.data(),
-            "kernels": tables::kernels(statistics),
+            "kernels": tables::kernels(run.catalog, statistics),
             "ranges": tables::ranges(run.catalog, statistics),
             "roofline": tables::roofline(run.catalog, statistics),
         });

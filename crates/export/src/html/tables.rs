@@ -74,6 +74,14 @@ pub fn overview(run: Run, statistics: &Statistics) -> Value {
         .chain(run.gaps.iter().chain(&run.tally.problems).cloned())
         .chain(losses)
         .chain(serialised);
+    let part = (!run.selection.is_empty()).then(|| {
+        format!("this is only the part of the run that these flags chose: {}", run.selection)
+    });
+    let unsought = statistics.activity.is_none() && all.kernels > 0;
+    let unsought = unsought.then(|| {
+        "with a kernel filter or counters, idle time and its findings are not looked for".into()
+    });
+    let warnings = warnings.chain(part).chain(unsought);
     let findings = statistics.findings.iter().map(|finding| {
         json!({ "title": finding.title, "stake": finding.stake, "evidence": finding.evidence, "cure": finding.cure })
     });
@@ -90,19 +98,35 @@ pub fn overview(run: Run, statistics: &Statistics) -> Value {
     })
 }
 
-pub fn kernels(statistics: &Statistics) -> Value {
-    let work = &statistics.work;
-    let mut groups: Vec<_> =
-        work.groups.iter().filter(|group| group.kind != WorkKind::Transfer).collect();
-    groups.sort_by_key(|group| std::cmp::Reverse(group.durations.total));
-    let whole = groups.iter().map(|group| group.durations.total).sum();
-    let names: Vec<_> = groups.iter().take(MOST_ROWS).map(|group| group.name.as_str()).collect();
-    let rows = groups.iter().zip(filter::shortened_apart(&names, NAME_WIDTH)).map(|(group, name)| {
+pub fn kernels(catalog: &Catalog, statistics: &Statistics) -> Value {
+    let (work, loads) = (&statistics.work, analysis::loads(catalog, statistics));
+    // Replayed kernels have no timestamps, but may have a counter of their time.
+    let mut totals: Vec<_> = work
+        .groups
+        .iter()
+        .map(|group| (group.durations.spread.count > 0).then_some(group.durations.total as f64))
+        .collect();
+    for load in
+        loads.iter().filter(|load| work.groups[load.kernel.group].durations.spread.count == 0)
+    {
+        *totals[load.kernel.group].get_or_insert(0.0) += load.time;
+    }
+    let mut groups: Vec<_> = work
+        .groups
+        .iter()
+        .zip(totals)
+        .filter(|(group, _)| group.kind != WorkKind::Transfer)
+        .collect();
+    groups.sort_by(|a, b| b.1.unwrap_or(0.0).total_cmp(&a.1.unwrap_or(0.0)));
+    let whole: f64 = groups.iter().filter_map(|(_, total)| *total).sum();
+    let names: Vec<_> =
+        groups.iter().take(MOST_ROWS).map(|(group, _)| group.name.as_str()).collect();
+    let rows = groups.iter().zip(filter::shortened_apart(&names, NAME_WIDTH)).map(|((group, total), name)| {
         let (durations, occupancy) = (&group.durations, work.occupancy(group));
         let timed = |figure: u64| (durations.spread.count > 0).then_some(figure);
         json!({
             "name": name, "whole": cut(&group.name, LONGEST_NAME), "calls": group.launches,
-            "total": timed(0).map(|_| durations.total as f64), "share": durations.percent_of(whole),
+            "total": total, "share": total.map(|total| 100.0 * total / whole),
             "median": timed(durations.percentile(50)), "p95": timed(durations.percentile(95)), "p99": timed(durations.percentile(99)),
             "occupancy": occupancy.map(|it| it.percent), "limit": occupancy.and_then(|it| it.limit), "histogram": histogram(durations),
         })

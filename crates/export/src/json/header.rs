@@ -21,13 +21,13 @@ fn zeros(keys: &str) -> Value {
 
 pub fn metadata(run: Run) -> Value {
     let (host, first) = (&run.manifest.host, run.catalog.processes.first());
-    let process = |ProcessInfo { process, thread_names, .. }: &ProcessInfo| {
+    let process = |ProcessInfo { process, thread_names, position, .. }: &ProcessInfo| {
         let Process { pid, parent_pid, command, .. } = process;
         let mut threads: Vec<_> = thread_names.iter().collect();
         threads.sort();
         let threads: Vec<_> =
             threads.iter().map(|(key, value)| json!({ "key": key, "value": value })).collect();
-        json!({ "pid": pid, "ppid": parent_pid, "command": command, "rank": process.rank().map(|rank| rank.number), "thread_names": threads })
+        json!({ "pid": pid, "ppid": parent_pid, "command": command, "rank": position.rank.map(|rank| rank.number), "host": process.host, "step": position.step, "array_task": position.task, "thread_names": threads })
     };
     let losses =
         run.tally.losses.iter().map(|(cause, count)| json!({ "cause": cause, "count": count }));
@@ -120,7 +120,7 @@ pub fn counters(run: Run, names: &[&str]) -> Value {
 /// By `kernel_id`, which starts at 1.
 pub fn kernel_symbols(run: Run) -> Value {
     let symbol = KernelSymbol { scratch_bytes: Some(0), ..KernelSymbol::default() };
-    let blank = KernelInfo { symbol, names: KernelNames::new("") };
+    let blank = KernelInfo { symbol, names: KernelNames::new(""), communicates: false };
     (0..)
         .zip([&blank].into_iter().chain(&run.catalog.kernels))
         .map(|(id, kernel)| kernel_symbol(id, kernel, run.style.names))
@@ -129,7 +129,7 @@ pub fn kernel_symbols(run: Run) -> Value {
 
 pub fn kernel_symbol(
     id: u32,
-    KernelInfo { symbol, names }: &KernelInfo,
+    KernelInfo { symbol, names, .. }: &KernelInfo,
     style: NameStyle,
 ) -> Value {
     json!({

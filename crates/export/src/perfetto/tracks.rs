@@ -143,10 +143,11 @@ impl<'a> Tracks<'a> {
         let (parent, rank, name, counter) = match track {
             Track::Process => {
                 let cmdline = info.map(|info| info.process.command.clone()).unwrap_or_default();
+                let label = info.map(|info| info.position.label()).unwrap_or_default();
                 let process = ProcessDescriptor {
                     pid: Some(pid as i32),
                     cmdline,
-                    process_name: Some(program.into()),
+                    process_name: Some(format!("{label} {program}").trim_start().into()),
                 };
                 return TrackDescriptor { process: Some(process), ..Default::default() };
             }

@@ -157,8 +157,11 @@ impl Closing<'_> {
                 format!("some traces are empty, because the program {}", absent.join("; "))
             }),
         );
-        if catalog.processes.is_empty() && !notes.is_empty() {
-            notes.push("a program that is linked statically, is setuid or clears its environment looks the same, since it cannot be followed".into());
+        if catalog.processes.is_empty() {
+            let strays = self.run().unfollowed.iter().filter(|stray| !stray.used_gpu);
+            notes.extend(
+                strays.map(|stray| format!("{} could not be followed: {}", stray.name, stray.why)),
+            );
         }
         notes
     }

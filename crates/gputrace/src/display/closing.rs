@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use job::{Output, Presentation};
-use record::capture::{self, Capture, Run};
-use timeline::{Category, IssuingCall, Stream};
+use record::capture::{self, Run};
+use timeline::{Category, IssuingCall, Source, Stream};
 
 use super::{
     Console, calls, count, counters, document, note, say, summary, summary_tables, warning,
@@ -13,7 +13,7 @@ use crate::convert::Recorded;
 use crate::failure::{Failure, Result};
 
 pub struct Closing<'a> {
-    pub capture: &'a Capture,
+    pub source: &'a Source<'a>,
     pub index: usize,
     pub recorded: &'a Recorded,
     pub written: &'a [PathBuf],
@@ -79,7 +79,7 @@ impl Closing<'_> {
 
     /// Leaves out what was said before and while the program ran.
     pub fn tell_after_run(&self, gpu_is_missing: bool) {
-        let run = self.capture.run_path(self.index);
+        let run = self.source.captures[0].run_path(self.index);
         self.tell(gpu_is_missing, |problem| !capture::announcement_path(&run, problem).exists());
     }
 
@@ -105,7 +105,11 @@ impl Closing<'_> {
                 self.recorded.skipped.iter().map(|format| format.name()).collect();
             super::error(&format!(
                 "the disk has no room for every format. Make the rest elsewhere with `gputrace report {} -d DIR -f {}`",
-                super::path(self.capture.path()),
+                if self.source.is_merged() {
+                    "PATH...".into()
+                } else {
+                    super::path(self.source.captures[0].path())
+                },
                 formats.join(" ")
             ));
         }
@@ -160,7 +164,7 @@ impl Closing<'_> {
     }
 
     pub(super) fn run(&self) -> &Run {
-        &self.capture.manifest.runs[self.index]
+        &self.source.manifest.runs[self.index]
     }
 
     fn events(&self, wanted: impl Fn(Category) -> bool) -> u64 {

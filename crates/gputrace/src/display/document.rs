@@ -42,14 +42,15 @@ fn for_terminal(block: &Block, width: usize) -> String {
         Block::Title(title) => table::shortened(&printable(title), width) + "\n",
         Block::Tables(tables) => table::render(&tables.join(&vec![String::new()]), width) + "\n",
         Block::Lines(lines) => {
-            lines.iter().map(|line| wrapped(line, width)).collect::<String>() + "\n"
+            lines.iter().map(|line| wrapped(line, width, 2)).collect::<String>() + "\n"
         }
-        Block::Verdict(line) => wrapped(line, width) + "\n",
+        Block::Verdict(line) => wrapped(line, width, 2) + "\n",
     }
 }
 
-fn wrapped(line: &str, width: usize) -> String {
-    let options = textwrap::Options::new(width).subsequent_indent("  ").break_words(false);
+pub fn wrapped(line: &str, width: usize, indent: usize) -> String {
+    let indent = " ".repeat(indent);
+    let options = textwrap::Options::new(width).subsequent_indent(&indent).break_words(false);
     textwrap::fill(&printable(line), options.word_splitter(textwrap::WordSplitter::NoHyphenation))
         + "\n"
 }

@@ -23,10 +23,11 @@ pub fn comparison(
     let Comparison { gated, changes, warnings } = comparison;
     let [regressions, unclear] =
         [Standing::Regression, Standing::Unclear].map(|it| comparison.count(it));
+    let doubt = comparison.doubt();
     let json = || {
         let [base, new] = &runs;
         json!({
-            "verdict": if regressions > 0 { "fail" } else { "pass" }, "base": base, "new": new, "metrics": gated,
+            "verdict": if regressions > 0 { "fail" } else if doubt.is_some() { "unclear" } else { "pass" }, "base": base, "new": new, "metrics": gated,
             "fail_above_percent": limit, "method": METHOD, "warnings": warnings, "changes": changes,
         })
     };
@@ -54,6 +55,9 @@ pub fn comparison(
     blocks.extend(limit.map(|limit| {
         let of = format!("of more than {limit}% in {}", gated.join(", "));
         Block::Verdict(match regressions {
+            0 if doubt.is_some() => {
+                format!("COULD NOT JUDGE: {}", doubt.as_deref().unwrap_or_default())
+            }
             0 => format!("PASS: no regression {of}"),
             _ => format!("FAIL: {} {of}", count(regressions, "regression")),
         })
@@ -89,7 +93,7 @@ fn change_table(changes: &[Change], is_gated: bool) -> Option<Table> {
         )
     });
     let notable = listed.iter().filter(|(_, change)| is_notable(change)).count();
-    listed.truncate(1 + notable.clamp(CHANGES_SHOWN, NOTABLE_SHOWN));
+    listed.truncate(2 + notable.clamp(CHANGES_SHOWN, NOTABLE_SHOWN));
     listed.sort_by_key(|(rank, _)| *rank);
 
     let mut table =

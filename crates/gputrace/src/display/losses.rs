@@ -1,16 +1,16 @@
 //! What a run lost, and why.
 
 use record::LossCause;
-use record::capture::{Capture, Outcome};
-use timeline::{Catalog, Tally};
+use record::capture::Outcome;
+use timeline::{Catalog, Source, Tally};
 
 use super::{Closing, count, in_flight};
 use crate::convert::Recorded;
 
 /// Why a run's capture stops short or has holes.
-pub fn gaps(capture: &Capture, index: usize, tally: &Tally, catalog: &Catalog) -> Vec<String> {
-    let (run, mut lines) = (&capture.manifest.runs[index], Vec::new());
-    let is_going = run.outcome.is_none() && capture.is_being_written();
+pub fn gaps(source: &Source, index: usize, tally: &Tally, catalog: &Catalog) -> Vec<String> {
+    let (run, mut lines) = (&source.manifest.runs[index], Vec::new());
+    let is_going = run.outcome.is_none() && source.is_being_written();
     if is_going {
         lines.push("this run is still going, so this is what it has recorded so far".into());
     } else if run.outcome.is_none() {
@@ -26,6 +26,20 @@ pub fn gaps(capture: &Capture, index: usize, tally: &Tally, catalog: &Catalog) -
             tally.cut_short.iter().take(8).map(pid).collect::<Vec<_>>().join(", ")
         ));
     }
+    let unseen = run.unfollowed.iter().filter(|stray| stray.used_gpu);
+    lines.extend(
+        unseen.map(|stray| format!("{} used a GPU and was not traced: {}", stray.name, stray.why)),
+    );
+    let is_remote = |info: &&timeline::ProcessInfo| {
+        info.position.rank.is_some()
+            && info.process.host != source.captures[info.capture].manifest.host.name
+    };
+    lines.extend(catalog.processes.iter().find(is_remote).map(|info| {
+        format!(
+            "some ranks ran on {}, whose clock this capture does not know. Put the launcher first, as in `srun gputrace -- ./app`",
+            info.process.host
+        )
+    }));
     lines.extend(in_flight::lines(tally, catalog));
     lines.extend(sentences([
         (

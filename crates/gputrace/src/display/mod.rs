@@ -9,6 +9,7 @@ pub mod gate;
 mod in_flight;
 mod losses;
 mod progress;
+mod ranks;
 mod summary;
 mod summary_tables;
 mod table;
@@ -23,6 +24,8 @@ pub use closing::Closing;
 use job::{LogLevel, Remarks};
 pub use losses::gaps;
 pub use progress::Progress;
+pub use ranks::merging;
+use sdk::probe::{Check, Health};
 pub use summary_tables::summary_tables;
 pub use table::columns;
 
@@ -87,12 +90,36 @@ pub fn error(message: &str) {
     labelled("error", 31, message);
 }
 
+pub fn check(Check { topic, health, text }: &Check) {
+    const INDENT: usize = 26;
+    let health = match health {
+        Health::Good => "ok",
+        Health::Limited => "limited",
+        Health::Broken => "PROBLEM",
+    };
+    to_stdout(&document::wrapped(
+        &format!("{health:<9}{topic:<17}{text}"),
+        Console::Stdout.width(),
+        INDENT,
+    ));
+}
+
 pub fn remarks(remarks: Remarks) {
     remarks.warnings.iter().for_each(|message| warning(message));
     remarks.notes.iter().for_each(|message| note(message));
 }
 
 pub fn wrote(files: &[PathBuf]) {
+    // Parquet's many files are one entry.
+    let entry = |file: &PathBuf| match file
+        .extension()
+        .is_some_and(|ending| ending == export::PARQUET_FOLDER)
+    {
+        true => file.ancestors().nth(4).unwrap_or(file).to_owned(),
+        false => file.clone(),
+    };
+    let mut files: Vec<_> = files.iter().map(entry).collect();
+    files.dedup();
     for together in files.chunk_by(|a, b| a.parent() == b.parent()) {
         let names: Vec<_> = together
             .iter()

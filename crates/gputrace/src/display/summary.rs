@@ -16,11 +16,10 @@ pub fn tables(catalog: &Catalog, statistics: &Statistics) -> Vec<Block> {
         .domains()
         .filter(|domain| domain.category != Category::Marker || ranges.is_none());
     let domains = domains.map(|domain| domain_table(catalog, &domain)).collect();
-    vec![
-        Block::Tables(domains),
-        Block::Tables(Vec::from_iter(ranges)),
-        Block::Lines(activity(catalog, statistics)),
-    ]
+    let mut blocks = vec![Block::Tables(domains), Block::Tables(Vec::from_iter(ranges))];
+    blocks.extend(super::ranks::table(statistics.ranks.rows()));
+    blocks.push(Block::Lines(activity(catalog, statistics)));
+    blocks
 }
 
 pub fn findings(statistics: &Statistics) -> Option<Block> {

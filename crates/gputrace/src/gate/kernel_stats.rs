@@ -1,4 +1,4 @@
-//! Reading a `kernel_stats.csv`, rocprofv3's or ours.
+//! Reading rocprofv3's `kernel_stats.csv`.
 
 use std::path::Path;
 
@@ -23,11 +23,9 @@ pub fn read(path: &Path, text: &str) -> Result<Vec<KernelTotals>, String> {
     if others.iter().any(|stem| name.ends_with(&format!("{stem}_stats.csv"))) {
         return Err("does not hold kernels. Give the kernel_stats.csv".into());
     }
-    if let Some(prefix) = name.strip_suffix("kernel_stats.csv")
-        && path.with_file_name(format!("{prefix}capture.gputrace")).is_dir()
-    {
+    if header.iter().any(|column| column == "MedianNs") {
         return Err(
-            "does not say whether its run was whole. Give the folder, which holds the capture"
+            "does not say whether its run was whole. Give gputrace's output folder, or a baseline"
                 .into(),
         );
     }

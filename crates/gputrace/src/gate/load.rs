@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use analysis::gate::{self, BASELINE_MARK, Kind, LAUNCHES, Profile};
 use job::Output;
-use record::capture::{Capture, Outcome, Run};
+use record::capture::{Outcome, Run};
 use record::{GroupBy, NameStyle};
-use timeline::View;
+use timeline::{Source, View};
 
 use super::kernel_stats;
 use crate::convert::{Conversion, Recorded};
+use crate::display;
 use crate::failure::{Failure, Result};
-use crate::{display, folder};
+use crate::search::{self, Found};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -31,9 +32,9 @@ pub fn all(paths: &[PathBuf], group_by: Option<GroupBy>) -> Result<Vec<(String, 
             }
             Some(file) => file,
             None => {
-                let capture =
-                    Capture::open(&folder::find_capture(path)?).map_err(Failure::bad_input)?;
-                profile_of(&capture, names, group_by, |_| Ok(View::default()))?
+                let Found { captures, gaps } = search::open_all(std::slice::from_ref(path))?;
+                let source = Source::merged(&captures).map_err(Failure::bad_input)?;
+                profile_of(&source, &gaps, names, group_by, |_| View::default())?
             }
         };
         not_empty(profile, path).map(|profile| (display::path(path), profile))
@@ -69,22 +70,35 @@ fn read_file(path: &Path, names: &mut NameStyle) -> Result<Profile> {
 
 /// Of all its passes. `view` is asked for each by its index.
 pub fn profile_of(
-    capture: &Capture,
+    source: &Source,
+    gaps: &[String],
     names: NameStyle,
     group_by: GroupBy,
-    view: impl Fn(usize) -> Result<View>,
+    view: impl Fn(usize) -> View,
 ) -> Result<Profile> {
     let output = Output { stats: true, names, group_by, formats: [].into(), ..Output::default() };
-    let beside = folder::holding_folder(capture.path());
+    let path = source.captures[0].path();
+    let beside = search::holding_folder(path);
     let directory =
         &if tempfile::tempfile_in(&beside).is_ok() { beside } else { std::env::temp_dir() };
     let mut passes = Vec::new();
-    for (index, run) in capture.manifest.runs.iter().enumerate() {
-        let view = view(index)?;
-        let filters = gate::selection(&run.request, &view, run.start);
-        let recorded = Conversion { capture, index, output: &output, view, directory }.analyse()?;
+    for (index, run) in source.manifest.runs.iter().enumerate() {
+        let view = view(index);
+        let filters = gate::selection(&run.request, &view);
+        let mut requests =
+            source.captures.iter().map(|capture| &capture.manifest.runs[index].request);
+        if requests
+            .any(|own| own.domains != run.request.domains || gate::selection(own, &view) != filters)
+        {
+            return Err(unfit(
+                path,
+                "cannot be judged: the other ranks were traced with other flags",
+            ));
+        }
+        let recorded =
+            Conversion { source, gaps, index, output: &output, view, directory }.analyse()?;
         if let Some(flaw) = flaw(run, &recorded) {
-            return Err(unfit(capture.path(), &format!("cannot be judged: {flaw}")));
+            return Err(unfit(path, &format!("cannot be judged: {flaw}")));
         }
         if run.request.records_kernels() {
             let Recorded { catalog, statistics, .. } = &recorded;
@@ -98,7 +112,7 @@ pub fn profile_of(
         whole.absorb(pass);
         whole
     });
-    not_empty(whole.unwrap_or_default(), capture.path())
+    not_empty(whole.unwrap_or_default(), path)
 }
 
 fn flaw(run: &Run, Recorded { tally, gaps, .. }: &Recorded) -> Option<String> {

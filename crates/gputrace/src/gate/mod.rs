@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use analysis::gate::{self, Profile, Standing};
 use job::Remarks;
 use job::cli::{Check, Diff, Printing};
-pub use load::profile_of;
+pub use load::{all as load_all, profile_of};
 
 use crate::display;
-use crate::failure::{Failure, Result};
-use crate::folder::{self, PREVIOUS_FOLDER};
+use crate::failure::{BAD_INPUT, Failure, Result};
+use crate::folder::PREVIOUS_FOLDER;
+use crate::search;
 
 /// Each returns the exit status.
 pub fn diff(
@@ -35,7 +36,8 @@ pub fn diff(
             comparison.warnings.push("a run is compared with itself".into());
         }
         display::gate::comparison(&comparison, fail_above, names, printing);
-        Ok(comparison.count(Standing::Regression) == 0)
+        let doubt = comparison.doubt().inspect(|doubt| display::error(doubt));
+        Ok(doubt.map_or(u8::from(comparison.count(Standing::Regression) > 0), |_| BAD_INPUT))
     })
 }
 
@@ -48,21 +50,26 @@ pub fn check(Check { budget, path, group_by, printing }: Check) -> Result<u8> {
         let verdicts =
             gate::check(&profile, &budget.rules, &budget.filters).map_err(Failure::bad_input)?;
         display::gate::verdicts(&verdicts, printing);
-        Ok(verdicts.iter().all(|verdict| verdict.passed))
+        Ok(verdicts.iter().any(|verdict| !verdict.passed).into())
     })
 }
 
 /// Whatever goes wrong is status 2, so that 1 always means a regression.
-fn judged(printing: Printing, passes: impl FnOnce() -> Result<bool>) -> Result<u8> {
-    passes().map(|passed| u8::from(!passed)).map_err(|Failure { message, .. }| {
+fn judged(printing: Printing, judge: impl FnOnce() -> Result<u8>) -> Result<u8> {
+    judge().map_err(|Failure { message, .. }| {
         display::gate::could_not_judge(&message, printing);
         Failure::bad_input(message)
     })
 }
 
 fn last_two_runs() -> Result<[PathBuf; 2]> {
-    let latest = folder::find_capture(Path::new("."))?;
-    let earlier = Path::new(PREVIOUS_FOLDER).join(latest.file_name().unwrap_or_default());
+    let captures = search::open_all(&[".".into()])?.captures;
+    let [latest] = &captures[..] else {
+        return Err(Failure::bad_input("this folder holds several ranks. Give BASE and NEW"));
+    };
+    let latest = latest.path().to_owned();
+    let earlier =
+        latest.with_file_name(PREVIOUS_FOLDER).join(latest.file_name().unwrap_or_default());
     if earlier.exists() {
         Ok([earlier, latest])
     } else {

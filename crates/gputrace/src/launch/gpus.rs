@@ -46,7 +46,7 @@ impl GpuSetup {
     }
 }
 
-fn no_gpu_found() -> String {
+pub fn no_gpu_found() -> String {
     let each =
         |part: fn(&Vendor) -> &str| Vec::from_iter(sdk::probe::vendors().into_iter().map(part));
     format!(

@@ -15,7 +15,7 @@ use crate::display;
 use crate::failure::{Failure, Result};
 
 static LIBRARY: &[u8] = include_bytes!(env!("INJECTOR_PATH"));
-const FILE_NAME: &str = concat!("libgputrace-", env!("INJECTOR_DIGEST"), ".so");
+pub const FILE_NAME: &str = concat!("libgputrace-", env!("INJECTOR_DIGEST"), ".so");
 
 pub fn unpack() -> Result<PathBuf> {
     let cache = std::env::var_os("XDG_CACHE_HOME")

@@ -5,6 +5,7 @@ mod ignored;
 mod injector;
 mod program;
 mod stdin;
+mod strays;
 mod supervise;
 mod timeout;
 mod witness;
@@ -14,11 +15,15 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub use gpus::GpuSetup;
+pub use gpus::{GpuSetup, no_gpu_found};
+pub use injector::unpack as unpack_injector;
 use job::{Job, Launch, LogLevel};
+pub use program::find as find_program;
 use record::RUN_VARIABLE;
-use record::capture::Outcome;
+use record::capture::{Outcome, Unfollowed};
 use stdin::Repeated;
+use strays::Strays;
+pub use strays::file_obstacle;
 pub use supervise::Ending;
 use timeout::Timeout;
 
@@ -73,7 +78,12 @@ impl<'a> Launcher<'a> {
     }
 
     /// Runs the program to its end, recording into the capture's folder `run`.
-    pub fn run(&self, run: &Path, launch: &Launch, gpus: &GpuSetup) -> Result<Ending> {
+    pub fn run(
+        &self,
+        run: &Path,
+        launch: &Launch,
+        gpus: &GpuSetup,
+    ) -> Result<(Ending, Vec<Unfollowed>)> {
         let mut preload = launch.preload.clone();
         for needs in &gpus.back_ends {
             needs.warnings.iter().for_each(|warning| display::warning(warning));
@@ -102,14 +112,16 @@ impl<'a> Launcher<'a> {
             command.stdin(stdin.rewound().map_err(stdin_failed)?);
         }
         let timeout = launch.timeout.map(|limit| Timeout::new(limit, run));
-        supervise::run(command, timeout).map_err(|error| program::cannot_start(&self.path, &error))
+        let mut strays = Strays::new(&self.path);
+        let ending = supervise::run(command, timeout, Some(&mut strays));
+        Ok((ending.map_err(|error| program::cannot_start(&self.path, &error))?, strays.found))
     }
 
     /// As many times as the profiled ranks run it. The last time, the program takes our place.
     pub fn run_unprofiled(&self, times: usize) -> Result<u8> {
         let cannot_start = |error| program::cannot_start(&self.path, &error);
         for _ in 1..times {
-            match supervise::run(self.command(), None).map_err(cannot_start)?.outcome {
+            match supervise::run(self.command(), None, None).map_err(cannot_start)?.outcome {
                 Outcome::Exited(0) => {}
                 failed => return Ok(failed.status()),
             }

@@ -14,6 +14,7 @@ use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{Pid, getpgid, getpgrp, tcgetpgrp};
 use record::capture::Outcome;
 
+use super::strays::Strays;
 use super::timeout::Timeout;
 use super::witness::Witness;
 
@@ -39,7 +40,11 @@ pub struct Ending {
 }
 
 /// Signals are blocked and read, not handled, so the program inherits the dispositions that we did.
-pub fn run(mut command: Command, timeout: Option<Timeout>) -> io::Result<Ending> {
+pub fn run(
+    mut command: Command,
+    timeout: Option<Timeout>,
+    strays: Option<&mut Strays>,
+) -> io::Result<Ending> {
     let watched: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect();
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC)?;
     let original = watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
@@ -50,7 +55,7 @@ pub fn run(mut command: Command, timeout: Option<Timeout>) -> io::Result<Ending>
         command.pre_exec(move || Ok(original.thread_set_mask()?));
     }
     let witness = Witness::start();
-    let outcome = command.spawn().and_then(|child| wait(child, &signals, witness, timeout));
+    let outcome = command.spawn().and_then(|child| wait(child, &signals, witness, timeout, strays));
     original.thread_set_mask()?;
     outcome
 }
@@ -60,13 +65,17 @@ fn wait(
     signals: &SignalFd,
     mut witness: Witness,
     mut timeout: Option<Timeout>,
+    mut strays: Option<&mut Strays>,
 ) -> io::Result<Ending> {
     let program = Pid::from_raw(child.id() as i32);
     let (mut interrupted, mut asked_to_stop) = (None, false);
     loop {
-        if let Some(timeout) = &mut timeout {
-            let patience =
-                PollTimeout::try_from(timeout.advance(child.id())).unwrap_or(PollTimeout::MAX);
+        let waits = [
+            timeout.as_mut().map(|timeout| timeout.advance(child.id())),
+            strays.as_mut().map(|strays| strays.advance(child.id())),
+        ];
+        if let Some(wait) = waits.into_iter().flatten().min() {
+            let patience = PollTimeout::try_from(wait).unwrap_or(PollTimeout::MAX);
             if poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], patience) != Ok(1) {
                 continue;
             }

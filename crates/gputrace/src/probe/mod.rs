@@ -17,6 +17,14 @@ pub fn search(request: &record::Request) -> sdk::Search {
     search
 }
 
+/// By the flag, or else by the variable.
+pub fn named_cupti(flag: Option<PathBuf>) -> Option<PathBuf> {
+    let variable =
+        || std::env::var_os("GPUTRACE_CUPTI").filter(|path| !path.is_empty()).map(PathBuf::from);
+    // The program may change its working folder before it loads CUPTI.
+    flag.or_else(variable).map(|path| std::path::absolute(&path).unwrap_or(path))
+}
+
 pub const SUBCOMMAND: &str = "__probe";
 
 #[derive(Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod gate;
+mod manuals;
 
 use std::env::consts::ARCH;
 use std::ffi::OsString;
@@ -11,7 +12,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 pub use gate::{Check, Diff, Printing};
 
 use crate::lacking::Lacking;
-use crate::options::{Group, SPECS, flag};
+use crate::options::{Group, SPECS, Spec, flag};
 use crate::value::{Shape, boolean};
 use crate::{Options, Remarks};
 
@@ -28,7 +29,7 @@ gputrace profiles a GPU program.
   gputrace report DIR -f html json           other outputs, with no GPU
   gputrace diff BASE NEW --fail-above 5%     fail on a regression
   gputrace check --budget budget.yaml DIR    fail beyond fixed limits
-  gputrace demo                              profile a built-in sample";
+  gputrace doctor, gputrace demo             check this machine, try a sample";
 
 const EVERYDAY_FLAGS: &str = "
   -s, --sys-trace        trace everything; -r leaves out the driver API
@@ -36,7 +37,7 @@ const EVERYDAY_FLAGS: &str = "
   -i FILE                read counters or jobs from text, JSON or YAML
   --kernel-names NAME... only these kernels
   --selected-regions     only between cudaProfilerStart and cudaProfilerStop
-  -f FORMAT...           csv (the default), json, pftrace, rocpd, html
+  -f FORMAT...           csv (the default), json, pftrace, rocpd, html, parquet
   -d DIR, -o NAME        the output folder, and a prefix for its files
   --stats, --calls       print time by name, or by call
   --live                 print each activity as it happens
@@ -45,11 +46,26 @@ const EVERYDAY_FLAGS: &str = "
 
 #[derive(Debug)]
 pub enum Invocation {
-    Run { options: Options, input: Option<PathBuf>, program: Vec<OsString> },
-    Report { options: Options, path: PathBuf },
-    Demo { options: Options },
+    Run {
+        options: Options,
+        input: Option<PathBuf>,
+        program: Vec<OsString>,
+    },
+    Report {
+        options: Options,
+        paths: Vec<PathBuf>,
+    },
+    Demo {
+        options: Options,
+    },
     Diff(Diff),
     Check(Check),
+    Doctor {
+        options: Options,
+        program: Vec<OsString>,
+    },
+    /// A manual or a script of completions.
+    Print(String),
 }
 
 /// Parses the arguments after the program's own name. Help and the version come back as errors that
@@ -69,11 +85,18 @@ pub fn parse(arguments: Vec<OsString>, remarks: &mut Remarks) -> Result<Invocati
                     .flatten()
                     .ok_or(error)
             })?;
-            let path = matches.get_one::<PathBuf>("path").cloned().unwrap_or_default();
-            Ok(Invocation::Report { options: options(&matches, remarks)?, path })
+            let paths = matches.get_many("path").into_iter().flatten().cloned().collect();
+            Ok(Invocation::Report { options: options(&matches, remarks)?, paths })
         }
         Some("diff") => gate::diff(&arguments[1..]).map(Invocation::Diff),
         Some("check") => gate::check(&arguments[1..]).map(Invocation::Check),
+        Some("completions") => manuals::completions(&arguments[1..]).map(Invocation::Print),
+        Some("man") => manuals::man(&arguments[1..]).map(Invocation::Print),
+        Some("doctor") => {
+            let matches = doctor_command().try_get_matches_from(&arguments[1..])?;
+            let program = matches.get_many("program").into_iter().flatten().cloned().collect();
+            Ok(Invocation::Doctor { options: options(&matches, remarks)?, program })
+        }
         Some("demo") => {
             let matches = demo_command().try_get_matches_from(&arguments[1..])?;
             Ok(Invocation::Demo { options: options(&matches, remarks)? })
@@ -113,9 +136,9 @@ fn run_command() -> Command {
         |name| Arg::new(name).num_args(1..).value_parser(value_parser!(OsString)).hide(true);
     let unsupported = Lacking::all()
         .map(|Lacking { key, short, shape, .. }| argument(key, short, shape).hide(true));
-    command("gputrace", |group| group != Group::Report)
+    command("gputrace", |spec| spec.group != Group::Report)
         .about(EXAMPLES)
-        .override_usage("gputrace [OPTIONS] -- PROGRAM [ARGS]...\n       gputrace report PATH [OPTIONS]\n       gputrace diff [BASE [NEW]] [OPTIONS]\n       gputrace check --budget FILE [PATH] [OPTIONS]\n       gputrace demo")
+        .override_usage("gputrace [OPTIONS] -- PROGRAM [ARGS]...\n       gputrace report PATH... [OPTIONS]\n       gputrace diff [BASE [NEW]] [OPTIONS]\n       gputrace check --budget FILE [PATH] [OPTIONS]\n       gputrace doctor [-- PROGRAM]\n       gputrace demo\n       gputrace completions SHELL\n       gputrace man")
         .version(format!("{VERSION}\nversion: {VERSION}\nsystem_name: Linux\nsystem_processor: {ARCH}"))
         .disable_version_flag(true)
         .arg(Arg::new("version").short('v').short_alias('V').long("version").action(ArgAction::Version).help("Print the version"))
@@ -126,24 +149,39 @@ fn run_command() -> Command {
 }
 
 fn report_command() -> Command {
-    let path =
-        Arg::new("path").value_name("PATH").required(true).value_parser(value_parser!(PathBuf));
-    command("gputrace report", |group| matches!(group, Group::Output | Group::Summaries | Group::Filters | Group::Report))
+    let path = Arg::new("path")
+        .value_name("PATH")
+        .num_args(1..)
+        .action(ArgAction::Append)
+        .required(true)
+        .value_parser(value_parser!(PathBuf));
+    command("gputrace report", |spec| matches!(spec.group, Group::Output | Group::Summaries | Group::Filters | Group::Report))
         .about("Make a run's outputs again from its capture. Options that are not given stay as in the run.")
-        .arg(path.help("An output folder, or the capture in it"))
+        .arg(path.help("An output folder or a capture. Several, or a folder of ranks, are merged"))
         .mut_arg("output_directory", |flag| flag.help("Write to this folder [default: the one that holds the capture]"))
 }
 
 fn demo_command() -> Command {
-    command("gputrace demo", |group| {
-        matches!(group, Group::Output | Group::Summaries | Group::Setup)
+    command("gputrace demo", |spec| {
+        matches!(spec.group, Group::Output | Group::Summaries | Group::Setup)
     })
     .about("Profile the built-in vector-ops sample.")
     .mut_arg("output_directory", |flag| flag.help("Write to this folder [default: gputrace-demo]"))
 }
 
-fn command(name: &'static str, offers: impl Fn(Group) -> bool) -> Command {
-    let arguments = SPECS.iter().filter(|spec| offers(spec.group)).map(|spec| {
+fn doctor_command() -> Command {
+    let program = Arg::new("program")
+        .value_name("PROGRAM")
+        .num_args(1..)
+        .last(true)
+        .value_parser(value_parser!(OsString));
+    command("gputrace doctor", |spec| ["cupti", "rocm_root"].contains(&spec.key))
+        .about("Check the driver, GPUs, libraries and permissions, and measure a known sample. Exits with 1 if tracing will not work.")
+        .arg(program.help("Look for the libraries as this program would. It is not run"))
+}
+
+fn command(name: &'static str, offers: impl Fn(&Spec) -> bool) -> Command {
+    let arguments = SPECS.iter().filter(|spec| offers(spec)).map(|spec| {
         argument(spec.key, spec.short, spec.shape)
             .visible_aliases(spec.aliases.iter().map(|alias| flag(alias)))
             .value_name(spec.value_name)

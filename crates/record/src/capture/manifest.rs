@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, REQUEST_FILE, Result, failed_to, read_json, write_json};
-use crate::Request;
+use crate::{Position, Request};
 
 pub const FORMAT_VERSION: u32 = 1;
 const MANIFEST_FILE: &str = "manifest.json";
@@ -18,6 +18,8 @@ pub struct Manifest {
     pub gputrace_version: String,
     pub command: Vec<String>,
     pub host: Host,
+    /// Of gputrace itself.
+    pub position: Position,
     pub runs: Vec<Run>,
     /// The files made from this capture, relative to the folder that holds it.
     pub outputs: Vec<PathBuf>,
@@ -34,6 +36,10 @@ pub struct Host {
     /// One moment on both clocks, for placing several hosts on one timeline.
     pub boot_time_ns: u64,
     pub unix_time_ns: u64,
+    /// The most by which the wall clock was then off, if a time service said so.
+    pub clock_error_ns: Option<u64>,
+    /// Captures with the same one are on the same clock.
+    pub boot_id: String,
 }
 
 /// One execution of the program.
@@ -53,6 +59,17 @@ pub struct Run {
     pub timed_out: bool,
     /// A signal asked it to stop, so even a status of 0 may follow only part of the work.
     pub interrupted: bool,
+    pub unfollowed: Vec<Unfollowed>,
+}
+
+/// A process that ran without the injector.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unfollowed {
+    pub name: String,
+    /// The cause and the cure.
+    pub why: String,
+    /// It was seen to.
+    pub used_gpu: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 pub use codec::Frame;
 pub use compact::compact_process;
 pub use follower::{Follower, News};
-pub use manifest::{Capture, FORMAT_VERSION, Host, Manifest, Outcome, Run};
+pub use manifest::{Capture, FORMAT_VERSION, Host, Manifest, Outcome, Run, Unfollowed};
 pub use page::MarkerPage;
 pub use reader::{Damage, ProcessReader, processes_of_run};
 pub use room::spare_bytes;

@@ -28,7 +28,7 @@ pub fn processes_of_run(run: &Path) -> Result<Vec<ProcessReader>> {
     folders.sort();
     Ok(folders
         .into_iter()
-        .map(|folder| ProcessReader { folder, extents: [Extent::Whole; 3] })
+        .map(|folder| ProcessReader { folder, extents: [Extent::Whole; 3], shift: 0 })
         .collect())
 }
 
@@ -37,6 +37,8 @@ pub struct ProcessReader {
     pub(super) folder: PathBuf,
     /// Of the markers, the records and the facts.
     extents: [Extent; 3],
+    /// Added to every time, to put it on another host's clock.
+    pub shift: u64,
 }
 
 impl ProcessReader {
@@ -48,11 +50,15 @@ impl ProcessReader {
     }
 
     pub fn facts(&self, damage: &mut Damage) -> Result<Vec<Fact>> {
-        let (path, mut facts, mut malformed) = (self.folder.join(FACTS_FILE), Vec::new(), 0);
+        let (path, mut facts, mut malformed) =
+            (self.folder.join(FACTS_FILE), Vec::<Fact>::new(), 0);
         let unsound = chunk::read_file(&path, self.extents[2], |content| {
             for fact in serde_json::Deserializer::from_slice(content).into_iter() {
                 match fact {
-                    Ok(fact) => facts.push(fact),
+                    Ok(fact) => {
+                        let time = facts.push_mut(fact).time_mut();
+                        time.into_iter().for_each(|time| *time = time.saturating_add(self.shift));
+                    }
                     Err(_) => malformed += 1,
                 }
             }
@@ -90,7 +96,13 @@ impl ProcessReader {
             for frame in Decoder::new(content) {
                 match frame {
                     Ok(frame) if frame.is_from_a_later_release() => damage.unknown_records += 1,
-                    Ok(frame) => visit(frame),
+                    Ok(mut frame) => {
+                        if frame.span.start != 0 {
+                            frame.span.start = frame.span.start.wrapping_add(self.shift);
+                            frame.span.end = frame.span.end.wrapping_add(self.shift);
+                        }
+                        visit(frame)
+                    }
                     Err(_) => damage.chunks += 1,
                 }
             }

@@ -1,0 +1,103 @@
+//! GPU time by rank, and which rank holds the others up.
+
+use std::collections::BTreeMap;
+
+use record::{Position, Span};
+use timeline::{Catalog, Event};
+
+use crate::{Group, WorkKind};
+
+/// A straggler differs from the others' median by this share of their kernel time.
+const LEAST_DIFFERENCE: f64 = 0.05;
+
+#[derive(Clone, Debug, Default)]
+pub struct RankRow {
+    /// Such as `rank 3`. A capture with no rank has its number among the captures.
+    pub label: String,
+    pub position: Position,
+    pub host: String,
+    pub kernels: u64,
+    pub compute_time: u128,
+    pub communication_time: u128,
+    /// From its first kernel to its last.
+    pub span: Option<Span>,
+    pub is_straggler: bool,
+}
+
+pub struct Ranks {
+    /// By process.
+    row_of: Vec<usize>,
+    rows: Vec<RankRow>,
+}
+
+impl Ranks {
+    pub(crate) fn new(catalog: &Catalog) -> Self {
+        let keyed = catalog.processes.iter().map(|info| ((info.position, info.capture), info));
+        let firsts: BTreeMap<_, _> = keyed.clone().rev().collect();
+        let keys: Vec<_> = firsts.keys().copied().collect();
+        let mut rows: Vec<_> = firsts
+            .iter()
+            .map(|(&(position, _), info)| RankRow {
+                label: position.label(),
+                position,
+                host: info.process.host.clone(),
+                ..RankRow::default()
+            })
+            .collect();
+        let mut uses = BTreeMap::<_, usize>::new();
+        rows.iter().for_each(|row| *uses.entry(row.label.clone()).or_default() += 1);
+        for (row, (_, capture)) in rows
+            .iter_mut()
+            .zip(&keys)
+            .filter(|(row, _)| row.label.is_empty() || uses[&row.label] > 1)
+        {
+            row.label = format!("capture {} {}", capture + 1, row.label).trim_end().into();
+        }
+        Self {
+            row_of: keyed.map(|(key, _)| keys.partition_point(|known| *known < key)).collect(),
+            rows,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, event: &Event, group: &Group) {
+        let Some(span) = event.times().filter(|_| group.kind != WorkKind::Transfer) else { return };
+        let row = &mut self.rows[self.row_of[event.process as usize]];
+        row.kernels += 1;
+        row.span = Some(row.span.map_or(span, |earlier| earlier.joined(span)));
+        *if group.communicates { &mut row.communication_time } else { &mut row.compute_time } +=
+            u128::from(span.end - span.start);
+    }
+
+    pub(crate) fn finish(&mut self) {
+        self.rows.retain(|row| row.kernels > 0);
+        if self.rows.len() < 2 {
+            self.rows.clear();
+        }
+        self.rows
+            .chunk_by_mut(|a, b| a.position.team() == b.position.team())
+            .for_each(mark_straggler);
+    }
+
+    /// Empty unless several ranks or captures ran kernels.
+    pub fn rows(&self) -> &[RankRow] {
+        &self.rows
+    }
+}
+
+/// The others wait for a straggler inside their communication kernels, so it spends the least time in its own.
+/// Where some rank has none, it is the one that computes for longest.
+fn mark_straggler(team: &mut [RankRow]) {
+    let communicates = team.iter().all(|row| row.communication_time > 0);
+    let lateness = |row: &RankRow| {
+        if communicates { -(row.communication_time as f64) } else { row.compute_time as f64 }
+    };
+    let mut order: Vec<_> = team.iter_mut().collect();
+    order.sort_by(|a, b| lateness(a).total_cmp(&lateness(b)));
+    if let [others @ .., last] = &mut order[..]
+        && let Some(usual) = others.get(others.len() / 2)
+    {
+        let whole = (usual.compute_time + usual.communication_time) as f64;
+        last.is_straggler = lateness(last) - lateness(usual) > LEAST_DIFFERENCE * whole;
+    }
+}

@@ -1,0 +1,127 @@
+//! What stands between this user and the GPU's counters, as far as can be told without trying.
+
+use std::fs;
+
+use backend::{Check, Health, Survey};
+
+use crate::error::COUNTER_PERMISSION_CURE;
+
+pub fn checks(survey: &Survey) -> Vec<Check> {
+    let read = |path| fs::read_to_string(path).unwrap_or_default();
+    let versions = survey.driver_version.as_ref().zip(survey.library.as_ref().ok());
+    let programs = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
+        Some((
+            entry.file_name().to_str()?.parse().ok()?,
+            fs::read_to_string(entry.path().join("comm")).ok()?,
+        ))
+    });
+    let injected = std::env::var("CUDA_INJECTION64_PATH").ok().filter(|path| !path.is_empty());
+    let mut checks =
+        Vec::from_iter(versions.map(|(driver, library)| fit(driver, &library.version)));
+    checks.push(permission(&read("/proc/driver/nvidia/params"), &read("/proc/self/status")));
+    checks.extend(rivals(programs, injected));
+    checks
+}
+
+/// One that is too new is never loaded.
+fn fit(driver: &str, cupti: &str) -> Check {
+    let major = |version: &str| version.split('.').next().unwrap_or_default().to_owned();
+    if major(driver) == major(cupti) {
+        return Check::new(
+            "versions",
+            Health::Good,
+            format!("CUPTI {cupti} fits a driver for CUDA {driver}"),
+        );
+    }
+    let text = format!(
+        "CUPTI {cupti} traces with a driver for CUDA {driver}, but gives no counters. Run `pip install nvidia-cuda-cupti`, \
+         and name it with --cupti PATH if the program brings its own"
+    );
+    Check::new("versions", Health::Limited, text)
+}
+
+fn permission(driver_settings: &str, process_status: &str) -> Check {
+    const CAP_SYS_ADMIN: u64 = 1 << 21;
+    const CAP_PERFMON: u64 = 1 << 38;
+    let value = |text: &str, key: &str| {
+        u64::from_str_radix(text.lines().find_map(|line| line.strip_prefix(key))?.trim(), 16).ok()
+    };
+    let is_privileged = value(process_status, "CapEff:")
+        .is_some_and(|held| held & (CAP_SYS_ADMIN | CAP_PERFMON) != 0);
+    let (health, text) = match value(driver_settings, "RmProfilingAdminOnly:") {
+        Some(0) => (Health::Good, "the driver lets every user read counters".into()),
+        _ if is_privileged => (Health::Good, "this user has the privilege to read counters".into()),
+        Some(_) => (
+            Health::Limited,
+            format!("the driver keeps counters for administrators{COUNTER_PERMISSION_CURE}"),
+        ),
+        None => (
+            Health::Limited,
+            format!(
+                "the driver does not say who may read counters. If they are refused, this is why{COUNTER_PERMISSION_CURE}"
+            ),
+        ),
+    };
+    Check::new("permission", health, text)
+}
+
+/// `programs` are pids, with their names.
+fn rivals(programs: impl Iterator<Item = (u32, String)>, injected: Option<String>) -> Vec<Check> {
+    let rival = |(pid, name): (u32, String)| {
+        let cure = match name.trim() {
+            "nv-hostengine" | "dcgm-exporter" => {
+                "Run `dcgmi profile --pause`, and afterwards `dcgmi profile --resume`"
+            }
+            "ncu" | "nsys" => "Let it finish, or give it another GPU",
+            _ => return None,
+        };
+        Some(format!("{} (pid {pid}) may hold the counters. {cure}", name.trim()))
+    };
+    let displaced = injected.map(|path| {
+        format!(
+            "gputrace will displace {path}. Run `unset CUDA_INJECTION64_PATH`, or leave that tool"
+        )
+    });
+    let mut checks: Vec<_> = programs
+        .filter_map(rival)
+        .chain(displaced)
+        .map(|text| Check::new("rival tools", Health::Limited, text))
+        .collect();
+    checks.extend(
+        checks.is_empty().then(|| Check::new("rival tools", Health::Good, "none is in sight")),
+    );
+    checks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counters_need_the_drivers_leave_or_a_capability() {
+        let health = |setting: &str, capabilities: &str| {
+            permission(
+                &format!("ResmanDebugLevel: 4\n{setting}\n"),
+                &format!("CapEff:\t{capabilities}\n"),
+            )
+            .health
+        };
+        assert_eq!(health("RmProfilingAdminOnly: 0", "0000000000000000"), Health::Good);
+        assert_eq!(health("RmProfilingAdminOnly: 1", "000001ffffffffff"), Health::Good);
+        // Root in a plain Docker container.
+        assert_eq!(health("RmProfilingAdminOnly: 1", "00000000a80425fb"), Health::Limited);
+        assert_eq!(health("", "0000000000000000"), Health::Limited);
+    }
+
+    #[test]
+    fn an_older_major_version_and_a_rival_each_get_a_cure() {
+        assert_eq!(
+            [fit("13.0", "13.5").health, fit("13.0", "12.8").health],
+            [Health::Good, Health::Limited]
+        );
+        let found = rivals([(7, "bash\n".into()), (9, "nv-hostengine\n".into())].into_iter(), None);
+        assert!(
+            matches!(&found[..], [only] if only.text.contains("(pid 9)") && only.text.contains("--pause"))
+        );
+    }
+}

@@ -1,0 +1,65 @@
+//! The table of ranks, and how their hosts' clocks were aligned.
+
+use analysis::RankRow;
+use analysis::words::duration;
+use timeline::Source;
+
+use super::document::{Block, headings};
+use super::summary::more;
+use super::{count, grouped};
+
+const RANKS_SHOWN: usize = 16;
+
+pub fn table(rows: &[RankRow]) -> Vec<Block> {
+    let Some(first) = rows.iter().filter_map(|row| row.span).map(|span| span.start).min() else {
+        return Vec::new();
+    };
+    let mut shown: Vec<_> = rows.iter().enumerate().collect();
+    shown.sort_by_key(|(_, row)| !row.is_straggler);
+    shown.truncate(RANKS_SHOWN);
+    shown.sort_by_key(|(at, _)| *at);
+    let mut table = vec![headings("RANK,Compute,Communication,Kernels,Ends at,Host")];
+    table.extend(shown.iter().map(|(_, row)| {
+        vec![
+            format!("  {}{}", row.label, if row.is_straggler { " (straggler)" } else { "" }),
+            duration(row.compute_time as f64),
+            duration(row.communication_time as f64),
+            grouped(row.kernels),
+            duration(row.span.map_or(0, |span| span.end - first) as f64),
+            super::printable(&row.host),
+        ]
+    }));
+    table.extend(more(rows.len(), RANKS_SHOWN));
+    let stragglers = shown.iter().filter(|(_, row)| row.is_straggler).map(|(_, row)| {
+        let mut team = rows.iter().filter(|other| other.position.team() == row.position.team());
+        let why = match team.all(|other| other.communication_time > 0) {
+            true => "spends the least time in communication kernels, where the others wait for it",
+            false => "computes for longest",
+        };
+        format!("The straggler is {}, which {why}.", row.label)
+    });
+    let mut lines: Vec<_> = stragglers.collect();
+    lines.extend(lines.is_empty().then(|| "No rank stands out as a straggler.".into()));
+    vec![Block::Tables(vec![table]), Block::Lines(lines)]
+}
+
+pub fn merging(source: &Source) -> String {
+    let merged = format!(
+        "merging {} from {}",
+        count(source.captures.len(), "capture"),
+        count(source.hosts.len(), "host")
+    );
+    let mut errors: Vec<_> = source.hosts.iter().filter_map(|host| host.clock_error_ns).collect();
+    errors.sort_unstable();
+    match (source.hosts.len() - errors.len(), &errors[..]) {
+        _ if source.hosts.len() == 1 => format!("{merged}, so they share one clock"),
+        (0, [.., second, most]) => format!(
+            "{merged}, aligned by their wall clocks. By their time services, any two are within {}",
+            duration(*second as f64 + *most as f64)
+        ),
+        (unknown, _) => format!(
+            "{merged}, aligned by their wall clocks. How well is unknown, as {} had no time service: durations are exact, but the order between hosts may not be",
+            count(unknown, "host")
+        ),
+    }
+}

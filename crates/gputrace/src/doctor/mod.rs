@@ -1,0 +1,114 @@
+//! `gputrace doctor`: what this machine has, what it lacks, and whether a measurement comes out right.
+
+mod trial;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use analysis::words::bytes;
+use job::Options;
+use sdk::probe::{Check, Health, Platform};
+
+use crate::failure::{Failure, Result};
+use crate::probe::{self, Probe};
+use crate::{display, launch};
+
+/// Returns the exit status: 1 if tracing will not work. With a `program`, its own libraries are looked at.
+pub fn doctor(options: &Options, program: &[OsString]) -> Result<u8> {
+    let gputrace = std::env::current_exe()
+        .map_err(|error| Failure::tool(format!("cannot find this program: {error}")))?;
+    let path = program.first().map(|name| launch::find_program(name)).transpose()?;
+    let mut search = sdk::Search::default();
+    (search.cupti, search.rocm_root) =
+        (probe::named_cupti(options.cupti.clone()), options.rocm_root.clone());
+
+    let mut worst = Health::Good;
+    let mut tell = |check: Check| {
+        worst = worst.max(check.health);
+        display::check(&check);
+    };
+    tell(match launch::unpack_injector() {
+        Ok(injector) => Check::new(
+            "gputrace",
+            Health::Good,
+            format!("{}, with its injector at {}", env!("CARGO_PKG_VERSION"), injector.display()),
+        ),
+        Err(failure) => Check::new("gputrace", Health::Broken, failure.message),
+    });
+    if let Some((path, why)) =
+        path.as_ref().and_then(|path| Some((path, launch::file_obstacle(path)?)))
+    {
+        tell(Check::new(
+            "program",
+            Health::Broken,
+            format!("{} cannot be followed: {why}", path.display()),
+        ));
+    }
+    let platforms = sdk::probe::platforms(&search);
+    let has_any = platforms.iter().any(|platform| platform.seems_present());
+    if !has_any {
+        tell(Check::new("GPU", Health::Broken, launch::no_gpu_found()));
+    }
+    // With no GPU, what is known of the libraries is still worth hearing.
+    for platform in platforms.iter().filter(|platform| {
+        platform.seems_present() || !has_any && sdk::probe::can_plan(&***platform)
+    }) {
+        let (checks, library) = examine(&**platform, &search, path.as_deref().unwrap_or(&gputrace));
+        checks.into_iter().for_each(&mut tell);
+        match library {
+            Some(library) if platform.vendor().name == vector_ops::VENDOR => {
+                tell(trial::trace(&gputrace, &library));
+                tell(trial::count(&gputrace, &library));
+            }
+            Some(_) => tell(Check::new(
+                "measuring",
+                Health::Limited,
+                "not tried, as gputrace has no sample for this GPU",
+            )),
+            None => {}
+        }
+    }
+    Ok((worst == Health::Broken).into())
+}
+
+/// Also returns the tracing library, if there is a GPU to use it on.
+fn examine(
+    platform: &dyn Platform,
+    search: &sdk::Search,
+    program: &Path,
+) -> (Vec<Check>, Option<PathBuf>) {
+    let vendor = platform.vendor();
+    let survey =
+        match Probe::start(search.clone(), program).and_then(|probe| probe.survey(vendor.name)) {
+            Ok(survey) => survey,
+            Err(why) => return (vec![Check::new(vendor.library, Health::Broken, why)], None),
+        };
+    let driver = survey
+        .driver_version
+        .iter()
+        .map(|version| format!("{}'s, for {} {version}", vendor.name, vendor.runtime));
+    let mut checks: Vec<_> = driver.map(|text| Check::new("driver", Health::Good, text)).collect();
+    match &survey.gpus {
+        Ok(gpus) => checks.extend(gpus.iter().map(|gpu| {
+            let memory = bytes(gpu.memory_bytes as f64);
+            Check::new(
+                "GPU",
+                Health::Good,
+                format!("{}: {} ({}), {memory}", gpu.ordinal, gpu.product, gpu.architecture),
+            )
+        })),
+        Err(why) => checks.push(Check::new("driver", Health::Broken, why)),
+    }
+    checks.push(match &survey.library {
+        Ok(library) => Check::new(
+            vendor.library,
+            Health::Good,
+            format!("{} at {}", library.version, library.path.display()),
+        ),
+        Err(why) => Check::new(vendor.library, Health::Broken, why),
+    });
+    if survey.gpus.is_ok() {
+        checks.extend(platform.checks(&survey));
+    }
+    (checks, survey.gpus.and(survey.library).ok().map(|library| library.path))
+}

@@ -1,0 +1,87 @@
+//! `gputrace doctor` with no GPU, programs that cannot be followed, and the manuals.
+
+use gputrace_tests::{Finished, Sandbox, oracles};
+
+fn build_static(sandbox: &Sandbox) {
+    sandbox.write("alone.c", "#include <unistd.h>\nint main(void) { return usleep(500000); }");
+    Finished::of(&mut sandbox.command("cc -static alone.c -o alone")).succeeded();
+}
+
+#[test]
+fn each_thing_that_is_missing_comes_with_its_cure() {
+    let sandbox = Sandbox::default();
+    let cupti = oracles::wheels("current").join("nvidia/cu13/lib");
+    let finished = sandbox.attempt(&format!("doctor --cupti {}", cupti.display())).exited(1);
+    finished
+        .printed("PROBLEM GPU no GPU was found")
+        .printed("--gpus all")
+        .printed("ok CUPTI 13.0 at")
+        .printed("ok gputrace");
+    sandbox
+        .attempt("doctor --cupti nowhere")
+        .exited(1)
+        .printed("PROBLEM CUPTI cannot use")
+        .printed("pip install nvidia-cuda-cupti");
+    build_static(&sandbox);
+    sandbox
+        .attempt("doctor -- ./alone")
+        .printed("PROBLEM program ./alone cannot be followed: it is linked statically");
+}
+
+#[test]
+fn a_program_that_could_not_be_followed_is_diagnosed_after_the_run() {
+    let sandbox = Sandbox::default();
+    build_static(&sandbox);
+    sandbox.write("wrapper.sh", "./alone; true");
+    for program in ["./alone", "sh wrapper.sh"] {
+        sandbox
+            .gputrace(&format!("-- {program}"))
+            .said("alone could not be followed: it is linked statically");
+    }
+    sandbox
+        .gputrace("-- env -i /bin/sleep 0.5")
+        .said("sleep could not be followed: it was started with a cleared environment");
+    sandbox.gputrace("report .").said("sleep could not be followed");
+    let followed = sandbox.gputrace("--marker-trace -- sleep 0.2").stderr;
+    assert!(!followed.contains("followed"), "{followed}");
+}
+
+#[test]
+fn a_setgid_program_is_diagnosed() {
+    let sandbox = Sandbox::default();
+    // Root may give it any group, and other users only one of their own.
+    let script = "cp \"$0\" other; for group in $(id -G | cut -s -d' ' -f2-) 65534; do chgrp $group other && break; done; chmod g+s other";
+    Finished::of(sandbox.command("sh -c").args([script, "/bin/sleep"])).succeeded();
+    sandbox.gputrace("-- ./other 0").said("other could not be followed: it is setuid or setgid");
+}
+
+#[test]
+fn bash_completes_flags_and_subcommands() {
+    let sandbox = Sandbox::default();
+    sandbox.write("completions", sandbox.gputrace("completions bash").stdout);
+    for (words, expected) in
+        [("--kernel-tr", "--kernel-trace"), ("doc", "doctor"), ("diff --fail", "--fail-above")]
+    {
+        let script = format!(
+            "source ./completions; COMP_WORDS=(gputrace {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); \
+             _gputrace gputrace ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[*]}}"
+        );
+        assert_eq!(Finished::of(sandbox.command("bash -c").arg(script)).stdout.trim(), expected);
+    }
+    for shell in ["zsh", "fish"] {
+        sandbox.gputrace(&format!("completions {shell}")).printed("save-baseline");
+    }
+}
+
+#[test]
+fn the_man_page_renders_with_every_subcommand() {
+    let sandbox = Sandbox::default();
+    sandbox.write("gputrace.1", sandbox.gputrace("man").stdout);
+    let page =
+        Finished::of(&mut sandbox.command("groff -man -Tutf8 -P-cbou gputrace.1")).succeeded();
+    page.printed("profile a GPU program")
+        .printed("--sys-trace")
+        .printed("GPUTRACE DIFF")
+        .printed("--fail-above")
+        .printed("GPUTRACE DOCTOR");
+}

@@ -1,0 +1,185 @@
+//! Many ranks and hosts: keeping them apart, and merging them.
+
+use gputrace_tests::oracles::{perfetto, results, sqlite};
+use gputrace_tests::{Finished, Sandbox, made_up};
+use serde_json::json;
+
+const MPIRUN: &str = "mpirun --allow-run-as-root --oversubscribe -n 3";
+
+fn job(ranks: u64, straggler: u64) -> Sandbox {
+    let sandbox = Sandbox::default();
+    made_up::job(&sandbox.path("out"), ranks, straggler);
+    sandbox
+}
+
+fn run(sandbox: &Sandbox, line: &str) -> Finished {
+    Finished::of(&mut sandbox.command(line))
+}
+
+#[test]
+fn under_a_real_mpirun_ranks_are_labelled_whichever_comes_first() {
+    let sandbox = Sandbox::default();
+    run(&sandbox, &format!("{MPIRUN} @gputrace -d apart -- @markers many 1")).succeeded();
+    assert_eq!(sandbox.list("apart"), ["rank_0", "rank_1", "rank_2"]);
+    sandbox
+        .gputrace("report apart")
+        .said("merging 3 captures from 1 host, so they share one clock")
+        .without_warnings();
+    sandbox.gputrace(&format!("-d together -- {MPIRUN} @markers many 1"));
+    for folder in ["apart", "together"] {
+        assert_eq!(
+            sandbox.table(&format!("{folder}/process_info.csv")).tally("Rank"),
+            ["1 x 0", "1 x 1", "1 x 2"]
+        );
+        assert_eq!(sandbox.table(&format!("{folder}/marker_api_trace.csv")).rows.len(), 12);
+    }
+}
+
+#[test]
+fn slurms_steps_and_array_tasks_never_overwrite_each_other() {
+    let sandbox = Sandbox::default();
+    let task = |variables: &str, flags: &str| {
+        run(&sandbox, &format!("env SLURM_JOB_ID=9 SLURM_PROCID=1 SLURM_NTASKS=2 {variables} @gputrace {flags} -- @markers many 1")).succeeded();
+    };
+    for variables in ["SLURM_STEP_ID=0", "SLURM_STEP_ID=1", "SLURM_STEP_ID=0 SLURM_ARRAY_TASK_ID=7"]
+    {
+        task(variables, "-d out -f parquet");
+    }
+    for folder in ["step_0/rank_1", "step_1/rank_1", "task_7/step_0/rank_1"] {
+        assert!(sandbox.path(format!("out/{folder}/capture.gputrace")).exists(), "{folder}");
+    }
+    assert_eq!(sandbox.list("out/step_1/rank_1/parquet/markers"), ["run=job-9-1"]);
+    sandbox
+        .gputrace("report out -f csv")
+        .said("there is no capture for 1 rank of task 7 step 0, of which the first is rank 0");
+    assert_eq!(
+        sandbox.table("out/process_info.csv").cells("Array_Task Step Rank"),
+        [" 0 1", " 1 1", "7 0 1"]
+    );
+
+    // The batch script itself is no rank, and names that already differ need no folders.
+    task("", "-d script -f none");
+    task(
+        "SLURM_STEP_ID=0 SLURM_ARRAY_TASK_ID=7",
+        "-d own/%job%-%env{SLURM_STEP_ID}%-%rank% -f none",
+    );
+    assert_eq!([sandbox.list("script"), sandbox.list("own/9-0-1")], [["capture.gputrace"]; 2]);
+}
+
+#[test]
+fn a_launcher_that_would_leave_this_host_gets_the_right_form() {
+    let sandbox = Sandbox::default();
+    sandbox.write("hosts", "# two\nlocalhost slots=2\nelsewhere slots=2\n");
+    let host = run(&sandbox, "uname -n").stdout;
+    for (variables, launcher, status) in [
+        ("", "srun -n 2 ./app", 2),
+        ("SLURM_JOB_NODELIST=node[1-2]", "srun ./app", 2),
+        ("SLURM_JOB_NODELIST=node[1-2]", "mpirun ./app", 2),
+        ("", "mpirun -H localhost:1,elsewhere:1 ./app", 2),
+        ("", "mpiexec --hostfile hosts ./app", 2),
+        (&format!("SLURM_JOB_NODELIST={}", host.trim()), "srun ./app", 0),
+        ("", "mpirun --host localhost:2 ./app", 0),
+        ("", "mpirun -n 2 ./app --host elsewhere", 0),
+        ("", "mpirun -n 2 python3 serve.py --host 0.0.0.0", 0),
+    ] {
+        let finished = run(&sandbox, &format!("env {variables} @gputrace --dry-run -- {launcher}"))
+            .exited(status);
+        assert_eq!(
+            finished.stderr.contains("[ITS OPTIONS] gputrace -- ./app"),
+            status == 2,
+            "{launcher}"
+        );
+    }
+    sandbox
+        .gputrace("--dry-run -- torchrun --nnodes=2 train.py")
+        .printed(&format!("folder host_{}", host.trim()));
+}
+
+#[test]
+fn hosts_are_merged_onto_one_clock_and_the_straggler_is_named() {
+    let sandbox = job(6, 4);
+    let finished = sandbox.gputrace("report out -f csv json pftrace rocpd").without_warnings();
+    let finished =
+        finished.said("merging 6 captures from 3 hosts").said("any two are within 5.00 µs");
+    insta::assert_snapshot!(finished.stdout);
+    let ranks = sandbox.table("out/rank_stats.csv");
+    assert_eq!(
+        ranks.only("Straggler", "1").cells("Label Host Kernels ComputeNs CommunicationNs"),
+        "rank 4 node2 20 8000000 1000000"
+    );
+    // Every rank began and ended at the same time of day, whatever its host's uptime.
+    assert_eq!(ranks.tally("Start_Timestamp End_Timestamp").len(), 1);
+
+    // All had the same pid, and the two on each host shared its GPU.
+    let kernels = sandbox.table("out/kernel_trace.csv");
+    assert_eq!(
+        [kernels.tally("Process_Id Thread_Id").len(), kernels.tally("Agent_Id").len()],
+        [6, 3]
+    );
+    assert_eq!(sandbox.table("out/process_info.csv").tally("Host_Process_Id"), ["6 x 4000"]);
+    let document = results(&sandbox, "out/results.json");
+    let mut processes = document["metadata"]["processes"].as_array().unwrap().iter();
+    assert_eq!(processes.find(|process| process["rank"] == 5).unwrap()["host"], "node2");
+    assert_eq!(
+        sqlite(&sandbox, "out/results.db", ["select count(*), count(distinct pid) from kernels"]),
+        [json!([[120, 6]])]
+    );
+    let named = "select count(*) from process where name like 'rank _ app'";
+    assert_eq!(perfetto(&sandbox, "out/results.pftrace", [named]), [json!([[6]])]);
+}
+
+#[test]
+fn alignment_is_called_unknown_without_a_time_service_and_even_ranks_have_no_straggler() {
+    let sandbox = job(4, 99);
+    sandbox.edit("out/rank_2/capture.gputrace/manifest.json", |it| {
+        it["host"]["clock_error_ns"] = json!(null)
+    });
+    let finished = sandbox.gputrace("report out/rank_0 out/rank_2 out/rank_0").without_warnings();
+    finished
+        .said("merging 2 captures")
+        .said("How well is unknown, as 1 host had no time service")
+        .printed("No rank stands out");
+    assert_eq!(sandbox.table("gputrace-merged/kernel_trace.csv").rows.len(), 40);
+}
+
+#[test]
+fn real_captures_with_other_flags_merge_and_those_with_other_counters_do_not() {
+    let sandbox = Sandbox::default();
+    ["mixed", "training", "gated/counted"]
+        .into_iter()
+        .for_each(|name| sandbox.add_capture(name, name));
+    sandbox.gputrace("report mixed training -d both").said("recorded 2,935 kernels");
+    assert_eq!(
+        sandbox.table("both/rank_stats.csv").cells("Label Kernels"),
+        ["capture 1 23", "capture 2 2912"]
+    );
+    sandbox
+        .attempt("report mixed gated/counted")
+        .exited(2)
+        .said("differ in their passes or counters");
+}
+
+#[test]
+fn a_job_is_gated_whole_and_never_with_a_rank_missing_or_left_over() {
+    let sandbox = job(4, 1);
+    sandbox.write("budget.yaml", "total: {launches: {min: 80, max: 80}}");
+    sandbox.gputrace("check --budget budget.yaml out");
+    made_up::job(&sandbox.path("larger"), 6, 1);
+    run(&sandbox, "mv larger/rank_5 out").succeeded();
+    sandbox.attempt("check --budget budget.yaml out").exited(2).said("from different jobs");
+    run(&sandbox, "rm -r out/rank_5 out/rank_2").succeeded();
+    sandbox.attempt("check --budget budget.yaml out").exited(2).said("the first is rank 2");
+}
+
+#[test]
+fn a_thousand_captures_merge_with_few_open_files_and_little_memory() {
+    let sandbox = job(1000, 617);
+    let limited =
+        "ulimit -n 64; ulimit -d 300000; exec \"$0\" report out -f csv parquet html pftrace";
+    let finished = Finished::of(
+        sandbox.command("bash -c").args([limited, &gputrace_tests::program("gputrace")]),
+    )
+    .succeeded();
+    finished.said("recorded 20,000 kernels").printed("The straggler is rank 617");
+    assert_eq!(sandbox.list("out/parquet/kernels/run=local").len(), 1000);
+}
