@@ -12,6 +12,7 @@ mod endings;
 mod formats;
 mod hooks;
 mod html;
+mod installed;
 mod library;
 mod live;
 mod markers;

@@ -20,6 +20,9 @@ const MAJOR_VERSIONS: [u32; 2] = [13, 12];
 /// Unloading CUPTI 13.0 crashes the process.
 const FOR_GOOD: i32 = RTLD_LAZY | RTLD_LOCAL | libc::RTLD_NODELETE;
 
+/// Tells the injector where gputrace is installed, since a wheel's extras put CUPTI there.
+pub const PREFIX_VARIABLE: &str = "GPUTRACE_PREFIX";
+
 /// Where to look for CUPTI.
 #[derive(Clone, Debug, Default)]
 pub struct Search {
@@ -71,7 +74,8 @@ fn find(search: &Search) -> Result<Loaded> {
     let mut candidates: Vec<_> = mapped.iter().filter(is_cupti).cloned().collect();
     // Triton maps a private copy, which should not win over the one that the program links.
     candidates.sort_by_key(|path| path.components().any(|part| part.as_os_str() == "triton"));
-    let folders = wheel_folders(search, &mapped).into_iter().chain(toolkit_folders());
+    let sites = program_sites(search, &mapped).into_iter().chain(own_sites());
+    let folders = sites.flat_map(wheel_folders).chain(toolkit_folders());
     candidates.extend(folders.flat_map(|folder| libraries_in(&folder)));
     candidates.extend(sonames.iter().map(PathBuf::from));
 
@@ -119,8 +123,13 @@ fn mapped_files() -> Vec<PathBuf> {
     files
 }
 
-/// Where NVIDIA's wheels put CUPTI, in each Python environment that the program may be using.
-fn wheel_folders(search: &Search, mapped: &[PathBuf]) -> Vec<PathBuf> {
+/// Where NVIDIA's wheels put CUPTI.
+fn wheel_folders(site: PathBuf) -> [PathBuf; 2] {
+    [site.join("nvidia/cu13/lib"), site.join("nvidia/cuda_cupti/lib")]
+}
+
+/// The folders of packages, in each Python environment that the program may be using.
+fn program_sites(search: &Search, mapped: &[PathBuf]) -> Vec<PathBuf> {
     let is_site =
         |folder: &&Path| folder.ends_with("site-packages") || folder.ends_with("dist-packages");
     let mut sites: Vec<_> = mapped
@@ -140,15 +149,24 @@ fn wheel_folders(search: &Search, mapped: &[PathBuf]) -> Vec<PathBuf> {
         .chain(prefix_of(Path::new("python3")))
         .chain(env::home_dir().map(|home| home.join(".local")))
         .chain([PathBuf::from("/usr/local")]);
-    for prefix in prefixes {
-        let pattern =
-            format!("{}/lib/python3*/*-packages", glob::Pattern::escape(&prefix.to_string_lossy()));
-        sites.extend(glob::glob(&pattern).into_iter().flatten().flatten());
-    }
+    sites.extend(prefixes.flat_map(|prefix| sites_under(&prefix)));
     sites
-        .iter()
-        .flat_map(|site| [site.join("nvidia/cu13/lib"), site.join("nvidia/cuda_cupti/lib")])
-        .collect()
+}
+
+/// Those of gputrace's own environment. `pip install --target` puts packages in the prefix itself.
+fn own_sites() -> Vec<PathBuf> {
+    own_prefix().map(|prefix| [sites_under(&prefix), vec![prefix]].concat()).unwrap_or_default()
+}
+
+/// Links to the binary are followed, since pipx puts one on the PATH.
+pub fn own_prefix() -> Option<PathBuf> {
+    env::var_os(PREFIX_VARIABLE).map(PathBuf::from).or_else(|| prefix_of(&env::current_exe().ok()?))
+}
+
+fn sites_under(prefix: &Path) -> Vec<PathBuf> {
+    let prefix = glob::Pattern::escape(&prefix.to_string_lossy());
+    let pattern = format!("{prefix}/lib*/python3*/*-packages");
+    glob::glob(&pattern).into_iter().flatten().flatten().collect()
 }
 
 fn toolkit_folders() -> Vec<PathBuf> {

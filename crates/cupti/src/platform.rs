@@ -46,9 +46,12 @@ impl Platform for Search {
         _request: &Request,
         _library: &mut dyn FnMut() -> Answer<PathBuf>,
     ) -> LaunchNeeds {
+        let mut variables = vec![("CUDA_INJECTION64_PATH", injector.into())];
+        variables
+            .extend(locate::own_prefix().map(|prefix| (locate::PREFIX_VARIABLE, prefix.into())));
         LaunchNeeds {
             readiness: if self.seems_present() { Readiness::Ready } else { Readiness::NoGpu },
-            variables: vec![("CUDA_INJECTION64_PATH", injector.into())],
+            variables,
             ..LaunchNeeds::default()
         }
     }
