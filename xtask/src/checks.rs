@@ -1,11 +1,16 @@
 //! What CI runs.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
 
 use crate::shell::{self, cargo};
 use crate::{programs, wheels};
+
+/// Chooses the end-to-end tests of the injector, which is what differs between builds.
+pub const INJECTOR_TESTS: [&str; 4] =
+    ["hooks::", "endings::", "markers::", "--skip=markers::report_takes_no_more_memory"];
 
 pub fn lint() -> Result<()> {
     shell::run(&mut cargo("fmt --all --check"))?;
@@ -39,12 +44,15 @@ pub fn test(filters: &[&String]) -> Result<()> {
         let mut test = cargo(&format!(
             "test --locked --workspace --no-fail-fast {targets} -- --include-ignored"
         ));
-        test.args(filters)
-            .env("GPUTRACE_TEST_WHEELS", wheels::root()?)
-            .env("GPUTRACE_TEST_PROGRAMS", &folder);
-        shell::run(&mut test)?;
+        run_tests(test.args(filters), &folder)?;
     }
     shell::run(cargo("test --locked --workspace --doc").args(filters))
+}
+
+/// `programs` is a folder that holds gputrace and the programs that it is to profile.
+pub fn run_tests(tests: &mut Command, programs: &Path) -> Result<()> {
+    tests.env("GPUTRACE_TEST_WHEELS", wheels::root()?).env("GPUTRACE_TEST_PROGRAMS", programs);
+    shell::run(tests)
 }
 
 /// Needs an AMD GPU, and ROCm's `hipcc` on the PATH.

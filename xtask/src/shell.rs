@@ -1,45 +1,58 @@
 //! Running other programs.
 
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
 pub fn run(command: &mut Command) -> Result<()> {
-    let status =
-        command.status().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    read(command.stdin(Stdio::inherit()).stdout(Stdio::inherit())).map(drop)
+}
+
+/// Returns what the program wrote to stdout.
+pub fn read(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot run {:?}", command.get_program()))?;
     ensure!(
-        status.success(),
-        "{:?} {:?} failed: {status}",
+        output.status.success(),
+        "{:?} {:?} failed: {}",
         command.get_program(),
-        command.get_args().collect::<Vec<_>>()
+        command.get_args().collect::<Vec<_>>(),
+        output.status
     );
-    Ok(())
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// `arguments` are separated by spaces.
 pub fn cargo(arguments: &str) -> Command {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.args(arguments.split(' '));
+    builder(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()), arguments)
+}
+
+/// Cargo, or a program that runs it.
+pub fn builder(program: impl AsRef<OsStr>, arguments: &str) -> Command {
+    let mut builder = Command::new(program);
+    builder.args(arguments.split(' '));
     // `cargo run` sets these for xtask itself, and build scripts that watch them would run again.
     for (name, _) in
         std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CARGO_PKG_"))
     {
-        cargo.env_remove(name);
+        builder.env_remove(name);
     }
-    cargo
+    builder
+}
+
+/// The PATH, with `folder` first.
+pub fn path_with(folder: PathBuf) -> Result<OsString> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    Ok(std::env::join_paths([folder].into_iter().chain(std::env::split_paths(&path)))?)
 }
 
 /// Runs a cargo build, and returns the name and path of each executable that it made.
 pub fn build(arguments: &str) -> Result<Vec<(String, PathBuf)>> {
-    let output = cargo(arguments)
-        .arg("--message-format=json-render-diagnostics")
-        .stderr(Stdio::inherit())
-        .output()?;
-    ensure!(output.status.success(), "cargo {arguments} failed");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout)
-        .into_iter::<serde_json::Value>()
-        .flatten();
+    let output = read(cargo(arguments).arg("--message-format=json-render-diagnostics"))?;
+    let messages =
+        serde_json::Deserializer::from_str(&output).into_iter::<serde_json::Value>().flatten();
     Ok(messages
         .filter_map(|message| {
             Some((

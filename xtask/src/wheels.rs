@@ -1,5 +1,6 @@
 //! Pinned Python wheels, unpacked under `target/wheels`. They bring NVIDIA's headers, libraries and
-//! compiler, the Python linters, and independent readers of our outputs.
+//! compiler, the Python linters, the tools that make our own wheel, and independent readers of
+//! our outputs.
 
 use std::fs;
 use std::path::PathBuf;
@@ -36,6 +37,9 @@ pub const ORACLES: Wheels = Wheels {
     packages: "perfetto==0.59.1 viztracer==1.1.1 jsonschema==4.26.0 playwright==1.66.1",
 };
 pub const LINTERS: Wheels = Wheels { folder: "linters", packages: "ruff==0.17.8 mypy==2.5.0" };
+/// zig links against an older glibc than this machine's.
+pub const PACKAGERS: Wheels =
+    Wheels { folder: "packagers", packages: "--no-compile maturin==1.16.0 ziglang==0.15.2" };
 
 pub fn root() -> Result<PathBuf> {
     Ok(std::path::absolute("target/wheels")?)
