@@ -32,12 +32,13 @@ pub fn wheel_test(is_debug: bool) -> Result<()> {
     checks::run_tests(tests.args(checks::INJECTOR_TESTS), &folder)
 }
 
-/// `--git` takes what is committed.
+/// `--git` takes what is committed. It builds in a new folder, since in target/ cargo would take the
+/// working tree's crates for the clone's.
 pub fn cargo_install_test(is_debug: bool) -> Result<()> {
     let url = format!("file://{}", std::env::current_dir()?.display());
     for source in [&["--path", "crates/gputrace"][..], &["--git", &url, "gputrace"]] {
         let root = tempfile::tempdir()?;
-        let mut install = cargo("install --locked --target-dir target --root");
+        let mut install = cargo("install --locked --root");
         shell::run(install.arg(root.path()).args(source).args(is_debug.then_some("--debug")))?;
         run_demo(root.path())?;
     }
