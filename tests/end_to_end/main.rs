@@ -13,6 +13,7 @@ mod endings;
 mod formats;
 mod hooks;
 mod html;
+mod installed;
 mod library;
 mod live;
 mod markers;
