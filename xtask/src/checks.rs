@@ -15,7 +15,9 @@ pub const INJECTOR_TESTS: [&str; 4] =
 pub fn lint() -> Result<()> {
     shell::run(&mut cargo("fmt --all --check"))?;
     // `--all-targets` leaves out the test programs that plain `cargo test` does not run.
-    for targets in ["--all-targets", "--test end-to-end --test gpu-tests --test amd-tests"] {
+    for targets in
+        ["--all-targets", "--test end-to-end --test gpu-tests --test amd-tests --test spark-tests"]
+    {
         shell::run(&mut cargo(&format!(
             "clippy --locked --workspace {targets} -- --deny warnings"
         )))?;
@@ -53,6 +55,14 @@ pub fn test(filters: &[&String]) -> Result<()> {
 pub fn run_tests(tests: &mut Command, programs: &Path) -> Result<()> {
     tests.env("GPUTRACE_TEST_WHEELS", wheels::root()?).env("GPUTRACE_TEST_PROGRAMS", programs);
     shell::run(tests)
+}
+
+/// Needs Java.
+pub fn spark_test() -> Result<()> {
+    wheels::SPARK.fetch()?;
+    let folder = std::path::absolute("target/spark-programs")?;
+    programs::gather(shell::build("build --locked --workspace --bins")?, &folder)?;
+    run_tests(&mut cargo("test --locked --workspace --test spark-tests"), &folder)
 }
 
 /// Needs an AMD GPU, and ROCm's `hipcc` on the PATH.

@@ -57,6 +57,7 @@ fn main() -> Result<()> {
                 .arg(&debug),
         )
         .subcommand(Command::new(emulation::SUBCOMMAND).hide(true).arg(passed_on("The tests").required(true)))
+        .subcommand(Command::new("spark-test").about("Run the queries of docs/clusters.md on a local Spark"))
         .subcommand(Command::new("amd-test").about("Run the tests that need an AMD GPU"))
         .subcommand(
             Command::new("bench")
@@ -80,6 +81,7 @@ fn main() -> Result<()> {
         emulation::SUBCOMMAND => emulation::run_emulated(arguments[0].as_ref()),
         "lint" => checks::lint(),
         "test" => checks::test(&arguments),
+        "spark-test" => checks::spark_test(),
         "amd-test" => checks::amd_test(),
         "gpu-bundle" => bundle::make().map(drop),
         _ => shell::run(std::process::Command::new(bundle::make()?.join("bench")).args(arguments)),

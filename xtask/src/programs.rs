@@ -42,9 +42,8 @@ pub fn build_workloads(into: &Path) -> Result<()> {
     let toolkit = wheels::CURRENT.fetch()?.join("nvidia/cu13");
     let (sources, built) = (files_in("kernels/cuda", "cu")?, PathBuf::from("target/workloads"));
     let modified = |path: &PathBuf| fs::metadata(path).and_then(|about| about.modified()).ok();
-    if sources.iter().chain(&files_in("kernels/cuda", "cuh")?).map(modified).max().flatten()
-        > modified(&built)
-    {
+    let headers = [files_in("kernels/cuda", "cuh")?, files_in("kernels", "h")?].concat();
+    if sources.iter().chain(&headers).map(modified).max().flatten() > modified(&built) {
         let mut nvcc = Command::new(toolkit.join("bin/nvcc"));
         nvcc.args(["-O2", "-cudart=static", "-Werror=all-warnings", "-Xlinker=-s", "--threads=0"]);
         nvcc.args([

@@ -34,8 +34,11 @@ pub const NEWEST: Wheels = Wheels {
 pub const AMD: Wheels = Wheels { folder: "amd", packages: "--no-deps --no-compile triton==3.9.0" };
 pub const ORACLES: Wheels = Wheels {
     folder: "oracles",
-    packages: "perfetto==0.59.1 viztracer==1.1.1 jsonschema==4.26.0 playwright==1.66.1",
+    packages: "perfetto==0.59.1 viztracer==1.1.1 jsonschema==4.26.0 playwright==1.66.1 duckdb==2.0.1",
 };
+/// It is published only as a source archive, which holds Spark's jars.
+pub const SPARK: Wheels =
+    Wheels { folder: "spark", packages: "--no-binary=pyspark pyspark==4.3.0" };
 pub const LINTERS: Wheels = Wheels { folder: "linters", packages: "ruff==0.17.8 mypy==2.5.0" };
 /// zig links against an older glibc than this machine's.
 pub const PACKAGERS: Wheels =

@@ -6,7 +6,7 @@ mod abi;
 mod activity;
 mod api;
 mod callbacks;
-pub mod checkup;
+mod checkup;
 mod clock;
 mod counting;
 mod driver;

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use backend::{
-    Answer, CounterRules, FoundLibrary, LaunchNeeds, Oracle, Platform, Readiness, Survey, Vendor,
+    Answer, Check, CounterRules, FoundLibrary, LaunchNeeds, Oracle, Platform, Readiness, Survey,
+    Vendor,
 };
 use record::{NativeCounter, Request};
 
@@ -76,6 +77,10 @@ impl Platform for Search {
             gpus: gpus(),
             library: library(),
         }
+    }
+
+    fn checks(&self, survey: &Survey) -> Vec<Check> {
+        crate::checkup::checks(survey)
     }
 
     fn chips_present(&self) -> Answer<Vec<String>> {
