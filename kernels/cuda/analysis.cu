@@ -8,23 +8,26 @@ __global__ void ranged_kernel() {}
 template <typename Body> static void in_range(const char *name, Body body) { nvtxRangePushA(name), body(), nvtxRangePop(); }
 
 // A graph of 3 kernels captured in "a" and 7 in "b", launched 50 times. Then 2 launches in "replay", and
-// one in "updated" after it has been updated from 4 kernels captured in "c" and 6 in "d".
+// one in "updated" after it has been updated from 4 changed kernels captured in "c" and 6 unchanged in "d".
 WORKLOAD(graph_ranges) {
   cudaStream_t stream = new_stream();
-  auto record = [&](const char *first, int kernels, const char *second) {
-    auto launch = [&](int count) {
-      for (int i = 0; i < count; i++) ranged_kernel<<<1, 32, 0, stream>>>();
+  auto record = [&](const char *first, int kernels, int blocks, const char *second) {
+    auto launch = [&](int count, int grid) {
+      for (int i = 0; i < count; i++) ranged_kernel<<<grid, 32, 0, stream>>>();
     };
-    return recorded(stream, [&] { in_range(first, [&] { launch(kernels); }), in_range(second, [&] { launch(10 - kernels); }); });
+    return recorded(stream, [&] {
+      in_range(first, [&] { launch(kernels, blocks); });
+      in_range(second, [&] { launch(10 - kernels, 1); });
+    });
   };
-  cudaGraph_t original = record("a", 3, "b");
+  cudaGraph_t original = record("a", 3, 1, "b");
   cudaGraphExec_t graph;
   in_range("instantiate", [&] { CHECK(cudaGraphInstantiate(&graph, original, 0)); });
   CHECK(cudaGraphDestroy(original));
   for (int i = 0; i < 50; i++) CHECK(cudaGraphLaunch(graph, stream));
   for (int i = 0; i < 2; i++) in_range("replay", [&] { CHECK(cudaGraphLaunch(graph, stream)); });
   cudaGraphExecUpdateResultInfo outcome;
-  CHECK(cudaGraphExecUpdate(graph, record("c", 4, "d"), &outcome));
+  CHECK(cudaGraphExecUpdate(graph, record("c", 4, 2, "d"), &outcome));
   in_range("updated", [&] { CHECK(cudaGraphLaunch(graph, stream)); });
   CHECK(cudaDeviceSynchronize());
 }

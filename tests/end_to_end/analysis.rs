@@ -156,6 +156,11 @@ fn a_graphs_kernels_belong_to_the_ranges_of_its_capture() {
 }
 
 #[test]
+fn tritons_variants_are_told_apart() {
+    analysis::check_variants(&Sandbox::with_capture("triton"));
+}
+
+#[test]
 fn ranges_that_overlap_without_nesting_are_not_put_inside_each_other() {
     let sandbox = Sandbox::default();
     sandbox.gputrace("--stats -- @markers staggered 300");

@@ -36,13 +36,12 @@ ranges: {compute: {launches: 0, syncs: 0}}";
     // A range inside another that matches is not counted twice.
     assert_eq!(
         values("graph-ranges", "ranges: {replay: {launches: 0}, ^b$: {launches: 0}}"),
-        [20.0, 364.0]
+        [20.0, 350.0 + 14.0 + 6.0]
     );
-    let counted = values(
-        "gated/counted",
-        "total: {inst_executed: 0}\nranges: {step: {inst_executed: 0}}\nkernels: {chain: {INST_EXECUTED: 0}}",
-    );
-    assert!(counted[0] > 1e10 && counted == [counted[0]; 3], "{counted:?}");
+    let counted =
+        values("gated/counted", "total: {inst_executed: 0}\nkernels: {chain: {INST_EXECUTED: 0}}");
+    assert!(counted[0] > 1e10 && counted == [counted[0]; 2], "{counted:?}");
+    check("gated/counted", "ranges: {step: {launches: 0}}", "").exited(2).said("--marker-trace");
 }
 
 #[test]

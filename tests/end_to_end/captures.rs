@@ -33,6 +33,8 @@ fn every_stored_capture_opens_whole() {
         ("steps", "12 kernels, 147 API calls, 9 markers, 1 context event"),
         ("annotated", "133 kernels, 69 API calls, 62 markers"),
         ("graph-ranges", "530 kernels, 74 API calls, 8 markers"),
+        ("transformers", "4,720 kernels, 562 copies, 4 memsets, 5,425 API calls, 289 markers"),
+        ("triton", "10 kernels, 1 copy, 14 API calls"),
         ("occupancy", "64 kernels, 1 memset, 67 API calls"),
         ("roofline", "5 kernels, counters for 5 dispatches"),
         ("training", "2,912 kernels, 306 copies, 100 memsets, 3,638 API calls, 400 markers"),

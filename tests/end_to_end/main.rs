@@ -16,6 +16,7 @@ mod html;
 mod installed;
 mod library;
 mod live;
+mod manual;
 mod markers;
 mod naming;
 mod output_folder;

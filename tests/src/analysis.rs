@@ -40,8 +40,8 @@ pub fn check_graph_ranges(sandbox: &Sandbox) {
             "replay > a 0 6 6",
             "replay > b 0 14 14",
             "updated 1 10 0",
-            "updated > c 0 4 4",
-            "updated > d 0 6 6"
+            "updated > b 0 6 6",
+            "updated > c 0 4 4"
         ]
     );
 }

@@ -42,16 +42,20 @@ tables = {name for name, in db.execute('select name from sqlite_master')}
 for what, kind in ('count(*)', 'KERNEL'), ('count(*)', 'MEMCPY'), ('count(*)', 'MEMSET'), ('sum(bytes)', 'MEMCPY'):
     table = 'CUPTI_ACTIVITY_KIND_' + kind
     print(db.execute(f'select {what} from {table}').fetchone()[0] if table in tables else 0)";
-    let options = "--cuda-graph-trace=node --export=sqlite -o nsys";
-    Finished::of(&mut sandbox.command(&format!("{} {options} {program}", nsys_profile())))
-        .succeeded();
+    // With NVTX too, nsys 2025.3 fails on a JAX program and keeps no GPU work.
+    let (nsys, options) = (nsys_tracing("cuda"), "--cuda-graph-trace=node --export=sqlite -o nsys");
+    Finished::of(&mut sandbox.command(&format!("{nsys} {options} {program}"))).succeeded();
     let counts = Finished::of(sandbox.command("python3 -c").arg(QUERY)).succeeded().stdout;
     counts.lines().map(|count| count.parse().unwrap()).collect::<Vec<_>>().try_into().unwrap()
 }
 
 /// The beginning of a command line. It traces what gputrace does, and samples nothing.
 pub fn nsys_profile() -> String {
-    format!("{} profile -t cuda,nvtx -s none --cpuctxsw=none -f true", nsys().display())
+    nsys_tracing("cuda,nvtx")
+}
+
+fn nsys_tracing(apis: &str) -> String {
+    format!("{} profile -t {apis} -s none --cpuctxsw=none -f true", nsys().display())
 }
 
 /// The path of the CUPTI that gputrace picks for a program that brings none.

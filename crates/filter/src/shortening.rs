@@ -24,10 +24,16 @@ pub fn shortened_apart(names: &[&str], width: usize) -> Vec<String> {
 
 /// The identifier in a demangled name, without what `--group-by` adds.
 pub fn bare_name(name: &str) -> &str {
-    let head = name.split(" [").next().unwrap_or(name);
+    let head = without_return_type(name).split(" [").next().unwrap_or(name);
     let mut starts = head.match_indices(['<', '(']).map(|(at, _)| at);
     let end = starts.find(|&at| !head[at..].starts_with(ANONYMOUS)).unwrap_or(head.len());
     head[..end].rsplit([' ', ':']).next().unwrap_or(head)
+}
+
+/// A kernel returns nothing, which cuBLAS spells with `enable_if`.
+fn without_return_type(name: &str) -> &str {
+    let conditional = || Some(name.strip_prefix("std::enable_if<")?.split_once(">::type ")?.1);
+    name.strip_prefix("void ").or_else(conditional).unwrap_or(name)
 }
 
 const ANONYMOUS: &str = "(anonymous namespace)";
@@ -49,9 +55,7 @@ fn plainer(name: &str, width: usize, keeps_parameters: bool) -> String {
     }
     let (name, suffix) = split_suffix(name);
     let mut plain = String::new();
-    for part in
-        name.strip_prefix("void ").unwrap_or(name).replace(ANONYMOUS, "").split_inclusive("::")
-    {
+    for part in without_return_type(name).replace(ANONYMOUS, "").split_inclusive("::") {
         let Some(qualifier) = part.strip_suffix("::") else {
             plain += part;
             continue;
@@ -125,6 +129,9 @@ mod tests {
         );
         assert_eq!(bare_name(&name("AddFunctor")), "vectorized_elementwise_kernel");
         assert_eq!(bare_name("void (anonymous namespace)::k(int) [variant 2]"), "k");
+        let conditional = "std::enable_if<!(false), void>::type gemvx::kernel<int>(int)";
+        assert_eq!(shortened_apart(&[conditional], 30), ["kernel<int>(int)"]);
+        assert_eq!(bare_name(conditional), "kernel");
     }
 
     #[test]

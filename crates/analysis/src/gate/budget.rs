@@ -98,6 +98,10 @@ fn judge(
                 "the run was filtered. If the budget is meant for that, give it the key `filters: {own}`"
             ),
         });
+    } else if rule.kind == Kind::Range && !profile.has_ranges {
+        return Err(
+            "the run has no ranges, since markers were not traced. Add --marker-trace".into()
+        );
     } else if metric.serialised {
         return Err("the run's times were taken while counters ran its kernels one at a time. Time it without counters".into());
     } else if name == TIME && rule.kind == Kind::Total && !profile.metrics.contains_key(COPY_TIME) {
