@@ -81,11 +81,11 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
     Ok(if is_whole? { 0 } else { TOOL_FAILED })
 }
 
-/// What to take from each run and what to make of it, and the folder if one was given.
-fn choose_outputs(
-    source: &Source,
-    options: &Options,
-) -> Result<(Option<PathBuf>, Vec<(View, Output)>)> {
+/// For each run, what to take from it and what to make of that.
+type Outputs = Vec<(View, Output)>;
+
+/// The folder, if one was given, and the outputs.
+fn choose_outputs(source: &Source, options: &Options) -> Result<(Option<PathBuf>, Outputs)> {
     let mut surroundings = machine::surroundings(&[]);
     surroundings.command = source.manifest.command.clone();
     surroundings.system.insert("hostname", source.manifest.host.name.clone());
@@ -115,7 +115,7 @@ fn choose_outputs(
 fn write(
     source: &Source,
     gaps: &[String],
-    outputs: Vec<(View, Output)>,
+    outputs: Outputs,
     directory: &Path,
     is_strict: bool,
     written: &mut Vec<PathBuf>,

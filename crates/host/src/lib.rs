@@ -9,6 +9,7 @@ pub use fork::{ForkLocal, fork_generation};
 pub use identity::{command_line, hostname, process_lineage, process_start_ticks, thread_id};
 pub use wall_clock::wall_clock_error;
 
+use std::ffi::{CStr, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
@@ -29,6 +30,17 @@ pub fn sleep(length: Duration) {
         libc::timespec { tv_sec: length.as_secs() as _, tv_nsec: length.subsec_nanos().into() };
     // SAFETY: the time is valid, and what is left of it is not asked for.
     unsafe { libc::syscall(libc::SYS_nanosleep, &length, std::ptr::null::<()>()) };
+}
+
+/// The file of the loaded library that holds `address`. The name is valid while that stays loaded.
+#[expect(clippy::not_unsafe_ptr_arg_deref, reason = "the address is only compared")]
+pub fn library_of(address: *const c_void) -> Option<&'static CStr> {
+    // SAFETY: `dladdr` takes any address, and gives a terminated name.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null())
+            .then(|| CStr::from_ptr(info.dli_fname))
+    }
 }
 
 /// Runs the body of an entry point called from C, where an unwind would abort the program.

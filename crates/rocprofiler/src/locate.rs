@@ -103,12 +103,7 @@ fn path_of(library: &Library) -> Option<PathBuf> {
 }
 
 fn file_of(address: *const libc::c_void) -> Option<PathBuf> {
-    // SAFETY: `dladdr` takes any address, and gives a terminated name.
-    unsafe {
-        let mut info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0)
-            .then(|| std::path::absolute(crate::abi::text(info.dli_fname)).ok())?
-    }
+    std::path::absolute(&*host::library_of(address)?.to_string_lossy()).ok()
 }
 
 #[cfg(test)]

@@ -4,6 +4,8 @@ use std::ffi::{CStr, c_void};
 use std::path::Path;
 use std::sync::OnceLock;
 
+use host::library_of;
+
 use crate::flusher;
 use crate::session::Session;
 
@@ -85,15 +87,6 @@ fn original(name: &CStr, caller: Option<&CStr>) -> Option<Subscribe> {
         let address =
             found.find(|&address| !address.is_null() && library_of(address) != ourselves)?;
         Some(std::mem::transmute::<Pointer, Subscribe>(address))
-    }
-}
-
-fn library_of(address: Pointer) -> Option<&'static CStr> {
-    // SAFETY: `dladdr` takes any address, and the name lives as long as the library.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null())
-            .then(|| CStr::from_ptr(info.dli_fname))
     }
 }
 
