@@ -78,6 +78,8 @@ fn a_launcher_that_would_leave_this_host_gets_the_right_form() {
         ("", "mpirun -H localhost:1,elsewhere:1 ./app", 2),
         ("", "mpiexec --hostfile hosts ./app", 2),
         (&format!("SLURM_JOB_NODELIST={}", host.trim()), "srun ./app", 0),
+        ("", "mpiexec -f hosts ./app", 2),
+        ("", "mpirun --oversubscribe ./app --host 0.0.0.0", 0),
         ("", "mpirun --host localhost:2 ./app", 0),
         ("", "mpirun -n 2 ./app --host elsewhere", 0),
         ("", "mpirun -n 2 python3 serve.py --host 0.0.0.0", 0),
@@ -182,4 +184,42 @@ fn a_thousand_captures_merge_with_few_open_files_and_little_memory() {
     .succeeded();
     finished.said("recorded 20,000 kernels").printed("The straggler is rank 617");
     assert_eq!(sandbox.list("out/parquet/kernels/run=local").len(), 1000);
+}
+
+#[test]
+fn merging_does_not_repeat_the_ranks_parquet_tables() {
+    let sandbox = Sandbox::default();
+    run(&sandbox, &format!("{MPIRUN} @gputrace -d out -f parquet -- @markers many 1")).succeeded();
+    sandbox.gputrace("report out");
+    assert!(!sandbox.path("out/parquet").exists());
+    assert_eq!(sandbox.table("out/marker_api_trace.csv").rows.len(), 12);
+}
+
+#[test]
+fn parts_left_by_an_earlier_job_are_noticed() {
+    let sandbox = Sandbox::default();
+    for (job, step) in [(7, 0), (9, 1)] {
+        let variables = format!("SLURM_JOB_ID={job} SLURM_STEP_ID={step}");
+        run(&sandbox, &format!("env {variables} @gputrace -d steps -- @markers many 1"))
+            .succeeded();
+    }
+    for flags in ["", "--profile-mpi-ranks 0"] {
+        run(&sandbox, &format!("{MPIRUN} @gputrace {flags} -d ranks -- @markers many 1"))
+            .succeeded();
+    }
+    for folder in ["steps", "ranks"] {
+        sandbox.gputrace(&format!("report {folder}")).said("from different jobs");
+    }
+}
+
+#[test]
+fn variables_that_ranks_share_do_not_stand_for_a_folder() {
+    let sandbox = Sandbox::default();
+    let task = |variables: &str, folder: &str| {
+        run(&sandbox, &format!("env {variables} @gputrace -d {folder} -- @markers many 1"))
+            .succeeded();
+    };
+    task("RANK=2 WORLD_SIZE=4 LOCAL_RANK=0 LOCAL_WORLD_SIZE=2", "local/%env{LOCAL_RANK}%");
+    task("SLURM_JOB_ID=7 SLURM_STEP_ID=1 SLURM_PROCID=0 SLURM_NTASKS=2 SLURM_PTY_PORT=1", "shell");
+    assert_eq!([sandbox.list("local/0"), sandbox.list("shell")], [["rank_2"], ["step_1"]]);
 }

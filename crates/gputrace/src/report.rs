@@ -97,6 +97,10 @@ fn choose_outputs(source: &Source, options: &Options) -> Result<(Option<PathBuf>
         if source.is_merged() {
             // The names were one rank's own, and the table of ranks is what merging is for.
             output = Output { prefix: None, subfolder: None, stats: true, summary: true, ..output };
+            // The ranks have their own tables, and a query over the folder would count each row twice.
+            if output.formats.remove(&job::Format::Parquet) {
+                output.formats.insert(job::Format::Csv);
+            }
         }
         directory = output.apply(options, &placeholders, &mut remarks)?;
         outputs.push((view(source, index, options, &output)?, output));

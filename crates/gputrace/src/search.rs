@@ -133,7 +133,9 @@ fn missing_ranks(captures: &[Capture]) -> Vec<String> {
             ranks.iter().map(|(rank, _)| rank.number).collect();
         if numbers.len() < ranks.len()
             || ranks.iter().any(|(rank, other)| {
-                rank.of != first.of || other.position.job != manifest.position.job
+                rank.of != first.of
+                    || other.position.job != manifest.position.job
+                    || chosen_ranks(other) != chosen_ranks(manifest)
             })
         {
             return Some(format!(
@@ -151,5 +153,19 @@ fn missing_ranks(captures: &[Capture]) -> Vec<String> {
             count(1 + missing.count(), "rank")
         ))
     };
-    teams.into_iter().filter_map(gap).collect()
+    let mut gaps: Vec<_> = teams.into_iter().filter_map(gap).collect();
+    // Each task of an array is a job of its own.
+    let mut jobs = BTreeMap::new();
+    let is_mixed = captures
+        .iter()
+        .map(|capture| capture.manifest.position)
+        .any(|at| *jobs.entry(at.task).or_insert(at.job) != at.job);
+    if is_mixed && gaps.is_empty() {
+        gaps.push("the steps are from different jobs. Remove the older ones' folders".into());
+    }
+    gaps
+}
+
+fn chosen_ranks(manifest: &record::capture::Manifest) -> Option<&[std::ops::RangeInclusive<u64>]> {
+    Some(&manifest.runs.first()?.request.ranks)
 }

@@ -30,9 +30,9 @@ pub fn refuse_if_remote(surroundings: &Surroundings) -> Result<()> {
 
 /// Those in the launcher's options, or in the file that they name. `None` if there are none.
 fn named_hosts(arguments: &[String]) -> Option<Vec<String>> {
-    // Its options end at the program, which is the first word that follows no flag.
+    // Its options end at the program, which is the first word that is no flag's value.
     let is_program = |(at, word): (usize, &String)| {
-        !word.starts_with('-') && (at == 0 || !arguments[at - 1].starts_with('-'))
+        !word.starts_with('-') && (at == 0 || !takes_value(&arguments[at - 1]))
     };
     let is_setting = |at: usize| at >= 2 && arguments[at - 2].ends_with("mca");
     let program =
@@ -44,12 +44,17 @@ fn named_hosts(arguments: &[String]) -> Option<Vec<String>> {
         Some(list) => list.split(',').map(first_word).collect(),
         None => {
             let file =
-                std::fs::read_to_string(value_of(own, &["hostfile", "machinefile"])?).ok()?;
+                std::fs::read_to_string(value_of(own, &["hostfile", "machinefile", "f"])?).ok()?;
             file.lines().map(str::trim).map(first_word).collect()
         }
     };
     hosts.retain(|host| !host.is_empty());
     Some(hosts)
+}
+
+fn takes_value(word: &str) -> bool {
+    const SWITCHES: &str = "allow-run-as-root oversubscribe report-bindings tag-output timestamp-output use-hwthread-cpus quiet verbose q v l";
+    word.starts_with('-') && !SWITCHES.split(' ').any(|name| name == word.trim_start_matches('-'))
 }
 
 /// Whether it is a `torchrun` that has twins on other hosts.

@@ -73,8 +73,11 @@ impl Placeholders<'_> {
 
     /// Whether a name would differ between the ranks of a job.
     pub(crate) fn tells_ranks_apart(&self, template: &str) -> bool {
-        let names: Vec<_> =
-            RANK_VARIABLES.map(|[rank, _]| rank).into_iter().chain(["LOCAL_RANK"]).collect();
+        let mut names = Vec::from(RANK_VARIABLES.map(|[rank, _]| rank));
+        // Local ranks repeat on each host.
+        let [local, all] =
+            ["LOCAL_WORLD_SIZE", "WORLD_SIZE"].map(|name| self.surroundings.variable(name));
+        names.extend(local.is_none_or(|local| Some(local) == all).then_some("LOCAL_RANK"));
         self.differs_with(
             template,
             &names,

@@ -174,9 +174,9 @@ fn own_folders(options: &Options, placeholders: &Placeholders, position: Positio
     let are_same_with = |variables: &[&str]| {
         !names.iter().any(|name| placeholders.differs_with(name, variables, position.rank))
     };
-    // Runs in `srun --pty bash` follow each other as they do anywhere.
-    let is_shell = surroundings.variable("SLURM_PTY_PORT").is_some();
     let rank = position.rank.filter(|rank| rank.of > 1);
+    // Runs in `srun --pty bash` follow each other as they do anywhere.
+    let is_shell = surroundings.variable("SLURM_PTY_PORT").is_some() && rank.is_none();
     let host = surroundings
         .system
         .get("hostname")
