@@ -42,10 +42,11 @@ fn this_process() -> Process {
     let kept = KEPT_VARIABLES.iter().chain(&JOB_VARIABLES).chain(RANK_VARIABLES.as_flattened());
     Process {
         host: host::hostname(),
+        boot_id: host::boot_id(),
         pid,
         parent_pid: std::os::unix::process::parent_id(),
         start_ticks: host::process_start_ticks(pid).unwrap_or(0),
-        command: record::redact_secrets(host::command_line()),
+        command: record::redact_secrets(host::command_line("self")),
         time: host::now(),
         environment: kept.filter_map(variable).collect(),
     }

@@ -47,12 +47,55 @@ fn a_program_that_could_not_be_followed_is_diagnosed_after_the_run() {
 }
 
 #[test]
+fn a_static_program_that_maps_a_gpus_device_file_is_a_loss() {
+    let sandbox = Sandbox::default();
+    sandbox.write(
+        "maps.c",
+        "#include <fcntl.h>\n#include <sys/mman.h>\n#include <unistd.h>\n\
+         int main(void) { mmap(0, 1, PROT_READ, MAP_PRIVATE, open(\"dev/kfd\", O_RDONLY), 0); return sleep(1); }",
+    );
+    for line in ["mkdir dev", "touch dev/kfd", "cc -static maps.c -o maps"] {
+        Finished::of(&mut sandbox.command(line)).succeeded();
+    }
+    sandbox
+        .gputrace("-- ./maps")
+        .said("maps used a GPU and was not traced: it is linked statically");
+}
+
+#[test]
 fn a_setgid_program_is_diagnosed() {
     let sandbox = Sandbox::default();
     // Root may give it any group, and other users only one of their own.
     let script = "cp \"$0\" other; for group in $(id -G | cut -s -d' ' -f2-) 65534; do chgrp $group other && break; done; chmod g+s other";
     Finished::of(sandbox.command("sh -c").args([script, "/bin/sleep"])).succeeded();
     sandbox.gputrace("-- ./other 0").said("other could not be followed: it is setuid or setgid");
+}
+
+#[test]
+fn what_can_be_followed_or_was_not_wanted_is_not_blamed() {
+    let sandbox = Sandbox::default();
+    sandbox.write("script", "#!/bin/sh\nsleep 0.1");
+    let script = "chgrp 65534 script; chmod g+s,+x script; ldd /bin/sleep | grep -o '/[^ ]*ld-[^ ]*' | head -1";
+    let loader = Finished::of(sandbox.command("sh -c").arg(script)).succeeded().stdout;
+    for arguments in [
+        "-- ./script",
+        &format!("-- {} /bin/sleep 0.1", loader.trim()),
+        "--processes python -- env -i /bin/sleep 0.3",
+    ] {
+        let said = sandbox.gputrace(arguments).stderr;
+        assert!(!said.contains("followed"), "{said}");
+    }
+}
+
+#[test]
+fn an_amd_machine_is_checked_too() {
+    let sandbox = crate::amd::with_rocm(10_000);
+    Finished::of(
+        &mut sandbox.command("env ROCP_TOOL_LIBRARIES=libm.so.6 @gputrace doctor --rocm-root rocm"),
+    )
+    .printed("ok versions rocprofiler-sdk 1.0")
+    .printed("permission")
+    .printed("unset ROCP_TOOL_LIBRARIES");
 }
 
 #[test]

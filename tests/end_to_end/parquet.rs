@@ -2,7 +2,7 @@
 
 use gputrace_tests::made_up::{self, JOB_START};
 use gputrace_tests::oracles::sql;
-use gputrace_tests::{Sandbox, clusters};
+use gputrace_tests::{Finished, Sandbox, clusters};
 use serde_json::json;
 
 #[test]
@@ -119,4 +119,20 @@ fn a_table_longer_than_a_row_group_is_whole_and_a_new_run_removes_it() {
     assert_eq!(sql(&sandbox, "duckdb", [query]), [json!([["even", 40_000], ["odd", 40_000]])]);
     sandbox.gputrace("-f none -- true");
     assert!(!sandbox.path("parquet").exists());
+}
+
+#[test]
+fn every_pass_and_step_has_a_partition_of_its_own() {
+    let sandbox = Sandbox::default();
+    sandbox.write("two.yaml", "jobs: [{marker_trace: true}, {marker_trace: true}]");
+    for step in [0, 1] {
+        let flags = "-i two.yaml -f parquet --run-name try";
+        let line =
+            format!("env SLURM_JOB_ID=7 SLURM_STEP_ID={step} @gputrace {flags} -- @markers many 1");
+        Finished::of(&mut sandbox.command(&line)).succeeded();
+    }
+    let query = "select run, count(*) from '**/markers/*/*/*.parquet' group by all order by all";
+    let runs =
+        ["0.pass_1", "0.pass_2", "1.pass_1", "1.pass_2"].map(|end| (format!("try.step_{end}"), 4));
+    assert_eq!(sql(&sandbox, "duckdb", [query]), [json!(runs)]);
 }

@@ -48,7 +48,7 @@ fn slurms_steps_and_array_tasks_never_overwrite_each_other() {
     for folder in ["step_0/rank_1", "step_1/rank_1", "task_7/step_0/rank_1"] {
         assert!(sandbox.path(format!("out/{folder}/capture.gputrace")).exists(), "{folder}");
     }
-    assert_eq!(sandbox.list("out/step_1/rank_1/parquet/markers"), ["run=job-9-1"]);
+    assert_eq!(sandbox.list("out/step_1/rank_1/parquet/markers"), ["run=job_9.step_1"]);
     sandbox
         .gputrace("report out -f csv")
         .said("there is no capture for 1 rank of task 7 step 0, of which the first is rank 0");
@@ -83,6 +83,17 @@ fn a_launcher_that_would_leave_this_host_gets_the_right_form() {
         ("", "mpirun --host localhost:2 ./app", 0),
         ("", "mpirun -n 2 ./app --host elsewhere", 0),
         ("", "mpirun -n 2 python3 serve.py --host 0.0.0.0", 0),
+        ("", "mpirun --map-by=core ./app --host 0.0.0.0", 0),
+        ("", "mpirun -H localhost -H elsewhere ./app", 2),
+        ("", "mpirun -n 1 ./app : -H elsewhere ./other", 2),
+        ("", "mpiexec -genv A B -hosts elsewhere ./app", 2),
+        ("", "mpiexec -genv A=B ./app -hosts elsewhere", 0),
+        ("", "mpirun --mca btl self --unheard-of --host=elsewhere ./app", 2),
+        ("PBS_NODEFILE=hosts", "mpirun ./app", 2),
+        ("PBS_NODEFILE=hosts", "mpirun -H localhost ./app", 0),
+        ("SLURM_JOB_NODELIST=node[1-2]", &format!("srun -N1 -w {} ./app", host.trim()), 0),
+        ("SLURM_JOB_NODELIST=node[1-2]", &format!("srun -N2 -w {} ./app", host.trim()), 2),
+        ("", "env srun ./app", 0),
     ] {
         let finished = run(&sandbox, &format!("env {variables} @gputrace --dry-run -- {launcher}"))
             .exited(status);
@@ -93,7 +104,7 @@ fn a_launcher_that_would_leave_this_host_gets_the_right_form() {
         );
     }
     sandbox
-        .gputrace("--dry-run -- torchrun --nnodes=2 train.py")
+        .gputrace("--dry-run -- torchrun --no-python --nnodes=2 train.py")
         .printed(&format!("folder host_{}", host.trim()));
 }
 
@@ -150,15 +161,13 @@ fn real_captures_with_other_flags_merge_and_those_with_other_counters_do_not() {
     ["mixed", "training", "gated/counted"]
         .into_iter()
         .for_each(|name| sandbox.add_capture(name, name));
-    sandbox.gputrace("report mixed training -d both").said("recorded 2,935 kernels");
+    let merged = sandbox.gputrace("report mixed training -d both").said("recorded 2,935 kernels");
+    assert!(!merged.stdout.contains("straggler"), "{}", merged.stdout);
     assert_eq!(
         sandbox.table("both/rank_stats.csv").cells("Label Kernels"),
         ["capture 1 23", "capture 2 2912"]
     );
-    sandbox
-        .attempt("report mixed gated/counted")
-        .exited(2)
-        .said("differ in their passes or counters");
+    sandbox.attempt("report mixed gated/counted").exited(2).said("differ in their counters");
 }
 
 #[test]
@@ -222,4 +231,89 @@ fn variables_that_ranks_share_do_not_stand_for_a_folder() {
     task("RANK=2 WORLD_SIZE=4 LOCAL_RANK=0 LOCAL_WORLD_SIZE=2", "local/%env{LOCAL_RANK}%");
     task("SLURM_JOB_ID=7 SLURM_STEP_ID=1 SLURM_PROCID=0 SLURM_NTASKS=2 SLURM_PTY_PORT=1", "shell");
     assert_eq!([sandbox.list("local/0"), sandbox.list("shell")], [["rank_2"], ["step_1"]]);
+}
+
+#[test]
+fn ranks_are_found_in_folders_that_placeholders_named() {
+    let sandbox = Sandbox::default();
+    for folder in ["out/%hostname%/%rank%", "other/%rank%"] {
+        run(&sandbox, &format!("{MPIRUN} @gputrace -d {folder} -- @markers many 1")).succeeded();
+    }
+    sandbox.attempt("report .").exited(2).said("holds several captures");
+    sandbox.gputrace("report out").said("merging 3 captures").without_warnings();
+    run(&sandbox, "rm -r other/1").succeeded();
+    sandbox.attempt("report other --strict").exited(125).said("the first is rank 1");
+}
+
+#[test]
+fn ranks_named_by_a_pattern_merge_and_a_missing_one_is_mentioned() {
+    let sandbox = job(3, 0);
+    sandbox.gputrace("report out");
+    sandbox
+        .gputrace("report out/rank_0 out/rank_2 out/rank_stats.csv --strict")
+        .said("out/rank_stats.csv is a file")
+        .said("no capture for 1 rank, of which the first is rank 1")
+        .said("recorded 40 kernels");
+}
+
+#[test]
+fn a_rank_that_ran_at_another_time_is_from_another_job() {
+    for (seconds, status) in [(30, 0), (90, 125)] {
+        let sandbox = job(4, 0);
+        sandbox.edit("out/rank_3/capture.gputrace/manifest.json", |it| {
+            it["host"]["unix_time_ns"] = json!(made_up::JOB_START - seconds * 1_000_000_000)
+        });
+        let finished = sandbox.attempt("report out --strict").exited(status);
+        assert_eq!(finished.stderr.contains("from different jobs"), status != 0);
+    }
+}
+
+#[test]
+fn a_rank_that_failed_before_its_last_run_is_merged_as_far_as_it_got() {
+    let sandbox = Sandbox::default();
+    sandbox.write("two.yaml", "jobs: [{marker_trace: true}, {marker_trace: true}]");
+    sandbox.write("app.sh", "\"$@\" && [ $RANK = 1 ]");
+    for rank in [0, 1] {
+        let line = "@gputrace -i two.yaml -d out -- sh app.sh @markers many 1";
+        run(&sandbox, &format!("env RANK={rank} WORLD_SIZE=2 {line}")).exited(1 - rank);
+    }
+    sandbox
+        .gputrace("report out")
+        .said("1 capture stopped before this run, of which the first is out/rank_0");
+    let markers = |run| sandbox.table(&format!("out/{run}/marker_api_trace.csv")).rows.len();
+    assert_eq!([markers("pass_1"), markers("pass_2")], [8, 4]);
+}
+
+#[test]
+fn jobs_of_different_sizes_are_not_compared() {
+    let sandbox = job(4, 99);
+    made_up::job(&sandbox.path("half"), 2, 99);
+    sandbox.gputrace("report out --save-baseline four.json");
+    sandbox.gputrace("diff four.json out --fail-above 5%");
+    sandbox
+        .attempt("diff four.json half --fail-above 5%")
+        .exited(2)
+        .said("four.json has the kernels of 4 ranks, and half of 2 ranks");
+}
+
+#[test]
+fn chosen_ranks_are_those_of_the_inner_launcher() {
+    let sandbox = Sandbox::default();
+    sandbox.write("torchrun", "#!/bin/sh\nfor r in 2 3; do RANK=$r WORLD_SIZE=4 \"$@\"; done");
+    run(&sandbox, "chmod +x torchrun").succeeded();
+    let node = "env SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_NTASKS=2";
+    run(&sandbox, &format!("{node} @gputrace --profile-mpi-ranks 3 -- ./torchrun @markers many 1"))
+        .succeeded();
+    assert_eq!(sandbox.table("step_0/rank_1/process_info.csv").cells("Rank"), ["3"]);
+}
+
+#[test]
+fn a_rank_is_called_remote_by_its_boot_and_not_by_its_hosts_name() {
+    let sandbox = Sandbox::default();
+    sandbox.gputrace("-- env RANK=0 WORLD_SIZE=2 @markers many 1");
+    let manifest = "capture.gputrace/manifest.json";
+    sandbox.edit(manifest, |it| it["host"]["name"] = json!("outside-the-container"));
+    sandbox.gputrace("report .").without_warnings();
+    sandbox.edit(manifest, |it| it["host"]["boot_id"] = json!("another"));
+    sandbox.gputrace("report .").said("whose clock this capture does not know");
 }

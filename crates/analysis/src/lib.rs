@@ -22,7 +22,7 @@ pub use evaluator::Evaluator;
 pub use findings::Finding;
 pub use occupancy::Occupancy;
 pub use ranges::{Amounts, RangeRow, Ranges};
-pub use ranks::{RankRow, Ranks};
+pub use ranks::{RankRow, Ranks, Straggling};
 pub use roofline::{Load, PRECISIONS, loads};
 pub use series::{Durations, Spread};
 pub use statistics::{DomainStatistics, Row, Statistics};

@@ -1,6 +1,6 @@
 //! GPU time by rank, and which rank holds the others up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use record::{Position, Span};
 use timeline::{Catalog, Event};
@@ -21,7 +21,16 @@ pub struct RankRow {
     pub communication_time: u128,
     /// From its first kernel to its last.
     pub span: Option<Span>,
-    pub is_straggler: bool,
+    pub straggles: Option<Straggling>,
+}
+
+/// What shows that a rank holds the others up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Straggling {
+    /// The others wait for it inside their communication kernels.
+    CommunicatesLeast,
+    /// All that there is to go by where some rank has no such kernels.
+    ComputesLongest,
 }
 
 pub struct Ranks {
@@ -79,25 +88,34 @@ impl Ranks {
             .for_each(mark_straggler);
     }
 
+    /// How many different ranks ran kernels. 1 outside a parallel job.
+    pub(crate) fn count(&self) -> usize {
+        let numbers = self.rows.iter().filter_map(|row| Some(row.position.rank?.number));
+        BTreeSet::from_iter(numbers).len().max(1)
+    }
+
     /// Empty unless several ranks or captures ran kernels.
     pub fn rows(&self) -> &[RankRow] {
         &self.rows
     }
 }
 
-/// The others wait for a straggler inside their communication kernels, so it spends the least time in its own.
-/// Where some rank has none, it is the one that computes for longest.
 fn mark_straggler(team: &mut [RankRow]) {
-    let communicates = team.iter().all(|row| row.communication_time > 0);
-    let lateness = |row: &RankRow| {
-        if communicates { -(row.communication_time as f64) } else { row.compute_time as f64 }
+    let mut order: Vec<_> = team.iter_mut().filter(|row| row.position.rank.is_some()).collect();
+    let sign = match order.iter().all(|row| row.communication_time > 0) {
+        true => Straggling::CommunicatesLeast,
+        false => Straggling::ComputesLongest,
     };
-    let mut order: Vec<_> = team.iter_mut().collect();
+    let lateness = |row: &RankRow| match sign {
+        Straggling::CommunicatesLeast => -(row.communication_time as f64),
+        Straggling::ComputesLongest => row.compute_time as f64,
+    };
     order.sort_by(|a, b| lateness(a).total_cmp(&lateness(b)));
     if let [others @ .., last] = &mut order[..]
         && let Some(usual) = others.get(others.len() / 2)
     {
         let whole = (usual.compute_time + usual.communication_time) as f64;
-        last.is_straggler = lateness(last) - lateness(usual) > LEAST_DIFFERENCE * whole;
+        last.straggles =
+            (lateness(last) - lateness(usual) > LEAST_DIFFERENCE * whole).then_some(sign);
     }
 }

@@ -19,6 +19,10 @@ pub trait Sink: Sync {
     fn records(&self, records: &[Record]);
     /// A fact is sent before any record that refers to it.
     fn fact(&self, fact: Fact);
+    /// Something stopped or limited recording. The message gives the cause and the cure.
+    fn problem(&self, message: String) {
+        self.fact(Fact::Problem { message });
+    }
     fn marker(&self, event: &MarkerEvent);
     fn call(&self, event: &CallEvent);
     /// An id for a function, a kernel symbol or a counter set, unique in the process.

@@ -31,9 +31,7 @@ pub trait Platform {
     fn library_path(&self) -> Answer<PathBuf>;
     fn survey(&self) -> Survey;
     /// What else bears on tracing or counters, given a survey that found a GPU. It loads nothing.
-    fn checks(&self, _survey: &Survey) -> Vec<Check> {
-        Vec::new()
-    }
+    fn checks(&self, survey: &Survey) -> Vec<Check>;
     /// The kinds of GPU in this machine, each once.
     fn chips_present(&self) -> Answer<Vec<String>>;
     /// Every kind that the library can plan for.

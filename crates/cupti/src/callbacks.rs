@@ -185,7 +185,7 @@ unsafe extern "C" fn on_callback(_user: *mut c_void, domain: u32, id: u32, data:
                 (CUPTI_CB_DOMAIN_STATE, _) => {
                     let Notification { result, message } = data.cast::<Notification>().read();
                     let message = abi::string(message);
-                    tracer.problem(format!(
+                    tracer.sink.problem(format!(
                         "CUPTI stopped with error {result}, and later work is missing: {message}"
                     ));
                 }

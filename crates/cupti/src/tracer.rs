@@ -137,16 +137,12 @@ impl Tracer {
     pub(crate) fn devices(&self) -> &[Device] {
         self.devices.get_or_init(|| {
             let devices = self.driver.devices().unwrap_or_else(|error| {
-                self.problem(format!("the GPUs could not be described: {error}"));
+                self.sink.problem(format!("the GPUs could not be described: {error}"));
                 Vec::new()
             });
             devices.iter().for_each(|device| self.sink.fact(Fact::Device(device.clone())));
             devices
         })
-    }
-
-    pub(crate) fn problem(&self, message: String) {
-        self.sink.fact(Fact::Problem { message });
     }
 }
 

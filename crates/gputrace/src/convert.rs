@@ -17,7 +17,7 @@ use timeline::{Catalog, Category, IssuingCall, Source, Stream, Tally, Timeline, 
 
 use crate::across_runs::AcrossRuns;
 use crate::failure::{Failure, Result};
-use crate::{config, display};
+use crate::{config, display, gaps};
 
 /// Below this, the time that timestamping adds to a counter of elapsed time is over 5% of it.
 const SHORT_KERNEL_NS: u64 = 25_000;
@@ -152,7 +152,7 @@ impl Conversion<'_> {
         let (counters, style) =
             (Evaluator::new(&catalog, about.request.counters.as_ref()), style(output));
         let (manifest, config) = (&*self.source.manifest, &config.unwrap_or_default());
-        let gaps = [self.gaps, &display::gaps(self.source, self.index, &tally, &catalog)].concat();
+        let gaps = [self.gaps, &gaps::of_run(self.source, self.index, &tally, &catalog)].concat();
         let spare =
             File::open(self.directory).ok().and_then(|folder| capture::spare_bytes(&folder));
         let formats = fitting(&output.formats, event_count, spare.filter(|_| place.is_some()));

@@ -25,10 +25,7 @@ pub fn describe() -> Host {
         cpu_count: values("processor").count().max(1) as u32,
         cpu_clock_mhz: first("cpu MHz").parse::<f64>().map_or(0, |megahertz| megahertz as u32),
         clock_error_ns: host::wall_clock_error(),
-        boot_id: std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
-            .unwrap_or_default()
-            .trim()
-            .into(),
+        boot_id: host::boot_id(),
         boot_time_ns: host::now(),
         unix_time_ns: SystemTime::now()
             .duration_since(UNIX_EPOCH)
@@ -47,7 +44,7 @@ pub fn surroundings(program: &[OsString]) -> Surroundings {
             .or_else(|| format(usual))
             .unwrap_or_default()
     };
-    let siblings = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", getppid()));
+    let siblings = host::children(std::os::unix::process::parent_id());
     let system = [
         ("hostname", host::hostname()),
         ("cwd", text(&std::env::current_dir().unwrap_or_default().into())),
@@ -55,7 +52,7 @@ pub fn surroundings(program: &[OsString]) -> Surroundings {
         ("ppid", getppid().to_string()),
         ("pgid", getpgrp().to_string()),
         ("psid", getsid(None).map_or(0, |session| session.as_raw()).to_string()),
-        ("psize", siblings.map_or(1, |pids| pids.split_whitespace().count()).to_string()),
+        ("psize", siblings.len().max(1).to_string()),
         ("launch_date", time("ROCPROF_DATE_FORMAT", "%F")),
         ("launch_time", time("ROCPROF_TIME_FORMAT", "%F_%H.%M")),
     ];

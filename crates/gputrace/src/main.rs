@@ -1,6 +1,7 @@
 //! The `gputrace` command: parse, launch, supervise, print.
 
 mod across_runs;
+mod captures;
 mod config;
 mod convert;
 mod demo;
@@ -8,6 +9,7 @@ mod display;
 mod doctor;
 mod failure;
 mod folder;
+mod gaps;
 mod gate;
 mod launch;
 mod live;
@@ -16,7 +18,6 @@ mod plan;
 mod probe;
 mod report;
 mod run;
-mod search;
 
 use std::process::ExitCode;
 

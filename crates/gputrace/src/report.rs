@@ -8,11 +8,11 @@ use record::{NameStyle, Span};
 use timeline::{Source, View};
 
 use crate::across_runs::AcrossRuns;
+use crate::captures::{self, Found, holding_folder};
 use crate::convert::{Conversion, Converted};
 use crate::display::{self, Closing, Console};
 use crate::failure::{Failure, Result, TOOL_FAILED};
 use crate::folder::{self, OutputFolder};
-use crate::search::{self, Found, holding_folder};
 use crate::{gate, machine};
 
 const MERGED_FOLDER: &str = "gputrace-merged";
@@ -20,7 +20,7 @@ const MERGED_FOLDER: &str = "gputrace-merged";
 /// Returns the exit status.
 pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
     display::set_level(options.log_level);
-    let Found { mut captures, gaps } = search::open_all(paths)?;
+    let Found { mut captures, gaps } = captures::open_all(paths)?;
     let source = &Source::merged(&captures).map_err(Failure::bad_input)?;
     let home = match paths {
         _ if !source.is_merged() => holding_folder(captures[0].path()),
@@ -93,7 +93,7 @@ fn choose_outputs(source: &Source, options: &Options) -> Result<(Option<PathBuf>
     let placeholders = Placeholders { surroundings: &surroundings, rank };
     let (mut directory, mut outputs, mut remarks) = (None, Vec::new(), Remarks::default());
     for index in 0..source.manifest.runs.len() {
-        let mut output = stored_output(&source.captures[0], index)?;
+        let mut output = stored_output(source.model, index)?;
         if source.is_merged() {
             // The names were one rank's own, and the table of ranks is what merging is for.
             output = Output { prefix: None, subfolder: None, stats: true, summary: true, ..output };

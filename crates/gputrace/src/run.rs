@@ -132,7 +132,7 @@ fn run_once(
         .as_ref()
         .map(|target| live::follow(&folder.capture, index, target, job.output.names));
     let (ending, unfollowed) =
-        launcher.run(&folder.capture.run_path(index), &job.launch, gpus).inspect_err(|_| {
+        launcher.run(&folder.capture.run_path(index), job, gpus).inspect_err(|_| {
             folder.capture.manifest.runs.pop();
             let _ = folder.capture.save();
         })?;

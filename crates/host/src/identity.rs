@@ -28,6 +28,19 @@ pub fn hostname() -> String {
     String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
 }
 
+/// What tells this boot of this machine from every other. Empty if it cannot be read.
+pub fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
+}
+
+/// The pids of the processes that any thread of this one has started.
+pub fn children(pid: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists: String =
+        threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
+    lists.split_whitespace().flat_map(str::parse).collect()
+}
+
 /// When a process started, in clock ticks since boot, or `None` once it has ended. With the pid it
 /// names a process for good.
 pub fn process_start_ticks(pid: u32) -> Option<u64> {
@@ -47,9 +60,9 @@ pub fn process_lineage(pid: u32) -> Option<(u32, u64)> {
     if has_ended { None } else { Some((parent.parse().ok()?, started.parse().ok()?)) }
 }
 
-/// This process's arguments.
-pub fn command_line() -> Vec<String> {
-    let bytes = fs::read("/proc/self/cmdline").unwrap_or_default();
+/// The arguments of a process, which is a pid or `self`.
+pub fn command_line(process: impl std::fmt::Display) -> Vec<String> {
+    let bytes = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
     let words = bytes.strip_suffix(&[0]).unwrap_or(&bytes).split(|&byte| byte == 0);
     words.map(|word| String::from_utf8_lossy(word).into_owned()).collect()
 }

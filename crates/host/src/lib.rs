@@ -6,7 +6,9 @@ mod identity;
 mod wall_clock;
 
 pub use fork::{ForkLocal, fork_generation};
-pub use identity::{command_line, hostname, process_lineage, process_start_ticks, thread_id};
+pub use identity::{
+    boot_id, children, command_line, hostname, process_lineage, process_start_ticks, thread_id,
+};
 pub use wall_clock::wall_clock_error;
 
 use std::ffi::{CStr, c_void};

@@ -2,22 +2,39 @@
 
 use crate::{Error, Result, Surroundings};
 
+const MPI_LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
+/// Those that never start a rank where they run.
+const REMOTE_LAUNCHERS: [&str; 3] = ["aprun", "ibrun", "jsrun"];
+/// The flags of Open MPI, MPICH, Slurm and torchrun that take no value, and those that take two.
+const SWITCHES: &str = "allow-run-as-root oversubscribe nooversubscribe nolocal report-bindings display-map \
+    display-allocation tag-output timestamp-output merge-stderr-to-stdout use-hwthread-cpus bynode byslot pernode \
+    prepend-rank genvall genvnone envall envnone quiet verbose label unbuffered pty exact exclusive overlap \
+    overcommit kill-on-bad-exit standalone no-python no_python run-path module m q v l u K O";
+const PAIRS: &str = "mca gmca omca prtemca pmixmca gpmixmca env genv";
+
 pub fn refuse_if_remote(surroundings: &Surroundings) -> Result<()> {
-    let Some((program, arguments)) = surroundings.command.split_first() else { return Ok(()) };
-    let launcher = program.rsplit('/').next().unwrap_or(program);
-    let this_host = surroundings.system.get("hostname").map_or("", String::as_str);
-    let is_other = |host: &str| {
-        let short = |name: &str| name.split('.').next().unwrap_or(name).to_ascii_lowercase();
-        !["localhost", "127"].contains(&&*short(host)) && short(host) != short(this_host)
+    let Some(launcher) = name(&surroundings.command) else { return Ok(()) };
+    let flags = Flags::of(&surroundings.command[1..]);
+    let short = |name: &str| name.split('.').next().unwrap_or(name).to_ascii_lowercase();
+    let this_host = short(surroundings.system.get("hostname").map_or("", String::as_str));
+    let any_other = |hosts: Vec<String>| {
+        hosts.iter().any(|host| !["localhost", "127", &this_host].contains(&&*short(host)))
     };
-    let allocation = surroundings.variable("SLURM_JOB_NODELIST");
-    let is_remote = match launcher.split('.').next().unwrap_or(launcher) {
-        "srun" => allocation.is_none_or(|nodes| is_other(&nodes)),
-        "mpirun" | "mpiexec" | "orterun" | "prterun" => match named_hosts(arguments) {
-            Some(hosts) => hosts.iter().any(|host| is_other(host)),
-            None => allocation.is_some_and(|nodes| is_other(&nodes)),
-        },
-        other => ["aprun", "ibrun", "jsrun"].contains(&other),
+    let from_slurm = surroundings.variable("SLURM_JOB_NODELIST").map(|nodes| vec![nodes]);
+    let is_remote = if launcher == "srun" {
+        // A list of nodes is only the least that Slurm will use.
+        let is_on_one = flags.values(&["N", "nodes"]).any(|nodes| ["1", "1-1"].contains(&nodes));
+        flags
+            .hosts(&["w", "nodelist"], &[])
+            .filter(|_| is_on_one)
+            .or(from_slurm)
+            .is_none_or(any_other)
+    } else if MPI_LAUNCHERS.contains(&launcher) {
+        let named = flags.hosts(&["H", "host", "hosts"], &["hostfile", "machinefile", "f"]);
+        let from_pbs = || surroundings.variable("PBS_NODEFILE").map(|path| hosts_in_file(&path));
+        named.or(from_slurm).or_else(from_pbs).is_some_and(any_other)
+    } else {
+        REMOTE_LAUNCHERS.contains(&launcher)
     };
     if !is_remote {
         return Ok(());
@@ -28,51 +45,77 @@ pub fn refuse_if_remote(surroundings: &Surroundings) -> Result<()> {
     )))
 }
 
-/// Those in the launcher's options, or in the file that they name. `None` if there are none.
-fn named_hosts(arguments: &[String]) -> Option<Vec<String>> {
-    // Its options end at the program, which is the first word that is no flag's value.
-    let is_program = |(at, word): (usize, &String)| {
-        !word.starts_with('-') && (at == 0 || !takes_value(&arguments[at - 1]))
-    };
-    let is_setting = |at: usize| at >= 2 && arguments[at - 2].ends_with("mca");
-    let program =
-        arguments.iter().enumerate().position(|word| is_program(word) && !is_setting(word.0));
-    let own = &arguments[..program.unwrap_or(arguments.len())];
-    let first_word =
-        |entry: &str| entry.split([' ', '\t', ':', '#']).next().unwrap_or_default().to_owned();
-    let mut hosts: Vec<_> = match value_of(own, &["H", "host", "hosts"]) {
-        Some(list) => list.split(',').map(first_word).collect(),
-        None => {
-            let file =
-                std::fs::read_to_string(value_of(own, &["hostfile", "machinefile", "f"])?).ok()?;
-            file.lines().map(str::trim).map(first_word).collect()
-        }
-    };
-    hosts.retain(|host| !host.is_empty());
-    Some(hosts)
-}
-
-fn takes_value(word: &str) -> bool {
-    const SWITCHES: &str = "allow-run-as-root oversubscribe report-bindings tag-output timestamp-output use-hwthread-cpus quiet verbose q v l";
-    word.starts_with('-') && !SWITCHES.split(' ').any(|name| name == word.trim_start_matches('-'))
+/// Whether its children have ranks of their own, whatever rank it has itself.
+pub fn starts_ranks(command: &[String]) -> bool {
+    torchruns_arguments(command).is_some()
+        || name(command).is_some_and(|name| name == "srun" || MPI_LAUNCHERS.contains(&name))
 }
 
 /// Whether it is a `torchrun` that has twins on other hosts.
 pub fn is_one_of_several(command: &[String]) -> bool {
-    let is_torchrun = command
-        .iter()
-        .take(3)
-        .any(|word| word.ends_with("torchrun") || word == "torch.distributed.run");
-    is_torchrun
-        && value_of(command, &["nnodes"]).is_some_and(|nodes| nodes != "1" && nodes != "1:1")
+    let flags = Flags::of(torchruns_arguments(command).unwrap_or_default());
+    flags.values(&["nnodes"]).any(|nodes| nodes != "1" && nodes != "1:1")
 }
 
-/// What follows the first of these flags, whether it has one hyphen or two.
-fn value_of<'a>(arguments: &'a [String], flags: &[&str]) -> Option<&'a str> {
-    arguments.iter().enumerate().find_map(|(at, word)| {
-        let word = word.strip_prefix('-')?.trim_start_matches('-');
-        let (flag, attached) =
-            word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
-        attached.or(arguments.get(at + 1).map(String::as_str)).filter(|_| flags.contains(&flag))
-    })
+/// `mpirun` for `/usr/bin/mpirun.openmpi`.
+fn name(command: &[String]) -> Option<&str> {
+    command.first()?.rsplit('/').next()?.split('.').next()
+}
+
+fn torchruns_arguments(command: &[String]) -> Option<&[String]> {
+    let is_it = |word: &String| word.ends_with("torchrun") || word == "torch.distributed.run";
+    Some(&command[command.iter().take(3).position(is_it)? + 1..])
+}
+
+/// A launcher's own flags, without their hyphens, and their values.
+struct Flags<'a>(Vec<(&'a str, &'a str)>);
+
+impl<'a> Flags<'a> {
+    fn of(arguments: &'a [String]) -> Self {
+        let mut flags = Vec::new();
+        // Each program of a job has flags of its own, which end at its name.
+        for section in arguments.split(|word| word == ":") {
+            let mut words = section.iter().map(String::as_str).peekable();
+            while let Some(word) = words.next_if(|word| word.starts_with('-') && *word != "--") {
+                let flag = word.trim_start_matches('-');
+                let is_in = |names: &str| names.split(' ').any(|name| name == flag);
+                if let Some(attached) = flag.split_once('=').or_else(|| joined(word)) {
+                    flags.push(attached);
+                } else if is_in(PAIRS) {
+                    words.next_if(|setting| !setting.contains('='));
+                    words.next();
+                } else if !is_in(SWITCHES) {
+                    flags.extend(words.next_if(|word| !word.starts_with('-')).map(|it| (flag, it)));
+                }
+            }
+        }
+        Self(flags)
+    }
+
+    fn values(&self, names: &[&str]) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(flag, _)| names.contains(flag)).map(|(_, value)| *value)
+    }
+
+    /// From the flags that list hosts, or else those that name a file of them. `None` if there are none.
+    fn hosts(&self, lists: &[&str], files: &[&str]) -> Option<Vec<String>> {
+        let listed = self.values(lists).flat_map(|list| list.split(',')).filter_map(host_of);
+        let in_files = self.values(files).flat_map(hosts_in_file);
+        [Vec::from_iter(listed), Vec::from_iter(in_files)].into_iter().find(|it| !it.is_empty())
+    }
+}
+
+/// A letter and a number, as in `-N1`.
+fn joined(word: &str) -> Option<(&str, &str)> {
+    let (letter, value) = word.strip_prefix('-')?.split_at_checked(1)?;
+    value.starts_with(|c: char| c.is_ascii_digit()).then_some((letter, value))
+}
+
+fn hosts_in_file(path: &str) -> Vec<String> {
+    std::fs::read_to_string(path).unwrap_or_default().lines().filter_map(host_of).collect()
+}
+
+/// Without its count of slots, or a comment.
+fn host_of(entry: &str) -> Option<String> {
+    let host = entry.trim().split([' ', '\t', ':', '#']).next()?;
+    (!host.is_empty()).then(|| host.into())
 }

@@ -216,7 +216,7 @@ options! {
         agent_index | -'A': AgentIndex = "STYLE",
         /// In Perfetto, give a track to each hardware queue instead of each stream
         group_by_queue: bool,
-        /// The name of this run in Parquet's tables [default: Slurm's job and step, or local]
+        /// The name of this run in Parquet's tables [default: Slurm's job, or local]
         run_name: Prefix = "NAME",
         /// Write no file for less than this much record data
         minimum_output_data: u64 = "KIB",

@@ -70,7 +70,9 @@ pub fn job(
     let launch = Launch {
         capture_prefix: capture_prefix(&output).map(|prefix| placeholders.for_launcher(&prefix)),
         position,
-        unprofiled: !is_profiled(&request, rank)?,
+        // The ranks that a launcher starts choose for themselves.
+        unprofiled: !launchers::starts_ranks(&surroundings.command)
+            && !is_profiled(&request, rank)?,
         preload: options.preload.clone().map(|libraries| libraries.0).unwrap_or_default(),
         live: live(options, &placeholders)?,
         log_level: options.log_level,

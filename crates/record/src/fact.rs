@@ -77,6 +77,9 @@ pub fn is_unfinished(facts: &[Fact]) -> bool {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pub host: String,
+    /// As its host's kernel gives it. Empty if unknown.
+    #[serde(default)]
+    pub boot_id: String,
     pub pid: u32,
     pub parent_pid: u32,
     /// When the process started, in clock ticks since boot.

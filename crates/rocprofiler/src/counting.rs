@@ -106,8 +106,9 @@ impl Counting {
             tracer.sink.fact(Fact::CounterSet(set));
             Ok(Arc::new(config))
         };
-        let refused =
-            |error: &_| tracer.problem(format!("GPU {} gets no counters: {error}", gpu.ordinal));
+        let refused = |error: &_| {
+            tracer.sink.problem(format!("GPU {} gets no counters: {error}", gpu.ordinal))
+        };
         self.configs
             .entry((agent, choice.group, choice.counters.clone()))
             .or_insert_with(|| make().inspect_err(refused).ok())

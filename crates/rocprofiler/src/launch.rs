@@ -8,7 +8,7 @@ use std::path::Path;
 use backend::{LaunchNeeds, Readiness};
 use record::{Collection, Request};
 
-const TOOLS: &str = "ROCP_TOOL_LIBRARIES";
+pub const TOOLS: &str = "ROCP_TOOL_LIBRARIES";
 /// The older libroctx64 never reaches the SDK, so one of these must be preloaded.
 const ROCTX_NAMES: [&str; 3] = [
     "librocprofiler-sdk-roctx.so",

@@ -6,6 +6,7 @@ mod abi;
 mod agents;
 mod api;
 mod callbacks;
+mod checkup;
 mod chip;
 mod counting;
 mod error;

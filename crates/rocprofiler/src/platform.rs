@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use backend::{
-    Answer, CounterRules, FoundLibrary, LaunchNeeds, Oracle, Platform, Readiness, Survey, Vendor,
+    Answer, Check, CounterRules, FoundLibrary, LaunchNeeds, Oracle, Platform, Readiness, Survey,
+    Vendor,
 };
 use record::{Device, Request};
 
 use crate::chip::Chip;
 use crate::locate::{Loaded, Search};
-use crate::{Error, Result, abi, agents, launch, registration};
+use crate::{Error, Result, abi, agents, checkup, launch, registration};
 
 pub static AMD: Vendor = Vendor {
     name: "AMD",
@@ -91,6 +92,10 @@ impl Platform for Search {
             gpus: gpus(),
             library: library(),
         }
+    }
+
+    fn checks(&self, survey: &Survey) -> Vec<Check> {
+        checkup::checks(survey)
     }
 
     /// A GPU whose render node cannot be opened has no name, and some integrated ones have no counters.

@@ -284,7 +284,7 @@ impl Tracer {
     /// `roctxProfilerPause` and `roctxProfilerResume`.
     pub(crate) fn pause(&self, paused: bool) {
         if let Err(error) = self.switch(|switches| switches.paused_by_program = paused) {
-            self.problem(format!("cannot pause or resume tracing: {error}"));
+            self.sink.problem(format!("cannot pause or resume tracing: {error}"));
         }
         self.sink.fact(Fact::Region { open: !paused, time: host::now() });
     }
@@ -303,10 +303,6 @@ impl Tracer {
             queue,
             graph: None,
         })
-    }
-
-    pub(crate) fn problem(&self, message: String) {
-        self.sink.fact(Fact::Problem { message });
     }
 }
 

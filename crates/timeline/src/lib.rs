@@ -49,7 +49,7 @@ pub enum Error {
     Capture(#[from] capture::Error),
     #[error("cannot use a temporary file in {} for sorting: {cause}", folder.display())]
     Spill { folder: PathBuf, cause: io::Error },
-    #[error("{} and {} cannot be merged, as they differ in their passes or counters", .0[0].display(), .0[1].display())]
+    #[error("{} and {} cannot be merged, as they differ in their counters", .0[0].display(), .0[1].display())]
     Unalike([PathBuf; 2]),
 }
 
@@ -102,14 +102,13 @@ impl Timeline {
         progress: OnProgress,
     ) -> Result<Self> {
         let members = members(source, index)?;
-        let requests: Vec<_> =
-            (0..source.captures.len()).map(|capture| source.request(capture, index)).collect();
+        let requests = source.requests(index);
         // Of every process, so that an agent has one number in every view.
         let gpus =
             members.iter().flat_map(|member| member.devices.iter().map(|gpu| (member.host, gpu)));
         let (mut catalog, mut tally) =
             (Catalog::new(&source.manifest.host, gpus), Tally::default());
-        let mut joiner = Joiner::new(&requests[0], view, spill, progress);
+        let mut joiner = Joiner::new(&source.manifest.runs[index].request, view, spill, progress);
         for Member { process, capture, host, reader, .. } in members {
             if !filter::takes_process(&view.scope, &process)
                 || view.only.as_ref().is_some_and(|only| !only.contains(&process))
@@ -117,10 +116,10 @@ impl Timeline {
                 continue;
             }
             let facts = reader.facts(&mut tally.damage)?;
-            let local = catalog.add_process(&facts, &requests[capture].collection, host);
+            let local = catalog.add_process(&facts, &requests[&capture].collection, host);
             tally.add_facts(&facts, local.index);
             (joiner.request, joiner.numbers.capture) =
-                (&requests[capture], source.is_merged().then_some(capture));
+                (&requests[&capture], source.is_merged().then_some(capture));
             let last_time = joiner.add_process(&reader, &local, &catalog, &mut tally)?;
 
             let (info, numbers) =

@@ -18,10 +18,9 @@ pub(crate) struct Member {
 /// In the order in which they began to record.
 pub(crate) fn members(source: &Source, index: usize) -> Result<Vec<Member>> {
     let mut members = Vec::new();
-    for (number, (capture, &(host, shift))) in
-        source.captures.iter().zip(&source.clocks).enumerate()
-    {
-        let is_going = capture.manifest.runs[index].outcome.is_none() && capture.is_being_written();
+    for (number, run) in source.runs(index) {
+        let (capture, (host, shift)) = (&source.captures[number], source.clocks[number]);
+        let is_going = run.outcome.is_none() && capture.is_being_written();
         for mut reader in capture::processes_of_run(&capture.run_path(index))? {
             reader.shift = shift;
             if is_going {

@@ -1,6 +1,7 @@
 //! One capture, or several that are read as one on a shared clock.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use record::capture::{Capture, Host, Manifest, Outcome, Run};
 use record::{Collection, Request};
@@ -9,7 +10,9 @@ use crate::{Error, Result};
 
 pub struct Source<'a> {
     pub captures: &'a [Capture],
-    /// For several, that of the first, with each run stretched over them all.
+    /// The first of those with the most runs. A rank that fails does not start its later ones.
+    pub model: &'a Capture,
+    /// For several, that of the model, with each run stretched over them all.
     pub manifest: Cow<'a, Manifest>,
     /// One for each clock, which is a machine between two boots.
     pub hosts: Vec<&'a Host>,
@@ -21,7 +24,13 @@ impl<'a> Source<'a> {
     pub fn single(capture: &'a Capture) -> Self {
         let (captures, manifest) =
             (std::slice::from_ref(capture), Cow::Borrowed(&capture.manifest));
-        Self { captures, manifest, hosts: vec![&capture.manifest.host], clocks: vec![(0, 0)] }
+        Self {
+            captures,
+            model: capture,
+            manifest,
+            hosts: vec![&capture.manifest.host],
+            clocks: vec![(0, 0)],
+        }
     }
 
     /// There must be at least one.
@@ -45,22 +54,23 @@ impl<'a> Source<'a> {
         source.clocks = hosts.into_iter().map(|host| (host as u32, shift(host))).collect();
         source.captures = captures;
 
-        let first = &captures[0].manifest;
-        let counters =
-            |manifest: &'a Manifest| manifest.runs.iter().map(|run| &run.request.counters);
-        if let Some(other) =
-            captures.iter().find(|other| counters(&other.manifest).ne(counters(first)))
-        {
-            return Err(Error::Unalike(
-                [&captures[0], other].map(|capture| capture.path().to_owned()),
-            ));
+        let with_most_runs =
+            captures.iter().rev().max_by_key(|capture| capture.manifest.runs.len());
+        source.model = with_most_runs.expect("there is one");
+        let model = &source.model.manifest;
+        let is_unalike = |other: &&Capture| {
+            let mut pairs = other.manifest.runs.iter().zip(&model.runs);
+            pairs.any(|(own, models)| own.request.counters != models.request.counters)
+        };
+        if let Some(other) = captures.iter().find(is_unalike) {
+            return Err(Error::Unalike([source.model, other].map(|it| it.path().to_owned())));
         }
-        let runs = (0..first.runs.len()).map(|index| source.merged_run(index)).collect();
+        let runs = (0..model.runs.len()).map(|index| source.merged_run(index)).collect();
         source.manifest = Cow::Owned(Manifest {
             host: reference.clone(),
             runs,
             outputs: Vec::new(),
-            ..first.clone()
+            ..model.clone()
         });
         Ok(source)
     }
@@ -73,22 +83,31 @@ impl<'a> Source<'a> {
         self.captures.iter().any(Capture::is_being_written)
     }
 
-    /// What one capture's run was asked, on the shared clock.
-    pub(crate) fn request(&self, capture: usize, index: usize) -> Request {
-        let mut request = self.captures[capture].manifest.runs[index].request.clone();
-        if let Collection::Scheduled(schedule) = &mut request.collection {
-            schedule.origin = schedule.origin.saturating_add(self.clocks[capture].1);
-        }
-        request
+    /// Run `index` of each capture that has it, with the capture's own index.
+    pub fn runs(&self, index: usize) -> impl Iterator<Item = (usize, &'a Run)> + use<'a> {
+        let captures = self.captures.iter().enumerate();
+        captures.filter_map(move |(number, it)| Some((number, it.manifest.runs.get(index)?)))
+    }
+
+    /// What the run was asked in each capture, on the shared clock. There is at least one.
+    pub(crate) fn requests(&self, index: usize) -> BTreeMap<usize, Request> {
+        let shifted = |(capture, run): (usize, &Run)| {
+            let mut request = run.request.clone();
+            if let Collection::Scheduled(schedule) = &mut request.collection {
+                schedule.origin = schedule.origin.saturating_add(self.clocks[capture].1);
+            }
+            (capture, request)
+        };
+        self.runs(index).map(shifted).collect()
     }
 
     fn merged_run(&self, index: usize) -> Run {
-        let runs = self.captures.iter().zip(&self.clocks).map(|(capture, &(_, shift))| {
-            let run = capture.manifest.runs[index].clone();
+        let runs = self.runs(index).map(|(capture, run)| {
+            let shift = self.clocks[capture].1;
             Run {
                 start: run.start.saturating_add(shift),
                 end: run.end.saturating_add(shift),
-                ..run
+                ..run.clone()
             }
         });
         let merged = runs.reduce(|mut whole, run| {

@@ -10,14 +10,15 @@ const VERSION: u64 = 1;
 
 impl Profile {
     pub fn to_baseline(&self) -> String {
-        let Self { gpus, group_by, has_ranges, metrics, items } = self;
+        let Self { gpus, ranks, group_by, has_ranges, metrics, items } = self;
         let metrics =
             metrics.iter().map(|(name, metric)| format!("  {}: {}", json!(name), json!(metric)));
         let items = items.iter().map(|item| format!("  {}", with_whole_numbers(json!(item))));
         format!(
-            "{{\n\"{BASELINE_MARK}\": {VERSION},\n\"gpus\": {},\n\"group_by\": {},\n\"has_ranges\": {has_ranges},\n\
+            "{{\n\"{BASELINE_MARK}\": {VERSION},\n\"gpus\": {},\n\"ranks\": {},\n\"group_by\": {},\n\"has_ranges\": {has_ranges},\n\
              \"metrics\": {{\n{}\n}},\n\"items\": [\n{}\n]\n}}\n",
             json!(gpus),
+            json!(ranks),
             json!(group_by),
             metrics.collect::<Vec<_>>().join(",\n"),
             items.collect::<Vec<_>>().join(",\n"),

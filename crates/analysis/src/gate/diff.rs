@@ -102,6 +102,11 @@ pub fn compare(
     if let Some((name, _)) = runs.iter().find(|(_, run)| run.group_by != first.group_by) {
         return Err(format!("{first_name} and {name} differ in --group-by"));
     }
+    let sizes = Vec::from_iter(runs.iter().filter_map(|(name, run)| Some((name, run.ranks?))));
+    if let Some([(one, these), (other, those)]) = sizes.array_windows().find(|[a, b]| a.1 != b.1) {
+        let [these, those] = [these, those].map(|&ranks| crate::words::count(ranks, "rank"));
+        return Err(format!("{one} has the kernels of {these}, and {other} of {those}"));
+    }
     let named: Vec<_> = runs.iter().filter(|(_, run)| !run.gpus.is_empty()).collect();
     if let Some([(one, these), (other, those)]) =
         named.array_windows().find(|[a, b]| a.1.gpus != b.1.gpus)

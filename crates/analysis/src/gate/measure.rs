@@ -109,7 +109,8 @@ impl Profile {
             _ => None,
         });
         let has_ranges = request.domains.contains(&Domain::Marker);
-        Self { gpus: gpus.collect(), group_by, has_ranges, items: items.finish(), metrics }
+        let ranks = Some(statistics.ranks.count());
+        Self { gpus: gpus.collect(), ranks, group_by, has_ranges, items: items.finish(), metrics }
     }
 
     pub fn of_kernel_totals(kernels: &[KernelTotals]) -> Self {

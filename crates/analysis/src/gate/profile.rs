@@ -23,6 +23,9 @@ pub const CALLS: &str = "calls";
 #[serde(deny_unknown_fields)]
 pub struct Profile {
     pub gpus: BTreeSet<String>,
+    /// How many ran kernels, if that is known.
+    #[serde(default)]
+    pub ranks: Option<usize>,
     pub group_by: GroupBy,
     /// Markers were traced.
     pub has_ranges: bool,

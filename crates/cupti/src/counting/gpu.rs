@@ -45,7 +45,7 @@ impl Gpu {
                 LossCause::CountersMismatched,
                 self.session.take().map_or(0, |session| session.owed()),
             );
-            tracer.problem(format!(
+            tracer.sink.problem(format!(
                 "counters could not be collected on GPU {}: {error}",
                 self.device
             ));

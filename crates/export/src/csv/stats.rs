@@ -117,7 +117,7 @@ fn ranks(destination: &Destination, ranks: &[RankRow]) -> Result<Table> {
             .cell(row.kernels);
         table.cells([row.compute_time, row.communication_time]);
         table.cells([row.span.map(|span| span.start), row.span.map(|span| span.end)]);
-        table.cell(u32::from(row.is_straggler)).end_row()?;
+        table.cell(u32::from(row.straggles.is_some())).end_row()?;
     }
     Ok(table)
 }

@@ -9,6 +9,7 @@ use std::io;
 
 use analysis::Statistics;
 use columns::{Cell, Table};
+use record::Position;
 use rows::Row;
 use timeline::{Event, Paths, ProcessInfo, Sorter, What};
 
@@ -42,12 +43,10 @@ impl<'a> Parquet<'a> {
         spill: &std::path::Path,
     ) -> Self {
         let of_process = |ProcessInfo { position, .. }: &ProcessInfo| {
-            let in_slurm = position.job.map(|job| {
-                position.step.map_or(format!("job-{job}"), |step| format!("job-{job}-{step}"))
-            });
-            let name = name.map(String::from).or(in_slurm).unwrap_or("local".into());
-            let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_");
-            (name, position.rank.map_or(0, |rank| rank.number))
+            (
+                run_name(name, position, &run.about.folder),
+                position.rank.map_or(0, |rank| rank.number),
+            )
         };
         let by_process: Vec<_> = run.catalog.processes.iter().map(of_process).collect();
         let partitions = Vec::from_iter(std::collections::BTreeSet::from_iter(by_process.clone()));
@@ -91,6 +90,19 @@ impl<'a> Parquet<'a> {
             .into_values()
             .try_for_each(|table| table.finish().map(|file| self.finished.push(file)))
     }
+}
+
+/// Each execution has its own, so that trees can be copied into one and ids stay unique in a partition.
+fn run_name(given: Option<&str>, at: &Position, pass: &str) -> String {
+    let job = at.job.map_or("local".into(), |job| format!("job_{job}"));
+    let parts = [
+        Some(given.map_or(job, String::from)),
+        at.task.map(|task| format!("task_{task}")),
+        at.step.map(|step| format!("step_{step}")),
+        (!pass.is_empty()).then(|| pass.into()),
+    ];
+    let name = Vec::from_iter(parts.into_iter().flatten()).join(".");
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_")
 }
 
 /// They are in the files too, for readers that take no partitions from a list of paths.

@@ -2,63 +2,12 @@
 
 use record::LossCause;
 use record::capture::Outcome;
-use timeline::{Catalog, Source, Tally};
 
-use super::{Closing, count, in_flight};
+use super::{Closing, count};
 use crate::convert::Recorded;
 
-/// Why a run's capture stops short or has holes.
-pub fn gaps(source: &Source, index: usize, tally: &Tally, catalog: &Catalog) -> Vec<String> {
-    let (run, mut lines) = (&source.manifest.runs[index], Vec::new());
-    let is_going = run.outcome.is_none() && source.is_being_written();
-    if is_going {
-        lines.push("this run is still going, so this is what it has recorded so far".into());
-    } else if run.outcome.is_none() {
-        lines.push("gputrace was killed during this run, so the capture may stop short".into());
-    } else if run.timed_out {
-        lines.push("the program was ended by --timeout".into());
-    }
-    if !tally.cut_short.is_empty() && !is_going {
-        let pid = |&index: &u32| catalog.processes[index as usize].process.pid.to_string();
-        lines.push(format!(
-            "the latest GPU records may be missing from {} that did not finish recording (pid {})",
-            count(tally.cut_short.len(), "process"),
-            tally.cut_short.iter().take(8).map(pid).collect::<Vec<_>>().join(", ")
-        ));
-    }
-    let unseen = run.unfollowed.iter().filter(|stray| stray.used_gpu);
-    lines.extend(
-        unseen.map(|stray| format!("{} used a GPU and was not traced: {}", stray.name, stray.why)),
-    );
-    let is_remote = |info: &&timeline::ProcessInfo| {
-        info.position.rank.is_some()
-            && info.process.host != source.captures[info.capture].manifest.host.name
-    };
-    lines.extend(catalog.processes.iter().find(is_remote).map(|info| {
-        format!(
-            "some ranks ran on {}, whose clock this capture does not know. Put the launcher first, as in `srun gputrace -- ./app`",
-            info.process.host
-        )
-    }));
-    lines.extend(in_flight::lines(tally, catalog));
-    lines.extend(sentences([
-        (
-            tally.damage.stopped_processes,
-            "process",
-            "stopped recording when a write failed, so later records are missing",
-        ),
-        (
-            tally.damage.limited_processes,
-            "process",
-            "stopped recording at --max-size, so later records are missing",
-        ),
-        (tally.damage.chunks, "chunk", "of the capture could not be read, so records are missing"),
-    ]));
-    lines
-}
-
 /// One for each number, noun and rest whose number is not 0.
-fn sentences<const N: usize>(counted: [(u64, &str, &str); N]) -> impl Iterator<Item = String> {
+pub fn sentences<const N: usize>(counted: [(u64, &str, &str); N]) -> impl Iterator<Item = String> {
     counted
         .into_iter()
         .filter(|(number, ..)| *number > 0)

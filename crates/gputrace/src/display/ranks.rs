@@ -1,7 +1,7 @@
 //! The table of ranks, and how their hosts' clocks were aligned.
 
-use analysis::RankRow;
 use analysis::words::duration;
+use analysis::{RankRow, Straggling};
 use timeline::Source;
 
 use super::document::{Block, headings};
@@ -15,13 +15,13 @@ pub fn table(rows: &[RankRow]) -> Vec<Block> {
         return Vec::new();
     };
     let mut shown: Vec<_> = rows.iter().enumerate().collect();
-    shown.sort_by_key(|(_, row)| !row.is_straggler);
+    shown.sort_by_key(|(_, row)| row.straggles.is_none());
     shown.truncate(RANKS_SHOWN);
     shown.sort_by_key(|(at, _)| *at);
     let mut table = vec![headings("RANK,Compute,Communication,Kernels,Ends at,Host")];
     table.extend(shown.iter().map(|(_, row)| {
         vec![
-            format!("  {}{}", row.label, if row.is_straggler { " (straggler)" } else { "" }),
+            format!("  {}{}", row.label, if row.straggles.is_some() { " (straggler)" } else { "" }),
             duration(row.compute_time as f64),
             duration(row.communication_time as f64),
             grouped(row.kernels),
@@ -30,16 +30,19 @@ pub fn table(rows: &[RankRow]) -> Vec<Block> {
         ]
     }));
     table.extend(more(rows.len(), RANKS_SHOWN));
-    let stragglers = shown.iter().filter(|(_, row)| row.is_straggler).map(|(_, row)| {
-        let mut team = rows.iter().filter(|other| other.position.team() == row.position.team());
-        let why = match team.all(|other| other.communication_time > 0) {
-            true => "spends the least time in communication kernels, where the others wait for it",
-            false => "computes for longest",
+    let stragglers = shown.iter().filter_map(|(_, row)| {
+        let why = match row.straggles? {
+            Straggling::CommunicatesLeast => {
+                "spends the least time in communication kernels, where the others wait for it"
+            }
+            Straggling::ComputesLongest => "computes for longest",
         };
-        format!("The straggler is {}, which {why}.", row.label)
+        Some(format!("The straggler is {}, which {why}.", row.label))
     });
     let mut lines: Vec<_> = stragglers.collect();
-    lines.extend(lines.is_empty().then(|| "No rank stands out as a straggler.".into()));
+    if lines.is_empty() && rows.iter().any(|row| row.position.rank.is_some()) {
+        lines.push("No rank stands out as a straggler.".into());
+    }
     vec![Block::Tables(vec![table]), Block::Lines(lines)]
 }
 

@@ -10,10 +10,10 @@ use record::{GroupBy, NameStyle};
 use timeline::{Source, View};
 
 use super::kernel_stats;
+use crate::captures::{self, Found};
 use crate::convert::{Conversion, Recorded};
 use crate::display;
 use crate::failure::{Failure, Result};
-use crate::search::{self, Found};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -32,7 +32,7 @@ pub fn all(paths: &[PathBuf], group_by: Option<GroupBy>) -> Result<Vec<(String, 
             }
             Some(file) => file,
             None => {
-                let Found { captures, gaps } = search::open_all(std::slice::from_ref(path))?;
+                let Found { captures, gaps } = captures::open_all(std::slice::from_ref(path))?;
                 let source = Source::merged(&captures).map_err(Failure::bad_input)?;
                 profile_of(&source, &gaps, names, group_by, |_| View::default())?
             }
@@ -78,15 +78,14 @@ pub fn profile_of(
 ) -> Result<Profile> {
     let output = Output { stats: true, names, group_by, formats: [].into(), ..Output::default() };
     let path = source.captures[0].path();
-    let beside = search::holding_folder(path);
+    let beside = captures::holding_folder(path);
     let directory =
         &if tempfile::tempfile_in(&beside).is_ok() { beside } else { std::env::temp_dir() };
     let mut passes = Vec::new();
     for (index, run) in source.manifest.runs.iter().enumerate() {
         let view = view(index);
         let filters = gate::selection(&run.request, &view);
-        let mut requests =
-            source.captures.iter().map(|capture| &capture.manifest.runs[index].request);
+        let mut requests = source.runs(index).map(|(_, run)| &run.request);
         if requests
             .any(|own| own.domains != run.request.domains || gate::selection(own, &view) != filters)
         {

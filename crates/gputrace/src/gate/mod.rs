@@ -12,10 +12,10 @@ use job::Remarks;
 use job::cli::{Check, Diff, Printing};
 pub use load::{all as load_all, profile_of};
 
+use crate::captures;
 use crate::display;
 use crate::failure::{BAD_INPUT, Failure, Result};
 use crate::folder::PREVIOUS_FOLDER;
-use crate::search;
 
 /// Each returns the exit status.
 pub fn diff(
@@ -63,7 +63,7 @@ fn judged(printing: Printing, judge: impl FnOnce() -> Result<u8>) -> Result<u8> 
 }
 
 fn last_two_runs() -> Result<[PathBuf; 2]> {
-    let captures = search::open_all(&[".".into()])?.captures;
+    let captures = captures::open_all(&[".".into()])?.captures;
     let [latest] = &captures[..] else {
         return Err(Failure::bad_input("this folder holds several ranks. Give BASE and NEW"));
     };

@@ -3,6 +3,7 @@
 mod gpus;
 mod ignored;
 mod injector;
+mod obstacles;
 mod program;
 mod stdin;
 mod strays;
@@ -18,12 +19,12 @@ use std::process::Command;
 pub use gpus::{GpuSetup, no_gpu_found};
 pub use injector::unpack as unpack_injector;
 use job::{Job, Launch, LogLevel};
+pub use obstacles::file_obstacle;
 pub use program::find as find_program;
 use record::RUN_VARIABLE;
 use record::capture::{Outcome, Unfollowed};
 use stdin::Repeated;
 use strays::Strays;
-pub use strays::file_obstacle;
 pub use supervise::Ending;
 use timeout::Timeout;
 
@@ -81,7 +82,7 @@ impl<'a> Launcher<'a> {
     pub fn run(
         &self,
         run: &Path,
-        launch: &Launch,
+        Job { launch, request, .. }: &Job,
         gpus: &GpuSetup,
     ) -> Result<(Ending, Vec<Unfollowed>)> {
         let mut preload = launch.preload.clone();
@@ -112,7 +113,7 @@ impl<'a> Launcher<'a> {
             command.stdin(stdin.rewound().map_err(stdin_failed)?);
         }
         let timeout = launch.timeout.map(|limit| Timeout::new(limit, run));
-        let mut strays = Strays::new(&self.path);
+        let mut strays = Strays::new(&self.path, request.scope.clone());
         let ending = supervise::run(command, timeout, Some(&mut strays));
         Ok((ending.map_err(|error| program::cannot_start(&self.path, &error))?, strays.found))
     }

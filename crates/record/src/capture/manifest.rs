@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, REQUEST_FILE, Result, failed_to, read_json, write_json};
-use crate::{Position, Request};
+use crate::{Position, Process, Request};
 
 pub const FORMAT_VERSION: u32 = 1;
 const MANIFEST_FILE: &str = "manifest.json";
@@ -40,6 +40,13 @@ pub struct Host {
     pub clock_error_ns: Option<u64>,
     /// Captures with the same one are on the same clock.
     pub boot_id: String,
+}
+
+impl Host {
+    /// A container has a name of its own, but shares its host's boot and clock.
+    pub fn ran(&self, process: &Process) -> bool {
+        process.host == self.name || !self.boot_id.is_empty() && process.boot_id == self.boot_id
+    }
 }
 
 /// One execution of the program.

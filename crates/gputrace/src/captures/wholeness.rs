@@ -1,0 +1,92 @@
+//! Whether captures are all the parts of one job, and nothing else.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use record::capture::{Capture, Manifest};
+use record::{Position, Rank};
+
+use crate::display::count;
+
+/// Longer than the ranks of one job take to start, and than their hosts' clocks differ.
+const LONGEST_WAIT_NS: u64 = 60_000_000_000;
+/// Bounds the work that a damaged manifest can cause.
+const MOST_RANKS: u64 = 1 << 24;
+
+/// Ranks that ran together, and at least one.
+type Team<'a> = Vec<(Rank, &'a Manifest)>;
+
+pub fn gaps(captures: &[Capture]) -> Vec<String> {
+    if are_of_several_jobs(captures) {
+        vec!["the ranks or steps are from different jobs. Remove the older ones' folders".into()]
+    } else {
+        missing_ranks(captures)
+    }
+}
+
+pub fn are_of_several_jobs(captures: &[Capture]) -> bool {
+    // Each task of an array is a job of its own.
+    let mut jobs = BTreeMap::new();
+    let mut positions = captures.iter().map(|capture| capture.manifest.position);
+    positions.any(|at| *jobs.entry(at.task).or_insert(at.job) != at.job)
+        || teams(captures).values().any(is_mixed)
+}
+
+pub fn missing_ranks(captures: &[Capture]) -> Vec<String> {
+    let gap = |(position, team): (Position, Team)| {
+        let (Rank { of, .. }, manifest) = team[0];
+        let present = numbers(&team);
+        let is_chosen = |number: u64| {
+            job::starts_ranks(&manifest.command)
+                || manifest.runs.iter().all(|run| run.request.takes_rank(number))
+        };
+        let mut missing = (0..of.min(MOST_RANKS))
+            .filter(|number| !present.contains(number) && is_chosen(*number));
+        let (lowest, label) = (missing.next()?, position.label());
+        Some(format!(
+            "there is no capture for {}{}{label}, of which the first is rank {lowest}",
+            count(1 + missing.count(), "rank"),
+            if label.is_empty() { "" } else { " of " },
+        ))
+    };
+    teams(captures).into_iter().filter_map(gap).collect()
+}
+
+fn teams(captures: &[Capture]) -> BTreeMap<Position, Team<'_>> {
+    let mut teams = BTreeMap::<_, Team>::new();
+    for manifest in captures.iter().map(|capture| &capture.manifest) {
+        if let Some(rank) = manifest.position.rank {
+            teams.entry(manifest.position.team()).or_default().push((rank, manifest));
+        }
+    }
+    teams
+}
+
+fn numbers(team: &Team) -> BTreeSet<u64> {
+    team.iter().map(|(rank, _)| rank.number).collect()
+}
+
+fn is_mixed(team: &Team) -> bool {
+    let mut chosen = team.iter().filter_map(|(_, it)| Some(&it.runs.first()?.request.ranks));
+    let first_chosen = chosen.next();
+    numbers(team).len() < team.len()
+        || team.iter().any(|(rank, _)| rank.of != team[0].0.of)
+        || chosen.any(|other| Some(other) != first_chosen)
+        || ran_apart(team)
+}
+
+/// Only Slurm numbers its jobs, so elsewhere this is all that gives away a rank that was left over.
+fn ran_apart(team: &Team) -> bool {
+    let mut spans = Vec::from_iter(team.iter().filter_map(|(_, manifest)| {
+        let (first, last) = manifest.runs.first().zip(manifest.runs.last())?;
+        let on_wall = |time: u64| time.saturating_add(timeline::booted_at(&manifest.host));
+        (manifest.position.job.is_none())
+            .then(|| (on_wall(first.start), on_wall(last.end.max(last.start))))
+    }));
+    spans.sort_unstable();
+    let mut latest_end = spans.first().map_or(0, |&(start, _)| start);
+    spans.into_iter().any(|(start, end)| {
+        let waited = start.saturating_sub(latest_end);
+        latest_end = latest_end.max(end);
+        waited > LONGEST_WAIT_NS
+    })
+}
