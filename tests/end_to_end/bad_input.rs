@@ -81,3 +81,16 @@ fn report_says_what_is_wrong_with_its_path() {
     );
     sandbox.attempt("report .").exited(2).said("leads out of the output folder");
 }
+
+#[test]
+fn an_answer_that_cannot_be_printed_is_no_success() {
+    let sandbox = Sandbox::with_capture("mixed");
+    for (arguments, status) in
+        [("diff . . --format json", 2), ("report . --stats", 125), ("man", 125)]
+    {
+        let mut command = sandbox.command(&format!("@gputrace {arguments}"));
+        Finished::of(command.stdout(std::fs::File::create("/dev/full").unwrap()))
+            .exited(status)
+            .said("cannot write to standard output");
+    }
+}

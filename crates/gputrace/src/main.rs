@@ -21,7 +21,7 @@ mod run;
 
 use std::process::ExitCode;
 
-use failure::{Failure, Result};
+use failure::{BAD_INPUT, Failure, Result, TOOL_FAILED};
 use job::Remarks;
 use job::cli::Invocation;
 
@@ -34,10 +34,16 @@ fn main() -> ExitCode {
     }
     let mut remarks = Remarks::default();
     let invocation = job::cli::parse(arguments, &mut remarks).unwrap_or_else(|error| error.exit());
-    ExitCode::from(execute(invocation, remarks).unwrap_or_else(|Failure { status, message }| {
+    let is_gate = matches!(invocation, Invocation::Diff(_) | Invocation::Check(_));
+    let status = execute(invocation, remarks).unwrap_or_else(|Failure { status, message }| {
         display::error(&message);
         status
-    }))
+    });
+    ExitCode::from(match display::stdout_failure().inspect(|why| display::error(why)) {
+        Some(_) if status == 0 && is_gate => BAD_INPUT,
+        Some(_) if status == 0 => TOOL_FAILED,
+        _ => status,
+    })
 }
 
 /// Returns the exit status.

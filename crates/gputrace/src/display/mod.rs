@@ -31,6 +31,7 @@ pub use summary_tables::summary_tables;
 pub use table::columns;
 
 static LEVEL: OnceLock<LogLevel> = OnceLock::new();
+static STDOUT_FAILURE: OnceLock<String> = OnceLock::new();
 
 pub fn set_level(level: Option<LogLevel>) {
     level.into_iter().for_each(|level| _ = LEVEL.set(level));
@@ -146,7 +147,18 @@ pub fn to_stderr(text: &str) {
 }
 
 pub fn to_stdout(text: &str) {
-    let _ = io::stdout().write_all(text.as_bytes());
+    let mut stdout = io::stdout();
+    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    // A reader such as `head` has had all that it wanted.
+    if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        STDOUT_FAILURE
+            .get_or_init(|| format!("cannot write to standard output: {}", cause(&error)));
+    }
+}
+
+/// Why some of what went to [`to_stdout`] was lost, if any was.
+pub fn stdout_failure() -> Option<&'static str> {
+    STDOUT_FAILURE.get().map(String::as_str)
 }
 
 /// Names come from the program, and must not be able to drive the terminal.
