@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use host::ForkLocal;
 use record::capture::{self, ProcessWriter};
-use record::{Fact, JOB_VARIABLES, Process, RANK_VARIABLES, RUN_VARIABLE, Request};
+use record::{Fact, Position, Process, RUN_VARIABLE, Request};
 
 /// The only variables that a capture may hold, besides those that give a place in a job.
 const KEPT_VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "LOCAL_RANK"];
@@ -38,8 +38,8 @@ pub fn request() -> Option<&'static Request> {
 
 fn this_process() -> Process {
     let pid = std::process::id();
-    let variable = |name: &&str| Some((name.to_string(), std::env::var(name).ok()?));
-    let kept = KEPT_VARIABLES.iter().chain(&JOB_VARIABLES).chain(RANK_VARIABLES.as_flattened());
+    let variable = |name: &str| Some((name.to_string(), std::env::var(name).ok()?));
+    let kept = KEPT_VARIABLES.into_iter().chain(Position::variables());
     Process {
         host: host::hostname(),
         boot_id: host::boot_id(),

@@ -42,6 +42,9 @@ fn a_program_that_could_not_be_followed_is_diagnosed_after_the_run() {
         .gputrace("-- env -i /bin/sleep 0.5")
         .said("sleep could not be followed: it was started with a cleared environment");
     sandbox.gputrace("report .").said("sleep could not be followed");
+    for flags in ["--selected-regions", "-P 0:5:1", "--processes alone"] {
+        sandbox.gputrace(&format!("{flags} -- ./alone")).said("alone could not be followed");
+    }
     let followed = sandbox.gputrace("--marker-trace -- sleep 0.2").stderr;
     assert!(!followed.contains("followed"), "{followed}");
 }

@@ -93,6 +93,8 @@ fn a_launcher_that_would_leave_this_host_gets_the_right_form() {
         ("PBS_NODEFILE=hosts", "mpirun -H localhost ./app", 0),
         ("SLURM_JOB_NODELIST=node[1-2]", &format!("srun -N1 -w {} ./app", host.trim()), 0),
         ("SLURM_JOB_NODELIST=node[1-2]", &format!("srun -N2 -w {} ./app", host.trim()), 2),
+        ("", &format!("srun -q debug -N1 -w{} ./app", host.trim()), 0),
+        ("", "mpirun -wdir /tmp --default-hostfile hosts ./app", 2),
         ("", "env srun ./app", 0),
     ] {
         let finished = run(&sandbox, &format!("env {variables} @gputrace --dry-run -- {launcher}"))
@@ -239,7 +241,10 @@ fn ranks_are_found_in_folders_that_placeholders_named() {
     for folder in ["out/%hostname%/%rank%", "other/%rank%"] {
         run(&sandbox, &format!("{MPIRUN} @gputrace -d {folder} -- @markers many 1")).succeeded();
     }
-    sandbox.attempt("report .").exited(2).said("holds several captures");
+    sandbox.attempt("report .").exited(2).said("holds several captures, from different jobs");
+    sandbox
+        .gputrace("report other/0 other/1 out")
+        .said("note: these captures are from different jobs");
     sandbox.gputrace("report out").said("merging 3 captures").without_warnings();
     run(&sandbox, "rm -r other/1").succeeded();
     sandbox.attempt("report other --strict").exited(125).said("the first is rank 1");
@@ -279,7 +284,8 @@ fn a_rank_that_failed_before_its_last_run_is_merged_as_far_as_it_got() {
     }
     sandbox
         .gputrace("report out")
-        .said("1 capture stopped before this run, of which the first is out/rank_0");
+        .said("failed in 1 capture, such as with status 1 in out/rank_0")
+        .said("this run is missing from 1 capture, of which the first is out/rank_0");
     let markers = |run| sandbox.table(&format!("out/{run}/marker_api_trace.csv")).rows.len();
     assert_eq!([markers("pass_1"), markers("pass_2")], [8, 4]);
 }
@@ -316,4 +322,42 @@ fn a_rank_is_called_remote_by_its_boot_and_not_by_its_hosts_name() {
     sandbox.gputrace("report .").without_warnings();
     sandbox.edit(manifest, |it| it["host"]["boot_id"] = json!("another"));
     sandbox.gputrace("report .").said("whose clock this capture does not know");
+}
+
+#[test]
+fn a_job_may_be_spread_over_several_folders() {
+    let sandbox = job(4, 0);
+    for line in ["mkdir more", "mv out/rank_2 out/rank_3 more"] {
+        run(&sandbox, line).succeeded();
+    }
+    sandbox.gputrace("report out more --strict").without_warnings();
+    run(&sandbox, "rm -r more/rank_2").succeeded();
+    sandbox.attempt("report out more --strict").exited(125).said("the first is rank 2");
+}
+
+#[test]
+fn the_step_that_starts_open_mpis_daemons_is_not_the_jobs() {
+    let sandbox = Sandbox::default();
+    let mpi =
+        "SLURM_JOB_ID=7 OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=1 OMPI_COMM_WORLD_RANK";
+    for rank in ["0", "1 SLURM_STEP_ID=0"] {
+        run(&sandbox, &format!("env {mpi}={rank} @gputrace -d out -- @markers many 1")).succeeded();
+    }
+    assert_eq!(sandbox.list("out"), ["rank_0", "rank_1"]);
+    sandbox.gputrace("report out").without_warnings();
+    assert_eq!(sandbox.table("out/process_info.csv").cells("Step Rank"), [" 0", " 1"]);
+}
+
+#[test]
+fn a_missing_host_of_torchruns_is_noticed() {
+    let sandbox = Sandbox::default();
+    sandbox.write("torchrun", "shift 2; RANK=0 WORLD_SIZE=2 \"$@\"");
+    sandbox.gputrace("-d out/%hostname% -- sh -e -u torchrun --nnodes 2 @markers many 1");
+    let host = run(&sandbox, "uname -n").stdout;
+    assert!(sandbox.path(format!("out/{}/capture.gputrace", host.trim())).exists());
+    sandbox.attempt("report out --strict").exited(125).said("no capture for 1 host");
+    run(&sandbox, &format!("cp -r out/{} out/other", host.trim())).succeeded();
+    sandbox
+        .edit("out/other/capture.gputrace/manifest.json", |it| it["host"]["name"] = json!("other"));
+    sandbox.gputrace("report out").said("merging 2 captures").without_warnings();
 }

@@ -17,7 +17,7 @@ pub fn of_run(source: &Source, index: usize, tally: &Tally, catalog: &Catalog) -
     let mut lacking = source.captures.iter().filter(|capture| capture.manifest.runs.len() <= index);
     if let Some(first) = lacking.next() {
         lines.push(format!(
-            "{} stopped before this run, of which the first is {}",
+            "this run is missing from {}, of which the first is {}",
             count(1 + lacking.count(), "capture"),
             display::path(first.path())
         ));

@@ -5,16 +5,18 @@ use crate::{Error, Result, Surroundings};
 const MPI_LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
 /// Those that never start a rank where they run.
 const REMOTE_LAUNCHERS: [&str; 3] = ["aprun", "ibrun", "jsrun"];
-/// The flags of Open MPI, MPICH, Slurm and torchrun that take no value, and those that take two.
-const SWITCHES: &str = "allow-run-as-root oversubscribe nooversubscribe nolocal report-bindings display-map \
+/// The flags that take no value.
+const MPI_SWITCHES: &str = "allow-run-as-root oversubscribe nooversubscribe nolocal report-bindings display-map \
     display-allocation tag-output timestamp-output merge-stderr-to-stdout use-hwthread-cpus bynode byslot pernode \
-    prepend-rank genvall genvnone envall envnone quiet verbose label unbuffered pty exact exclusive overlap \
-    overcommit kill-on-bad-exit standalone no-python no_python run-path module m q v l u K O";
+    bind-to-core bind-to-socket prepend-rank genvall genvnone envall envnone quiet verbose q v l d";
+const SRUN_SWITCHES: &str = "label unbuffered pty exact exclusive overlap overcommit kill-on-bad-exit quiet verbose l u v K O Q";
+const TORCHRUN_SWITCHES: &str = "standalone no-python no_python run-path run_path module m";
+/// MPI's flags that take a name and a value.
 const PAIRS: &str = "mca gmca omca prtemca pmixmca gpmixmca env genv";
 
 pub fn refuse_if_remote(surroundings: &Surroundings) -> Result<()> {
     let Some(launcher) = name(&surroundings.command) else { return Ok(()) };
-    let flags = Flags::of(&surroundings.command[1..]);
+    let arguments = &surroundings.command[1..];
     let short = |name: &str| name.split('.').next().unwrap_or(name).to_ascii_lowercase();
     let this_host = short(surroundings.system.get("hostname").map_or("", String::as_str));
     let any_other = |hosts: Vec<String>| {
@@ -22,6 +24,7 @@ pub fn refuse_if_remote(surroundings: &Surroundings) -> Result<()> {
     };
     let from_slurm = surroundings.variable("SLURM_JOB_NODELIST").map(|nodes| vec![nodes]);
     let is_remote = if launcher == "srun" {
+        let flags = Flags::of(arguments, SRUN_SWITCHES);
         // A list of nodes is only the least that Slurm will use.
         let is_on_one = flags.values(&["N", "nodes"]).any(|nodes| ["1", "1-1"].contains(&nodes));
         flags
@@ -30,7 +33,8 @@ pub fn refuse_if_remote(surroundings: &Surroundings) -> Result<()> {
             .or(from_slurm)
             .is_none_or(any_other)
     } else if MPI_LAUNCHERS.contains(&launcher) {
-        let named = flags.hosts(&["H", "host", "hosts"], &["hostfile", "machinefile", "f"]);
+        let files = ["hostfile", "default-hostfile", "machinefile", "f"];
+        let named = Flags::of(arguments, MPI_SWITCHES).hosts(&["H", "host", "hosts"], &files);
         let from_pbs = || surroundings.variable("PBS_NODEFILE").map(|path| hosts_in_file(&path));
         named.or(from_slurm).or_else(from_pbs).is_some_and(any_other)
     } else {
@@ -41,7 +45,8 @@ pub fn refuse_if_remote(surroundings: &Surroundings) -> Result<()> {
     }
     Err(Error(format!(
         "{launcher} would start ranks on other hosts, where gputrace cannot follow. Put it first, as in \
-         `{launcher} [ITS OPTIONS] gputrace -- ./app`, and then merge the ranks with `gputrace report DIR`"
+         `{launcher} [ITS OPTIONS] gputrace -- ./app`, and then merge the ranks with `gputrace report DIR`. \
+         If they do all start here, `gputrace -- env {launcher} ...` skips this check"
     )))
 }
 
@@ -51,10 +56,11 @@ pub fn starts_ranks(command: &[String]) -> bool {
         || name(command).is_some_and(|name| name == "srun" || MPI_LAUNCHERS.contains(&name))
 }
 
-/// Whether it is a `torchrun` that has twins on other hosts.
-pub fn is_one_of_several(command: &[String]) -> bool {
-    let flags = Flags::of(torchruns_arguments(command).unwrap_or_default());
-    flags.values(&["nnodes"]).any(|nodes| nodes != "1" && nodes != "1:1")
+/// How many hosts its job has at least, if it is a `torchrun` that may have twins on others.
+pub fn fewest_hosts(command: &[String]) -> Option<usize> {
+    let flags = Flags::of(torchruns_arguments(command)?, TORCHRUN_SWITCHES);
+    let range = flags.values(&["nnodes"]).last().filter(|range| !["1", "1:1"].contains(range))?;
+    range.split(':').next()?.parse().ok()
 }
 
 /// `mpirun` for `/usr/bin/mpirun.openmpi`.
@@ -64,14 +70,17 @@ fn name(command: &[String]) -> Option<&str> {
 
 fn torchruns_arguments(command: &[String]) -> Option<&[String]> {
     let is_it = |word: &String| word.ends_with("torchrun") || word == "torch.distributed.run";
-    Some(&command[command.iter().take(3).position(is_it)? + 1..])
+    // It may follow `python -u -m` or `uv run`.
+    let words = command.iter().enumerate().filter(|(_, word)| !word.starts_with('-'));
+    let (at, _) = words.take(3).find(|(_, word)| is_it(word))?;
+    Some(&command[at + 1..])
 }
 
 /// A launcher's own flags, without their hyphens, and their values.
 struct Flags<'a>(Vec<(&'a str, &'a str)>);
 
 impl<'a> Flags<'a> {
-    fn of(arguments: &'a [String]) -> Self {
+    fn of(arguments: &'a [String], switches: &str) -> Self {
         let mut flags = Vec::new();
         // Each program of a job has flags of its own, which end at its name.
         for section in arguments.split(|word| word == ":") {
@@ -84,7 +93,7 @@ impl<'a> Flags<'a> {
                 } else if is_in(PAIRS) {
                     words.next_if(|setting| !setting.contains('='));
                     words.next();
-                } else if !is_in(SWITCHES) {
+                } else if !is_in(switches) {
                     flags.extend(words.next_if(|word| !word.starts_with('-')).map(|it| (flag, it)));
                 }
             }
@@ -104,10 +113,11 @@ impl<'a> Flags<'a> {
     }
 }
 
-/// A letter and a number, as in `-N1`.
+/// As in `-N1` and `-wnode3`. MPI's long flags have one hyphen too, as in `-wdir`.
 fn joined(word: &str) -> Option<(&str, &str)> {
     let (letter, value) = word.strip_prefix('-')?.split_at_checked(1)?;
-    value.starts_with(|c: char| c.is_ascii_digit()).then_some((letter, value))
+    let is_host = letter == "w" && !["", "d", "dir"].contains(&value);
+    (is_host || value.starts_with(|c: char| c.is_ascii_digit())).then_some((letter, value))
 }
 
 fn hosts_in_file(path: &str) -> Vec<String> {

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use input::{Budget, InputFile, UserCounter, read_budget, read_user_counters};
-pub use launchers::starts_ranks;
+pub use launchers::{fewest_hosts, starts_ranks};
 pub use merge::jobs;
 pub use options::Options;
 pub use output::{AgentIndex, Format, Output, Presentation, SummaryTables};

@@ -85,6 +85,12 @@ impl Placeholders<'_> {
         )
     }
 
+    pub(crate) fn tells_hosts_apart(&self, template: &str) -> bool {
+        let mut other = self.surroundings.clone();
+        other.system.entry("hostname").or_default().insert(0, 'x');
+        self.in_name(template) != Placeholders { surroundings: &other, ..*self }.in_name(template)
+    }
+
     /// Whether a name would be another if these variables had other values, and the rank were this.
     pub(crate) fn differs_with(
         &self,

@@ -182,7 +182,8 @@ fn own_folders(options: &Options, placeholders: &Placeholders, position: Positio
     let host = surroundings
         .system
         .get("hostname")
-        .filter(|_| rank.is_none() && launchers::is_one_of_several(&surroundings.command));
+        .filter(|_| rank.is_none() && launchers::fewest_hosts(&surroundings.command).is_some())
+        .filter(|_| !names.iter().any(|name| placeholders.tells_hosts_apart(name)));
     let folders = [
         position.task.filter(|_| are_same_with(&[task, job])).map(|task| format!("task_{task}")),
         position

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 /// Slurm's job, step and array task.
 pub const JOB_VARIABLES: [&str; 3] = ["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_ARRAY_TASK_ID"];
 
+/// How many of Open MPI's ranks are on this host, and how many there are.
+const MPI_SIZE_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE"];
+
 /// The variables for a rank and for the number of ranks. Inner launchers come first, since what
 /// `mpirun` starts inside a Slurm job inherits one Slurm rank for all.
 pub const RANK_VARIABLES: [[&str; 2]; 9] = [
@@ -58,9 +61,18 @@ pub struct Position {
 }
 
 impl Position {
+    /// All that [`Self::detect`] reads.
+    pub fn variables() -> impl Iterator<Item = &'static str> {
+        let ranks = RANK_VARIABLES.into_iter().flatten();
+        JOB_VARIABLES.into_iter().chain(ranks).chain([MPI_SIZE_VARIABLES[0]])
+    }
+
     pub fn detect(variable: impl Fn(&str) -> Option<String>) -> Self {
         let [job, _, task] = JOB_VARIABLES.map(|name| variable(name)?.parse().ok());
-        Self { job, task, step: step(&variable), rank: Rank::detect(variable) }
+        // Open MPI reaches other hosts through a step of its own, which the first host's ranks are not in.
+        let [here, all] = MPI_SIZE_VARIABLES.map(&variable);
+        let step = step(&variable).filter(|_| here.is_none() || here == all);
+        Self { job, task, step, rank: Rank::detect(variable) }
     }
 
     /// What the ranks that run together share.

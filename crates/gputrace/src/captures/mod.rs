@@ -31,19 +31,28 @@ pub fn open_all(paths: &[PathBuf]) -> Result<Found> {
     for path in paths.iter().filter(is_stray_file) {
         display::note(&format!("{} is a file, and was left out", display::path(path)));
     }
+    let mut names_a_job = false;
     for path in paths.iter().filter(|path| !is_stray_file(path)) {
         let captures = open(path)?;
         let is_one_part = matches!(&captures[..], [only] if only.path() == path || only.path().parent() == Some(path));
         if !is_one_part {
+            names_a_job = true;
             found.gaps.extend(wholeness::gaps(&captures));
         }
         found.captures.extend(
             captures.into_iter().filter(|capture| seen.insert(capture.path().canonicalize().ok())),
         );
     }
-    // Ranks that are named one by one may have been chosen.
-    if found.gaps.is_empty() && found.captures.len() > 1 {
-        wholeness::missing_ranks(&found.captures).iter().for_each(|missing| display::note(missing));
+    if wholeness::are_of_several_jobs(&found.captures) {
+        if found.gaps.is_empty() {
+            display::note("these captures are from different jobs");
+        }
+    } else if names_a_job {
+        // One folder may have the ranks that another lacks.
+        found.gaps = wholeness::missing_parts(&found.captures);
+    } else if found.captures.len() > 1 {
+        // Parts that are named one by one may have been chosen.
+        wholeness::missing_parts(&found.captures).iter().for_each(|part| display::note(part));
     }
     Ok(found)
 }
@@ -72,7 +81,9 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
         |name: &str| ["rank_", "step_", "task_", "host_"].iter().any(|stem| name.starts_with(stem));
     let own = Vec::from_iter(entries.iter().filter(|entry| is_capture(entry)).cloned());
     let below = captures_below(&entries, DEEPEST, &is_ours);
-    let is_placed = |capture: &Capture| capture.manifest.position != Position::default();
+    let is_placed = |Capture { manifest, .. }: &Capture| {
+        manifest.position != Position::default() || job::fewest_hosts(&manifest.command).is_some()
+    };
     let (captures, belong_together) = match (own.is_empty(), below.is_empty()) {
         (true, false) => (open_each(below)?, true),
         (false, true) => {
@@ -85,7 +96,8 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
         (true, true) => {
             let captures =
                 open_each(captures_below(&entries, DEEPEST, &|name| !name.starts_with('.')))?;
-            let places = BTreeSet::from_iter(captures.iter().map(|it| it.manifest.position));
+            let places = captures.iter().map(|it| (it.manifest.position, &it.manifest.host.name));
+            let places = BTreeSet::from_iter(places);
             let belong_together = captures.iter().all(is_placed)
                 && places.len() == captures.len()
                 && !wholeness::are_of_several_jobs(&captures);
@@ -103,6 +115,9 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
         }
         0 => format!("holds no {CAPTURE_NAME}. Give the folder that a run wrote to"),
         1 => format!("holds no capture of its own. Give {names}"),
+        _ if wholeness::are_of_several_jobs(&captures) => {
+            format!("holds several captures, from different jobs. Give those of one job: {names}")
+        }
         _ => format!("holds several captures. Give one of: {names}. Several are merged"),
     };
     Err(Failure::bad_input(format!("{} {why}", path.display())))

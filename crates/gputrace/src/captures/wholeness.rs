@@ -19,7 +19,7 @@ pub fn gaps(captures: &[Capture]) -> Vec<String> {
     if are_of_several_jobs(captures) {
         vec!["the ranks or steps are from different jobs. Remove the older ones' folders".into()]
     } else {
-        missing_ranks(captures)
+        missing_parts(captures)
     }
 }
 
@@ -31,7 +31,22 @@ pub fn are_of_several_jobs(captures: &[Capture]) -> bool {
         || teams(captures).values().any(is_mixed)
 }
 
-pub fn missing_ranks(captures: &[Capture]) -> Vec<String> {
+pub fn missing_parts(captures: &[Capture]) -> Vec<String> {
+    let mut gaps = missing_ranks(captures);
+    gaps.extend(missing_hosts(captures));
+    gaps
+}
+
+/// Of a job that was started with one `torchrun` on each host, and no launcher above them.
+fn missing_hosts(captures: &[Capture]) -> Option<String> {
+    let unranked = captures.iter().map(|it| &it.manifest).filter(|it| it.position.rank.is_none());
+    let needed = Vec::from_iter(unranked.filter_map(|it| job::fewest_hosts(&it.command)));
+    let missing = needed.iter().max()?.saturating_sub(needed.len());
+    (missing > 0)
+        .then(|| format!("there is no capture for {} of torchrun's", count(missing, "host")))
+}
+
+fn missing_ranks(captures: &[Capture]) -> Vec<String> {
     let gap = |(position, team): (Position, Team)| {
         let (Rank { of, .. }, manifest) = team[0];
         let present = numbers(&team);
@@ -74,12 +89,12 @@ fn is_mixed(team: &Team) -> bool {
         || ran_apart(team)
 }
 
-/// Only Slurm numbers its jobs, so elsewhere this is all that gives away a rank that was left over.
+/// Only Slurm numbers its launches, so outside a step this is all that gives away a rank that was left over.
 fn ran_apart(team: &Team) -> bool {
     let mut spans = Vec::from_iter(team.iter().filter_map(|(_, manifest)| {
         let (first, last) = manifest.runs.first().zip(manifest.runs.last())?;
         let on_wall = |time: u64| time.saturating_add(timeline::booted_at(&manifest.host));
-        (manifest.position.job.is_none())
+        (manifest.position.step.is_none())
             .then(|| (on_wall(first.start), on_wall(last.end.max(last.start))))
     }));
     spans.sort_unstable();

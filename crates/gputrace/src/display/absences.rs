@@ -157,12 +157,13 @@ impl Closing<'_> {
                 format!("some traces are empty, because the program {}", absent.join("; "))
             }),
         );
-        if catalog.processes.is_empty() {
-            let strays = self.run().unfollowed.iter().filter(|stray| !stray.used_gpu);
-            notes.extend(
-                strays.map(|stray| format!("{} could not be followed: {}", stray.name, stray.why)),
-            );
-        }
         notes
+    }
+
+    /// Only where nothing was recorded, since most such processes never use a GPU.
+    pub(super) fn unfollowed(&self) -> Vec<String> {
+        let is_empty = self.recorded.catalog.processes.is_empty();
+        let strays = self.run().unfollowed.iter().filter(|stray| is_empty && !stray.used_gpu);
+        strays.map(|stray| format!("{} could not be followed: {}", stray.name, stray.why)).collect()
     }
 }

@@ -95,7 +95,10 @@ impl Closing<'_> {
             .filter(|problem| is_news(problem))
             .for_each(|problem| warning(problem));
         self.losses().iter().chain(&self.unmatched_names()).for_each(|message| warning(message));
-        self.empty_domains(gpu_is_missing).iter().for_each(|message| note(message));
+        self.empty_domains(gpu_is_missing)
+            .iter()
+            .chain(&self.unfollowed())
+            .for_each(|message| note(message));
         self.counter_notes().iter().for_each(|message| note(message));
         if self.recorded.below_minimum {
             note("files with less than --minimum-output-data were left out");

@@ -1,7 +1,8 @@
 //! What a run lost, and why.
 
 use record::LossCause;
-use record::capture::Outcome;
+use record::capture::{Outcome, Run};
+use timeline::Source;
 
 use super::{Closing, count};
 use crate::convert::Recorded;
@@ -19,12 +20,12 @@ impl Closing<'_> {
         let Recorded { tally, gaps, .. } = self.recorded;
         let mut lines: Vec<_> =
             tally.losses.iter().map(|(cause, number)| loss(*cause, *number)).collect();
-        if let Some(Outcome::Signalled(signal)) =
+        if self.source.is_merged() {
+            lines.extend(failed_parts(self.source, self.index));
+        } else if let Some(Outcome::Signalled(signal)) =
             self.run().outcome.filter(|_| !self.run().timed_out)
         {
-            let name = nix::sys::signal::Signal::try_from(signal)
-                .map_or(format!("signal {signal}"), |signal| signal.to_string());
-            lines.push(format!("the program was ended by {name}"));
+            lines.push(format!("the program was ended by {}", signal_name(signal)));
         }
         lines.extend_from_slice(gaps);
         let counted = [
@@ -58,6 +59,31 @@ impl Closing<'_> {
         lines.extend(sentences(counted));
         lines
     }
+}
+
+/// Those that exited come first, since a launcher ends the rest with a signal.
+fn failed_parts(source: &Source, index: usize) -> Option<String> {
+    let failure = |(capture, run): (usize, &Run)| {
+        let path = super::path(source.captures[capture].path());
+        match run.outcome.filter(|_| !run.timed_out)? {
+            Outcome::Exited(0) => None,
+            Outcome::Exited(status) => Some((false, format!("status {status} in {path}"))),
+            Outcome::Signalled(signal) => {
+                Some((true, format!("{} in {path}", signal_name(signal))))
+            }
+        }
+    };
+    let failures = Vec::from_iter(source.runs(index).filter_map(failure));
+    let (_, first) = failures.iter().min_by_key(|(was_signalled, _)| *was_signalled)?;
+    Some(format!(
+        "the program failed in {}, such as with {first}",
+        count(failures.len(), "capture")
+    ))
+}
+
+fn signal_name(signal: i32) -> String {
+    nix::sys::signal::Signal::try_from(signal)
+        .map_or(format!("signal {signal}"), |it| it.to_string())
 }
 
 fn loss(cause: LossCause, number: u64) -> String {
