@@ -211,7 +211,7 @@ fn a_baseline_is_stable_and_that_of_format_1_still_opens() {
         (sandbox.read("ci/now.json"), sandbox.list("base")),
         (STORED.into(), vec!["capture.gputrace".into()])
     );
-    sandbox.write("stored.json", STORED.replace('\n', "\r\n"));
+    sandbox.write("stored.json", STORED.replace("\"ranks\": 1,", "").replace('\n', "\r\n"));
     sandbox.gputrace("diff stored.json same --fail-above 5%");
     sandbox.attempt("diff stored.json short --fail-above 5%").exited(1);
     sandbox.attempt("diff stored.json same --group-by shape").exited(2).said("--group-by");

@@ -98,11 +98,13 @@ fn it_follows_the_systems_theme_and_has_a_switch() {
     let steps = [
         COLOUR,
         "page.emulate_media(color_scheme='dark')",
+        // The page hears of the change as it next draws.
+        "page.evaluate('new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))')",
         COLOUR,
         "page.press('#theme', 'Space')",
         COLOUR,
     ];
-    let [light, _, dark, _, switched] = browser(&page("mixed"), "report.html", steps);
+    let [light, _, _, dark, _, switched] = browser(&page("mixed"), "report.html", steps);
     assert!(light == "rgb(255, 255, 255)" && dark != light && switched == light, "{dark}");
 }
 
