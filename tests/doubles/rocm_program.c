@@ -87,6 +87,11 @@ int main(int argc, char **argv) {
     wait(NULL), _exit(0);
   }
   ON("killed") launch(0, 256), DO(run), usleep(600000), raise(SIGKILL);
+  ON("held-up") {
+    pid_t self = getpid();
+    if (fork() == 0) usleep(2500000), kill(self, SIGCONT), _exit(0);
+    raise(SIGSTOP), usleep(300000);
+  }
   ON("hangs") launch(0, 256), DO(run), ROCTX("RangePushA", "step", 0), launch(3, 256), launch(1, 256), raise(SIGTERM);
   ON("both") ((int (*)(void))dlsym(RTLD_DEFAULT, "InitializeInjection"))(), vector_ops();
   puts("ran to its end");

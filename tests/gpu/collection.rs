@@ -90,7 +90,7 @@ fn check_periods(flags: &str, first_end: u64) {
     let ticks: Vec<_> = kernels.iter().map(|kernel| kernel.integer("Grid_Size_X") / 32).collect();
     let stretches: Vec<_> = ticks.chunk_by(|a, b| a + 1 == *b).map(<[_]>::len).collect();
     println!("launches in each window: {stretches:?}");
-    assert!((3..=8).contains(&stretches.len()));
+    assert!((3..=8).contains(&stretches.len()), "ticks {:?} to {:?}", ticks.first(), ticks.last());
 
     report_without(&gpu, "collection");
     let (all_inside, margins) = in_windows(gpu.table("all/cuda_api_trace.csv"));
