@@ -109,4 +109,15 @@ impl Check {
     pub fn new(topic: &'static str, health: Health, text: impl Into<String>) -> Self {
         Self { topic, health, text: text.into() }
     }
+
+    /// One for each complaint about another tool, or one that says there are none.
+    pub fn of_rivals(complaints: impl IntoIterator<Item = String>) -> Vec<Self> {
+        const TOPIC: &str = "rival tools";
+        let mut checks = Vec::from_iter(
+            complaints.into_iter().map(|text| Self::new(TOPIC, Health::Limited, text)),
+        );
+        checks
+            .extend(checks.is_empty().then(|| Self::new(TOPIC, Health::Good, "none is in sight")));
+        checks
+    }
 }

@@ -82,15 +82,7 @@ fn rivals(programs: impl Iterator<Item = (u32, String)>, injected: Option<String
             "gputrace will displace {path}. Run `unset CUDA_INJECTION64_PATH`, or leave that tool"
         )
     });
-    let mut checks: Vec<_> = programs
-        .filter_map(rival)
-        .chain(displaced)
-        .map(|text| Check::new("rival tools", Health::Limited, text))
-        .collect();
-    checks.extend(
-        checks.is_empty().then(|| Check::new("rival tools", Health::Good, "none is in sight")),
-    );
-    checks
+    Check::of_rivals(programs.filter_map(rival).chain(displaced))
 }
 
 #[cfg(test)]

@@ -16,7 +16,10 @@ pub fn checks(survey: &Survey) -> Vec<Check> {
         Check::new("versions", Health::Good, text)
     });
     let others = std::env::var(TOOLS).ok().filter(|tools| !tools.is_empty());
-    fits.chain([permission(&closed_nodes()), rivals(others)]).collect()
+    let rival = others.map(|tools| {
+        format!("{tools} will be loaded too, and may hold the counters. Run `unset {TOOLS}`")
+    });
+    fits.chain([permission(&closed_nodes())]).chain(Check::of_rivals(rival)).collect()
 }
 
 fn closed_nodes() -> Vec<PathBuf> {
@@ -43,17 +46,6 @@ fn permission(closed: &[PathBuf]) -> Check {
         first.display()
     );
     Check::new("permission", Health::Limited, text)
-}
-
-fn rivals(tools: Option<String>) -> Check {
-    match tools {
-        None => Check::new("rival tools", Health::Good, "none is in sight"),
-        Some(tools) => Check::new(
-            "rival tools",
-            Health::Limited,
-            format!("{tools} will be loaded too, and may hold the counters. Run `unset {TOOLS}`"),
-        ),
-    }
 }
 
 #[cfg(test)]

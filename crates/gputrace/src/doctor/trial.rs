@@ -64,7 +64,7 @@ fn profile(gputrace: &Path, library: &Path, flags: &[&str]) -> Result<Profile, S
         .arg(folder.path());
     command.arg("--cupti").arg(library).args(flags).arg("--").arg(gputrace).arg(SAMPLE_SUBCOMMAND);
     // As one rank of a job, it would write a capture that lacks the others.
-    for name in record::RANK_VARIABLES.as_flattened().iter().chain(&record::JOB_VARIABLES) {
+    for name in record::Position::variables() {
         command.env_remove(name);
     }
     let output = command

@@ -1,5 +1,6 @@
 //! Noticing the processes that run without the injector, to say afterwards why they were not traced.
 
+use std::cell::LazyCell;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -54,9 +55,9 @@ impl Strays {
         let (folder, command) = (PathBuf::from(format!("/proc/{pid}")), host::command_line(pid));
         let word = command.first().filter(|word| !word.is_empty())?;
         let program = || super::program::find(word.as_ref()).unwrap_or(word.into());
-        let maps = || {
+        let maps = LazyCell::new(|| {
             String::from_utf8_lossy(&fs::read(folder.join("maps")).unwrap_or_default()).into_owned()
-        };
+        });
         let is_ours = |variable: &[u8]| {
             variable
                 .strip_prefix(RUN_VARIABLE.as_bytes())
@@ -69,13 +70,12 @@ impl Strays {
             }
             // A process that renames itself wipes its variables, and one that is starting or ending has none.
             _ => {
-                let maps = maps();
                 let is_loaded =
                     ["/libc.so", "/libc-", "/ld-musl"].iter().any(|it| maps.contains(it));
                 (is_loaded && !maps.contains(super::injector::FILE_NAME)).then_some(CLEARED)?
             }
         };
-        let (name, maps) = (name_of(&program()), maps());
+        let name = name_of(&program());
         let used_gpu = sdk::probe::vendors().iter().any(|vendor| maps.contains(vendor.device_node));
         filter::takes_process(&self.scope, &Process { command, ..Process::default() })
             .then_some(())?;
