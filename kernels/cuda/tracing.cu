@@ -1,6 +1,7 @@
 // Workloads with known kernels, copies, allocations and times.
 #include "workload.cuh"
 
+#include <atomic>
 #include <nvtx3/nvToolsExt.h>
 #include <sys/wait.h>
 #include <thread>
@@ -147,6 +148,32 @@ WORKLOAD(regions) {
     if (round % 2 == 0) CHECK(cudaProfilerStop());
   }
   CHECK(cudaDeviceSynchronize());
+}
+
+// NUMBER profiled regions, beside three threads that never stop launching. A launch has 2 blocks if it is
+// surely in a region, 3 if it is surely not, and otherwise 1. Prints how many had 2.
+WORKLOAD(busy_regions) {
+  std::atomic<int> blocks{3}, inside{0}, turns[3] = {};
+  std::vector<std::thread> threads;
+  for (auto &turn : turns)
+    threads.emplace_back([&] {
+      for (int now; (now = blocks); turn++) thread_kernel<<<now, 32>>>(), inside += now == 2;
+    });
+  auto change_to = [&](int now) {
+    blocks = now;
+    for (auto &turn : turns)
+      for (int before = turn; turn < before + 2;) usleep(100);
+  };
+  for (int region = 0; region < number; region++) {
+    change_to(3), change_to(1);
+    CHECK(cudaProfilerStart());
+    change_to(2), change_to(1);
+    CHECK(cudaProfilerStop());
+  }
+  blocks = 0;
+  for (auto &thread : threads) thread.join();
+  CHECK(cudaDeviceSynchronize());
+  printf("%d\n", inside.load());
 }
 
 // A launch every millisecond or so, for NUMBER ms. Each has one block more than the last.

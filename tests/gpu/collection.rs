@@ -54,6 +54,54 @@ fn selected_regions_keep_what_was_issued_inside_them() {
     gpu.gputrace("--selected-regions -- @vector-ops").said("no process called cudaProfilerStart");
 }
 
+/// Requires each kernel to have a launch call of its own, and each such call a kernel.
+#[track_caller]
+fn paired_kernels(gpu: &OnGpu) -> Table {
+    let kernels = gpu.table("kernel_trace.csv");
+    let calls = gpu.table("cuda_api_trace.csv").with("Function", "cudaLaunchKernel");
+    let ids = |table: &Table| table.tally("Correlation_Id");
+    assert_eq!(kernels.rows.len(), calls.rows.len());
+    assert!(ids(&kernels) == ids(&calls) && ids(&calls).len() == calls.rows.len());
+    kernels
+}
+
+#[test]
+fn regions_are_exact_beside_threads_that_are_launching() {
+    let gpu = OnGpu::alone();
+    let finished = gpu.gputrace("--selected-regions -- @workloads busy_regions 500");
+    let inside = finished.without_warnings().stdout.trim().parse().unwrap();
+    let kernels = paired_kernels(&gpu);
+    assert_eq!(["64", "96"].map(|size| kernels.with("Grid_Size_X", size).rows.len()), [inside, 0]);
+}
+
+#[test]
+fn no_edge_of_a_period_upsets_the_later_ones() {
+    let gpu = OnGpu::alone();
+    gpu.gputrace("--kernel-trace --cuda-trace -P 0.11:0.04:0 -- @workloads ticks 7500")
+        .without_warnings();
+    let stretches = stretches(&paired_kernels(&gpu));
+    assert!(stretches.len() >= 48 && stretches.iter().sum::<usize>() > 1500, "{stretches:?}");
+}
+
+/// The lengths of the unbroken runs of `ticks`.
+fn stretches(kernels: &Table) -> Vec<usize> {
+    let ticks = Vec::from_iter(kernels.rows.iter().map(|row| row.integer("Grid_Size_X") / 32));
+    ticks.chunk_by(|a, b| a + 1 == *b).map(<[_]>::len).collect()
+}
+
+#[test]
+fn periods_choose_what_is_counted() {
+    let gpu = OnGpu::alone();
+    gpu.gputrace("--kernel-trace --pmc SQ_WAVES -P 0.4:0.2:0 -- @workloads ticks 2000")
+        .without_warnings();
+    let (kernels, counted) =
+        (gpu.table("kernel_trace.csv"), waves(&gpu.table("counter_collection.csv")).len());
+    let windows = stretches(&kernels).len();
+    // A launch can begin on one side of an edge, and be chosen on the other.
+    assert!(windows >= 3 && counted > 100, "{windows} windows, {counted} counted");
+    assert!(counted + windows >= kernels.rows.len() && kernels.rows.len() < 1000);
+}
+
 #[test]
 fn selected_regions_choose_what_is_counted() {
     let gpu = OnGpu::alone();
@@ -85,12 +133,11 @@ fn check_periods(flags: &str, first_end: u64) {
         (inside.len(), outside.len())
     };
     let (kernels, (inside, outside)) =
-        (gpu.table("kernel_trace.csv").rows, in_windows(gpu.table("cuda_api_trace.csv")));
-    assert_eq!((inside, outside), (kernels.len(), 0));
-    let ticks: Vec<_> = kernels.iter().map(|kernel| kernel.integer("Grid_Size_X") / 32).collect();
-    let stretches: Vec<_> = ticks.chunk_by(|a, b| a + 1 == *b).map(<[_]>::len).collect();
+        (paired_kernels(&gpu), in_windows(gpu.table("cuda_api_trace.csv")));
+    assert_eq!((inside, outside), (kernels.rows.len(), 0));
+    let stretches = stretches(&kernels);
     println!("launches in each window: {stretches:?}");
-    assert!((3..=8).contains(&stretches.len()), "ticks {:?} to {:?}", ticks.first(), ticks.last());
+    assert!((3..=8).contains(&stretches.len()));
 
     report_without(&gpu, "collection");
     let (all_inside, margins) = in_windows(gpu.table("all/cuda_api_trace.csv"));

@@ -9,6 +9,7 @@ mod frameworks;
 mod library;
 mod main_job;
 mod neighbours;
+mod switching;
 mod tracing;
 
 use std::ops::Deref;

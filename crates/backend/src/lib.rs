@@ -66,7 +66,7 @@ pub enum Phase {
 /// Some of a layer's functions.
 #[derive(Clone)]
 pub enum Calls {
-    /// Those whose name passes. The rest cost nothing.
+    /// Those whose name passes. The rest cost nothing, if they are left out from the runtime's start.
     Chosen(Arc<dyn Fn(&str) -> bool + Send + Sync>),
     All,
 }
@@ -93,7 +93,7 @@ pub struct Selection {
     pub scratch: bool,
     pub markers: bool,
     pub counting: Option<&'static dyn DispatchChooser>,
-    /// Make no records for now, but go on learning about contexts, kernels and graphs.
+    /// Send no records for now, but go on learning about contexts, kernels and graphs.
     pub paused: bool,
 }
 

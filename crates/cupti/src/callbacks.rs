@@ -16,6 +16,7 @@ use crate::clock;
 use crate::counting::Launch;
 use crate::functions::{Functions, LAYERS, callback_domain};
 use crate::nodes;
+use crate::pauses;
 use crate::tracer::Tracer;
 
 /// Why a driver function is watched.
@@ -37,6 +38,8 @@ enum Role {
     Region {
         open: bool,
     },
+    /// The call that [`pauses::present_id`] makes.
+    TellsId,
 }
 
 impl Role {
@@ -54,6 +57,7 @@ impl Role {
             "cuCtxSetLimit" | "cuGraphUpload" => Self::ResizesScratch,
             "cuProfilerStart" => Self::Region { open: true },
             "cuProfilerStop" => Self::Region { open: false },
+            "cuDriverGetVersion" => Self::TellsId,
             "cuStreamEndCapture" => Self::EndCapture,
             _ if name.starts_with("cuGraphInstantiate") => Self::Instantiate,
             _ if name.starts_with("cuGraphExecUpdate") => Self::UpdateGraph,
@@ -119,7 +123,9 @@ impl Callbacks {
                 let on =
                     wanted.announced_calls.get(&layer).is_some_and(|calls| calls.include(name))
                         || role.is_some_and(|(role, _)| {
-                            wanted.gpu_work || wanted.scratch || matches!(role, Role::Region { .. })
+                            wanted.gpu_work
+                                || wanted.scratch
+                                || matches!(role, Role::Region { .. } | Role::TellsId)
                         });
                 if role.is_some() || announces || announced {
                     // SAFETY: the subscriber is ours.
@@ -157,16 +163,18 @@ fn announce(tracer: &Tracer, phase: Phase, layer: Layer, id: u32, call: &CUpti_C
 }
 
 unsafe extern "C" fn on_callback(_user: *mut c_void, domain: u32, id: u32, data: *const c_void) {
+    let is_programs = !clock::is_in_our_code();
     clock::untraced(|| {
         let Some(tracer) = Tracer::running().filter(|_| !data.is_null()) else { return };
         // SAFETY: the domain gives the type of the data, which lives until this returns.
         unsafe {
             match (domain, id) {
-                (CUPTI_CB_DOMAIN_DRIVER_API, _) => {
+                (CUPTI_CB_DOMAIN_DRIVER_API, _) if is_programs => {
                     announce(tracer, Phase::Enter, Layer::Driver, id, &*data.cast());
                     on_driver_call(tracer, id, &*data.cast());
                     announce(tracer, Phase::Exit, Layer::Driver, id, &*data.cast());
                 }
+                (CUPTI_CB_DOMAIN_DRIVER_API, _) => on_driver_call(tracer, id, &*data.cast()),
                 (CUPTI_CB_DOMAIN_RUNTIME_API, _) => {
                     for phase in [Phase::Enter, Phase::Exit] {
                         announce(tracer, phase, Layer::Runtime, id, &*data.cast());
@@ -234,15 +242,6 @@ unsafe fn on_driver_call(tracer: &'static Tracer, id: u32, call: &CUpti_Callback
         tracer.counting.call_ends(tracer, succeeded, executable);
         return tracer.scratch.after(tracer, call);
     }
-    if matches!(role, Role::GraphLaunch | Role::Instantiate | Role::UpdateGraph) {
-        tracer.pauses.graph_used();
-    }
-    if matches!(
-        role,
-        Role::Launch | Role::LaunchWithConfig | Role::GraphLaunch | Role::LegacyLaunch
-    ) {
-        tracer.pauses.launching(|| tracer.correlation.widen(call.correlationId));
-    }
     // SAFETY: the role gives the type of the arguments, and the handles are the program's own.
     unsafe {
         match role {
@@ -296,9 +295,9 @@ unsafe fn on_driver_call(tracer: &'static Tracer, id: u32, call: &CUpti_Callback
                 tracer.counting.capture_ends(tracer, stream(arguments.hStream));
             }
             Role::EndsContext => tracer.counting.collect_all(tracer),
+            Role::TellsId => pauses::EDGE.set(Some(call.correlationId)),
             Role::Region { open } => {
-                // A pause begins after the latest id that is known.
-                tracer.correlation.widen(call.correlationId);
+                pauses::EDGE.set(Some(call.correlationId));
                 tracer.sink.fact(Fact::Region { open, time: host::now() })
             }
         }

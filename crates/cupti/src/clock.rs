@@ -23,6 +23,11 @@ pub fn untraced(body: impl FnOnce()) {
 }
 
 #[inline]
+pub fn is_in_our_code() -> bool {
+    IN_OUR_CODE.get()
+}
+
+#[inline]
 pub fn is_untraced(start: u64, end: u64) -> bool {
     start & end & 1 == 1
 }

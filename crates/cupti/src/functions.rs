@@ -1,9 +1,10 @@
 //! The functions of CUDA's two APIs, named by CUPTI itself so that no table here can go stale.
 
+use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use backend::Sink;
+use backend::{Calls, Sink};
 use record::{Fact, Function, Layer};
 
 use crate::abi::{self, callback::*};
@@ -27,7 +28,7 @@ struct Entry {
     name: String,
     /// Given when the function is first seen in a record.
     id: OnceLock<u32>,
-    /// It has been asked for. Others are recorded in the moment before they are muted.
+    /// It has been asked for. CUPTI records others too, if their layer is switched on whole.
     wanted: AtomicBool,
 }
 
@@ -63,10 +64,16 @@ impl Functions {
         Some(&self.by_callback_id.get(callback_id as usize)?.as_ref()?.name)
     }
 
-    pub fn want(&self, callback_id: u32) {
-        if let Some(Some(entry)) = self.by_callback_id.get(callback_id as usize) {
-            entry.wanted.store(true, Ordering::Relaxed);
+    /// Keeps the records of these calls from now on, and returns their callback ids.
+    pub fn want(&self, calls: &Calls) -> BTreeSet<u32> {
+        let mut ids = BTreeSet::new();
+        for (id, entry) in (0..).zip(&self.by_callback_id) {
+            if let Some(entry) = entry.as_ref().filter(|entry| calls.include(&entry.name)) {
+                entry.wanted.store(true, Ordering::Relaxed);
+                ids.insert(id);
+            }
         }
+        ids
     }
 
     /// The id of a wanted [`Function`], announced to `sink` the first time.

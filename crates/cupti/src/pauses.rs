@@ -1,76 +1,64 @@
-//! Pausing a process that has traced a graph.
+//! Pausing, by dropping records while CUPTI goes on making them.
 //!
-//! Such a graph goes on writing its end times to the same place while tracing is off, so the nodes
-//! of one launch would get the end times of a later one. GPU work is therefore still traced during a
-//! pause, and its records are dropped here.
+//! Switching it off would not do. A graph goes on writing its end times to the same place, so the nodes
+//! of one launch would get those of a later one. And trivial calls could not be muted again.
 
-use std::ops::RangeInclusive;
+use std::cell::Cell;
+use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use record::Record;
 
-#[derive(Default)]
-pub struct Pauses {
-    has_traced_a_graph: AtomicBool,
-    /// Spares the launches of a run that never pauses the lock.
-    has_paused: AtomicBool,
-    launches: Mutex<Launches>,
+use crate::clock;
+use crate::tracer::Tracer;
+
+/// The end of a pause that has none yet.
+const OPEN: u64 = u64::MAX;
+
+thread_local! {
+    /// The correlation id of the thread's last call that can mark the edge of a pause.
+    pub static EDGE: Cell<Option<u32>> = const { Cell::new(None) };
+}
+
+/// How far correlation ids have come. CUPTI says so only in a callback, so this makes a call that has
+/// one. Inside `cudaProfilerStart` or `cudaProfilerStop` nothing calls back, and the id is that call's.
+pub fn present_id(tracer: &Tracer) -> Option<u64> {
+    clock::untraced(|| drop(tracer.driver.version()));
+    EDGE.take().map(|id| tracer.correlation.widen(id))
 }
 
 #[derive(Default)]
-struct Launches {
-    /// During a pause, the highest correlation id from before it. A slow call can get its id before a
-    /// pause and launch in it.
-    paused_after: Option<u64>,
-    /// For each pause, the correlation ids from its first launch to its last.
-    ranges: Vec<RangeInclusive<u64>>,
+pub struct Pauses(Mutex<Ids>);
+
+#[derive(Default)]
+struct Ids {
+    /// For each pause, those of the calls that began in it.
+    paused: Vec<Range<u64>>,
+    /// The highest that has been kept or dropped. No edge lies below it, so a call and its work share a fate.
+    judged: u64,
 }
 
 impl Pauses {
-    pub fn set(&self, paused: bool, latest_correlation: u64) {
-        self.has_paused.fetch_or(paused, Ordering::Release);
-        let after = &mut host::lock(&self.launches).paused_after;
-        *after = after.or(Some(latest_correlation)).filter(|_| paused);
-    }
-
-    pub fn keep_work_traced(&self) -> bool {
-        self.has_traced_a_graph.load(Ordering::Acquire)
-    }
-
-    pub fn graph_used(&self) {
-        if !self.keep_work_traced() && host::lock(&self.launches).paused_after.is_none() {
-            self.has_traced_a_graph.store(true, Ordering::Release);
-        }
-    }
-
-    #[inline]
-    pub fn launching(&self, correlation: impl FnOnce() -> u64) {
-        if !self.keep_work_traced() {
+    pub fn set(&self, paused: bool, present_id: impl FnOnce() -> Option<u64>) {
+        if paused == host::lock(&self.0).paused.last().is_some_and(|last| last.end == OPEN) {
             return;
         }
-        // Asked for in any case, since the latest id is where the next pause begins.
-        let id = correlation();
-        if !self.has_paused.load(Ordering::Acquire) {
-            return;
-        }
-        let launches = &mut *host::lock(&self.launches);
-        let Some(floor) = launches.paused_after.filter(|&floor| id > floor) else { return };
-        match launches.ranges.last_mut().filter(|last| *last.start() > floor) {
-            Some(last) => *last = id.min(*last.start())..=id.max(*last.end()),
-            None => launches.ranges.push(id..=id),
+        let present = present_id();
+        let ids = &mut *host::lock(&self.0);
+        if paused {
+            ids.paused.extend(present.map(|id| id.max(ids.judged) + 1..OPEN));
+        } else if let Some(last) = ids.paused.last_mut() {
+            last.end = present.unwrap_or(0).max(ids.judged + 1).max(last.start);
         }
     }
 
-    /// A copy before a pause's first launch or after its last is left for the timeline to drop.
     pub fn drop_paused(&self, records: &mut Vec<Record>) {
-        let ranges = &host::lock(&self.launches).ranges;
-        if !ranges.is_empty() {
-            records.retain(|&Record { correlation, .. }| {
-                let next = ranges.get(ranges.partition_point(|range| *range.end() < correlation));
-                !next.is_some_and(|range| range.contains(&correlation))
-            });
-        }
+        let Ids { paused, judged } = &mut *host::lock(&self.0);
+        records.retain(|&Record { correlation, .. }| {
+            *judged = correlation.max(*judged);
+            let next = paused.get(paused.partition_point(|pause| pause.end <= correlation));
+            !next.is_some_and(|pause| pause.contains(&correlation))
+        });
     }
 }
 
@@ -80,23 +68,43 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn only_what_lies_within_one_pause_is_dropped() {
-        let pauses = Pauses::default();
-        pauses.graph_used();
-        // The call with id 1 is slow, and launches only in the second pause.
-        for (paused, latest, ids) in
-            [(true, 1, &[4, 2][..]), (false, 4, &[5]), (true, 5, &[1, 7]), (false, 7, &[8])]
-        {
-            pauses.set(paused, latest);
-            ids.iter().for_each(|&id| pauses.launching(|| id));
-        }
+    fn kept(pauses: &Pauses, ids: Range<u64>) -> Vec<u64> {
         let record = |correlation| {
             let body = Body::Call(Call { layer: Layer::Runtime, function: 1, status: 0 });
             Record { span: Span::UNTIMED, thread: 0, correlation, body }
         };
-        let mut records = (1..=8).map(record).collect();
+        let mut records = ids.map(record).collect();
         pauses.drop_paused(&mut records);
-        assert_eq!(records, [1, 5, 6, 8].map(record));
+        records.iter().map(|record| record.correlation).collect()
+    }
+
+    #[test]
+    fn only_what_began_within_a_pause_is_dropped() {
+        let pauses = Pauses::default();
+        for (paused, id) in
+            [(true, 0), (true, 1), (false, 3), (false, 4), (true, 5), (false, 6), (true, 7)]
+        {
+            pauses.set(paused, || Some(id));
+        }
+        assert_eq!(kept(&pauses, 0..10), [0, 3, 4, 5, 6, 7]);
+    }
+
+    #[test]
+    fn work_shares_the_fate_of_a_call_that_came_during_the_switch() {
+        let pauses = Pauses::default();
+        assert_eq!(kept(&pauses, 3..4), [3]);
+        pauses.set(true, || Some(1));
+        assert!(kept(&pauses, 7..8).is_empty());
+        pauses.set(false, || Some(5));
+        assert_eq!(kept(&pauses, 1..10), [1, 2, 3, 8, 9]);
+    }
+
+    #[test]
+    fn an_unknown_edge_drops_nothing_more() {
+        let pauses = Pauses::default();
+        for (paused, id) in [(true, None), (false, Some(3)), (true, Some(5)), (false, None)] {
+            pauses.set(paused, || id);
+        }
+        assert_eq!(kept(&pauses, 0..10).len(), 10);
     }
 }

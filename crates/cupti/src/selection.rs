@@ -1,22 +1,27 @@
 //! What to record, and the activity kinds and functions that CUPTI must trace for it.
+//!
+//! Other threads may be inside CUDA during a change, and two changes then upset CUPTI for good:
+//! - If a function is muted while a thread is in it, all that thread's later kernels get one correlation id.
+//! - If copies are switched on just before kernels, no later kernel is recorded.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use backend::{Calls, Selection};
 use record::Layer;
 
 use crate::Result;
 use crate::abi::activity::*;
+use crate::functions::LAYERS;
 use crate::tracer::Tracer;
 
 /// What is switched on in CUPTI.
 #[derive(Default)]
 pub(crate) struct Enabled {
-    kinds: BTreeSet<u32>,
-    /// The layers whose kind is off, but some of whose functions are on.
-    singly: BTreeSet<Layer>,
+    kinds: Vec<u32>,
+    /// The layers whose kind is off, each with the callback ids of the functions that are on.
+    singly: BTreeMap<Layer, BTreeSet<u32>>,
     /// Nothing has been switched yet, and CUDA is only just starting.
-    is_early: bool,
+    pub is_early: bool,
 }
 
 impl Enabled {
@@ -25,83 +30,72 @@ impl Enabled {
     }
 
     pub fn change_to(&mut self, selection: &Selection, tracer: &Tracer) -> Result<()> {
-        let (cupti, mut kinds) = (tracer.cupti, work_kinds(selection, tracer));
-        // Once CUDA has started, switching on a single function does nothing. Its layer must be
-        // switched on whole, which also undoes the single ones, and the rest muted.
-        let is_first = std::mem::take(&mut self.is_early);
-        for layer in std::mem::take(&mut self.singly) {
-            // SAFETY: no preconditions.
-            unsafe { cupti.cuptiActivityEnable(kind_of(layer)) }?;
-            self.kinds.insert(kind_of(layer));
-        }
-        let mut switches = Vec::new();
-        for layer in crate::functions::LAYERS {
-            let Some(calls) = selection.calls.get(&layer).filter(|_| !selection.paused) else {
-                continue;
-            };
-            let (functions, singly) =
-                (tracer.functions(layer), is_first && matches!(calls, Calls::Chosen(_)));
-            let was_on = self.kinds.contains(&kind_of(layer));
-            for (id, name) in functions.iter() {
-                let on = calls.include(name);
-                if on {
-                    functions.want(id);
-                }
-                if on == singly || was_on {
-                    switches.push((layer, id, on));
-                }
+        let (cupti, mut kinds) = (tracer.cupti, work_kinds(selection));
+        let is_early = std::mem::take(&mut self.is_early);
+        for layer in LAYERS {
+            let (functions, calls) = (tracer.functions(layer), selection.calls.get(&layer));
+            let wanted = calls.map(|calls| functions.want(calls));
+            // Once CUDA has started, switching on a single function does nothing.
+            if let (true, Some(Calls::Chosen(_)), Some(ids)) = (is_early, calls, &wanted) {
+                ids.iter().for_each(|&id| enable_function(tracer, layer, id));
+                self.singly.insert(layer, ids.clone());
             }
-            self.singly.extend(singly.then_some(layer));
-            kinds.extend((!singly).then(|| kind_of(layer)));
+            if let Some(on) = self.singly.get(&layer) {
+                if wanted.as_ref().is_some_and(|ids| ids.is_subset(on)) {
+                    continue;
+                }
+                // Switching the layer on whole undoes the single ones.
+                // SAFETY: no preconditions.
+                unsafe { cupti.cuptiActivityEnable(kind_of(layer)) }?;
+                self.kinds.push(kind_of(layer));
+                self.singly.remove(&layer);
+            }
+            kinds.extend(wanted.map(|_| kind_of(layer)));
         }
 
         let before = std::mem::replace(&mut self.kinds, kinds);
-        for &kind in before.difference(&self.kinds) {
+        for &kind in before.iter().filter(|kind| !self.kinds.contains(kind)) {
             // SAFETY: no preconditions.
             unsafe { cupti.cuptiActivityDisable(kind) }?;
         }
-        let switch_functions = || {
-            for &(layer, id, on) in &switches {
-                // CUPTI names some retired functions that it will not trace.
-                // SAFETY: no preconditions.
-                let _ = unsafe {
-                    match layer {
-                        Layer::Runtime => cupti.cuptiActivityEnableRuntimeApi(id, on.into()),
-                        _ => cupti.cuptiActivityEnableDriverApi(id, on.into()),
-                    }
-                };
-            }
-        };
-        if is_first {
-            switch_functions();
-        }
-        for &kind in self.kinds.difference(&before) {
+        for &kind in self.kinds.iter().filter(|kind| !before.contains(kind)) {
             // SAFETY: no preconditions.
             unsafe { cupti.cuptiActivityEnable(kind) }?;
-        }
-        if !is_first {
-            switch_functions();
         }
         Ok(())
     }
 }
 
-/// The kinds that are not API calls.
-fn work_kinds(selection: &Selection, tracer: &Tracer) -> BTreeSet<u32> {
-    let mut kinds = BTreeSet::from_iter(selection.gpu_work.then_some(CUPTI_ACTIVITY_KIND_CONTEXT));
-    if selection.gpu_work && (!selection.paused || tracer.pauses.keep_work_traced()) {
-        // Copies come too, since graphs otherwise exhaust CUPTI's pool. Concurrent tracing adds instructions to every warp, which counters would see.
+fn enable_function(tracer: &Tracer, layer: Layer, id: u32) {
+    // CUPTI names some retired functions that it will not trace.
+    // SAFETY: no preconditions.
+    let _ = unsafe {
+        match layer {
+            Layer::Runtime => tracer.cupti.cuptiActivityEnableRuntimeApi(id, 1),
+            _ => tracer.cupti.cuptiActivityEnableDriverApi(id, 1),
+        }
+    };
+}
+
+/// The kinds that are not API calls, in the order in which they must be switched on.
+fn work_kinds(selection: &Selection) -> Vec<u32> {
+    let mut kinds = Vec::new();
+    if selection.gpu_work {
+        // Concurrent tracing adds instructions to every warp, which counters would see.
         let kernel = match selection.counting {
             Some(_) => CUPTI_ACTIVITY_KIND_KERNEL,
             None => CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
         };
-        let copies = [CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2];
-        kinds.extend([kernel, CUPTI_ACTIVITY_KIND_MEMSET].into_iter().chain(copies));
+        kinds.extend([CUPTI_ACTIVITY_KIND_CONTEXT, kernel]);
+        // Copies come too, since graphs otherwise exhaust CUPTI's pool.
+        kinds.extend([
+            CUPTI_ACTIVITY_KIND_MEMCPY,
+            CUPTI_ACTIVITY_KIND_MEMSET,
+            CUPTI_ACTIVITY_KIND_MEMCPY2,
+        ]);
         kinds.extend(selection.whole_graphs.then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
     }
-    kinds.extend(
-        (selection.allocations && !selection.paused).then_some(CUPTI_ACTIVITY_KIND_MEMORY2),
-    );
+    kinds.extend(selection.allocations.then_some(CUPTI_ACTIVITY_KIND_MEMORY2));
     kinds
 }
 

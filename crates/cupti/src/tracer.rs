@@ -18,7 +18,7 @@ use crate::driver::Driver;
 use crate::faults::Faults;
 use crate::functions::Functions;
 use crate::locate::{self, Search};
-use crate::pauses::Pauses;
+use crate::pauses::{self, Pauses};
 use crate::scratch::ScratchWatch;
 use crate::selection::Enabled;
 use crate::symbols::LocalMemory;
@@ -105,11 +105,14 @@ impl Tracer {
             // The library is loaded by now, so the search is not used.
             locate::load_for_counters(&Search::default())?;
         }
-        self.pauses.set(wanted.paused, self.correlation.latest());
+        let is_early = enabled.is_early;
         enabled.change_to(wanted, self)?;
         self.watches_scratch.store(wanted.scratch && !wanted.paused, Ordering::Relaxed);
         clock::untraced(|| self.counting.choose_with(self, wanted.counting));
-        self.callbacks.select(self, wanted)
+        let selected = self.callbacks.select(self, wanted);
+        self.pauses
+            .set(wanted.paused, || if is_early { Some(0) } else { pauses::present_id(self) });
+        selected
     }
 
     fn while_enabled(&self, action: impl FnOnce()) {

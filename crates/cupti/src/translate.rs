@@ -20,11 +20,6 @@ pub struct Correlation {
 }
 
 impl Correlation {
-    /// The highest id that has been widened.
-    pub fn latest(&self) -> u64 {
-        self.latest.load(Ordering::Relaxed)
-    }
-
     /// Right as long as a record is fewer than 2^31 calls late.
     #[inline]
     pub fn widen(&self, id: u32) -> u64 {

@@ -43,7 +43,7 @@ pub fn set_search(search: Search) {
 
 /// Stops or resumes the tracing and counting of GPU calls and work, in every context. Unlike stopping
 /// a context, it still delivers the work that was issued before, and goes on sending facts and markers.
-/// It may be called from the callback for a [`Fact::Region`].
+/// On NVIDIA the cost of tracing goes on too. It may be called from the callback for a [`Fact::Region`].
 pub fn set_paused(paused: bool) -> Result<()> {
     callback::refuse_if_restricted()?;
     let hub = Hub::get();

@@ -9,7 +9,7 @@ mod nvtx;
 
 use std::process::ExitCode;
 
-use cuda::Gpu;
+pub use cuda::Gpu;
 
 /// Whose GPUs it runs on, since its kernels are PTX.
 pub const VENDOR: &str = "NVIDIA";

@@ -114,9 +114,10 @@ impl Session {
                 Body::Counters(CounterValues { set: self.set_of(tracer, group), position, values });
             Some(Record { span: Span::UNTIMED, thread: 0, correlation, body })
         };
-        tracer
-            .sink
-            .records(&pending.into_iter().zip(ranges).filter_map(record).collect::<Vec<_>>());
+        let mut records = pending.into_iter().zip(ranges).filter_map(record).collect();
+        // A slow call can begin in a pause, and be chosen after it.
+        tracer.pauses.drop_paused(&mut records);
+        tracer.sink.records(&records);
         Ok(0)
     }
 
