@@ -9,9 +9,9 @@ use record::{Collection, Fact, Schedule};
 
 use crate::session::Session;
 
-/// A thread can wake late, so tracing is on for this long before and after a scheduled window.
+/// A thread can wake late, so recording goes on for this long before and after a scheduled window.
 const MARGIN_NS: u64 = 50_000_000;
-const LATE: &str = "tracing came on after a window of -P had begun, so records may be missing. \
+const LATE: &str = "recording resumed after a window of -P had begun, so records may be missing. \
     The process or the GPU's driver was held up: run it again";
 
 static IN_REGION: ForkLocal<AtomicBool> = ForkLocal::new();

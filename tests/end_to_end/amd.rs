@@ -362,9 +362,9 @@ fn a_gpu_with_no_name_or_no_counters_does_not_stop_the_others() {
 }
 
 #[test]
-fn a_window_that_tracing_came_on_late_for_is_a_loss() {
+fn a_window_that_recording_resumed_late_for_is_a_loss() {
     let sandbox = with_rocm(10_000);
     let held_up = |period| sandbox.attempt(&format!("--strict -P {period} {PROGRAM} held-up"));
-    held_up("2:0.1:1").exited(125).said("tracing came on after a window of -P had begun");
+    held_up("2:0.1:1").exited(125).said("recording resumed after a window of -P had begun");
     held_up("60:1:1").succeeded();
 }

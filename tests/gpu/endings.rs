@@ -175,4 +175,8 @@ fn a_kernel_that_faulted_is_named_and_those_before_keep_their_times() {
             .said(&format!("the GPU faulted with an illegal address, in faulty_kernel(int*){others} on stream 1, launched in step"));
         assert_eq!(timed_kernels(&gpu), ["11 x early_kernel", "1 x slow_kernel"]);
     }
+    run(&gpu, "-P 0:60:1 -- @workloads fault 0")
+        .exited(1)
+        .said("the GPU faulted with an illegal address, in some of the work")
+        .said("still in flight: faulty_kernel(int*)");
 }

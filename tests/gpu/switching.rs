@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
@@ -67,69 +67,93 @@ impl Workers {
     }
 }
 
+/// A context, and what it has delivered.
+struct Traced {
+    context: Context,
+    batches: Receiver<Vec<Record>>,
+}
+
+impl Traced {
+    fn new(configure: impl FnOnce(&mut Context, &Buffer) -> sdk::Result<()>) -> Self {
+        let (sender, batches) = mpsc::channel();
+        let send = move |batch: sdk::Batch| sender.send(batch.records.to_vec()).unwrap();
+        let mut context = Context::new();
+        configure(&mut context, &Buffer::new(BufferConfig::default(), send).unwrap()).unwrap();
+        Self { context, batches }
+    }
+
+    fn stop(&self) -> Vec<Record> {
+        self.context.stop().unwrap();
+        self.batches.try_iter().flatten().collect()
+    }
+}
+
+/// Counts the divisions, each of which must have a call of its own.
+fn divisions(records: &[Record]) -> usize {
+    let ids = |name: &str| {
+        let named = records.iter().filter(|record| sdk::name_of(record).starts_with(name));
+        BTreeSet::from_iter(named.map(|record| record.correlation))
+    };
+    assert!(ids("divide_kernel").is_subset(&ids("cuLaunchKernel")));
+    ids("divide_kernel").len()
+}
+
 #[test]
 #[ignore = "the test above runs it, since it keeps CUPTI and the GPU until the process ends"]
 fn in_a_process_of_its_own() {
+    let tracing = Traced::new(|context, buffer| {
+        context.trace(Kind::KernelDispatch, Operations::All, buffer)?;
+        context.trace(Kind::DriverApi, Operations::named(["cuLaunchKernel"]), buffer)
+    });
+    // The first pause begins before CUDA does.
+    tracing.context.start().unwrap();
+    sdk::set_paused(true).unwrap();
     let workers: &Workers = Box::leak(Box::default());
     for turns in &workers.turns {
         thread::spawn(move || workers.work(turns).unwrap());
     }
-    let (sender, received) = mpsc::channel();
-    let send = move |batch: sdk::Batch| sender.send(batch.records.to_vec()).unwrap();
-    let buffer = Buffer::new(BufferConfig::default(), send).unwrap();
-    let mut context = Context::new();
-    context.trace(Kind::KernelDispatch, Operations::All, &buffer).unwrap();
-    context.trace(Kind::DriverApi, Operations::named(["cuLaunchKernel"]), &buffer).unwrap();
-
-    workers.tell(false);
     for round in 0..500 {
-        context.start().unwrap();
-        let mut traced = workers.divide_for_a_moment();
+        tracing.context.start().unwrap();
         if round % 10 == 0 {
             sdk::set_paused(true).unwrap();
             workers.divide_for_a_moment();
             sdk::set_paused(false).unwrap();
-            traced += workers.divide_for_a_moment();
         }
-        context.stop().unwrap();
-
-        let records: Vec<Record> = received.try_iter().flatten().collect();
-        let ids = |name: &str| {
-            let named = records.iter().filter(|record| sdk::name_of(record).starts_with(name));
-            BTreeSet::from_iter(named.map(|record| record.correlation))
-        };
-        assert_eq!(ids("divide_kernel").len(), traced, "in round {round}");
-        assert!(ids("divide_kernel").is_subset(&ids("cuLaunchKernel")), "in round {round}");
+        let traced = workers.divide_for_a_moment();
+        assert_eq!(divisions(&tracing.stop()), traced, "in round {round}");
     }
+    count_beside(&tracing, workers);
+}
 
-    let (counters, mut counting) = (Counters::plan(&["SQ_WAVES"]).unwrap(), Context::new());
+fn count_beside(tracing: &Traced, workers: &Workers) {
+    let (counters, (sender, losses)) = (Counters::plan(&["SQ_WAVES"]).unwrap(), mpsc::channel());
     let chooser = counters.clone();
-    let divisions_only = move |dispatch: &sdk::Dispatch| match dispatch.mangled_name {
-        DIVIDE => chooser.choose(dispatch),
-        _ => Verdict::Skip,
-    };
-    counting.count_dispatches(&buffer, divisions_only).unwrap();
-    let (sender, losses) = mpsc::channel();
-    let note_loss = move |fact: &Fact| {
-        if let Fact::Loss { count, .. } = fact {
-            sender.send(*count as usize).unwrap();
-        }
-    };
-    counting.on_fact(note_loss).unwrap();
+    let counting = Traced::new(|context, buffer| {
+        context.count_dispatches(buffer, move |dispatch| match dispatch.mangled_name {
+            DIVIDE => chooser.choose(dispatch),
+            _ => Verdict::Skip,
+        })?;
+        context.on_fact(move |fact| {
+            if let Fact::Loss { count, .. } = fact {
+                sender.send(*count as usize).unwrap();
+            }
+        })
+    });
     for round in 0..20 {
-        counting.start().unwrap();
+        tracing.context.start().and_then(|()| counting.context.start()).unwrap();
         let lets_launches_end = round % 2 == 0;
         if lets_launches_end {
             workers.tell(false);
         }
         let wanted = workers.divide_for_a_moment();
-        counting.stop().unwrap();
-        let waves = received.try_iter().flatten().filter_map(|record| match record.body {
+        let waves = counting.stop().into_iter().filter_map(|record| match record.body {
             Body::Counters(raw) => counters.values(&raw, 0)[0].1,
             _ => None,
         });
         let lost: usize = losses.try_iter().sum();
         assert!(lost == 0 || !lets_launches_end, "in round {round}");
         assert_eq!(Vec::from_iter(waves), vec![1.0; wanted - lost], "in round {round}");
+        let traced = wanted + workers.divide_for_a_moment();
+        assert_eq!(divisions(&tracing.stop()), traced, "in round {round}");
     }
 }

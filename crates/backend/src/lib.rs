@@ -66,7 +66,7 @@ pub enum Phase {
 /// Some of a layer's functions.
 #[derive(Clone)]
 pub enum Calls {
-    /// Those whose name passes. The rest cost nothing, if they are left out from the runtime's start.
+    /// Those whose name passes. On NVIDIA the rest cost nothing only if the choice is made inside `cuInit`.
     Chosen(Arc<dyn Fn(&str) -> bool + Send + Sync>),
     All,
 }

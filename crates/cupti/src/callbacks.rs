@@ -96,6 +96,12 @@ impl Callbacks {
         for (id, name) in driver_functions.iter() {
             roles.resize(id as usize, None);
             roles.push(Role::of(name).map(|role| (role, name.ends_with("_ptsz"))));
+            if Role::of(name) == Some(Role::TellsId) {
+                // SAFETY: the subscriber is ours.
+                unsafe {
+                    cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id)
+                }?;
+            }
         }
         Ok(Self { subscriber: subscriber.expose_provenance(), roles, announces: false.into() })
     }

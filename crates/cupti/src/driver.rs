@@ -65,6 +65,12 @@ impl Driver {
         unsafe { self.cuInit(0) }.map_err(|error| Error::NoGpu(error.to_string()))
     }
 
+    pub fn has_started(&self) -> bool {
+        // SAFETY: the argument is a valid place for the result.
+        let counted = unsafe { self.cuDeviceGetCount(&mut 0) };
+        !matches!(counted, Err(Error::Driver { code: CUDA_ERROR_NOT_INITIALIZED, .. }))
+    }
+
     /// The newest CUDA release that the driver supports, as major and minor.
     pub fn version(&self) -> Result<(u32, u32)> {
         let mut version = 0;

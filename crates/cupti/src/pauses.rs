@@ -1,7 +1,7 @@
 //! Pausing, by dropping records while CUPTI goes on making them.
 //!
 //! Switching it off would not do. A graph goes on writing its end times to the same place, so the nodes
-//! of one launch would get those of a later one. And trivial calls could not be muted again.
+//! of one launch would get those of a later one. And single functions cannot be switched back on.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -24,7 +24,8 @@ thread_local! {
 /// one. Inside `cudaProfilerStart` or `cudaProfilerStop` nothing calls back, and the id is that call's.
 pub fn present_id(tracer: &Tracer) -> Option<u64> {
     clock::untraced(|| drop(tracer.driver.version()));
-    EDGE.take().map(|id| tracer.correlation.widen(id))
+    let id = EDGE.take().map(|id| tracer.correlation.widen(id));
+    id.or_else(|| (!tracer.driver.has_started()).then_some(0))
 }
 
 #[derive(Default)]

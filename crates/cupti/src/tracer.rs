@@ -101,18 +101,16 @@ impl Tracer {
     fn change_to(&self, wanted: &Selection) -> Result<()> {
         let mut enabled = host::lock(&self.enabled);
         let Some(enabled) = enabled.as_mut() else { return Ok(()) };
+        let present_id = || if enabled.is_early { Some(0) } else { pauses::present_id(self) };
+        self.pauses.set(wanted.paused, present_id);
         if wanted.counting.is_some() {
             // The library is loaded by now, so the search is not used.
             locate::load_for_counters(&Search::default())?;
         }
-        let is_early = enabled.is_early;
         enabled.change_to(wanted, self)?;
         self.watches_scratch.store(wanted.scratch && !wanted.paused, Ordering::Relaxed);
         clock::untraced(|| self.counting.choose_with(self, wanted.counting));
-        let selected = self.callbacks.select(self, wanted);
-        self.pauses
-            .set(wanted.paused, || if is_early { Some(0) } else { pauses::present_id(self) });
-        selected
+        self.callbacks.select(self, wanted)
     }
 
     fn while_enabled(&self, action: impl FnOnce()) {

@@ -72,6 +72,10 @@ impl Windows {
         }
     }
 
+    pub fn may_pause(&self) -> bool {
+        !matches!(self.collection, Collection::Always)
+    }
+
     #[inline]
     pub fn cover(&self, time: u64) -> bool {
         match &self.collection {

@@ -19,7 +19,8 @@ pub fn lines(tally: &Tally, catalog: &Catalog) -> Vec<String> {
         let fault = format!("the GPU faulted{} with {cause}", in_process(process));
         lines.push(match of(process).collect::<Vec<_>>()[..] {
             [] => fault,
-            [only] => {
+            // Work from a pause leaves no record, and may be what faulted.
+            [only] if !catalog.processes[process as usize].windows.may_pause() => {
                 named.push(process);
                 format!("{fault}, in {}", describe(only, catalog))
             }
