@@ -106,46 +106,29 @@ impl Callbacks {
         Ok(Self { subscriber: subscriber.expose_provenance(), roles, announces: false.into() })
     }
 
+    /// No callback is ever switched off, since a thread that is inside the call would miss its exit.
     pub fn select(&self, tracer: &Tracer, wanted: &Selection) -> Result<()> {
         let subscriber = std::ptr::with_exposed_provenance_mut(self.subscriber);
-        for id in nodes::CALLBACKS {
-            let on = wanted.graph_nodes.into();
+        // SAFETY: the subscriber is ours.
+        let enable =
+            |domain, id| unsafe { tracer.cupti.cuptiEnableCallback(1, subscriber, domain, id) };
+        for id in nodes::CALLBACKS.into_iter().filter(|_| wanted.graph_nodes) {
             // An older CUPTI refuses the one that it lacks.
-            // SAFETY: the subscriber is ours.
-            let _ = unsafe {
-                tracer.cupti.cuptiEnableCallback(on, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id)
-            };
+            let _ = enable(CUPTI_CB_DOMAIN_RESOURCE, id);
         }
-        let announces = !wanted.announced_calls.is_empty();
-        let announced = self.announces.swap(announces, Ordering::Relaxed);
+        for (id, role) in (0..).zip(&self.roles) {
+            if role.is_some_and(|(role, _)| {
+                wanted.gpu_work || wanted.scratch || matches!(role, Role::Region { .. })
+            }) {
+                enable(CUPTI_CB_DOMAIN_DRIVER_API, id)?;
+            }
+        }
+        self.announces.store(!wanted.announced_calls.is_empty(), Ordering::Relaxed);
         for layer in LAYERS {
-            for (id, name) in tracer.functions(layer).iter() {
-                let role = self
-                    .roles
-                    .get(id as usize)
-                    .copied()
-                    .flatten()
-                    .filter(|_| layer == Layer::Driver);
-                let on =
-                    wanted.announced_calls.get(&layer).is_some_and(|calls| calls.include(name))
-                        || role.is_some_and(|(role, _)| {
-                            wanted.gpu_work
-                                || wanted.scratch
-                                || matches!(role, Role::Region { .. } | Role::TellsId)
-                        });
-                if role.is_some() || announces || announced {
-                    // SAFETY: the subscriber is ours.
-                    let switched = unsafe {
-                        tracer.cupti.cuptiEnableCallback(
-                            on.into(),
-                            subscriber,
-                            callback_domain(layer),
-                            id,
-                        )
-                    };
-                    // CUPTI names some retired functions that it will not watch.
-                    role.map_or(Ok(()), |_| switched)?;
-                }
+            let Some(calls) = wanted.announced_calls.get(&layer) else { continue };
+            for (id, _) in tracer.functions(layer).iter().filter(|(_, name)| calls.include(name)) {
+                // CUPTI names some retired functions that it will not watch.
+                let _ = enable(callback_domain(layer), id);
             }
         }
         Ok(())

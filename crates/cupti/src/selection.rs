@@ -41,18 +41,17 @@ impl Enabled {
                 self.singly.insert(layer, ids.clone());
             }
             if let Some(on) = self.singly.get(&layer) {
-                if wanted.as_ref().is_some_and(|ids| ids.is_subset(on)) {
+                if wanted.as_ref().is_none_or(|ids| ids.is_subset(on)) {
                     continue;
                 }
                 // Switching the layer on whole undoes the single ones.
-                // SAFETY: no preconditions.
-                unsafe { cupti.cuptiActivityEnable(kind_of(layer)) }?;
-                self.kinds.push(kind_of(layer));
                 self.singly.remove(&layer);
             }
             kinds.extend(wanted.map(|_| kind_of(layer)));
         }
 
+        let staying = self.kinds.iter().filter(|&&kind| stays_on(kind) && !kinds.contains(&kind));
+        kinds.extend(Vec::from_iter(staying));
         let before = std::mem::replace(&mut self.kinds, kinds);
         for &kind in before.iter().filter(|kind| !self.kinds.contains(kind)) {
             // SAFETY: no preconditions.
@@ -64,6 +63,11 @@ impl Enabled {
         }
         Ok(())
     }
+}
+
+/// Switching these off is like muting, if they came on before CUDA started.
+fn stays_on(kind: u32) -> bool {
+    kind == CUPTI_ACTIVITY_KIND_CONTEXT || LAYERS.map(kind_of).contains(&kind)
 }
 
 fn enable_function(tracer: &Tracer, layer: Layer, id: u32) {

@@ -102,7 +102,9 @@ impl Tracer {
         let mut enabled = host::lock(&self.enabled);
         let Some(enabled) = enabled.as_mut() else { return Ok(()) };
         let present_id = || if enabled.is_early { Some(0) } else { pauses::present_id(self) };
-        self.pauses.set(wanted.paused, present_id);
+        // Some kinds stay on, and a context that starts again must not get their records.
+        let is_idle = wanted.calls.is_empty() && !wanted.gpu_work && !wanted.allocations;
+        self.pauses.set(wanted.paused || is_idle, present_id);
         if wanted.counting.is_some() {
             // The library is loaded by now, so the search is not used.
             locate::load_for_counters(&Search::default())?;
