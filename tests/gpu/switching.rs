@@ -112,7 +112,7 @@ fn in_a_process_of_its_own() {
     for turns in &workers.turns {
         thread::spawn(move || workers.work(turns).unwrap());
     }
-    for round in 0..150 {
+    for round in 0..500 {
         tracing.context.start().unwrap();
         if round % 10 == 0 {
             sdk::set_paused(true).unwrap();
@@ -139,7 +139,7 @@ fn count_beside(tracing: &Traced, workers: &Workers) {
             }
         })
     });
-    for round in 0..10 {
+    for round in 0..20 {
         tracing.context.start().and_then(|()| counting.context.start()).unwrap();
         let lets_launches_end = round % 2 == 0;
         if lets_launches_end {
