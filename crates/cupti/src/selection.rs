@@ -1,7 +1,7 @@
 //! What to record, and the activity kinds and functions that CUPTI must trace for it.
 //!
-//! Other threads may be inside CUDA during a change, and two changes then upset CUPTI for good:
-//! - If a function is muted while a thread is in it, all that thread's later kernels get one correlation id.
+//! Other threads may be inside CUDA during a change, and these then upset CUPTI for good:
+//! - If a function is muted while a thread is in it, later kernels share a correlation id. See also [`stays_on`].
 //! - If copies are switched on just before kernels, no later kernel is recorded.
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -107,8 +107,8 @@ impl Context {
 
     /// Asks `choose` before each launch which counters to collect, and sends their values to
     /// `buffer`. Kernels then run one at a time. On NVIDIA, a launch that is under way when the context
-    /// starts can cost the first batch of values, which a [`Fact::Loss`] then counts. Other contexts miss
-    /// the kernels that are launched during its start and its stop.
+    /// starts can cost the first batch of values, which a [`Fact::Loss`] then counts. Other contexts can
+    /// miss kernels that are launched during its start and its stop.
     pub fn count_dispatches(
         &mut self,
         buffer: &Buffer,
