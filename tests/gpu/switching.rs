@@ -18,9 +18,20 @@ const DIVIDE: &str = "_Z13divide_kernelPfPKfS1_i";
 
 #[test]
 fn contexts_start_and_stop_beside_threads_that_are_launching() {
-    let (gpu, own) = (OnGpu::alone(), std::env::current_exe().unwrap());
-    let mut command = gpu.command(own.to_str().unwrap());
-    command.args(["--ignored", "--exact", "switching::in_a_process_of_its_own"]);
+    in_a_new_process(&OnGpu::alone(), "many_stops");
+}
+
+/// Only a process's first stop can lose a thread, and it does so about half the time.
+#[test]
+fn the_first_stop_loses_no_thread() {
+    let gpu = OnGpu::alone();
+    (0..8).for_each(|_| in_a_new_process(&gpu, "first_stops"));
+}
+
+/// These tests keep CUPTI and the GPU until the process ends.
+fn in_a_new_process(gpu: &OnGpu, test: &str) {
+    let mut command = gpu.command(std::env::current_exe().unwrap().to_str().unwrap());
+    command.args(["--ignored", "--exact", &format!("switching::{test}")]);
     assert!(Finished::of(&mut command).succeeded().stdout.contains("1 passed"));
 }
 
@@ -33,6 +44,14 @@ struct Workers {
 }
 
 impl Workers {
+    fn start() -> &'static Self {
+        let workers: &Self = Box::leak(Box::default());
+        for turns in &workers.turns {
+            thread::spawn(move || workers.work(turns).unwrap());
+        }
+        workers
+    }
+
     fn work(&self, turns: &AtomicUsize) -> Result<(), String> {
         let gpu = Gpu::open()?;
         let (module, vector) = (gpu.load(&vector_ops::ptx())?, gpu.upload(&[1.0; 32])?);
@@ -82,6 +101,13 @@ impl Traced {
         Self { context, batches }
     }
 
+    fn of_launches() -> Self {
+        Self::new(|context, buffer| {
+            context.trace(Kind::KernelDispatch, Operations::All, buffer)?;
+            context.trace(Kind::DriverApi, Operations::named(["cuLaunchKernel"]), buffer)
+        })
+    }
+
     fn stop(&self) -> Vec<Record> {
         self.context.stop().unwrap();
         self.batches.try_iter().flatten().collect()
@@ -99,19 +125,34 @@ fn divisions(records: &[Record]) -> usize {
 }
 
 #[test]
-#[ignore = "the test above runs it, since it keeps CUPTI and the GPU until the process ends"]
-fn in_a_process_of_its_own() {
-    let tracing = Traced::new(|context, buffer| {
-        context.trace(Kind::KernelDispatch, Operations::All, buffer)?;
-        context.trace(Kind::DriverApi, Operations::named(["cuLaunchKernel"]), buffer)
-    });
+#[ignore = "another test runs it in a new process"]
+fn first_stops() {
+    let tracing = Traced::of_launches();
+    let calls =
+        Traced::new(|context, buffer| context.trace(Kind::DriverApi, Operations::All, buffer));
+    tracing.context.start().unwrap();
+    let workers = Workers::start();
+    for round in 0..3 {
+        tracing.context.start().unwrap();
+        let traced = workers.divide_for_a_moment();
+        assert_eq!(divisions(&tracing.stop()), traced, "in round {round}");
+        if round == 1 {
+            calls.context.start().unwrap();
+        }
+        // These must not reach the next round, even while another context is started.
+        workers.divide_for_a_moment();
+    }
+    calls.stop();
+}
+
+#[test]
+#[ignore = "another test runs it in a new process"]
+fn many_stops() {
+    let tracing = Traced::of_launches();
     // The first pause begins before CUDA does.
     tracing.context.start().unwrap();
     sdk::set_paused(true).unwrap();
-    let workers: &Workers = Box::leak(Box::default());
-    for turns in &workers.turns {
-        thread::spawn(move || workers.work(turns).unwrap());
-    }
+    let workers = Workers::start();
     for round in 0..500 {
         tracing.context.start().unwrap();
         if round % 10 == 0 {

@@ -95,8 +95,9 @@ impl Callbacks {
         let mut roles = Vec::new();
         for (id, name) in driver_functions.iter() {
             roles.resize(id as usize, None);
-            roles.push(Role::of(name).map(|role| (role, name.ends_with("_ptsz"))));
-            if Role::of(name) == Some(Role::TellsId) {
+            let role = Role::of(name);
+            roles.push(role.map(|role| (role, name.ends_with("_ptsz"))));
+            if role == Some(Role::TellsId) {
                 // SAFETY: the subscriber is ours.
                 unsafe {
                     cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id)

@@ -39,6 +39,14 @@ struct Ids {
     judged: u64,
 }
 
+impl Ids {
+    fn keeps(&mut self, id: u64) -> bool {
+        self.judged = id.max(self.judged);
+        let next = self.paused.get(self.paused.partition_point(|pause| pause.end <= id));
+        !next.is_some_and(|pause| pause.contains(&id))
+    }
+}
+
 impl Pauses {
     pub fn set(&self, paused: bool, present_id: impl FnOnce() -> Option<u64>) {
         if paused == host::lock(&self.0).paused.last().is_some_and(|last| last.end == OPEN) {
@@ -54,12 +62,12 @@ impl Pauses {
     }
 
     pub fn drop_paused(&self, records: &mut Vec<Record>) {
-        let Ids { paused, judged } = &mut *host::lock(&self.0);
-        records.retain(|&Record { correlation, .. }| {
-            *judged = correlation.max(*judged);
-            let next = paused.get(paused.partition_point(|pause| pause.end <= correlation));
-            !next.is_some_and(|pause| pause.contains(&correlation))
-        });
+        let mut ids = host::lock(&self.0);
+        records.retain(|record| ids.keeps(record.correlation));
+    }
+
+    pub fn keeps(&self, id: u64) -> bool {
+        host::lock(&self.0).keeps(id)
     }
 }
 

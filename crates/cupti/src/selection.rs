@@ -14,6 +14,9 @@ use crate::abi::activity::*;
 use crate::functions::LAYERS;
 use crate::tracer::Tracer;
 
+const COPY_KINDS: [u32; 3] =
+    [CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMCPY2];
+
 /// What is switched on in CUPTI.
 #[derive(Default)]
 pub(crate) struct Enabled {
@@ -50,7 +53,8 @@ impl Enabled {
             kinds.extend(wanted.map(|_| kind_of(layer)));
         }
 
-        let staying = self.kinds.iter().filter(|&&kind| stays_on(kind) && !kinds.contains(&kind));
+        let staying =
+            self.kinds.iter().filter(|&&kind| stays_on(kind, selection) && !kinds.contains(&kind));
         kinds.extend(Vec::from_iter(staying));
         let before = std::mem::replace(&mut self.kinds, kinds);
         for &kind in before.iter().filter(|kind| !self.kinds.contains(kind)) {
@@ -65,9 +69,15 @@ impl Enabled {
     }
 }
 
-/// Switching these off is like muting, if they came on before CUDA started.
-fn stays_on(kind: u32) -> bool {
-    kind == CUPTI_ACTIVITY_KIND_CONTEXT || LAYERS.map(kind_of).contains(&kind)
+/// If they came on before the CUDA context was made, switching an API off is like muting, and switching
+/// copies off loses all later work of a thread that is in a call.
+fn stays_on(kind: u32, selection: &Selection) -> bool {
+    match kind {
+        // It stays with the copies, unless serial tracing takes its place.
+        CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => selection.counting.is_none(),
+        CUPTI_ACTIVITY_KIND_CONTEXT => true,
+        _ => COPY_KINDS.contains(&kind) || LAYERS.map(kind_of).contains(&kind),
+    }
 }
 
 fn enable_function(tracer: &Tracer, layer: Layer, id: u32) {
@@ -92,11 +102,7 @@ fn work_kinds(selection: &Selection) -> Vec<u32> {
         };
         kinds.extend([CUPTI_ACTIVITY_KIND_CONTEXT, kernel]);
         // Copies come too, since graphs otherwise exhaust CUPTI's pool.
-        kinds.extend([
-            CUPTI_ACTIVITY_KIND_MEMCPY,
-            CUPTI_ACTIVITY_KIND_MEMSET,
-            CUPTI_ACTIVITY_KIND_MEMCPY2,
-        ]);
+        kinds.extend(COPY_KINDS);
         kinds.extend(selection.whole_graphs.then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
     }
     kinds.extend(selection.allocations.then_some(CUPTI_ACTIVITY_KIND_MEMORY2));

@@ -1,5 +1,6 @@
 //! The one CUPTI client of a process: what is switched on, flushing and finishing.
 
+use std::cell::LazyCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
@@ -35,6 +36,8 @@ pub struct Tracer {
     pub(crate) faults: Faults,
     pub(crate) local_memory: LocalMemory,
     pub(crate) pauses: Pauses,
+    /// While no context wants GPU work, though one may want calls.
+    pub(crate) work_pauses: Pauses,
     pub(crate) scratch: ScratchWatch,
     pub(crate) watches_scratch: AtomicBool,
     runtime_functions: Functions,
@@ -89,6 +92,7 @@ impl Tracer {
             faults: Faults::default(),
             local_memory: LocalMemory::default(),
             pauses: Pauses::default(),
+            work_pauses: Pauses::default(),
             scratch: ScratchWatch::default(),
             watches_scratch: AtomicBool::new(false),
             runtime_functions: Functions::new(cupti, Layer::Runtime),
@@ -101,10 +105,13 @@ impl Tracer {
     fn change_to(&self, wanted: &Selection) -> Result<()> {
         let mut enabled = host::lock(&self.enabled);
         let Some(enabled) = enabled.as_mut() else { return Ok(()) };
-        let present_id = || if enabled.is_early { Some(0) } else { pauses::present_id(self) };
+        let is_early = enabled.is_early;
+        let present_id =
+            LazyCell::new(|| if is_early { Some(0) } else { pauses::present_id(self) });
         // Some kinds stay on, and a context that starts again must not get their records.
         let is_idle = wanted.calls.is_empty() && !wanted.gpu_work && !wanted.allocations;
-        self.pauses.set(wanted.paused || is_idle, present_id);
+        self.pauses.set(wanted.paused || is_idle, || *present_id);
+        self.work_pauses.set(!wanted.gpu_work, || *present_id);
         if wanted.counting.is_some() {
             // The library is loaded by now, so the search is not used.
             locate::load_for_counters(&Search::default())?;

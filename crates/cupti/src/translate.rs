@@ -67,6 +67,8 @@ pub unsafe fn translate(
             body,
         })
     };
+    // Asked first, since a kernel's symbol is announced only once.
+    let wanted = |id| tracer.work_pauses.keeps(tracer.correlation.widen(id)).then_some(());
     // SAFETY: a record begins with its kind, which gives its layout, and is aligned to 8 bytes. A
     // kernel's name is null or lives as long as CUPTI does.
     unsafe {
@@ -88,6 +90,7 @@ pub unsafe fn translate(
             }
             kind @ (CUPTI_ACTIVITY_KIND_KERNEL | CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) => {
                 let kernel = &*activity.cast::<CUpti_ActivityKernel9>();
+                wanted(kernel.correlationId)?;
                 let name = if kernel.name.is_null() { c"" } else { CStr::from_ptr(kernel.name) };
                 // The profiler runs this kernel of its own after each one that it counts.
                 if kind == CUPTI_ACTIVITY_KIND_KERNEL && name == c"WaitNs" {
@@ -104,14 +107,17 @@ pub unsafe fn translate(
             }
             CUPTI_ACTIVITY_KIND_MEMCPY => {
                 let copy = &*activity.cast::<CUpti_ActivityMemcpy6>();
+                wanted(copy.correlationId)?;
                 record(copy.start, copy.end, 0, copy.correlationId, local_copy(copy))
             }
             CUPTI_ACTIVITY_KIND_MEMCPY2 => {
                 let copy = &*activity.cast::<CUpti_ActivityMemcpyPtoP4>();
+                wanted(copy.correlationId)?;
                 record(copy.start, copy.end, 0, copy.correlationId, peer_copy(copy))
             }
             CUPTI_ACTIVITY_KIND_MEMSET => {
                 let set = &*activity.cast::<CUpti_ActivityMemset4>();
+                wanted(set.correlationId)?;
                 let destination = memory(set.memoryKind.into(), set.deviceId);
                 let fill = MemoryFill {
                     placement: placement!(set),
@@ -123,6 +129,7 @@ pub unsafe fn translate(
             }
             CUPTI_ACTIVITY_KIND_GRAPH_TRACE => {
                 let run = &*activity.cast::<CUpti_ActivityGraphTrace2>();
+                wanted(run.correlationId)?;
                 let (device, context, stream) = (run.deviceId, run.contextId, run.streamId);
                 let placement = Placement { device, context, stream, ..Placement::default() };
                 let launch = GraphLaunch { placement, graph: run.graphId };

@@ -148,7 +148,8 @@ impl Context {
         set_once(&mut self.configure()?.on_marker, Box::new(callback), "a marker callback")
     }
 
-    /// Calls `callback` for each fact, before any record that refers to it is buffered.
+    /// Calls `callback` for each fact, before any record that refers to it is buffered. A fact comes once,
+    /// so one that came while this context was stopped is missed. [`name_of`](crate::name_of) knows them all.
     pub fn on_fact(&mut self, callback: impl Fn(&Fact) + Send + Sync + 'static) -> Result<()> {
         set_once(&mut self.configure()?.on_fact, Box::new(callback), "a fact callback")
     }

@@ -25,10 +25,12 @@
 //! The first context that needs a GPU loads CUPTI or rocprofiler-sdk, whichever the machine has. On AMD
 //! that must come before the first HIP call. After it, contexts can start and stop at any time,
 //! even while other threads launch. [`set_paused`] pauses them all. On NVIDIA, tracing some of an API's
-//! calls costs as much as tracing them all, except in a [`tool`], and that cost outlasts the context.
+//! calls costs as much as tracing them all, except in a [`tool`]. The cost of tracing calls, kernels and
+//! copies outlasts the context.
 //!
 //! A call and the work that it issued share a [`Record::correlation`]. Records come in no particular
-//! order, and a kernel's may come before its call's.
+//! order, and a kernel's may come before its call's. A context that starts beside another can get records
+//! from before its start.
 //!
 //! # When records arrive
 //!
