@@ -44,7 +44,15 @@ for what, kind in ('count(*)', 'KERNEL'), ('count(*)', 'MEMCPY'), ('count(*)', '
     print(db.execute(f'select {what} from {table}').fetchone()[0] if table in tables else 0)";
     // With NVTX too, nsys 2025.3 fails on a JAX program and keeps no GPU work.
     let (nsys, options) = (nsys_tracing("cuda"), "--cuda-graph-trace=node --export=sqlite -o nsys");
-    Finished::of(&mut sandbox.command(&format!("{nsys} {options} {program}"))).succeeded();
+    let run =
+        Finished::of(&mut sandbox.command(&format!("{nsys} {options} {program}"))).succeeded();
+    // It exits 0 even then.
+    assert!(
+        sandbox.path("nsys.sqlite").exists(),
+        "nsys made no report. Its importer needs libdw.so.1 and libelf.so.1.\n{}{}",
+        run.stdout,
+        run.stderr
+    );
     let counts = Finished::of(sandbox.command("python3 -c").arg(QUERY)).succeeded().stdout;
     counts.lines().map(|count| count.parse().unwrap()).collect::<Vec<_>>().try_into().unwrap()
 }
