@@ -5,6 +5,7 @@ use std::time::Instant;
 use gputrace_tests::made_up::{self, MadeUp};
 use gputrace_tests::{Finished, Sandbox};
 use record::Span;
+use record::capture::Host;
 
 use crate::measure::{at_most, spread};
 
@@ -117,7 +118,8 @@ fn write_launches(sandbox: &Sandbox, launches: u64) {
     const BUFFER: u64 = 2000;
     const NAMES: u32 = 50;
     let names = (0..NAMES).map(|number| format!("_Z15scale_kernel_{number:02}PKfPfi"));
-    let made = MadeUp::new(&sandbox.path("."), Default::default(), None, names);
+    let host = Host { name: "node0".into(), ..Host::default() };
+    let made = MadeUp::new(&sandbox.path("."), host, None, names);
     let span = |launch: u64, delay: u64| {
         let noise = launch.wrapping_mul(0x9e37_79b9_7f4a_7c15 + delay * 2);
         let start = 1_000_000_000_000 + launch * 5000 + delay + (noise >> 55);

@@ -61,7 +61,8 @@ impl MadeUp {
         let symbols = (0..).zip(kernels).map(|(id, mangled_name)| {
             Fact::KernelSymbol(KernelSymbol { id, mangled_name, ..KernelSymbol::default() })
         });
-        let device = Device { product: "made up".into(), ..Device::default() };
+        let uuid = "GPU-00000000-0000-0000-0000-000000000000".into();
+        let device = Device { product: "made up".into(), uuid, ..Device::default() };
         for fact in symbols.chain([Fact::Device(device), Fact::Function(function)]) {
             writer.fact(&fact).unwrap();
         }
