@@ -1,11 +1,7 @@
 // Workloads with known ranges, occupancies and regressions.
 #include "workload.cuh"
 
-#include <nvtx3/nvToolsExt.h>
-
 __global__ void ranged_kernel() {}
-
-template <typename Body> static void in_range(const char *name, Body body) { nvtxRangePushA(name), body(), nvtxRangePop(); }
 
 // A graph of 3 kernels captured in "a" and 7 in "b", launched 50 times. Then 2 launches in "replay", and
 // one in "updated" after it has been updated from 4 changed kernels captured in "c" and 6 unchanged in "d".
@@ -55,6 +51,21 @@ WORKLOAD(occupancy) {
         kernel<<<++launch, threads, shared>>>(values, 1);
         std::printf("%d %f\n", launch, 100.0 * blocks * ((threads + 31) / 32 * 32) / most_threads);
       }
+  CHECK(cudaDeviceSynchronize());
+}
+
+// As `occupancy`, for a kernel that asks for only a part of the multiprocessor's shared memory.
+WORKLOAD(carve_out) {
+  float *values = zeroed_floats(256);
+  int launch = 0, most_threads, blocks;
+  CHECK(cudaDeviceGetAttribute(&most_threads, cudaDevAttrMaxThreadsPerMultiProcessor, 0));
+  for (int percent : {0, 25, 50, 100})
+    for (int shared : {0, 7000, 20000, 45670}) {
+      CHECK(cudaFuncSetAttribute(holding_kernel<1>, cudaFuncAttributePreferredSharedMemoryCarveout, percent));
+      CHECK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, holding_kernel<1>, 128, shared));
+      holding_kernel<1><<<++launch, 128, shared>>>(values, 1);
+      std::printf("%d %f\n", launch, 100.0 * blocks * 128 / most_threads);
+    }
   CHECK(cudaDeviceSynchronize());
 }
 

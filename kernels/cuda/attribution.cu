@@ -2,8 +2,6 @@
 // so a value that is off by one launch shows in the number of warps.
 #include "workload.cuh"
 
-#include <cuda.h>
-#include <nvtx3/nvToolsExt.h>
 #include <thread>
 #include <vector>
 
@@ -97,18 +95,12 @@ WORKLOAD(reset) {
   }
 }
 
-template <typename Function> Function *driver_function(const char *name) {
-  void *function;
-  CHECK(cudaGetDriverEntryPointByVersion(name, &function, 12080, cudaEnableDefault, nullptr));
-  return (Function *)function;
-}
-
 // Launches of 1 to 4 blocks, in two contexts by turns.
 WORKLOAD(contexts) {
   CUcontext contexts[2];
-  for (auto &context : contexts) CHECK(driver_function<decltype(cuCtxCreate)>("cuCtxCreate")(&context, nullptr, 0, 0));
+  for (auto &context : contexts) CHECK(DRIVER(cuCtxCreate)(&context, nullptr, 0, 0));
   for (int blocks = 1; blocks <= 4; blocks++) {
-    CHECK(driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent")(contexts[blocks % 2]));
+    CHECK(DRIVER(cuCtxSetCurrent)(contexts[blocks % 2]));
     common_kernel<<<blocks, 32>>>();
     CHECK(cudaDeviceSynchronize());
   }

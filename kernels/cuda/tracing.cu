@@ -2,15 +2,10 @@
 #include "workload.cuh"
 
 #include <atomic>
-#include <nvtx3/nvToolsExt.h>
 #include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
 #include <vector>
-
-// Declared here, since their header comes in a wheel of its own.
-extern "C" cudaError_t cudaProfilerStart();
-extern "C" cudaError_t cudaProfilerStop();
 
 __global__ void divide_kernel(float *values, float by) { values[blockIdx.x * blockDim.x + threadIdx.x] /= by; }
 __global__ void divide_kernel_v2(float *values, float by) { values[threadIdx.x] *= 1 / by; }

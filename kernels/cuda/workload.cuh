@@ -3,8 +3,10 @@
 
 #include "../check.h"
 
+#include <cuda.h>
 #include <cuda_runtime.h>
 #include <map>
+#include <nvtx3/nvToolsExt.h>
 #include <string>
 
 std::map<std::string, void (*)(int)> &workloads();
@@ -14,11 +16,33 @@ std::map<std::string, void (*)(int)> &workloads();
   static bool name##_known = (workloads()[#name] = name##_workload); \
   static void name##_workload([[maybe_unused]] int number)
 
+// Declared here, since their header comes in a wheel of its own.
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
+
+inline void *driver_function(const char *name) {
+  void *function;
+  CHECK(cudaGetDriverEntryPointByVersion(name, &function, 12080, cudaEnableDefault, nullptr));
+  return function;
+}
+
+// A function of the driver, found at run time so that the program links on a machine without one.
+#define DRIVER(name) ((decltype(&name))driver_function(#name))
+
+template <typename Body> void in_range(const char *name, Body body) {
+  nvtxRangePushA(name);
+  body();
+  nvtxRangePop();
+}
+
+inline __device__ unsigned long long gpu_time() {
+  unsigned long long now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
 inline __device__ void spin(unsigned long long nanoseconds) {
-  unsigned long long start, now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
-  do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  while (now - start < nanoseconds);
+  for (unsigned long long start = gpu_time(); gpu_time() - start < nanoseconds;) {}
 }
 
 inline float *zeroed_floats(size_t count) {
