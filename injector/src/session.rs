@@ -87,7 +87,7 @@ impl Session {
 
     pub fn fact(&self, fact: &Fact) {
         self.write(|writer| writer.fact(fact));
-        if let Fact::Problem { message } = fact {
+        if let Fact::Problem { message } | Fact::Warning { message } = fact {
             self.announce(message);
         }
     }

@@ -5,7 +5,8 @@ use timeline::{Catalog, Event, What};
 
 #[derive(Default)]
 pub(crate) struct MemoryInUse {
-    /// By process: the size at each address, since a free may not give one.
+    /// By process: the size at each address, since a free may not give one. The blocks that have no address
+    /// are added up under 0.
     blocks: HashMap<u32, HashMap<u64, u64>>,
     pub now: u128,
     pub peak: u128,
@@ -22,12 +23,17 @@ impl MemoryInUse {
             .flat_map(|(_, blocks)| blocks.into_values().map(u128::from))
             .sum();
         let blocks = self.blocks.entry(event.process).or_default();
-        let freed = blocks.remove(&change.address).unwrap_or(0);
-        self.now -= left + u128::from(freed);
-        if change.operation.allocates() && change.memory.device.is_some() {
-            blocks.insert(change.address, change.bytes);
-            self.now += u128::from(change.bytes);
-            self.peak = self.peak.max(self.now);
+        let before = blocks.remove(&change.address).unwrap_or(0);
+        let others = if change.has_address() { 0 } else { before };
+        let after = match (change.operation.allocates(), change.memory.device) {
+            (true, Some(_)) => others.saturating_add(change.bytes),
+            (false, Some(_)) => others.saturating_sub(change.bytes),
+            (_, None) => others,
+        };
+        if after > 0 {
+            blocks.insert(change.address, after);
         }
+        self.now = self.now + u128::from(after) - left - u128::from(before);
+        self.peak = self.peak.max(self.now);
     }
 }

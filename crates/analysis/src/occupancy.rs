@@ -1,6 +1,7 @@
 //! How many of a kernel's waves a compute unit can hold at once, and what stops it holding more.
 
-use record::{Device, Kernel, KernelSymbol};
+use record::{Device, Kernel};
+use timeline::KernelInfo;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Occupancy {
@@ -12,7 +13,8 @@ pub struct Occupancy {
 
 impl Occupancy {
     /// `None` if the capture does not describe the GPU well enough.
-    pub fn of(kernel: &Kernel, symbol: &KernelSymbol, gpu: &Device) -> Option<Self> {
+    pub fn of(kernel: &Kernel, info: &KernelInfo, gpu: &Device) -> Option<Self> {
+        let symbol = &info.symbol;
         let wide = u64::from;
         let threads = kernel.workgroup.into_iter().map(wide).try_fold(1, u64::checked_mul)?;
         let waves = threads.checked_next_multiple_of(wide(gpu.wave_size))? / wide(gpu.wave_size);
@@ -33,12 +35,13 @@ impl Occupancy {
             .sum::<u64>()
             .checked_next_multiple_of(wide(gpu.shared_granule))?;
 
+        let shared_bytes_per_unit = info.carve_out_bytes.unwrap_or(gpu.shared_bytes_per_unit);
         let most_waves = wide(gpu.max_waves_per_unit);
         let limits = [
             (Some(most_waves.checked_div(waves)?), "block size"),
             (Some(wide(gpu.max_workgroups_per_unit)), "block size"),
             (lane_registers.checked_div(registers).map(|each| each * simds / waves), "registers"),
-            (wide(gpu.shared_bytes_per_unit).checked_div(shared), "shared memory"),
+            (wide(shared_bytes_per_unit).checked_div(shared), "shared memory"),
         ];
         let limits = limits.into_iter().filter_map(|(blocks, limit)| Some((blocks?, limit)));
         let (blocks, limit) =

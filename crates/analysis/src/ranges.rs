@@ -115,7 +115,7 @@ impl Ranges {
         match event.what {
             What::Kernel(_) => own.kernels += 1,
             What::Graph(_) => own.graph_launches += 1,
-            What::Copy(_) => {
+            What::Copy(..) => {
                 own.copy_time += time;
                 own.bytes += u128::from(bytes);
             }

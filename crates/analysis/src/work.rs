@@ -102,7 +102,7 @@ impl Work {
             None => self.add_shape(catalog, event, key, is_exact),
         };
         let bytes = match &event.what {
-            What::Copy(record::MemoryCopy { bytes, .. })
+            What::Copy(record::MemoryCopy { bytes, .. }, _)
             | What::Fill(record::MemoryFill { bytes, .. }) => *bytes,
             _ => 0,
         };
@@ -175,7 +175,7 @@ impl Work {
                 blocks: blocks(kernel).into_iter().fold(1, u64::saturating_mul),
                 compute_units: gpu.compute_units,
                 local_bytes: info.symbol.scratch_bytes.unwrap_or(0),
-                occupancy: Occupancy::of(kernel, &info.symbol, gpu),
+                occupancy: Occupancy::of(kernel, info, gpu),
             })
         });
         self.shapes.push(Shape { group, spread: Spread::default(), launch });
@@ -201,7 +201,7 @@ fn shape_key(event: &Event, is_exact: bool) -> Option<ShapeKey> {
             ShapeKey::Kernel(kernel.symbol, 0, [0; 3], [0; 3], 0, renamed)
         }
         What::Graph(graph) => ShapeKey::Graph(graph.launch.graph),
-        What::Copy(copy) => {
+        What::Copy(copy, _) => {
             let kinds = [copy.source.kind, copy.destination.kind];
             ShapeKey::Transfer(timeline::direction(copy), Some(kinds), size(copy.bytes))
         }

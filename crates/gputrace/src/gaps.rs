@@ -47,6 +47,11 @@ pub fn of_run(source: &Source, index: usize, tally: &Tally, catalog: &Catalog) -
     lines.extend(display::in_flight(tally, catalog));
     lines.extend(sentences([
         (
+            tally.unrecorded_launches,
+            "launch",
+            "succeeded and got no record from the vendor's library",
+        ),
+        (
             tally.damage.stopped_processes,
             "process",
             "stopped recording when a write failed, so later records are missing",

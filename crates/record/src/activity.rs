@@ -69,11 +69,12 @@ pub enum Body {
     Graph(GraphLaunch),
     QueueScratch(QueueScratch),
     NewNode(NewNode),
+    CopyBatch(CopyBatch),
 }
 
 impl Body {
     pub(crate) const MARKER_TAG: u8 = 0;
-    pub(crate) const KNOWN_TAGS: u8 = 12;
+    pub(crate) const KNOWN_TAGS: u8 = 13;
 
     /// Where GPU work ran.
     #[inline]
@@ -214,6 +215,18 @@ pub struct MemoryCopy {
     pub bytes: u64,
 }
 
+/// How many copies the [`MemoryCopy`] with the same correlation id and times stands for. The driver runs a
+/// batch of them as one operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CopyBatch {
+    pub copies: u64,
+}
+
+impl CopyBatch {
+    /// A copy that has no record of this kind.
+    pub const SINGLE: Self = Self { copies: 1 };
+}
+
 /// A memset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemoryFill {
@@ -245,6 +258,14 @@ pub struct Allocation {
     pub memory: Memory,
     pub address: u64,
     pub bytes: u64,
+}
+
+impl Allocation {
+    /// The blocks that the driver takes for a graph's own allocations all have the address 0, so only
+    /// their sizes can be followed.
+    pub fn has_address(&self) -> bool {
+        self.address != 0
+    }
 }
 
 /// A change in the memory that a context reserves for its kernels' stacks and spills.

@@ -38,6 +38,21 @@ pub enum Fact {
     Problem {
         message: String,
     },
+    /// Something that the user should know at once, though no record is known to be missing because of it.
+    Warning {
+        message: String,
+    },
+    /// Launches that succeeded, and for which the vendor's library then delivered no record.
+    UnrecordedLaunches {
+        count: u64,
+    },
+    /// The shared memory that a compute unit sets aside for a kernel that asked for only a part of it. It
+    /// comes before that [`KernelSymbol`].
+    CarveOut {
+        symbol: u32,
+        bytes: u32,
+    },
+    PoolSize(PoolSize),
     /// A call reported that GPU code had crashed.
     Fault {
         cause: String,
@@ -57,6 +72,7 @@ impl Fact {
     pub(crate) fn time_mut(&mut self) -> Option<&mut u64> {
         match self {
             Self::Process(Process { time, .. })
+            | Self::PoolSize(PoolSize { time, .. })
             | Self::Region { time, .. }
             | Self::Loss { time, .. }
             | Self::Finished { time } => Some(time),
@@ -193,6 +209,17 @@ pub struct KernelSymbol {
     pub scratch_bytes: Option<u32>,
 }
 
+/// A pool for stream-ordered allocations has grown or shrunk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PoolSize {
+    pub device: u32,
+    /// The pool's base address.
+    pub pool: u64,
+    /// What it has taken from the GPU, whether in use or not.
+    pub bytes: u64,
+    pub time: u64,
+}
+
 /// The raw counters that a [`crate::CounterValues`] holds, in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CounterSet {
@@ -216,7 +243,7 @@ pub enum LossCause {
     GraphNotCounted,
     /// A launch made while a stream was being captured, when counting would break the capture.
     LaunchedDuringCapture,
-    /// A communication kernel, which would deadlock if it were run alone.
+    /// A communication kernel, which would deadlock if it were run alone, or a kernel launched while one ran.
     CommunicationSkipped,
     /// A record of the vendor's was too short, or referred to something unknown.
     Unreadable,

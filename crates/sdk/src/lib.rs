@@ -121,10 +121,10 @@ pub use markers::{mark, range};
 pub use names::{device, name_of};
 pub use operations::{Kind, Operations};
 pub use record::{
-    Allocation, Body, Call, ContextChange, CounterSet, CounterValues, Device, Fact, Function,
-    GraphLaunch, GraphNode, Kernel, KernelSymbol, Layer, LossCause, Marker, MarkerAction,
+    Allocation, Body, Call, ContextChange, CopyBatch, CounterSet, CounterValues, Device, Fact,
+    Function, GraphLaunch, GraphNode, Kernel, KernelSymbol, Layer, LossCause, Marker, MarkerAction,
     MarkerEvent, Memory, MemoryCopy, MemoryFill, MemoryKind, MemoryOperation, Payload, Placement,
-    QueueScratch, Record, Scratch, Span,
+    PoolSize, QueueScratch, Record, Scratch, Span,
 };
 pub use vendors::Search;
 

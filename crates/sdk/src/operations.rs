@@ -37,6 +37,8 @@ pub enum Kind {
     /// `MARK`, `PUSH`, `POP`, `START` and `END`: from [`crate::mark`] and [`crate::range`], from ROCTx, and
     /// in a [`crate::tool`] from NVTX.
     Marker,
+    /// `BATCH`: beside a [`Self::MemoryCopy`] record that stands for several copies, how many.
+    CopyBatch,
 }
 
 impl Kind {
@@ -70,6 +72,7 @@ impl Kind {
                 (Some(_), None) => (Self::MemoryCopy, "DEVICE_TO_HOST"),
                 (Some(_), Some(_)) => (Self::MemoryCopy, "DEVICE_TO_DEVICE"),
             },
+            Body::CopyBatch(_) => (Self::CopyBatch, "BATCH"),
             Body::Fill(_) => (Self::MemoryCopy, "MEMSET"),
             Body::Allocation(allocation) => (Self::Allocation, change(allocation.operation)),
             Body::Scratch(scratch) => (Self::Scratch, change(scratch.operation)),

@@ -170,12 +170,12 @@ impl Merge<'_> {
     }
 }
 
-/// Within a correlation id: calls from the outermost in, then counters, then the work by time.
+/// Within a correlation id: calls from the outermost in, then counters and the sizes of batches, then the work by time.
 #[inline]
 fn order(record: &Record) -> Key {
     let (rank, within): (u64, _) = match &record.body {
         Body::Call(_) => (0, record.span.start),
-        Body::Counters(_) => (1, 0),
+        Body::Counters(_) | Body::CopyBatch(_) => (1, 0),
         Body::Kernel(Kernel { placement: Placement { graph: Some(node), .. }, .. })
             if node.order != 0 =>
         {

@@ -4,7 +4,8 @@ use filter::KernelNames;
 use foldhash::HashMap;
 use record::capture::Host;
 use record::{
-    CounterSet, Device, Fact, Function, KernelSymbol, Layer, MemoryOperation, Process, Windows,
+    CounterSet, Device, Fact, Function, KernelSymbol, Layer, MemoryOperation, PoolSize, Process,
+    Windows,
 };
 
 use crate::event::direction;
@@ -29,6 +30,8 @@ pub struct ProcessInfo {
     /// The latest time in its records.
     pub last_time: u64,
     pub windows: Windows,
+    /// In the order of time. Each `device` is an index into the catalog's agents.
+    pub pool_sizes: Vec<PoolSize>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +40,8 @@ pub struct KernelInfo {
     pub names: KernelNames,
     /// As [`KernelNames::communicates`] says.
     pub communicates: bool,
+    /// The shared memory that a compute unit has for it, if it asked for only a part.
+    pub carve_out_bytes: Option<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -55,7 +60,7 @@ pub struct Catalog {
     layer_of_family: Vec<Layer>,
     agent_index: HashMap<(u32, String), u32>,
     function_index: HashMap<(String, String), u32>,
-    kernel_index: HashMap<KernelSymbol, u32>,
+    kernel_index: HashMap<(KernelSymbol, Option<u32>), u32>,
 }
 
 /// From one process's ids to indices in the catalog.
@@ -97,6 +102,7 @@ impl Catalog {
     ) -> LocalIds {
         let mut local = LocalIds { index: self.processes.len() as u32, ..LocalIds::default() };
         let mut info = ProcessInfo { windows: Windows::new(collection), ..ProcessInfo::default() };
+        let mut carve_outs = HashMap::default();
         for fact in facts {
             info.windows.learn(fact);
             match fact {
@@ -115,7 +121,13 @@ impl Catalog {
                     local.functions.insert(function.id, self.add_function(function));
                 }
                 Fact::KernelSymbol(symbol) => {
-                    local.kernels.insert(symbol.id, self.add_kernel(symbol));
+                    let kernel = self.add_kernel(symbol, carve_outs.remove(&symbol.id));
+                    local.kernels.insert(symbol.id, kernel);
+                }
+                Fact::CarveOut { symbol, bytes } => drop(carve_outs.insert(*symbol, *bytes)),
+                Fact::PoolSize(size) => {
+                    let agent = local.agents.get(&size.device);
+                    info.pool_sizes.extend(agent.map(|&device| PoolSize { device, ..*size }));
                 }
                 Fact::CounterSet(set) => {
                     local.counter_sets.insert(set.id, self.counter_sets.len() as u32);
@@ -125,6 +137,8 @@ impl Catalog {
                 _ => {}
             }
         }
+        info.pool_sizes.retain(|size| info.windows.cover(size.time));
+        info.pool_sizes.sort_by_key(|size| size.time);
         self.processes.push(info);
         local
     }
@@ -145,13 +159,15 @@ impl Catalog {
         )
     }
 
-    fn add_kernel(&mut self, symbol: &KernelSymbol) -> u32 {
-        *self.kernel_index.entry(KernelSymbol { id: 0, ..symbol.clone() }).or_insert_with(|| {
+    fn add_kernel(&mut self, symbol: &KernelSymbol, carve_out_bytes: Option<u32>) -> u32 {
+        let key = (KernelSymbol { id: 0, ..symbol.clone() }, carve_out_bytes);
+        *self.kernel_index.entry(key).or_insert_with(|| {
             let names = KernelNames::new(&symbol.mangled_name);
             self.kernels.push(KernelInfo {
                 symbol: symbol.clone(),
                 communicates: names.communicates(),
                 names,
+                carve_out_bytes,
             });
             self.kernels.len() as u32 - 1
         })
@@ -192,7 +208,7 @@ impl Catalog {
             What::Marker(_) => Category::Marker,
             What::Kernel(_) => Category::Kernel,
             What::Graph(_) => Category::Graph,
-            What::Copy(_) => Category::Copy,
+            What::Copy(..) => Category::Copy,
             What::Fill(_) => Category::Fill,
             What::Allocation(_) => Category::Allocation,
             What::Scratch(_) => Category::Scratch,
@@ -233,7 +249,7 @@ impl Catalog {
             What::Marker(_) => "MARKER_CORE_RANGE_API",
             What::Kernel(_) => "KERNEL_DISPATCH",
             What::Graph(_) => "GRAPH_LAUNCH",
-            What::Copy(_) => "MEMORY_COPY",
+            What::Copy(..) => "MEMORY_COPY",
             What::Fill(_) => "MEMORY_SET",
             What::Allocation(_) => "MEMORY_ALLOCATION",
             What::Scratch(_) => "SCRATCH_MEMORY",
@@ -264,7 +280,7 @@ impl Catalog {
                 self.kernels[dispatch.kernel.symbol as usize].names.styled(style)
             }
             What::Graph(graph) => &graph.name,
-            What::Copy(copy) => direction(copy),
+            What::Copy(copy, _) => direction(copy),
             What::Fill(_) => "MEMORY_SET",
             What::Allocation(change) => match change.operation {
                 MemoryOperation::Allocate => "MEMORY_ALLOCATION_ALLOCATE",

@@ -2,8 +2,8 @@
 //! an index into the catalog's agents, and contexts, streams and queues are unique in the run.
 
 use record::{
-    Allocation, ContextChange, GraphLaunch, Kernel, MemoryCopy, MemoryFill, MemoryOperation,
-    Payload, Placement, Span,
+    Allocation, ContextChange, CopyBatch, GraphLaunch, Kernel, MemoryCopy, MemoryFill,
+    MemoryOperation, Payload, Placement, Span,
 };
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +32,7 @@ pub enum What {
     Call(Call),
     Marker(Annotation),
     Kernel(Dispatch),
-    Copy(MemoryCopy),
+    Copy(MemoryCopy, CopyBatch),
     Fill(MemoryFill),
     Allocation(Allocation),
     Scratch(ScratchChange),
@@ -148,7 +148,7 @@ impl Event {
     pub fn placement(&self) -> Option<&Placement> {
         match &self.what {
             What::Kernel(dispatch) => Some(&dispatch.kernel.placement),
-            What::Copy(copy) => Some(&copy.placement),
+            What::Copy(copy, _) => Some(&copy.placement),
             What::Fill(fill) => Some(&fill.placement),
             What::Graph(graph) => Some(&graph.launch.placement),
             _ => None,

@@ -37,13 +37,13 @@ impl IssuingCall {
         self.pieces += 1;
         self.gpu_time =
             self.gpu_time.zip(work.duration()).map(|(sum, more)| sum.saturating_add(more));
-        if let What::Copy(record::MemoryCopy { bytes, .. })
+        if let What::Copy(record::MemoryCopy { bytes, .. }, _)
         | What::Fill(record::MemoryFill { bytes, .. }) = work.what
         {
             self.bytes = Some(self.bytes.unwrap_or(0).saturating_add(bytes));
         }
         let way = match &work.what {
-            What::Copy(copy) => Some(direction(copy)),
+            What::Copy(copy, _) => Some(direction(copy)),
             What::Fill(_) => Some("MEMSET"),
             _ => None,
         };

@@ -131,6 +131,8 @@ impl Timeline {
             (info.last_time, info.own_pid, info.capture) = (last_time, process.pid, capture);
             [info.process.pid, info.process.parent_pid] =
                 [process.pid, process.parent_pid].map(|id| numbers.thread(id));
+            info.pool_sizes
+                .retain(|size| view.window.is_none_or(|window| window.contains(size.time)));
             let mut names = Vec::from_iter(info.thread_names.drain());
             names.sort();
             info.thread_names

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use record::{
-    Allocation, Body, ContextChange, GraphLaunch, Memory, MemoryCopy, MemoryFill, Placement,
-    QueueScratch,
+    Allocation, Body, ContextChange, CopyBatch, GraphLaunch, Memory, MemoryCopy, MemoryFill,
+    Placement, QueueScratch,
 };
 
 use crate::catalog::LocalIds;
@@ -96,12 +96,12 @@ impl Numbering {
             Some(Memory { device, ..memory })
         };
         Some(match body {
-            Body::Copy(copy) => What::Copy(MemoryCopy {
-                placement: self.place(copy.placement, local)?,
-                source: memory(copy.source)?,
-                destination: memory(copy.destination)?,
-                ..copy
-            }),
+            Body::Copy(copy) => {
+                let placement = self.place(copy.placement, local)?;
+                let source = memory(copy.source)?;
+                let destination = memory(copy.destination)?;
+                What::Copy(MemoryCopy { placement, source, destination, ..copy }, CopyBatch::SINGLE)
+            }
             Body::Fill(fill) => What::Fill(MemoryFill {
                 placement: self.place(fill.placement, local)?,
                 destination: memory(fill.destination)?,

@@ -20,6 +20,10 @@ pub struct Tally {
     /// The vendor libraries that traced a GPU. Empty if no process started one.
     pub libraries: Vec<Library>,
     pub problems: BTreeSet<String>,
+    /// Unlike problems, they do not make the run incomplete.
+    pub warnings: BTreeSet<String>,
+    /// Launches that succeeded and have no record.
+    pub unrecorded_launches: u64,
     pub losses: BTreeMap<LossCause, u64>,
     pub timed_losses: Vec<Loss>,
     /// Processes that traced a GPU and did not get to write their last records.
@@ -49,6 +53,7 @@ impl Tally {
     pub fn lacks_something(&self) -> bool {
         self.damage != Damage::default()
             || self.dangling + self.untimed + self.stray_samples > 0
+            || self.unrecorded_launches > 0
             || !(self.problems.is_empty() && self.losses.is_empty() && self.cut_short.is_empty())
     }
 
@@ -61,6 +66,10 @@ impl Tally {
                 Fact::Region { open, .. } => self.regions += u64::from(*open),
                 Fact::Fault { cause } => drop(self.faults.insert(process, cause.clone())),
                 Fact::Problem { message } => drop(self.problems.insert(message.clone())),
+                Fact::Warning { message } => drop(self.warnings.insert(message.clone())),
+                Fact::UnrecordedLaunches { count } => {
+                    self.unrecorded_launches = self.unrecorded_launches.saturating_add(*count)
+                }
                 Fact::Loss { cause, count, time } => {
                     self.timed_losses.push(Loss {
                         process,

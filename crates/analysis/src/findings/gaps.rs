@@ -54,7 +54,7 @@ impl Gaps {
         self.short_idle += idle.min(LONGEST_IDLE_NS) as f64;
         let is_node = event.placement().is_some_and(|at| at.graph.is_some());
         let mut is_small_copy = false;
-        if let What::Copy(copy) = &event.what {
+        if let What::Copy(copy, _) = &event.what {
             is_small_copy = copy.bytes < SMALL_COPY_BYTES && !is_node;
             let sides = [copy.source, copy.destination];
             if copy.bytes >= SMALL_COPY_BYTES

@@ -3,6 +3,7 @@
 mod agents;
 mod by_dispatch;
 mod counters;
+mod pools;
 mod processes;
 mod stats;
 mod table;
@@ -69,6 +70,7 @@ impl Exporter for Csv<'_> {
         let mut tables: Vec<_> = traces.chain(self.counters).collect();
         if !tables.is_empty() {
             tables.push(agents::table(&self.destination, self.run.catalog)?);
+            tables.extend(pools::table(&self.destination, self.run)?);
             tables.extend(processes::table(&self.destination, self.run.catalog)?);
         }
         if let Some(statistics) = statistics.filter(|_| style.writes_statistics) {

@@ -19,7 +19,7 @@ pub fn header(category: Category) -> &'static str {
         }
         Category::Copy => {
             "Kind,Direction,Stream_Id,Source_Agent_Id,Destination_Agent_Id,Correlation_Id,Start_Timestamp,End_Timestamp,\
-             Process_Id,Thread_Id,Duration,Bytes,Source_Memory,Destination_Memory,Context_Id,Graph_Id,Graph_Node_Id"
+             Process_Id,Thread_Id,Duration,Bytes,Source_Memory,Destination_Memory,Context_Id,Graph_Id,Graph_Node_Id,Copies"
         }
         Category::Fill => {
             "Kind,Stream_Id,Agent_Id,Correlation_Id,Start_Timestamp,End_Timestamp,\
@@ -77,13 +77,14 @@ pub fn write_row(row: &mut Table, run: Run, event: &Event) -> Result<()> {
                 .cells([at.stream, at.context]);
             row.cells([pid, thread]).cell(event.id).cells(times).cell(duration);
         }
-        What::Copy(copy) => {
+        What::Copy(copy, batch) => {
             let sides = [copy.source, copy.destination];
             row.cells([kind, name])
                 .cell(copy.placement.stream)
                 .cells(sides.map(|side| agent(side.device)));
             row.cell(event.id).cells(times).cells([pid, thread]).cell(duration).cell(copy.bytes);
             row.cells(sides.map(|side| memory_name(side.kind))).cells(origin(&copy.placement));
+            row.cell(batch.copies);
         }
         What::Fill(fill) => {
             row.cell(name)

@@ -29,7 +29,7 @@ struct Series {
 impl Busy {
     pub fn add(&mut self, event: &Event) {
         let Some((at, span)) = event.placement().zip(event.times()) else { return };
-        let key = (at.device, matches!(event.what, What::Copy(_) | What::Fill(_)));
+        let key = (at.device, matches!(event.what, What::Copy(..) | What::Fill(_)));
         if self.series.is_empty() {
             self.first = span.start;
         } else if self.series.len() == MOST_SERIES && !self.series.contains_key(&key) {

@@ -71,7 +71,7 @@ pub fn overview(run: Run, statistics: &Statistics) -> Value {
         .map(|_| "counters ran the kernels one at a time, so calls and gaps are longer".into());
     let warnings = failure
         .into_iter()
-        .chain(run.gaps.iter().chain(&run.tally.problems).cloned())
+        .chain(run.gaps.iter().chain(&run.tally.problems).chain(&run.tally.warnings).cloned())
         .chain(losses)
         .chain(serialised);
     let part = (!run.selection.is_empty()).then(|| {

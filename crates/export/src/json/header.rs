@@ -120,7 +120,12 @@ pub fn counters(run: Run, names: &[&str]) -> Value {
 /// By `kernel_id`, which starts at 1.
 pub fn kernel_symbols(run: Run) -> Value {
     let symbol = KernelSymbol { scratch_bytes: Some(0), ..KernelSymbol::default() };
-    let blank = KernelInfo { symbol, names: KernelNames::new(""), communicates: false };
+    let blank = KernelInfo {
+        symbol,
+        names: KernelNames::new(""),
+        communicates: false,
+        carve_out_bytes: None,
+    };
     (0..)
         .zip([&blank].into_iter().chain(&run.catalog.kernels))
         .map(|(id, kernel)| kernel_symbol(id, kernel, run.style.names))

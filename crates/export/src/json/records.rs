@@ -138,8 +138,9 @@ fn detail(catalog: &Catalog, event: &Event, out: &mut Vec<u8>) {
         What::Graph(Graph { launch, .. }) => {
             members!(out, agent_id: agent(launch.placement.device), graph_exec_id: launch.graph)
         }
-        What::Copy(copy) => members!(out,
+        What::Copy(copy, batch) => members!(out,
             dst_agent_id: agent(copy.destination.device), src_agent_id: agent(copy.source.device), bytes: copy.bytes,
+            copies: batch.copies,
         ),
         What::Fill(fill) => {
             members!(out, agent_id: agent(fill.destination.device), bytes: fill.bytes, value: fill.value)

@@ -65,7 +65,7 @@ pub fn describe<'a>(
             "kernels"
         }
         What::Graph(_) => "graph_launches",
-        What::Copy(copy) => {
+        What::Copy(copy, _) => {
             let [source, destination] =
                 [copy.source, copy.destination].map(|side| text(memory_name(side.kind)));
             row.extend([

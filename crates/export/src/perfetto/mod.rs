@@ -61,7 +61,9 @@ impl<'a> Perfetto<'a> {
         match &event.what {
             What::Allocation(change) => {
                 let block = (event.process, change.address);
-                let is_news = if change.operation.allocates() {
+                let is_news = if !change.has_address() {
+                    true
+                } else if change.operation.allocates() {
                     self.allocated.insert(block)
                 } else {
                     self.allocated.remove(&block)
@@ -80,7 +82,7 @@ impl<'a> Perfetto<'a> {
                     by(operation, bytes),
                 );
             }
-            What::Copy(copy) => {
+            What::Copy(copy, _) => {
                 let track = Track::CopyBytes(copy.destination.device.unwrap_or(Catalog::CPU_AGENT));
                 self.tracks.raise(pid, track, span, copy.bytes);
             }

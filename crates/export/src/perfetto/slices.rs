@@ -118,7 +118,7 @@ impl Labels {
                 }));
                 slice.name = &info.names.demangled;
             }
-            What::Copy(copy) => {
+            What::Copy(copy, _) => {
                 let [from_gpu, to_gpu] =
                     [copy.source, copy.destination].map(|side| u64::from(side.device.is_some()));
                 numbers(&[("copy_bytes", copy.bytes), ("operation", 1 + 2 * from_gpu + to_gpu)]);

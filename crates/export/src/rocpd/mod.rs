@@ -113,7 +113,7 @@ impl<'a> Rocpd<'a> {
                 Table::Graph,
                 &[common, &[&stream, &launch.placement.device, &launch.graph]],
             ),
-            What::Copy(copy) => {
+            What::Copy(copy, _) => {
                 let (name, [from, to]) =
                     (self.string(name)?, [copy.source.device, copy.destination.device].map(agent));
                 self.tables.insert(

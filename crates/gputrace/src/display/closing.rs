@@ -88,12 +88,9 @@ impl Closing<'_> {
     }
 
     fn tell(&self, gpu_is_missing: bool, is_news: impl Fn(&str) -> bool) {
-        self.recorded
-            .tally
-            .problems
-            .iter()
-            .filter(|problem| is_news(problem))
-            .for_each(|problem| warning(problem));
+        let tally = &self.recorded.tally;
+        let messages = tally.problems.iter().chain(&tally.warnings);
+        messages.filter(|message| is_news(message)).for_each(|message| warning(message));
         self.losses().iter().chain(&self.unmatched_names()).for_each(|message| warning(message));
         self.empty_domains(gpu_is_missing)
             .iter()

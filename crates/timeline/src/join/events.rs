@@ -43,7 +43,7 @@ impl Joiner<'_> {
         }
         let (mut id, mut cause) =
             (group.id, group.calls.first().map(|call| (call.thread, call.span)));
-        let what = match body {
+        let mut what = match body {
             Body::Call(call) => {
                 let function = *local.functions.get(&call.function)?;
                 let ancestor =
@@ -67,12 +67,21 @@ impl Joiner<'_> {
                 );
                 return Some(());
             }
+            Body::CopyBatch(batch) => {
+                group.batches.push((span, batch));
+                return Some(());
+            }
             Body::Kernel(kernel) => match self.dispatch(kernel, span.start, group, process)? {
                 Some(dispatch) => What::Kernel(dispatch),
                 None => return Some(()),
             },
             other => self.numbers.renumber(other, local)?,
         };
+        if let What::Copy(_, batch) = &mut what
+            && let Some(index) = group.batches.iter().position(|(times, _)| *times == span)
+        {
+            *batch = group.batches.swap_remove(index).1;
+        }
         // An allocation that is reported as an instant takes its length from its call. One made by a
         // call that was not recorded can carry the id of the call before.
         if let (What::Allocation(_), Some((_, call))) =
@@ -111,7 +120,7 @@ impl Joiner<'_> {
             }
             What::Kernel(_) => self.request.records_kernels(),
             What::Graph(_) => true,
-            What::Copy(_) | What::Fill(_) => self.traces(Domain::Copy),
+            What::Copy(..) | What::Fill(_) => self.traces(Domain::Copy),
             What::Allocation(_) => self.traces(Domain::Allocation),
             What::Scratch(_) => self.traces(Domain::Scratch),
             What::Context(_) => self.traces(Domain::Context),

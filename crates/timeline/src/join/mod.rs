@@ -8,7 +8,7 @@ use std::path::Path;
 use filter::CallFilter;
 use foldhash::HashMap;
 use record::capture::ProcessReader;
-use record::{Body, Collection, Domain, Marker, Record, Request, Span, Windows};
+use record::{Body, Collection, CopyBatch, Domain, Marker, Record, Request, Span, Windows};
 
 use crate::by_call::{ByCall, Item};
 use crate::catalog::LocalIds;
@@ -58,6 +58,8 @@ struct Group {
     issued: Option<IssuingCall>,
     /// By position in a graph launch, and by their kernel's start if they give it.
     samples: HashMap<(Option<u32>, u64), Sample>,
+    /// The sizes of its batches of copies, each with the times of its copy.
+    batches: Vec<(Span, CopyBatch)>,
     kernels: u32,
     /// In a graph launch that was counted, the node of the latest kernel.
     replayed_node: Option<u64>,

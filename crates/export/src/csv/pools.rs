@@ -1,0 +1,24 @@
+//! `memory_pool_trace.csv`: how much memory each pool for stream-ordered allocations held, and from when.
+
+use super::table::{AgentId, Table};
+use crate::{Destination, Result, Run};
+
+/// `None` if no pool grew or shrank.
+pub fn table(destination: &Destination, run: Run) -> Result<Option<Table>> {
+    let processes = &run.catalog.processes;
+    if processes.iter().all(|info| info.pool_sizes.is_empty()) {
+        return Ok(None);
+    }
+    let header = "Process_Id,Agent_Id,Pool,Timestamp,Bytes";
+    let mut table = Table::create(destination, "memory_pool_trace.csv", header)?;
+    for info in processes {
+        for size in &info.pool_sizes {
+            table.cell(info.process.pid).cell(AgentId(size.device, run.style));
+            table
+                .cell(format!("{:#018x}", size.pool).as_str())
+                .cells([size.time, size.bytes])
+                .end_row()?;
+        }
+    }
+    Ok(Some(table))
+}
