@@ -111,8 +111,10 @@ impl Closing<'_> {
                 format!("{domain:?}").to_lowercase()
             ));
         }
+        // If recording failed, an empty trace says nothing about the program.
+        let saw_all_gpu_use = !no_gpu_used && !tally.lacks_something();
         let absent: Vec<_> = (asked.into_iter().filter(|domain| {
-            matches!(domain, Domain::Marker | Domain::Collective) || !no_gpu_used
+            matches!(domain, Domain::Marker | Domain::Collective) || saw_all_gpu_use
         }))
         .filter_map(|domain| match domain {
             _ if is_lacking(domain) => None,
