@@ -38,18 +38,16 @@ fn start(attach: fn() -> sdk::Result<()>) {
     if *TRACING
         .get_or_init(|| !request.needs_gpu() || trace(session, request).map_err(report).is_ok())
     {
+        // Tracing may be partly on after a failure, and what it records must still be flushed.
+        attach().unwrap_or_else(report);
         // A thread that was let go after a fatal signal may have blocked it since.
-        let flush = |()| flusher::start(session, hooks::give_way).map_err(sdk::Error::Thread);
+        let flushing = flusher::start(session, hooks::give_way).map_err(sdk::Error::Thread);
         // The vendor's own exit handler is in place by now, so ours will run before it.
-        attach().and_then(flush).map_or_else(report, |()| hooks::watch_endings());
+        flushing.map_or_else(report, |()| hooks::watch_endings());
     }
 }
 
-fn report(mut error: sdk::Error) {
-    // CUPTI knows the name only of a tool that gave it one.
-    if let (sdk::Error::Taken(name), Some(holder)) = (&mut error, hooks::rivals::holder()) {
-        *name = holder.into();
-    }
+fn report(error: sdk::Error) {
     if let Some(session) = Session::get() {
         session.fact(&Fact::Problem { message: format!("GPU work is not recorded: {error}") });
     }
@@ -58,6 +56,7 @@ fn report(mut error: sdk::Error) {
 fn trace(session: &'static Session, request: &'static Request) -> sdk::Result<()> {
     let mut search = Search::default();
     search.cupti = request.cupti.clone();
+    search.for_counters = request.counters.is_some();
     sdk::set_search(search);
     let buffer = Buffer::new(buffer_config(request.buffer), move |batch| store(session, &batch))?;
     let mut context = Context::new();
@@ -81,6 +80,7 @@ fn trace(session: &'static Session, request: &'static Request) -> sdk::Result<()
             request.records_kernels() && wants(Domain::Marker) && !request.whole_graphs,
         ),
         (Kind::MemoryCopy, request.records_copies()),
+        (Kind::CopyBatch, wants(Domain::Copy)),
         (Kind::Allocation, wants(Domain::Allocation)),
         (Kind::Scratch, wants(Domain::Scratch)),
         (Kind::GpuContext, true),

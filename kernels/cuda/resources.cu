@@ -3,8 +3,24 @@
 
 #include <vector>
 
+static cudaGraph_t with_child(cudaGraph_t child) {
+  cudaGraph_t parent;
+  cudaGraphNode_t node;
+  CHECK(cudaGraphCreate(&parent, 0));
+  CHECK(cudaGraphAddChildGraphNode(&node, parent, nullptr, 0, child));
+  return parent;
+}
+
+static void launch_once(cudaGraph_t graph, cudaStream_t stream) {
+  cudaGraphExec_t executable;
+  CHECK(cudaGraphInstantiate(&executable, graph, 0));
+  CHECK(cudaGraphLaunch(executable, stream));
+  CHECK(cudaStreamSynchronize(stream));
+  CHECK(cudaGraphExecDestroy(executable));
+}
+
 // Loads, launches and unloads 12 modules in turn. The kernel of module N is named kernel_N, and has N blocks.
-// With NUMBER 1 each is launched through a graph.
+// With NUMBER 1 each is launched through a graph, and with 2 through a graph inside another.
 WORKLOAD(reloads) {
   cudaStream_t stream = new_stream();
   for (int blocks = 1; blocks <= 12; blocks++) {
@@ -15,11 +31,9 @@ WORKLOAD(reloads) {
     CHECK(DRIVER(cuModuleLoadData)(&module, ptx.c_str()));
     CHECK(DRIVER(cuModuleGetFunction)(&function, module, name.c_str()));
     auto launch = [&] { CHECK(DRIVER(cuLaunchKernel)(function, blocks, 1, 1, 32, 1, 1, 0, stream, nullptr, nullptr)); };
-    cudaGraphExec_t graph = number ? captured(stream, launch) : nullptr;
-    if (graph) CHECK(cudaGraphLaunch(graph, stream));
-    if (!graph) launch();
+    if (number) launch_once(number == 2 ? with_child(recorded(stream, launch)) : recorded(stream, launch), stream);
+    else launch();
     CHECK(cudaStreamSynchronize(stream));
-    if (graph) CHECK(cudaGraphExecDestroy(graph));
     CHECK(DRIVER(cuModuleUnload)(module));
   }
 }

@@ -76,3 +76,15 @@ WORKLOAD(waits_for_host) {
   CHECK(cudaDeviceSynchronize());
   CHECK(flags->gave_up);
 }
+
+// A communication kernel in one context, and then kernels of 1 and 2 blocks in a new one.
+WORKLOAD(peers_then_context) {
+  Flags *flags = mapped_flags();
+  flags->raised[1] = 1;
+  ncclDevKernel_SendRecv<<<1, 1>>>(flags, 0);
+  CHECK(cudaDeviceSynchronize());
+  CUcontext context;
+  CHECK(DRIVER(cuCtxCreate)(&context, nullptr, 0, 0));
+  for (int blocks : {1, 2}) bystander_kernel<<<blocks, 32>>>();
+  CHECK(cudaDeviceSynchronize());
+}

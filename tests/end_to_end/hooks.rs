@@ -16,7 +16,7 @@ pub fn add_double(sandbox: Sandbox) -> Sandbox {
     let names = tables
         .into_iter()
         .flat_map(str::lines)
-        .filter_map(|line| line.strip_prefix("    fn cu")?.split('(').next());
+        .filter_map(|line| line.strip_prefix("        fn cu")?.split('(').next());
     let stubs = names
         .filter(|name| !double.contains(&format!("cu{name}(")))
         .map(|name| format!("int cu{name}() {{ return 0; }}\n"));

@@ -85,6 +85,8 @@ pub struct Selection {
     pub announced_calls: BTreeMap<Layer, Calls>,
     /// Kernels, copies and memsets.
     pub gpu_work: bool,
+    /// Copies and memsets are wanted for their own sake.
+    pub copies: bool,
     /// A record for each graph launch, and none for its nodes.
     pub whole_graphs: bool,
     /// A record for each node that is added to a graph or copied, even during a pause.
@@ -100,7 +102,7 @@ pub struct Selection {
 /// Whether a function launches, copies, allocates or waits. Only such a call can be the origin of
 /// GPU work, and they are a small part of what a framework calls.
 pub fn is_essential(name: &str) -> bool {
-    const ACTIONS: [&str; 17] = [
+    const ACTIONS: [&str; 18] = [
         "Launch",
         "Memcpy",
         "Memset",
@@ -112,6 +114,7 @@ pub fn is_essential(name: &str) -> bool {
         "MemRelease",
         "MemMap",
         "MemUnmap",
+        "MemSetAccess",
         "MemPrefetch",
         "ArrayCreate",
         "Array3DCreate",
@@ -129,9 +132,13 @@ mod tests {
 
     #[test]
     fn essential_calls_are_those_that_issue_work_or_wait() {
-        for name in
-            ["cudaGraphLaunch", "cuMemcpyHtoDAsync_v2", "cudaFreeAsync", "cuStreamSynchronize"]
-        {
+        for name in [
+            "cudaGraphLaunch",
+            "cuMemcpyHtoDAsync_v2",
+            "cudaFreeAsync",
+            "cuMemSetAccess",
+            "cuStreamSynchronize",
+        ] {
             assert!(is_essential(name), "{name}");
         }
         for name in ["cudaGetDevice", "cudaStreamIsCapturing", "cuGraphAddMemcpyNode"] {

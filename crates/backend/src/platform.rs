@@ -79,6 +79,8 @@ pub struct Survey {
     pub driver_version: Option<String>,
     pub gpus: Answer<Vec<Device>>,
     pub library: Answer<FoundLibrary>,
+    /// The library that counters would come from, or how to get one. `None` if it is always `library`.
+    pub counter_library: Option<Answer<PathBuf>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,34 +5,53 @@ use std::ffi::{c_char, c_void};
 use crate::abi::callback::SubscriberParams;
 use crate::abi::profiler::*;
 use crate::abi::{self, Handle};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::version::Version;
 
 /// Declares a struct of functions found by name. Each gets a method that turns its status into a
-/// `Result` through the struct's own `check`.
+/// `Result` through the struct's own `failure`. An `optional` function that the library lacks fails only
+/// when it is called.
 macro_rules! function_table {
-    ($table:ident { $(fn $name:ident($($argument:ident: $type:ty),*);)* }) => {
+    ($table:ident { required { $($required:tt)* } optional { $($optional:tt)* } }) => {
+        function_table!(@declare $table { $($required)* $($optional)* });
+        function_table!(@bind $table { $($required)* });
+    };
+    (@bind $table:ident { $(fn $name:ident $arguments:tt;)* }) => {
+        impl $table {
+            /// Fails with the name of the first required function that the library lacks.
+            pub fn bind(library: libloading::os::unix::Library) -> std::result::Result<Self, &'static str> {
+                let table = Self::look_up(library);
+                $(table.$name.ok_or(stringify!($name))?;)*
+                Ok(table)
+            }
+        }
+    };
+    (@declare $table:ident { $(fn $name:ident($($argument:ident: $type:ty),*);)* }) => {
         #[allow(non_snake_case)]
         pub struct $table {
+            #[allow(dead_code, reason = "it keeps the functions loaded")]
             library: libloading::os::unix::Library,
-            $($name: unsafe extern "C" fn($($type),*) -> u32,)*
+            $($name: Option<unsafe extern "C" fn($($type),*) -> u32>,)*
         }
 
         #[allow(non_snake_case)]
         impl $table {
-            /// Fails with the name of the first function that the library lacks.
-            pub fn bind(library: libloading::os::unix::Library) -> std::result::Result<Self, &'static str> {
-                Ok(Self {
+            fn look_up(library: libloading::os::unix::Library) -> Self {
+                Self {
                     // SAFETY: the signature is the header's, and the library is kept with the pointer.
-                    $($name: *unsafe { library.get(stringify!($name)) }.map_err(|_| stringify!($name))?,)*
+                    $($name: unsafe { library.get(stringify!($name)) }.ok().map(|symbol| *symbol),)*
                     library,
-                })
+                }
             }
 
             $(
                 #[inline]
-                pub unsafe fn $name(&self, $($argument: $type),*) -> $crate::Result<()> {
+                pub unsafe fn $name(&self, $($argument: $type),*) -> $crate::error::Result<()> {
+                    let Some(function) = self.$name else {
+                        return Err($crate::error::Error::Missing { call: stringify!($name) });
+                    };
                     // SAFETY: the caller meets the C function's requirements.
-                    match unsafe { (self.$name)($($argument),*) } {
+                    match unsafe { function($($argument),*) } {
                         0 => Ok(()),
                         code => Err(self.failure(stringify!($name), code)),
                     }
@@ -51,46 +70,55 @@ type BufferCompleted =
     unsafe extern "C" fn(context: Handle, stream: u32, buffer: *mut u8, size: usize, valid: usize);
 
 function_table!(Cupti {
-    fn cuptiGetVersion(version: &mut u32);
-    fn cuptiSubscribe(subscriber: &mut Handle, callback: Callback, user: *mut c_void);
-    fn cuptiEnableCallback(enable: u32, subscriber: Handle, domain: u32, id: u32);
-    fn cuptiGetCallbackName(domain: u32, id: u32, name: &mut *const c_char);
-    fn cuptiGetContextId(context: Handle, id: &mut u32);
-    fn cuptiGetDeviceId(context: Handle, id: &mut u32);
-    fn cuptiGetGraphNodeId(node: Handle, id: &mut u64);
-    fn cuptiSetThreadIdType(kind: u32);
-    fn cuptiActivityRegisterCallbacks(requested: BufferRequested, completed: BufferCompleted);
-    fn cuptiActivityRegisterTimestampCallback(clock: extern "C" fn() -> u64);
-    fn cuptiActivitySetAttribute(attribute: u32, size: &mut usize, value: *mut c_void);
-    fn cuptiActivityEnable(kind: u32);
-    fn cuptiActivityDisable(kind: u32);
-    fn cuptiActivityEnableRuntimeApi(id: u32, enable: u8);
-    fn cuptiActivityEnableDriverApi(id: u32, enable: u8);
-    fn cuptiActivityFlushAll(flags: u32);
-    fn cuptiActivityGetNumDroppedRecords(context: Handle, stream: u32, dropped: &mut usize);
-    fn cuptiActivityGetNextRecord(buffer: *mut u8, valid: usize, record: &mut *const u32);
-    fn cuptiProfilerInitialize(params: &mut CUpti_Profiler_Initialize_Params);
-    fn cuptiDeviceGetChipName(params: &mut CUpti_Device_GetChipName_Params);
-    fn cuptiProfilerHostGetSupportedChips(params: &mut CUpti_Profiler_Host_GetSupportedChips_Params);
-    fn cuptiProfilerHostInitialize(params: &mut CUpti_Profiler_Host_Initialize_Params);
-    fn cuptiProfilerHostDeinitialize(params: &mut CUpti_Profiler_Host_Deinitialize_Params);
-    fn cuptiProfilerHostGetBaseMetrics(params: &mut CUpti_Profiler_Host_GetBaseMetrics_Params);
-    fn cuptiProfilerHostGetSubMetrics(params: &mut CUpti_Profiler_Host_GetSubMetrics_Params);
-    fn cuptiProfilerHostGetMetricProperties(params: &mut CUpti_Profiler_Host_GetMetricProperties_Params);
-    fn cuptiProfilerHostConfigAddMetrics(params: &mut CUpti_Profiler_Host_ConfigAddMetrics_Params);
-    fn cuptiProfilerHostGetConfigImageSize(params: &mut CUpti_Profiler_Host_GetConfigImageSize_Params);
-    fn cuptiProfilerHostGetConfigImage(params: &mut CUpti_Profiler_Host_GetConfigImage_Params);
-    fn cuptiProfilerHostGetNumOfPasses(params: &mut CUpti_Profiler_Host_GetNumOfPasses_Params);
-    fn cuptiProfilerHostEvaluateToGpuValues(params: &mut CUpti_Profiler_Host_EvaluateToGpuValues_Params);
-    fn cuptiRangeProfilerEnable(params: &mut CUpti_RangeProfiler_Enable_Params);
-    fn cuptiRangeProfilerDisable(params: &mut CUpti_RangeProfiler_Disable_Params);
-    fn cuptiRangeProfilerGetCounterDataSize(params: &mut CUpti_RangeProfiler_GetCounterDataSize_Params);
-    fn cuptiRangeProfilerCounterDataImageInitialize(params: &mut CUpti_RangeProfiler_CounterDataImage_Initialize_Params);
-    fn cuptiRangeProfilerSetConfig(params: &mut CUpti_RangeProfiler_SetConfig_Params);
-    fn cuptiRangeProfilerStart(params: &mut CUpti_RangeProfiler_Start_Params);
-    fn cuptiRangeProfilerStop(params: &mut CUpti_RangeProfiler_Stop_Params);
-    fn cuptiRangeProfilerDecodeData(params: &mut CUpti_RangeProfiler_DecodeData_Params);
-    fn cuptiRangeProfilerGetCounterDataInfo(params: &mut CUpti_RangeProfiler_GetCounterDataInfo_Params);
+    required {
+        fn cuptiGetVersion(version: &mut u32);
+        fn cuptiSubscribe(subscriber: &mut Handle, callback: Callback, user: *mut c_void);
+        fn cuptiEnableCallback(enable: u32, subscriber: Handle, domain: u32, id: u32);
+        fn cuptiGetCallbackName(domain: u32, id: u32, name: &mut *const c_char);
+        fn cuptiGetContextId(context: Handle, id: &mut u32);
+        fn cuptiGetDeviceId(context: Handle, id: &mut u32);
+        fn cuptiGetGraphNodeId(node: Handle, id: &mut u64);
+        fn cuptiSetThreadIdType(kind: u32);
+        fn cuptiActivityRegisterCallbacks(requested: BufferRequested, completed: BufferCompleted);
+        fn cuptiActivityRegisterTimestampCallback(clock: extern "C" fn() -> u64);
+        fn cuptiActivitySetAttribute(attribute: u32, size: &mut usize, value: *mut c_void);
+        fn cuptiActivityEnable(kind: u32);
+        fn cuptiActivityDisable(kind: u32);
+        fn cuptiActivityFlushAll(flags: u32);
+        fn cuptiActivityGetNumDroppedRecords(context: Handle, stream: u32, dropped: &mut usize);
+        fn cuptiActivityGetNextRecord(buffer: *mut u8, valid: usize, record: &mut *const u32);
+    }
+    optional {
+        fn cuptiSubscribe_v2(subscriber: &mut Handle, callback: Callback, user: *mut c_void, params: &mut SubscriberParams);
+        fn cuptiGetGraphExecId(executable: Handle, id: &mut u32);
+        fn cuptiActivityEnableContext(context: Handle, kind: u32);
+        fn cuptiActivityDisableContext(context: Handle, kind: u32);
+        fn cuptiActivityEnableRuntimeApi(id: u32, enable: u8);
+        fn cuptiActivityEnableDriverApi(id: u32, enable: u8);
+        fn cuptiProfilerInitialize(params: &mut CUpti_Profiler_Initialize_Params);
+        fn cuptiDeviceGetChipName(params: &mut CUpti_Device_GetChipName_Params);
+        fn cuptiProfilerHostGetSupportedChips(params: &mut CUpti_Profiler_Host_GetSupportedChips_Params);
+        fn cuptiProfilerHostInitialize(params: &mut CUpti_Profiler_Host_Initialize_Params);
+        fn cuptiProfilerHostDeinitialize(params: &mut CUpti_Profiler_Host_Deinitialize_Params);
+        fn cuptiProfilerHostGetBaseMetrics(params: &mut CUpti_Profiler_Host_GetBaseMetrics_Params);
+        fn cuptiProfilerHostGetSubMetrics(params: &mut CUpti_Profiler_Host_GetSubMetrics_Params);
+        fn cuptiProfilerHostGetMetricProperties(params: &mut CUpti_Profiler_Host_GetMetricProperties_Params);
+        fn cuptiProfilerHostConfigAddMetrics(params: &mut CUpti_Profiler_Host_ConfigAddMetrics_Params);
+        fn cuptiProfilerHostGetConfigImageSize(params: &mut CUpti_Profiler_Host_GetConfigImageSize_Params);
+        fn cuptiProfilerHostGetConfigImage(params: &mut CUpti_Profiler_Host_GetConfigImage_Params);
+        fn cuptiProfilerHostGetNumOfPasses(params: &mut CUpti_Profiler_Host_GetNumOfPasses_Params);
+        fn cuptiProfilerHostEvaluateToGpuValues(params: &mut CUpti_Profiler_Host_EvaluateToGpuValues_Params);
+        fn cuptiRangeProfilerEnable(params: &mut CUpti_RangeProfiler_Enable_Params);
+        fn cuptiRangeProfilerDisable(params: &mut CUpti_RangeProfiler_Disable_Params);
+        fn cuptiRangeProfilerGetCounterDataSize(params: &mut CUpti_RangeProfiler_GetCounterDataSize_Params);
+        fn cuptiRangeProfilerCounterDataImageInitialize(params: &mut CUpti_RangeProfiler_CounterDataImage_Initialize_Params);
+        fn cuptiRangeProfilerSetConfig(params: &mut CUpti_RangeProfiler_SetConfig_Params);
+        fn cuptiRangeProfilerStart(params: &mut CUpti_RangeProfiler_Start_Params);
+        fn cuptiRangeProfilerStop(params: &mut CUpti_RangeProfiler_Stop_Params);
+        fn cuptiRangeProfilerDecodeData(params: &mut CUpti_RangeProfiler_DecodeData_Params);
+        fn cuptiRangeProfilerGetCounterDataInfo(params: &mut CUpti_RangeProfiler_GetCounterDataInfo_Params);
+        fn cuptiProfilerDeviceSupported(params: &mut CUpti_Profiler_DeviceSupported_Params);
+    }
 });
 
 impl Cupti {
@@ -108,41 +136,31 @@ impl Cupti {
         Error::Cupti { call, code, name }
     }
 
-    /// The CUDA release that this CUPTI belongs to, as major and minor.
-    pub fn version(&self) -> Result<(u32, u32)> {
-        let mut version = 0;
+    pub fn version(&self) -> Result<Version> {
+        let mut number = 0;
         // SAFETY: the argument is a valid place for the result.
-        unsafe { self.cuptiGetVersion(&mut version) }?;
-        // Before 13.0 it was a running number: 26 for 12.8, 27 for 12.9.
-        Ok(match version {
-            130_000.. => (version / 10_000, version / 100 % 100),
-            27.. => (12, 9),
-            26 => (12, 8),
-            _ => (12, 0),
-        })
+        unsafe { self.cuptiGetVersion(&mut number) }?;
+        Ok(Version::of_cupti(number))
     }
 
     /// Becomes the process's one subscriber, or names the tool that is.
     pub fn subscribe(&self, callback: Callback) -> Result<Handle> {
-        type SubscribeV2 =
-            unsafe extern "C" fn(&mut Handle, Callback, *mut c_void, &mut SubscriberParams) -> u32;
-        let (mut subscriber, mut holder) = (std::ptr::null_mut(), [0 as c_char; 128]);
+        let mut subscriber = std::ptr::null_mut();
+        let mut holder = [0 as c_char; 128];
         let mut params = SubscriberParams {
             struct_size: size_of::<SubscriberParams>(),
             name: c"gputrace".as_ptr(),
             holder: holder.as_mut_ptr(),
             holder_size: holder.len() - 1,
         };
-        // SAFETY: the signature is the header's, and every pointer outlives the call.
+        let no_data = std::ptr::null_mut();
+        // SAFETY: every pointer outlives the call.
         let subscribed = unsafe {
-            match self.library.get::<SubscribeV2>("cuptiSubscribe_v2") {
-                Ok(subscribe) => {
-                    match subscribe(&mut subscriber, callback, std::ptr::null_mut(), &mut params) {
-                        0 => Ok(()),
-                        code => Err(self.failure("cuptiSubscribe_v2", code)),
-                    }
+            match self.cuptiSubscribe_v2(&mut subscriber, callback, no_data, &mut params) {
+                Err(Error::Missing { .. }) => {
+                    self.cuptiSubscribe(&mut subscriber, callback, no_data)
                 }
-                Err(_) => self.cuptiSubscribe(&mut subscriber, callback, std::ptr::null_mut()),
+                result => result,
             }
         };
         match subscribed {
@@ -160,12 +178,24 @@ impl Cupti {
 
     /// The device and the id by which activity records know a live context.
     pub fn identify(&self, context: Handle) -> Result<(u32, u32)> {
-        let (mut device, mut id) = (0, 0);
+        let mut device = 0;
+        let mut id = 0;
         // SAFETY: CUPTI checks the handle, and the other arguments are places for results.
         unsafe {
             self.cuptiGetDeviceId(context, &mut device)?;
             self.cuptiGetContextId(context, &mut id)?;
         }
         Ok((device, id))
+    }
+
+    /// The id by which activity records know a graph's node.
+    ///
+    /// # Safety
+    /// `node` must be null or live.
+    pub unsafe fn node_id(&self, node: Handle) -> Option<u64> {
+        let mut id = 0;
+        // SAFETY: the caller's promise.
+        (!node.is_null() && unsafe { self.cuptiGetGraphNodeId(node, &mut id) }.is_ok())
+            .then_some(id)
     }
 }

@@ -1,14 +1,14 @@
 //! What stands between this user and the GPU's counters, as far as can be told without trying.
 
 use std::fs;
+use std::path::PathBuf;
 
-use backend::{Check, Health, Survey};
+use backend::{Answer, Check, FoundLibrary, Health, Survey};
 
 use crate::error::COUNTER_PERMISSION_CURE;
 
 pub fn checks(survey: &Survey) -> Vec<Check> {
     let read = |path| fs::read_to_string(path).unwrap_or_default();
-    let versions = survey.driver_version.as_ref().zip(survey.library.as_ref().ok());
     let programs = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
         Some((
             entry.file_name().to_str()?.parse().ok()?,
@@ -16,28 +16,36 @@ pub fn checks(survey: &Survey) -> Vec<Check> {
         ))
     });
     let injected = std::env::var("CUDA_INJECTION64_PATH").ok().filter(|path| !path.is_empty());
-    let mut checks =
-        Vec::from_iter(versions.map(|(driver, library)| fit(driver, &library.version)));
+    let mut checks = Vec::new();
+    if let Survey {
+        driver_version: Some(driver),
+        library: Ok(cupti),
+        counter_library: Some(for_counters),
+        ..
+    } = survey
+    {
+        checks.push(fit(driver, cupti, for_counters));
+    }
     checks.push(permission(&read("/proc/driver/nvidia/params"), &read("/proc/self/status")));
     checks.extend(rivals(programs, injected));
     checks
 }
 
-/// One that is too new is never loaded.
-fn fit(driver: &str, cupti: &str) -> Check {
-    let major = |version: &str| version.split('.').next().unwrap_or_default().to_owned();
-    if major(driver) == major(cupti) {
-        return Check::new(
-            "versions",
-            Health::Good,
-            format!("CUPTI {cupti} fits a driver for CUDA {driver}"),
-        );
-    }
-    let text = format!(
-        "CUPTI {cupti} traces with a driver for CUDA {driver}, but gives no counters. Run `pip install nvidia-cuda-cupti`, \
-         and name it with --cupti PATH if the program brings its own"
-    );
-    Check::new("versions", Health::Limited, text)
+/// `for_counters` is the copy that gives counters, or else how to get one.
+fn fit(driver: &str, cupti: &FoundLibrary, for_counters: &Answer<PathBuf>) -> Check {
+    let version = &cupti.version;
+    let traces_only =
+        format!("CUPTI {version} traces with a driver for CUDA {driver}, but gives no counters");
+    let (health, text) = match for_counters {
+        Ok(path) if *path == cupti.path => {
+            (Health::Good, format!("CUPTI {version} fits a driver for CUDA {driver}"))
+        }
+        Ok(path) => {
+            (Health::Good, format!("{traces_only}. They will come from {}", path.display()))
+        }
+        Err(cure) => (Health::Limited, format!("{traces_only}. {cure}")),
+    };
+    Check::new("versions", health, text)
 }
 
 fn permission(driver_settings: &str, process_status: &str) -> Check {
@@ -106,11 +114,7 @@ mod tests {
     }
 
     #[test]
-    fn an_older_major_version_and_a_rival_each_get_a_cure() {
-        assert_eq!(
-            [fit("13.0", "13.5").health, fit("13.0", "12.8").health],
-            [Health::Good, Health::Limited]
-        );
+    fn a_rival_gets_a_cure() {
         let found = rivals([(7, "bash\n".into()), (9, "nv-hostengine\n".into())].into_iter(), None);
         assert!(
             matches!(&found[..], [only] if only.text.contains("(pid 9)") && only.text.contains("--pause"))

@@ -1,8 +1,8 @@
 //! The few things that we ask the CUDA driver itself.
 
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use libloading::os::unix::Library;
 use record::Device;
@@ -10,27 +10,42 @@ use record::Device;
 use crate::abi::cuda::*;
 use crate::abi::{self, Handle};
 use crate::api::function_table;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::version::Version;
 
 function_table!(Driver {
-    fn cuInit(flags: u32);
-    fn cuDriverGetVersion(version: &mut u32);
-    fn cuDeviceGetCount(count: &mut u32);
-    fn cuDeviceGetName(name: *mut c_char, length: u32, device: u32);
-    fn cuDeviceGetUuid_v2(uuid: &mut [u8; 16], device: u32);
-    fn cuDeviceTotalMem_v2(bytes: &mut usize, device: u32);
-    fn cuDeviceGetAttribute(value: &mut u32, attribute: u32, device: u32);
-    fn cuCtxGetLimit(value: &mut usize, limit: u32);
-    fn cuCtxPushCurrent_v2(context: Handle);
-    fn cuCtxPopCurrent_v2(context: &mut Handle);
-    fn cuCtxSynchronize();
-    fn cuGraphGetNodes(graph: Handle, nodes: *mut Handle, count: &mut usize);
-    fn cuGraphNodeGetType(node: Handle, kind: &mut u32);
-    fn cuGraphKernelNodeGetParams_v2(node: Handle, params: &mut CUDA_KERNEL_NODE_PARAMS_v2);
-    fn cuGraphChildGraphNodeGetGraph(node: Handle, graph: &mut Handle);
-    fn cuStreamIsCapturing(stream: Handle, status: &mut u32);
-    fn cuFuncGetAttribute(value: &mut u32, attribute: u32, function: Handle);
-    fn cuKernelGetAttribute(value: &mut u32, attribute: u32, kernel: Handle, device: u32);
+    required {
+        fn cuInit(flags: u32);
+        fn cuDriverGetVersion(version: &mut u32);
+        fn cuDeviceGetCount(count: &mut u32);
+        fn cuDeviceGetName(name: *mut c_char, length: u32, device: u32);
+        fn cuDeviceGetUuid_v2(uuid: &mut [u8; 16], device: u32);
+        fn cuDeviceTotalMem_v2(bytes: &mut usize, device: u32);
+        fn cuDeviceGetAttribute(value: &mut u32, attribute: u32, device: u32);
+        fn cuCtxGetLimit(value: &mut usize, limit: u32);
+        fn cuCtxPushCurrent_v2(context: Handle);
+        fn cuCtxPopCurrent_v2(context: &mut Handle);
+        fn cuCtxSynchronize();
+        fn cuGraphGetNodes(graph: Handle, nodes: *mut Handle, count: &mut usize);
+        fn cuGraphNodeGetType(node: Handle, kind: &mut u32);
+        fn cuGraphKernelNodeGetParams_v2(node: Handle, params: &mut CUDA_KERNEL_NODE_PARAMS_v2);
+        fn cuGraphChildGraphNodeGetGraph(node: Handle, graph: &mut Handle);
+        fn cuStreamIsCapturing(stream: Handle, status: &mut u32);
+        fn cuFuncGetAttribute(value: &mut u32, attribute: u32, function: Handle);
+        fn cuKernelGetAttribute(value: &mut u32, attribute: u32, kernel: Handle, device: u32);
+        fn cuGraphExecGetFlags(executable: Handle, flags: &mut u64);
+        fn cuThreadExchangeStreamCaptureMode(mode: &mut u32);
+        fn cuMemAlloc_v2(address: &mut u64, bytes: usize);
+        fn cuMemsetD8Async(address: u64, value: u8, count: usize, stream: Handle);
+        fn cuEventCreate(event: &mut Handle, flags: u32);
+        fn cuEventRecord(event: Handle, stream: Handle);
+        fn cuEventQuery(event: Handle);
+        fn cuEventDestroy_v2(event: Handle);
+    }
+    optional {
+        fn cuFuncGetName(name: &mut *const c_char, function: Handle);
+        fn cuKernelGetName(name: &mut *const c_char, kernel: Handle);
+    }
 });
 
 /// Whether the kernel exposes an NVIDIA GPU here. It loads nothing, so it is quick but not certain.
@@ -71,12 +86,12 @@ impl Driver {
         !matches!(counted, Err(Error::Driver { code: CUDA_ERROR_NOT_INITIALIZED, .. }))
     }
 
-    /// The newest CUDA release that the driver supports, as major and minor.
-    pub fn version(&self) -> Result<(u32, u32)> {
+    /// The newest CUDA release that the driver supports.
+    pub fn version(&self) -> Result<Version> {
         let mut version = 0;
         // SAFETY: the argument is a valid place for the result.
         unsafe { self.cuDriverGetVersion(&mut version) }?;
-        Ok((version / 1000, version % 1000 / 10))
+        Ok(Version::of_driver(version))
     }
 
     pub fn devices(&self) -> Result<Vec<Device>> {
@@ -90,7 +105,9 @@ impl Driver {
         const NVIDIA_PCI_VENDOR: u32 = 0x10de;
         /// Every SM since Volta has four schedulers, each with its own lanes.
         const PARTITIONS_PER_SM: u32 = 4;
-        let (mut name, mut uuid, mut memory_bytes) = ([0 as c_char; 256], [0; 16], 0);
+        let mut name = [0 as c_char; 256];
+        let mut uuid = [0; 16];
+        let mut memory_bytes = 0;
         // SAFETY: each pointer is to a place of the stated size, and the name's last byte stays zero.
         let product = unsafe {
             self.cuDeviceGetName(name.as_mut_ptr(), name.len() as u32 - 1, ordinal)?;
@@ -184,48 +201,15 @@ impl Driver {
     ///
     /// # Safety
     /// As for [`Self::function_attribute`].
-    pub unsafe fn function_name(&self, function: Handle) -> Option<String> {
-        type GetName = unsafe extern "C" fn(&mut *const c_char, Handle) -> u32;
-        ["cuFuncGetName", "cuKernelGetName"].into_iter().find_map(|symbol| {
-            let mut name = std::ptr::null();
-            // SAFETY: the signature is the header's, and on success the name is a terminated string.
-            unsafe {
-                (self.library.get::<GetName>(symbol).ok()?(&mut name, function) == 0)
-                    .then(|| abi::string(name))
-            }
-        })
-    }
-
-    /// The names of the kernels in a graph and in the graphs that it holds. `None` if conditions
-    /// decide which of them run.
-    ///
-    /// # Safety
-    /// `graph` must be live.
-    pub unsafe fn graph_kernels(&self, graph: Handle) -> Option<Vec<String>> {
-        let (mut count, mut names) = (0, Vec::new());
-        // SAFETY: the list has room for `count` nodes, and every handle comes from the live graph.
+    pub unsafe fn function_name(&self, function: Handle) -> Option<Arc<CStr>> {
+        let mut name = std::ptr::null();
+        // SAFETY: the driver refuses the wrong kind of handle, and on success the name is a terminated string.
         unsafe {
-            self.cuGraphGetNodes(graph, std::ptr::null_mut(), &mut count).ok()?;
-            let mut nodes = vec![std::ptr::null_mut(); count];
-            if count > 0 {
-                self.cuGraphGetNodes(graph, nodes.as_mut_ptr(), &mut count).ok()?;
-            }
-            for node in nodes {
-                let (mut kind, mut kernel, mut child) =
-                    (0, abi::Plain::zeroed(), std::ptr::null_mut());
-                self.cuGraphNodeGetType(node, &mut kind).ok()?;
-                if kind == CU_GRAPH_NODE_TYPE_KERNEL {
-                    self.cuGraphKernelNodeGetParams_v2(node, &mut kernel).ok()?;
-                    names.push(self.function_name(kernel.function())?);
-                } else if kind == CU_GRAPH_NODE_TYPE_GRAPH {
-                    self.cuGraphChildGraphNodeGetGraph(node, &mut child).ok()?;
-                    names.extend(self.graph_kernels(child)?);
-                } else if kind == CU_GRAPH_NODE_TYPE_CONDITIONAL {
-                    return None;
-                }
-            }
+            (self.cuFuncGetName(&mut name, function))
+                .or_else(|_| self.cuKernelGetName(&mut name, function))
+                .ok()?;
+            (!name.is_null()).then(|| CStr::from_ptr(name).into())
         }
-        Some(names)
     }
 
     /// The local memory that the current context reserves for each thread.

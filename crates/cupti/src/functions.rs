@@ -44,6 +44,10 @@ impl Functions {
                     .ok()
                     .map(|()| abi::string(name))?
             };
+            // CUPTI 12.1 reports success for an id that it does not know, and gives no name.
+            if name.is_empty() {
+                return None;
+            }
             Some(Entry {
                 name: without_release_suffix(&name).to_owned(),
                 id: OnceLock::new(),

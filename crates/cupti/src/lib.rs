@@ -1,27 +1,30 @@
 //! The NVIDIA back end. It loads CUPTI and the CUDA driver at run time, and sends what they report
 //! to a [`backend::Sink`].
+//!
+//! CUPTI allows one subscriber in a process. Ours hands each callback to the services `regions`, `graphs`,
+//! `tracing` and `counting`, which share a `client::Client`. [`Tracer`] puts them together, and is the only
+//! place that a new service must be added to.
 #![allow(unsafe_code)]
 
 mod abi;
-mod activity;
 mod api;
-mod callbacks;
 mod checkup;
+mod client;
 mod clock;
+mod correlation;
 mod counting;
 mod driver;
 mod error;
-mod faults;
 mod functions;
+mod graphs;
 mod locate;
-mod nodes;
 mod pauses;
 mod platform;
-mod scratch;
-mod selection;
-mod symbols;
+mod regions;
+mod subscriber;
 mod tracer;
-mod translate;
+mod tracing;
+mod version;
 
 pub use driver::has_device_nodes;
 pub use error::{Error, Result};

@@ -3,30 +3,13 @@
 //! Switching it off would not do. A graph goes on writing its end times to the same place, so the nodes
 //! of one launch would get those of a later one. And single functions cannot be switched back on.
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Mutex;
 
 use record::Record;
 
-use crate::clock;
-use crate::tracer::Tracer;
-
 /// The end of a pause that has none yet.
 const OPEN: u64 = u64::MAX;
-
-thread_local! {
-    /// The correlation id of the thread's last call that can mark the edge of a pause.
-    pub static EDGE: Cell<Option<u32>> = const { Cell::new(None) };
-}
-
-/// How far correlation ids have come. CUPTI says so only in a callback, so this makes a call that has
-/// one. Inside `cudaProfilerStart` or `cudaProfilerStop` nothing calls back, and the id is that call's.
-pub fn present_id(tracer: &Tracer) -> Option<u64> {
-    clock::untraced(|| drop(tracer.driver.version()));
-    let id = EDGE.take().map(|id| tracer.correlation.widen(id));
-    id.or_else(|| (!tracer.driver.has_started()).then_some(0))
-}
 
 #[derive(Default)]
 pub struct Pauses(Mutex<Ids>);
@@ -61,9 +44,10 @@ impl Pauses {
         }
     }
 
-    pub fn drop_paused(&self, records: &mut Vec<Record>) {
+    /// Only the records that pass `is_affected` can be dropped.
+    pub fn drop_paused(&self, records: &mut Vec<Record>, is_affected: impl Fn(&Record) -> bool) {
         let mut ids = host::lock(&self.0);
-        records.retain(|record| ids.keeps(record.correlation));
+        records.retain(|record| !is_affected(record) || ids.keeps(record.correlation));
     }
 
     pub fn keeps(&self, id: u64) -> bool {
@@ -83,7 +67,7 @@ mod tests {
             Record { span: Span::UNTIMED, thread: 0, correlation, body }
         };
         let mut records = ids.map(record).collect();
-        pauses.drop_paused(&mut records);
+        pauses.drop_paused(&mut records, |_| true);
         records.iter().map(|record| record.correlation).collect()
     }
 

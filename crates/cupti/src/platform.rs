@@ -62,7 +62,6 @@ impl Platform for Search {
     }
 
     fn survey(&self) -> Survey {
-        let dotted = |(major, minor)| format!("{major}.{minor}");
         let gpus = || {
             let driver = Driver::get()?;
             driver.initialise()?;
@@ -70,12 +69,18 @@ impl Platform for Search {
         };
         let library = || {
             let loaded = locate::load(self)?;
-            Ok(FoundLibrary { version: dotted(loaded.api.version()?), path: loaded.path.clone() })
+            Ok(FoundLibrary { version: loaded.version.to_string(), path: loaded.path.clone() })
         };
         Survey {
-            driver_version: Driver::get().and_then(Driver::version).ok().map(dotted),
+            driver_version: Driver::get()
+                .and_then(Driver::version)
+                .ok()
+                .map(|version| version.to_string()),
             gpus: gpus(),
             library: library(),
+            counter_library: Some(
+                locate::path_for_counters(self).ok_or_else(|| locate::counter_cure(self)),
+            ),
         }
     }
 

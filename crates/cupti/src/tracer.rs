@@ -1,50 +1,40 @@
-//! The one CUPTI client of a process: what is switched on, flushing and finishing.
+//! The back end as the SDK sees it: the services put together, switched, flushed and finished.
 
 use std::cell::LazyCell;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use backend::{Backend, Selection, Sink};
 use host::ForkLocal;
-use record::{Device, Fact, Layer, Library};
+use record::{Fact, Library};
 
-use crate::Result;
-use crate::abi::activity::*;
-use crate::activity::Activity;
-use crate::api::Cupti;
-use crate::callbacks::Callbacks;
+use crate::client::Client;
 use crate::clock;
 use crate::counting::Counting;
 use crate::driver::Driver;
-use crate::faults::Faults;
-use crate::functions::Functions;
+use crate::error::{Error, Result};
+use crate::graphs::Graphs;
 use crate::locate::{self, Search};
-use crate::pauses::{self, Pauses};
-use crate::scratch::ScratchWatch;
-use crate::selection::Enabled;
-use crate::symbols::LocalMemory;
-use crate::translate::Correlation;
+use crate::regions::Regions;
+use crate::subscriber::Subscriber;
+use crate::tracing::Tracing;
 
 pub struct Tracer {
-    pub(crate) cupti: &'static Cupti,
-    pub(crate) driver: &'static Driver,
-    pub(crate) sink: &'static dyn Sink,
-    pub(crate) activity: Activity,
-    pub(crate) callbacks: Callbacks,
-    pub(crate) correlation: Correlation,
-    pub(crate) counting: Counting,
-    pub(crate) faults: Faults,
-    pub(crate) local_memory: LocalMemory,
-    pub(crate) pauses: Pauses,
-    /// While no context wants GPU work, though one may want calls.
-    pub(crate) work_pauses: Pauses,
-    pub(crate) scratch: ScratchWatch,
-    pub(crate) watches_scratch: AtomicBool,
-    runtime_functions: Functions,
-    driver_functions: Functions,
-    devices: OnceLock<Vec<Device>>,
-    /// `None` once finished. Also keeps flushes from overlapping each other and the end.
-    enabled: Mutex<Option<Enabled>>,
+    client: &'static Client,
+    subscriber: &'static Subscriber,
+    regions: &'static Regions,
+    graphs: &'static Graphs,
+    tracing: &'static Tracing,
+    counting: &'static Counting,
+    /// Its lock also keeps flushes from overlapping each other, a change of selection and the end.
+    stage: Mutex<Stage>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// Nothing has been switched on yet, and CUDA is only just starting.
+    InsideCuInit,
+    Running,
+    Finished,
 }
 
 /// A forked child has none: CUPTI's threads are gone there, and calling it would hang.
@@ -58,7 +48,7 @@ impl Tracer {
         sink: &'static dyn Sink,
         is_early: bool,
     ) -> Result<&'static Self> {
-        TRACER.get_or_init(|| Self::new(search, sink, is_early)).as_ref().map_err(Clone::clone)
+        TRACER.get_or_init(|| Self::new(search, sink, is_early)).as_ref().map_err(Error::clone)
     }
 
     #[inline]
@@ -69,91 +59,63 @@ impl Tracer {
     fn new(search: &Search, sink: &'static dyn Sink, is_early: bool) -> Result<Self> {
         let driver = Driver::get()?;
         let loaded = locate::load(search)?;
-        let cupti = &loaded.api;
-        let driver_functions = Functions::new(cupti, Layer::Driver);
-        let callbacks = Callbacks::subscribe(cupti, &driver_functions)?;
-        Activity::register(cupti)?;
-        let dotted = |(major, minor)| format!("{major}.{minor}");
+        let client = keep_for_good(Client::new(&loaded.api, loaded.version, driver, sink));
+        let regions = keep_for_good(Regions { client });
+        let graphs = keep_for_good(Graphs::new(client));
+        let tracing = keep_for_good(Tracing::new(client, graphs));
+        let counting = keep_for_good(Counting::new(client, graphs, tracing.replays()));
+        // Each service comes after those that it asks about the call in progress.
+        let subscriber = Subscriber::start(client, vec![regions, graphs, tracing, counting])?;
+        tracing.start()?;
         sink.fact(Fact::Library(Library {
             name: "CUPTI".into(),
-            version: dotted(cupti.version()?),
+            version: loaded.version.to_string(),
             path: loaded.path.to_string_lossy().into_owned(),
-            driver_version: dotted(driver.version()?),
+            driver_version: driver.version()?.to_string(),
             lacks: Vec::new(),
         }));
-        Ok(Self {
-            cupti,
-            driver,
-            sink,
-            activity: Activity::default(),
-            callbacks,
-            correlation: Correlation::default(),
-            counting: Counting::default(),
-            faults: Faults::default(),
-            local_memory: LocalMemory::default(),
-            pauses: Pauses::default(),
-            work_pauses: Pauses::default(),
-            scratch: ScratchWatch::default(),
-            watches_scratch: AtomicBool::new(false),
-            runtime_functions: Functions::new(cupti, Layer::Runtime),
-            driver_functions,
-            devices: OnceLock::new(),
-            enabled: Mutex::new(Some(Enabled::new(is_early))),
-        })
+        let stage = Mutex::new(if is_early { Stage::InsideCuInit } else { Stage::Running });
+        Ok(Self { client, subscriber, regions, graphs, tracing, counting, stage })
     }
 
     fn change_to(&self, wanted: &Selection) -> Result<()> {
-        let mut enabled = host::lock(&self.enabled);
-        let Some(enabled) = enabled.as_mut() else { return Ok(()) };
-        let is_early = enabled.is_early;
+        let mut stage = host::lock(&self.stage);
+        if *stage == Stage::Finished {
+            return Ok(());
+        }
+        if wanted.counting.is_some() {
+            // The library is loaded by now, so the search only finds another to recommend.
+            locate::load_for_counting(&Search::default())?;
+        }
+        let is_early = std::mem::replace(&mut *stage, Stage::Running) == Stage::InsideCuInit;
         let present_id =
-            LazyCell::new(|| if is_early { Some(0) } else { pauses::present_id(self) });
+            LazyCell::new(|| if is_early { Some(0) } else { self.regions.present_id() });
         // Some kinds stay on, and a context that starts again must not get their records.
         let is_idle = wanted.calls.is_empty() && !wanted.gpu_work && !wanted.allocations;
-        self.pauses.set(wanted.paused || is_idle, || *present_id);
-        self.work_pauses.set(!wanted.gpu_work, || *present_id);
-        if wanted.counting.is_some() {
-            // The library is loaded by now, so the search is not used.
-            locate::load_for_counters(&Search::default())?;
-        }
-        enabled.change_to(wanted, self)?;
-        self.watches_scratch.store(wanted.scratch && !wanted.paused, Ordering::Relaxed);
-        clock::untraced(|| self.counting.choose_with(self, wanted.counting));
-        self.callbacks.select(self, wanted)
+        self.client.pauses.set(wanted.paused || is_idle, || *present_id);
+        self.graphs.select(wanted);
+        self.tracing.select(wanted, is_early, || *present_id)?;
+        clock::untraced(|| self.counting.select(wanted));
+        self.subscriber.select(wanted);
+        Ok(())
     }
 
-    fn while_enabled(&self, action: impl FnOnce()) {
-        if let Some(_held) = &*host::lock(&self.enabled) {
-            action();
+    fn unless_finished(&self, action: impl FnOnce(&mut Stage)) {
+        let mut stage = host::lock(&self.stage);
+        if *stage != Stage::Finished {
+            action(&mut stage);
         }
     }
 
-    fn deliver(&self, flags: u32) {
-        self.counting.report_losses(self);
-        // It fails only where nothing was ever enabled, or after a fatal error that was reported.
-        // SAFETY: no preconditions.
-        let _ = unsafe { self.cupti.cuptiActivityFlushAll(flags) };
+    fn deliver_everything(&self) {
+        self.tracing.force_flush();
+        self.counting.after_forced_flush();
     }
+}
 
-    pub(crate) fn functions(&self, layer: Layer) -> &Functions {
-        match layer {
-            Layer::Runtime => &self.runtime_functions,
-            _ => &self.driver_functions,
-        }
-    }
-
-    /// The GPUs by ordinal, announced to the sink the first time. Only for use in a callback, once
-    /// the driver is up.
-    pub(crate) fn devices(&self) -> &[Device] {
-        self.devices.get_or_init(|| {
-            let devices = self.driver.devices().unwrap_or_else(|error| {
-                self.sink.problem(format!("the GPUs could not be described: {error}"));
-                Vec::new()
-            });
-            devices.iter().for_each(|device| self.sink.fact(Fact::Device(device.clone())));
-            devices
-        })
-    }
+/// Services are never dropped, since callbacks can still come while the process exits.
+fn keep_for_good<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
 }
 
 impl Backend for Tracer {
@@ -165,21 +127,25 @@ impl Backend for Tracer {
     }
 
     fn flush(&self) -> bool {
-        self.while_enabled(|| self.deliver(0));
-        !self.activity.has_undelivered()
+        self.unless_finished(|_| {
+            self.tracing.flush();
+            self.counting.after_flush();
+        });
+        !self.tracing.has_undelivered()
     }
 
     fn force_flush(&self) {
-        self.while_enabled(|| {
-            clock::untraced(|| self.counting.collect_all(self));
-            self.deliver(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+        self.unless_finished(|_| {
+            clock::untraced(|| self.counting.collect_all());
+            self.deliver_everything();
         });
     }
 
     fn finish(&self) {
-        if host::lock(&self.enabled).take().is_some() {
-            clock::untraced(|| self.counting.choose_with(self, None));
-            self.deliver(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-        }
+        self.unless_finished(|stage| {
+            *stage = Stage::Finished;
+            clock::untraced(|| self.counting.finish());
+            self.deliver_everything();
+        });
     }
 }

@@ -91,6 +91,7 @@ impl Platform for Search {
             driver_version: driver_version.map(|version| version.trim().to_owned()),
             gpus: gpus(),
             library: library(),
+            counter_library: None,
         }
     }
 

@@ -122,7 +122,9 @@ impl Hub {
         {
             (true, true) => self.select(None),
             (true, false) => {
-                vendors::start_present(&self.search()).and_then(|()| self.select(None))
+                let mut search = self.search();
+                search.for_counters |= services.counting.is_some();
+                vendors::start_present(&search).and_then(|()| self.select(None))
             }
             // Markers work without ROCTx too.
             (false, false)
@@ -197,6 +199,7 @@ impl Hub {
                 || [Kind::KernelDispatch, Kind::MemoryCopy, Kind::GraphLaunch, Kind::GraphNode]
                     .into_iter()
                     .any(traces),
+            copies: traces(Kind::MemoryCopy),
             whole_graphs: traces(Kind::GraphLaunch),
             graph_nodes: traces(Kind::GraphNode),
             allocations: traces(Kind::Allocation),

@@ -16,11 +16,17 @@ pub struct Search {
     pub rocm_root: Option<PathBuf>,
     /// The program whose Python environment to look in, if it is not this process.
     pub program: Option<PathBuf>,
+    /// Prefer a CUPTI that gives counters with this driver, even to the program's own copy.
+    pub for_counters: bool,
 }
 
 impl Search {
     pub(crate) fn for_cupti(&self) -> cupti::Search {
-        cupti::Search { explicit: self.cupti.clone(), program: self.program.clone() }
+        cupti::Search {
+            explicit: self.cupti.clone(),
+            program: self.program.clone(),
+            for_counters: self.for_counters,
+        }
     }
 
     pub(crate) fn for_rocprofiler(&self) -> rocprofiler::Search {

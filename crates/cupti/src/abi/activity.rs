@@ -1,4 +1,5 @@
-//! `cupti_activity.h`. Later CUPTI releases only append to these records.
+//! `cupti_activity.h`. Each CUPTI release only appends to these records. The fields that the oldest ones
+//! lack are `copyCount`, `endDeviceId` and `endContextId`.
 
 use std::ffi::c_char;
 
@@ -14,10 +15,12 @@ c_constants! {
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL = 10,
     CUPTI_ACTIVITY_KIND_MEMCPY2 = 22,
     CUPTI_ACTIVITY_KIND_MEMORY2 = 49,
+    CUPTI_ACTIVITY_KIND_MEMORY_POOL = 50,
     CUPTI_ACTIVITY_KIND_GRAPH_TRACE = 51,
     CUPTI_ACTIVITY_FLAG_FLUSH_FORCED = 1,
     CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM = 1,
     CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED = 8,
+    CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER = 9,
     CUPTI_ACTIVITY_MEMCPY_KIND_HTOD = 1,
     CUPTI_ACTIVITY_MEMCPY_KIND_DTOH = 2,
     CUPTI_ACTIVITY_MEMCPY_KIND_HTOA = 3,
@@ -32,6 +35,9 @@ c_constants! {
     CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC = 7,
     CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION = 1,
     CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE = 2,
+    CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL = 1,
+    CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_DESTROYED = 2,
+    CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_TRIMMED = 3,
 }
 
 c_structs! {
@@ -46,13 +52,14 @@ c_structs! {
         gridX: u32, gridY: u32, gridZ: u32, blockX: u32, blockY: u32, blockZ: u32,
         staticSharedMemory: u32, dynamicSharedMemory: u32, localMemoryPerThread: u32, localMemoryTotal: u32,
         correlationId: u32, gridId: i64, name: *const c_char, reserved0: Handle, queued: u64, submitted: u64,
-        launchType: u8, sharedMemoryExecuted: u32, graphNodeId: u64, shmemLimitConfig: u32, graphId: u32,
+        launchType: u8, isSharedMemoryCarveoutRequested: u8, sharedMemoryExecuted: u32,
+        graphNodeId: u64, shmemLimitConfig: u32, graphId: u32,
         pAccessPolicyWindow: Handle, channelID: u32,
     }
     CUpti_ActivityMemcpy6 {
         kind: u32, copyKind: u8, srcKind: u8, dstKind: u8, flags: u8, bytes: u64, start: u64, end: u64,
         deviceId: u32, contextId: u32, streamId: u32, correlationId: u32, runtimeCorrelationId: u32,
-        reserved0: Handle, graphNodeId: u64, graphId: u32, channelID: u32,
+        reserved0: Handle, graphNodeId: u64, graphId: u32, channelID: u32, channelType: u32, copyCount: u64,
     }
     CUpti_ActivityMemcpyPtoP4 {
         kind: u32, copyKind: u8, srcKind: u8, dstKind: u8, flags: u8, bytes: u64, start: u64, end: u64,
@@ -68,11 +75,28 @@ c_structs! {
     CUpti_ActivityMemory4 {
         kind: u32, memoryOperationType: u32, memoryKind: u32, correlationId: u32,
         address: u64, bytes: u64, timestamp: u64, PC: u64, processId: u32, deviceId: u32,
+        contextId: u32, streamId: u32, name: *const c_char, isAsync: u32, memoryPoolConfig: MemoryPoolConfig,
+    }
+    CUpti_ActivityMemoryPool2 {
+        kind: u32, memoryPoolOperationType: u32, memoryPoolType: u32, correlationId: u32, processId: u32,
+        deviceId: u32, minBytesToKeep: usize, address: u64, size: u64, releaseThreshold: u64, timestamp: u64,
     }
     CUpti_ActivityGraphTrace2 {
         kind: u32, correlationId: u32, start: u64, end: u64, deviceId: u32, graphId: u32, contextId: u32, streamId: u32,
+        reserved: Handle, endDeviceId: u32, endContextId: u32,
     }
     CUpti_ActivityContext3 {
         kind: u32, contextId: u32, deviceId: u32, computeApiKind: u16, nullStreamId: u16,
     }
+}
+
+/// The `memoryPoolConfig` member of [`CUpti_ActivityMemory4`], whose type has no name in the header.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct MemoryPoolConfig {
+    pub memoryPoolType: u32,
+    pub address: u64,
+    pub releaseThreshold: u64,
+    pub size: u64,
+    pub utilizedSize: u64,
 }

@@ -13,10 +13,13 @@ c_constants! {
     CUPTI_CB_DOMAIN_STATE = 6,
     CUPTI_CBID_RESOURCE_CONTEXT_CREATED = 1,
     CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING = 2,
+    CUPTI_CBID_RESOURCE_MODULE_LOADED = 6,
     CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING = 7,
     CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED = 13,
     CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED = 20,
     CUPTI_CBID_STATE_FATAL_ERROR = 1,
+    CUPTI_CBID_STATE_ERROR = 2,
+    CUPTI_CBID_STATE_WARNING = 3,
 }
 
 /// CUPTI 12 lacks it.
@@ -29,6 +32,7 @@ c_structs! {
         correlationData: *mut u64, correlationId: u32,
     }
     CUpti_ResourceData { context: Handle, resourceHandle: Handle, resourceDescriptor: *const c_void }
+    CUpti_ModuleResourceData { moduleId: u32, cubinSize: usize, pCubin: *const u8 }
     CUpti_GraphData { graph: Handle, originalGraph: Handle, node: Handle, originalNode: Handle }
     cuLaunchKernel_params {
         f: Handle, gridDimX: u32, gridDimY: u32, gridDimZ: u32, blockDimX: u32, blockDimY: u32, blockDimZ: u32,
@@ -41,7 +45,13 @@ c_structs! {
     }
     cuStreamEndCapture_params { hStream: Handle }
     cuGraphInstantiateWithFlags_params { phGraphExec: *const Handle, hGraph: Handle }
-    cuGraphLaunch_params { hGraph: Handle }
+    cuGraphExecUpdate_v2_params { hGraphExec: Handle, hGraph: Handle }
+    cuGraphExecDestroy_params { hGraphExec: Handle }
+    cuGraphExecKernelNodeSetParams_v2_params {
+        hGraphExec: Handle, hNode: Handle, nodeParams: *const CUDA_KERNEL_NODE_PARAMS_v2,
+    }
+    cuGraphNodeSetEnabled_params { hGraphExec: Handle, hNode: Handle, isEnabled: u32 }
+    cuGraphLaunch_params { hGraph: Handle, hStream: Handle }
 }
 
 /// `CUpti_SubscriberParams`, which CUPTI 12 lacks.

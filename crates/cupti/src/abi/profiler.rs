@@ -12,11 +12,17 @@ c_constants! {
     CUPTI_AutoRange = 1,
     CUPTI_KernelReplay = 2,
     CUPTI_UserReplay = 3,
+    CUPTI_PROFILER_CONFIGURATION_UNSUPPORTED = 1,
+    CUPTI_PROFILER_CONFIGURATION_DISABLED = 2,
 }
 
 c_structs! {
     CUpti_Profiler_Initialize_Params { structSize: usize, pPriv: Handle }
     CUpti_Device_GetChipName_Params { structSize: usize, pPriv: Handle, deviceIndex: usize, pChipName: Name }
+    CUpti_Profiler_DeviceSupported_Params {
+        structSize: usize, pPriv: Handle, cuDevice: u32, isSupported: u32, architecture: u32, sli: u32, vGpu: u32,
+        confidentialCompute: u32, cmp: u32, wsl: u32, api: u32,
+    }
 
     CUpti_Profiler_Host_GetSupportedChips_Params { structSize: usize, pPriv: Handle, numChips: usize, ppChipNames: Names }
     CUpti_Profiler_Host_Initialize_Params {

@@ -1,35 +1,17 @@
 //! The profiler's host side: which counters a chip has and what fits in a pass. It needs no GPU.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 use std::sync::Mutex;
 
 use record::NativeCounter;
 
-use crate::Result;
 use crate::abi::profiler::*;
 use crate::abi::{self, Handle, params};
 use crate::api::Cupti;
-use crate::driver::Driver;
+use crate::error::{Error, Result};
 use crate::locate::{self, Search};
-
-/// The chips of the visible GPUs, each once. This starts the driver.
-pub fn chips_present(search: &Search) -> Result<BTreeSet<String>> {
-    Driver::get()?.initialise()?;
-    let cupti = locate::load_for_counters(search)?;
-    Driver::get()?.devices()?.iter().map(|device| chip_name(cupti, device.ordinal)).collect()
-}
-
-pub(super) fn chip_name(cupti: &Cupti, device: u32) -> Result<String> {
-    let mut name = params!(CUpti_Device_GetChipName_Params { deviceIndex: device as usize });
-    // SAFETY: the blocks are complete, and the name is a static string. Initialising twice is allowed.
-    unsafe {
-        cupti.cuptiProfilerInitialize(&mut params!(CUpti_Profiler_Initialize_Params {}))?;
-        cupti.cuptiDeviceGetChipName(&mut name)?;
-        Ok(abi::string(name.pChipName))
-    }
-}
 
 /// A kind of GPU, such as `GH100`.
 pub struct Chip {
@@ -49,19 +31,20 @@ impl Chip {
         let mut chips = params!(CUpti_Profiler_Host_GetSupportedChips_Params {});
         // SAFETY: the block is complete, and CUPTI returns that many static strings.
         unsafe {
-            locate::load_for_counters(search)?.cuptiProfilerHostGetSupportedChips(&mut chips)?;
+            locate::load_for_planning(search)?.cuptiProfilerHostGetSupportedChips(&mut chips)?;
             Ok(strings(chips.ppChipNames, chips.numChips))
         }
     }
 
     pub fn open(search: &Search, name: &str) -> Result<Self> {
-        Self::with(locate::load_for_counters(search)?, name)
+        Self::with(locate::load_for_planning(search)?, name)
     }
 
     pub(super) fn with(cupti: &'static Cupti, name: &str) -> Result<Self> {
         // It fails now and then if two threads call it at once.
         static INITIALISING: Mutex<()> = Mutex::new(());
-        let (c_name, _alone) = (c_string(name), host::lock(&INITIALISING));
+        let _alone = host::lock(&INITIALISING);
+        let c_name = c_string(name);
         let mut host =
             params!(CUpti_Profiler_Host_Initialize_Params { pChipName: c_name.as_ptr() });
         // SAFETY: the block is complete, and the name outlives the call.
@@ -120,8 +103,7 @@ impl Chip {
             let (unit, description) = self.unit_and_description(asked)?;
             Ok(NativeCounter { name: name.to_owned(), unit, description, suffixes })
         };
-        describe(name)
-            .or_else(|_: crate::Error| describe(&format!("{name}{}", ENDINGS[kind as usize])))
+        describe(name).or_else(|_: Error| describe(&format!("{name}{}", ENDINGS[kind as usize])))
     }
 
     fn unit_and_description(&self, name: &str) -> Result<(String, String)> {

@@ -1,62 +1,100 @@
 //! Counting on one GPU, whose hardware serves one context and one set of counters at a time.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
+use std::time::Duration;
 
+use backend::CounterChoice;
+use filter::KernelNames;
 use record::LossCause;
 
-use super::chip;
+use super::concurrency::{ConcurrentWork, TraceMode, TraceModes};
 use super::profiler::Mode;
+use super::results::{Results, Values};
 use super::session::Session;
+use super::support;
+use super::watchdog::{WaitingFor, Watchdog};
 use crate::abi::Handle;
-use crate::tracer::Tracer;
-use crate::{Error, Result};
-use backend::CounterChoice;
+use crate::client::Client;
+use crate::error::Result;
 
 /// Decoding after every launch would cost 16 ms each. A larger batch makes the first start slow.
 const BATCH: usize = 256;
 /// After a graph, replaying this many plain launches costs as much as leaving replay does.
 const REPLAYS_WORTH_A_SWITCH: u32 = 40;
 
+/// How long a launch may be blocked before the user is told. Few kernels run as long as the first. Queues of
+/// earlier work and replays often do, and each pass over a node can add the last.
+const LONG_KERNEL: Duration = Duration::from_millis(700);
+const LONG_WAIT: Duration = Duration::from_secs(5);
+const LONG_PASS: Duration = Duration::from_millis(100);
+
+/// What the GPUs of a process share.
+pub struct Shared {
+    pub client: &'static Client,
+    pub results: Results,
+    pub trace_modes: TraceModes,
+    pub watchdog: Watchdog,
+}
+
 pub struct Gpu {
+    shared: &'static Shared,
     device: u32,
     chip: Option<String>,
     session: Option<Session>,
+    concurrent_work: ConcurrentWork,
+    /// The mangled name of the kernel that the program is launching, or of a graph's first.
+    launching: Option<Arc<str>>,
+    explain_skip: Once,
     launches_since_graph: u32,
     failed: bool,
 }
 
+/// Every `context` that these methods take is that of the call in progress, and so is live and current.
 impl Gpu {
-    pub fn new(device: u32) -> Self {
-        Self { device, chip: None, session: None, launches_since_graph: 0, failed: false }
+    pub fn new(shared: &'static Shared, device: u32) -> Self {
+        Self {
+            shared,
+            device,
+            chip: None,
+            session: None,
+            concurrent_work: ConcurrentWork::default(),
+            launching: None,
+            explain_skip: Once::new(),
+            launches_since_graph: 0,
+            failed: false,
+        }
     }
 
     /// After one failure the GPU is left alone, and the program goes on without counters.
-    pub fn attempt<T>(
-        &mut self,
-        tracer: &Tracer,
-        action: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Option<T> {
+    pub fn attempt<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
         if self.failed {
             return None;
         }
         let result = action(self).inspect_err(|error| {
             self.failed = true;
-            tracer.counting.lose(
-                LossCause::CountersMismatched,
-                self.session.take().map_or(0, |session| session.owed()),
-            );
-            tracer.sink.problem(format!(
-                "counters could not be collected on GPU {}: {error}",
-                self.device
-            ));
+            let owed = self.session.take().map_or(0, |session| session.owed());
+            self.shared.results.lose(LossCause::CountersMismatched, owed);
+            let message =
+                format!("counters could not be collected on GPU {}: {error}", self.device);
+            self.shared.client.problem(message);
         });
         result.ok()
     }
 
-    pub fn chip(&mut self, tracer: &Tracer) -> Result<String> {
+    /// Once counting has failed here, serial tracing has no use, and could hang communication kernels.
+    pub fn stop_serialising_if_failed(&self, context: Handle) {
+        if self.failed {
+            let _ = self.set_mode(context, TraceMode::Concurrent);
+        }
+    }
+
+    pub fn chip(&mut self) -> Result<String> {
         match &self.chip {
             Some(chip) => Ok(chip.clone()),
-            None => Ok(self.chip.insert(chip::chip_name(tracer.cupti, self.device)?).clone()),
+            None => Ok(self
+                .chip
+                .insert(support::chip_of(self.shared.client.cupti, self.device)?)
+                .clone()),
         }
     }
 
@@ -64,46 +102,122 @@ impl Gpu {
         self.session.as_mut().filter(|session| session.profiler.context() == context)
     }
 
+    /// Names the call in progress, in case it is blocked.
+    pub fn call_begins(&mut self, kernel: &str) {
+        self.launching = Some(kernel.into());
+    }
+
+    pub fn call_ends(&mut self) {
+        self.launching = None;
+        self.shared.watchdog.stand_down(self.device);
+    }
+
+    /// Waits a while for the kernels that were let run together. Returns whether counting can go on.
+    pub fn make_serial(&mut self, context: Handle) -> Result<bool> {
+        let have_ended = self.concurrent_work.wait(self.shared.client.driver);
+        if let Some(kernel) = self.launching.as_ref().filter(|_| !have_ended) {
+            self.explain_skip.call_once(|| {
+                self.shared.client.warn(format!(
+                    "{} gets no counters, nor does any kernel until an earlier communication kernel ends. That one \
+                     may be waiting for a later launch, so they run together. To count them, make the program wait \
+                     for the communication before it launches them",
+                    KernelNames::new(kernel).short
+                ))
+            });
+        }
+        self.set_mode(context, if have_ended { TraceMode::Serial } else { TraceMode::Concurrent })?;
+        Ok(have_ended)
+    }
+
+    /// Makes ready for a launch that must be able to run beside others.
+    pub fn make_concurrent(&mut self, context: Handle) -> Result<()> {
+        // Decoding later could wait for the very kernels that are about to be launched.
+        self.collect()?;
+        self.set_mode(context, TraceMode::Concurrent)
+    }
+
+    /// # Safety
+    /// `stream` must be the one that the program has just launched on.
+    pub unsafe fn launched_concurrently(&mut self, context: Handle, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.concurrent_work.launched(self.shared.client.driver, context, stream) }
+    }
+
+    /// Makes ready for a kernel that is not to be counted. It may still make a range.
+    pub fn expect_unwanted_kernel(&mut self, context: Handle) -> Result<()> {
+        if self.session_on(context).is_some_and(|session| session.tolerates_unwanted()) {
+            self.watch_launch(1);
+        } else if self.session_on(context).is_some() {
+            self.stop()?;
+        }
+        self.keep_tracing(context)
+    }
+
+    /// Makes ready for a graph that is not to be counted, whose launch would break a running profiler.
+    pub fn expect_unwanted_graph(&mut self, context: Handle) -> Result<()> {
+        self.stop()?;
+        self.keep_tracing(context)
+    }
+
     /// Starts the profiler for one kernel.
     pub fn start_for_kernel(
         &mut self,
-        tracer: &Tracer,
         context: Handle,
         choice: &Arc<CounterChoice>,
-    ) -> Result<()> {
+    ) -> Result<&mut Session> {
         self.launches_since_graph = self.launches_since_graph.saturating_add(1);
         let graph_forced_replay = self
             .session
             .as_ref()
             .is_some_and(|session| session.profiler.mode.replay && !session.choice.replay);
         if graph_forced_replay && self.launches_since_graph == REPLAYS_WORTH_A_SWITCH {
-            self.close(tracer)?;
-        } else if self.session.as_ref().is_some_and(|session| !session.has_room_for(1)) {
-            self.collect(tracer)?;
+            self.close()?;
+        } else if self.session.as_ref().is_some_and(Session::is_full) {
+            self.collect()?;
         }
-        self.start(tracer, context, choice, Mode { capacity: BATCH, replay: choice.replay })
+        self.start(context, choice, Mode { capacity: BATCH, replay: choice.replay }, 1)
     }
 
     /// Starts the profiler for a graph, with no ranges pending that a miscount could take with it.
     pub fn start_for_graph(
         &mut self,
-        tracer: &Tracer,
         context: Handle,
         choice: &Arc<CounterChoice>,
-        kernels: usize,
-    ) -> Result<()> {
+        most_ranges: usize,
+    ) -> Result<&mut Session> {
         self.launches_since_graph = 0;
-        self.collect(tracer)?;
-        self.start(tracer, context, choice, Mode { capacity: BATCH.max(kernels), replay: true })
+        self.collect()?;
+        let mode = Mode { capacity: BATCH.max(most_ranges), replay: true };
+        self.start(context, choice, mode, most_ranges)
+    }
+
+    /// The ranges of the graph that has just been launched, unless their number cannot be right.
+    pub fn take_graph_ranges(
+        &mut self,
+        kernels: usize,
+        transfers: usize,
+    ) -> Result<Option<Vec<Values>>> {
+        let Some(session) = &mut self.session else { return Ok(None) };
+        session.profiler.take_ranges(kernels..=kernels + transfers)
+    }
+
+    pub fn collect(&mut self) -> Result<()> {
+        self.stop()?;
+        self.session.as_mut().map_or(Ok(()), |session| session.collect(&self.shared.results))
+    }
+
+    pub fn context_ends(&mut self, context: Handle) -> Result<()> {
+        self.concurrent_work.context_ends(context);
+        if self.session_on(context).is_some() { self.close() } else { Ok(()) }
     }
 
     fn start(
         &mut self,
-        tracer: &Tracer,
         context: Handle,
         choice: &Arc<CounterChoice>,
         needed: Mode,
-    ) -> Result<()> {
+        ranges: usize,
+    ) -> Result<&mut Session> {
         let serves = |session: &mut Session| {
             let mode = session.profiler.mode;
             session.choice.counters == choice.counters
@@ -111,34 +225,79 @@ impl Gpu {
                 && mode.replay >= needed.replay
         };
         if !self.session_on(context).is_some_and(serves) {
-            self.close(tracer)?;
-            // SAFETY: the session is closed before its context ends.
-            self.session = Some(unsafe {
-                Session::open(tracer, context, &self.chip(tracer)?, choice, needed)
-            }?);
+            self.close()?;
         }
-        self.session.as_mut().map_or(Ok(()), Session::expect_wanted)
+        if !self.is_running() {
+            self.wait_for_earlier_work(context)?;
+        }
+        let mut session = match self.session.take() {
+            Some(session) => session,
+            // SAFETY: the session is closed before its context ends.
+            None => unsafe {
+                Session::open(self.shared.client, context, &self.chip()?, choice, needed)
+            }?,
+        };
+        session.expect_wanted();
+        self.session.insert(session).profiler.start()?;
+        self.watch_launch(ranges);
+        Ok(self.session.as_mut().expect("it was put back above"))
     }
 
-    pub fn stop(&mut self) -> Result<()> {
+    fn stop(&mut self) -> Result<()> {
+        if let Some(session) = self.session.as_ref().filter(|session| session.profiler.is_running())
+        {
+            // Stopping would wait just as long. After a GPU fault this fails, and stopping may not.
+            let _ = self.wait_for_earlier_work(session.profiler.context());
+        }
         self.session.as_mut().map_or(Ok(()), |session| session.profiler.stop())
     }
 
-    pub fn collect(&mut self, tracer: &Tracer) -> Result<()> {
-        let unmatched = self.session.as_mut().map_or(Ok(0), |session| session.collect(tracer))?;
-        tracer.counting.lose(LossCause::CountersMismatched, unmatched);
-        if unmatched > 0
-            && let ((cupti, _), (driver, _)) = (tracer.cupti.version()?, tracer.driver.version()?)
-            && cupti < driver
-        {
-            return Err(Error::CuptiBehindDriver { cupti, driver });
-        }
+    fn close(&mut self) -> Result<()> {
+        self.collect()?;
+        self.session = None;
         Ok(())
     }
 
-    pub fn close(&mut self, tracer: &Tracer) -> Result<()> {
-        self.collect(tracer)?;
-        self.session = None;
-        Ok(())
+    fn is_running(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.profiler.is_running())
+    }
+
+    /// Makes sure that a launch is traced in whichever mode its context has, or in serial mode if that has none.
+    fn keep_tracing(&self, context: Handle) -> Result<()> {
+        if self.shared.trace_modes.is_concurrent(context) {
+            Ok(())
+        } else {
+            self.set_mode(context, TraceMode::Serial)
+        }
+    }
+
+    fn set_mode(&self, context: Handle, mode: TraceMode) -> Result<()> {
+        // SAFETY: the context is that of the call in progress.
+        unsafe { self.shared.trace_modes.set(self.shared.client.cupti, context, mode) }
+    }
+
+    fn wait_for_earlier_work(&self, context: Handle) -> Result<()> {
+        let driver = self.shared.client.driver;
+        self.watch(WaitingFor::EarlierWork, LONG_WAIT);
+        // SAFETY: the context is that of the call in progress or of the session, and so is live.
+        let waited = unsafe { driver.within(context, || driver.cuCtxSynchronize()) };
+        self.shared.watchdog.stand_down(self.device);
+        waited
+    }
+
+    fn watch_launch(&self, ranges: usize) {
+        let Some(Session { profiler, .. }) = self.session.as_ref().filter(|_| self.is_running())
+        else {
+            return;
+        };
+        let passes = profiler.passes().saturating_mul(ranges as u32);
+        let limit = if profiler.mode.replay { LONG_WAIT + LONG_PASS * passes } else { LONG_KERNEL };
+        self.watch(WaitingFor::ItsOwnKernel, limit);
+    }
+
+    fn watch(&self, waiting_for: WaitingFor, limit: Duration) {
+        if let Some(kernel) = &self.launching {
+            self.shared.watchdog.watch(self.device, kernel, waiting_for, limit);
+        }
     }
 }

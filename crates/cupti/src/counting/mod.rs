@@ -1,341 +1,262 @@
-//! Hardware counters for each dispatch.
-//!
-//! The profiler names a range only by its position, so values are matched to launches by order. A
-//! GPU's lock is held from the entry of a launch to its exit, to keep the two orders the same.
+//! The service that collects hardware counters for each dispatch.
 
 mod chip;
+mod concurrency;
+mod cost;
 mod gpu;
+mod launch;
 mod profiler;
+mod results;
 mod session;
+mod support;
+mod watchdog;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ffi::CStr;
 use std::mem::ManuallyDrop;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard};
 
-use backend::{Dispatch, DispatchChooser, Verdict};
-pub use chip::{Chip, chips_present};
+use backend::{DispatchChooser, Selection};
+pub use chip::Chip;
+use concurrency::TraceModes;
+pub use cost::{counts_elapsed_time, is_costly};
 use foldhash::HashMap;
-use gpu::Gpu;
-use record::{Fact, LossCause};
-use session::{Session, Wanted};
+use gpu::{Gpu, Shared};
+use launch::{AtExit, Launch, Obstacle};
+use record::LossCause;
+use results::{Results, Wanted};
+pub use support::chips_present;
+use watchdog::Watchdog;
 
-use crate::Result;
 use crate::abi::Handle;
-use crate::tracer::Tracer;
+use crate::client::Client;
+use crate::error::Result;
+use crate::graphs::Graphs;
+use crate::subscriber::{Action, DriverCall, ResourceChange, Service};
+use crate::tracing::Replays;
 
-/// Counters inside the SM make each dispatch about ten times as slow as those outside it.
-pub fn is_costly(counter: &str) -> bool {
-    ["sm__", "smsp__", "l1tex__"].iter().any(|unit| counter.starts_with(unit))
-}
-
-/// Without replay, a kernel's timestamps are taken inside its range, and such a counter sees that.
-pub fn counts_elapsed_time(counter: &str) -> bool {
-    ["elapsed", "time_duration", "per_second", "gr__cycles"]
-        .iter()
-        .any(|sign| counter.contains(sign))
-}
-
-pub(crate) struct Launch<'a> {
-    pub context: Handle,
-    pub stream: Handle,
-    pub name: &'a CStr,
-    pub correlation: u32,
-}
-
-#[derive(Default)]
-pub(crate) struct Counting {
-    active: AtomicBool,
+pub struct Counting {
+    shared: &'static Shared,
+    graphs: &'static Graphs,
+    is_active: AtomicBool,
+    /// Copies are shown too, so it matters that replay hides some.
+    traces_copies: AtomicBool,
     chooser: Mutex<Option<&'static dyn DispatchChooser>>,
     /// A lock for each, since one GPU's kernel may be waiting for a launch on another.
     gpus: Mutex<BTreeMap<u32, &'static Mutex<Gpu>>>,
-    /// By the handle of the executable graph.
-    graphs: Mutex<HashMap<usize, BuiltGraph>>,
-    /// Streams being captured. Starting or stopping the profiler would invalidate their captures.
-    captures: AtomicU32,
-    /// Not yet sent.
-    losses: Mutex<BTreeMap<LossCause, u64>>,
-}
-
-#[derive(Clone)]
-struct BuiltGraph {
-    kernels: Arc<[String]>,
-    countable: bool,
-}
-
-/// What to do when the driver call that is in progress returns.
-enum AtExit {
-    Nothing,
-    Launched { context: Handle, wanted: Option<Wanted> },
-    GraphLaunched { context: Handle, graph: Handle, kernels: Vec<Wanted> },
-    GraphBuilt(Option<BuiltGraph>),
-    Uncounted(LossCause),
-    CaptureBegan,
-    CaptureEnded,
+    /// By the handle of each executable graph that was built while counting: why it cannot be counted.
+    obstacles: Mutex<HashMap<usize, Option<Obstacle>>>,
 }
 
 /// With no destructor, so that it still works in launches made while the thread or process ends.
-type Held = ManuallyDrop<(Option<MutexGuard<'static, Gpu>>, AtExit)>;
+type Held = ManuallyDrop<(MutexGuard<'static, Gpu>, AtExit)>;
 
 thread_local! {
     static HELD: Cell<Option<Held>> = const { Cell::new(None) };
 }
 
 impl Counting {
-    /// Sets who picks the dispatches. With `None`, the last values are sent and counting stops.
-    pub fn choose_with(&self, tracer: &Tracer, chooser: Option<&'static dyn DispatchChooser>) {
-        *host::lock(&self.chooser) = chooser;
-        if chooser.is_none() {
-            self.collect_all(tracer);
+    pub fn new(
+        client: &'static Client,
+        graphs: &'static Graphs,
+        replays: &'static Replays,
+    ) -> Self {
+        let shared = Shared {
+            client,
+            results: Results::new(client, replays),
+            trace_modes: TraceModes::default(),
+            watchdog: Watchdog::new(client),
+        };
+        Self {
+            shared: Box::leak(Box::new(shared)),
+            graphs,
+            is_active: AtomicBool::new(false),
+            traces_copies: AtomicBool::new(false),
+            chooser: Mutex::default(),
+            gpus: Mutex::default(),
+            obstacles: Mutex::default(),
         }
-        self.active.store(chooser.is_some(), Ordering::Release);
+    }
+
+    pub fn select(&self, wanted: &Selection) {
+        self.traces_copies.store(wanted.copies, Ordering::Relaxed);
+        if wanted.counting.is_some() {
+            *host::lock(&self.chooser) = wanted.counting;
+            self.is_active.store(true, Ordering::Release);
+        } else if self.is_active() {
+            self.finish();
+            self.shared.trace_modes.release_all(self.shared.client.cupti);
+        }
+    }
+
+    /// Sends the last values, and stops counting.
+    pub fn finish(&self) {
+        *host::lock(&self.chooser) = None;
+        self.collect_all();
+        self.is_active.store(false, Ordering::Release);
+    }
+
+    /// Sends the values of the launches so far. It waits for the GPU.
+    pub fn collect_all(&self) {
+        self.each_gpu(Gpu::collect);
+    }
+
+    /// Sends what was waiting for the trace.
+    pub fn after_flush(&self) {
+        self.shared.results.flush(false);
+    }
+
+    /// As [`Self::after_flush`], when no more of the trace will come.
+    pub fn after_forced_flush(&self) {
+        self.shared.results.flush(true);
     }
 
     #[inline]
-    pub fn launch_begins<'a>(&self, tracer: &Tracer, launch: impl FnOnce() -> Launch<'a>) {
-        if !self.is_active() {
+    fn is_active(&self) -> bool {
+        self.is_active.load(Ordering::Acquire)
+    }
+
+    fn each_gpu(&self, action: impl Fn(&mut Gpu) -> Result<()>) {
+        let gpus: Vec<_> = host::lock(&self.gpus).values().copied().collect();
+        gpus.into_iter().for_each(|gpu| _ = host::lock(gpu).attempt(&action));
+    }
+
+    fn obstacle_of(&self, executable: Handle) -> Option<Obstacle> {
+        let obstacles = host::lock(&self.obstacles);
+        obstacles.get(&executable.addr()).copied().unwrap_or(Some(Obstacle::BuiltUnprepared))
+    }
+
+    /// Takes the lock of the call's GPU until the call ends.
+    fn hold(&self, call: &DriverCall, begin: impl FnOnce(Launch) -> Result<AtExit>) {
+        // If an exit never came, this thread must not wait for itself.
+        drop(HELD.take().map(ManuallyDrop::into_inner));
+        let shared = self.shared;
+        let Ok((device, _)) = shared.client.cupti.identify(call.context) else { return };
+        let gpu = *host::lock(&self.gpus)
+            .entry(device)
+            .or_insert_with(|| Box::leak(Box::new(Mutex::new(Gpu::new(shared, device)))));
+        let mut gpu = host::lock(gpu);
+        let Some(chooser) = *host::lock(&self.chooser) else {
+            // Counting is ending, and this launch would add a range that nobody expects.
+            gpu.attempt(Gpu::collect);
             return;
-        }
-        let Launch { context, stream, name, correlation } = launch();
-        // A captured launch runs nothing.
-        // SAFETY: the stream is the one that the program is launching on.
-        if self.is_capturing() && unsafe { tracer.driver.is_capturing(stream) } {
-            return;
-        }
-        self.hold(tracer, context, |gpu, choose| {
-            let choice = match choose(&name.to_string_lossy(), false) {
-                Verdict::Count(_) if self.is_capturing() => {
-                    return Ok(AtExit::Uncounted(LossCause::LaunchedDuringCapture));
-                }
-                Verdict::Count(choice) => {
-                    gpu.start_for_kernel(tracer, context, &choice).map(|()| Some(choice))?
-                }
-                Verdict::Skip => gpu
-                    .session_on(context)
-                    .map_or(Ok(()), Session::expect_unwanted)
-                    .map(|()| None)?,
-                Verdict::Avoid { wanted } => {
-                    gpu.stop()?;
-                    return Ok(if wanted {
-                        AtExit::Uncounted(LossCause::CommunicationSkipped)
-                    } else {
-                        AtExit::Nothing
-                    });
-                }
-            };
-            let correlation = tracer.correlation.widen(correlation);
-            Ok(AtExit::Launched {
-                context,
-                wanted: choice.map(|choice| Wanted {
-                    correlation,
-                    group: choice.group,
-                    position: None,
-                }),
-            })
+        };
+        let is_during_capture = self.graphs.is_any_stream_capturing();
+        let at_exit = gpu.attempt(|gpu| {
+            let chip = gpu.chip()?;
+            begin(Launch { shared, call, gpu, device, chip, chooser, is_during_capture })
         });
+        gpu.stop_serialising_if_failed(call.context);
+        HELD.set(Some(ManuallyDrop::new((gpu, at_exit.unwrap_or(AtExit::Nothing)))));
     }
 
-    /// The driver chains a graph's kernels to each other, unless kernel replay is running while it
-    /// builds the graph. Replay then never runs the chained ones, and the program gets wrong results.
-    /// So only a graph that was built under replay is ever counted.
-    ///
-    /// # Safety
-    /// `graph` must be a handle that the program is passing to the driver.
-    pub unsafe fn graph_build_begins(
-        &self,
-        tracer: &Tracer,
-        context: Handle,
-        graph: Handle,
-        updated: Option<Handle>,
-    ) {
-        if !self.is_active() {
-            return;
-        }
-        let was_countable = updated.is_none_or(|executable| {
-            host::lock(&self.graphs).get(&executable.addr()).is_some_and(|built| built.countable)
-        });
-        // SAFETY: the caller's promise.
-        let kernels = unsafe { tracer.driver.graph_kernels(graph) };
-        self.hold(tracer, context, |gpu, choose| {
-            let Some(kernels) = kernels else { return Ok(AtExit::GraphBuilt(None)) };
-            let choice = (kernels.iter())
-                .find_map(|name| choose(name, true).choice().cloned())
-                .filter(|_| was_countable && !self.is_capturing());
-            if let Some(choice) = &choice {
-                gpu.start_for_graph(tracer, context, choice, kernels.len())?;
+    fn settle(&self, gpu: &mut Gpu, call: &DriverCall, at_exit: AtExit) {
+        let results = &self.shared.results;
+        match (at_exit, call.action) {
+            (AtExit::Uncounted(cause), _) => results.lose(cause, 1),
+            (AtExit::Measured(wanted), _) => gpu
+                .session_on(call.context)
+                .into_iter()
+                .for_each(|session| session.launched(wanted)),
+            (
+                AtExit::Concurrent { was_wanted },
+                Action::LaunchKernel { stream, .. } | Action::LaunchGraph { stream, .. },
+            ) => {
+                results.lose(LossCause::CommunicationSkipped, was_wanted.into());
+                // SAFETY: the stream is the one that the program has launched on.
+                gpu.attempt(|gpu| unsafe { gpu.launched_concurrently(call.context, stream) });
             }
-            let built = BuiltGraph { kernels: kernels.into(), countable: choice.is_some() };
-            Ok(AtExit::GraphBuilt(Some(built)))
-        });
-    }
-
-    /// A graph's kernels are counted all together or not at all, and only under kernel replay: a graph
-    /// launch breaks a profiler that is running without it.
-    pub fn graph_launch_begins(
-        &self,
-        tracer: &Tracer,
-        context: Handle,
-        graph: Option<Handle>,
-        correlation: u32,
-    ) {
-        if !self.is_active() {
-            return;
-        }
-        let known = graph
-            .and_then(|graph| Some((graph, host::lock(&self.graphs).get(&graph.addr())?.clone())));
-        self.hold(tracer, context, |gpu, choose| {
-            gpu.stop()?;
-            let Some((graph, BuiltGraph { kernels: names, countable })) = known else {
-                return Ok(AtExit::Uncounted(LossCause::GraphNotCounted));
-            };
-            let verdicts: Vec<_> = names.iter().map(|name| choose(name, false)).collect();
-            let Some(choice) = verdicts.iter().find_map(Verdict::choice) else {
-                let skips = verdicts
-                    .iter()
-                    .any(|verdict| matches!(verdict, Verdict::Avoid { wanted: true }));
-                return Ok(if skips {
-                    AtExit::Uncounted(LossCause::CommunicationSkipped)
-                } else {
-                    AtExit::Nothing
-                });
-            };
-            if !countable {
-                return Ok(AtExit::Uncounted(LossCause::GraphNotCounted));
-            }
-            if self.is_capturing() {
-                return Ok(AtExit::Uncounted(LossCause::LaunchedDuringCapture));
-            }
-            if verdicts.iter().any(|verdict| matches!(verdict, Verdict::Avoid { .. })) {
-                return Ok(AtExit::Uncounted(LossCause::CommunicationSkipped));
-            }
-            gpu.start_for_graph(tracer, context, choice, names.len())?;
-            let correlation = tracer.correlation.widen(correlation);
-            let kernels = (0..).zip(&verdicts).map(|(position, verdict)| Wanted {
-                correlation,
-                group: verdict
-                    .choice()
-                    .filter(|own| own.counters == choice.counters)
-                    .unwrap_or(choice)
-                    .group,
-                position: Some(position),
-            });
-            Ok(AtExit::GraphLaunched { context, graph, kernels: kernels.collect() })
-        });
-    }
-
-    pub fn capture_begins(&self, tracer: &Tracer) {
-        if self.is_active() {
-            self.captures.fetch_add(1, Ordering::AcqRel);
-            self.collect_all(tracer);
-            HELD.set(Some(ManuallyDrop::new((None, AtExit::CaptureBegan))));
-        }
-    }
-
-    /// # Safety
-    /// `stream` must be a handle that the program is passing to the driver.
-    pub unsafe fn capture_ends(&self, tracer: &Tracer, stream: Handle) {
-        // Not judged by the call's result, since a capture that failed ends too.
-        // SAFETY: the caller's promise.
-        if self.is_capturing() && unsafe { tracer.driver.is_capturing(stream) } {
-            HELD.set(Some(ManuallyDrop::new((None, AtExit::CaptureEnded))));
-        }
-    }
-
-    #[inline]
-    pub fn call_ends(&self, tracer: &Tracer, succeeded: bool, executable: impl Fn() -> Handle) {
-        let Some((mut gpu, at_exit)) = HELD.take().map(ManuallyDrop::into_inner) else { return };
-        match (at_exit, succeeded, gpu.as_deref_mut()) {
-            (AtExit::CaptureBegan, false, _) | (AtExit::CaptureEnded, ..) => {
-                _ = self.captures.fetch_sub(1, Ordering::AcqRel)
-            }
-            (AtExit::GraphBuilt(built), true, _) => {
-                let (mut graphs, handle) = (host::lock(&self.graphs), executable().addr());
-                graphs.remove(&handle);
-                graphs.extend(built.map(|built| (handle, built)));
-            }
-            (AtExit::Uncounted(cause), true, _) => self.lose(cause, 1),
-            (AtExit::Launched { context, wanted }, true, Some(gpu)) => {
-                gpu.session_on(context).into_iter().for_each(|session| session.launched([wanted]));
-            }
-            (AtExit::GraphLaunched { context, graph, kernels }, true, Some(gpu)) => {
-                let unmatched = gpu.attempt(tracer, |gpu| {
-                    let Some(session) = gpu.session_on(context) else { return Ok(0) };
-                    session.launched(kernels.into_iter().map(Some));
-                    session.collect(tracer)
-                });
-                if unmatched != Some(0) {
-                    // It would fail again, so later launches are spared the replay.
-                    host::lock(&self.graphs).remove(&graph.addr());
-                    self.lose(LossCause::GraphNotCounted, 1);
-                }
-            }
+            (
+                AtExit::GraphMeasured { kernels, transfers },
+                Action::LaunchGraph { executable, .. },
+            ) => self.settle_graph(gpu, call.correlation, executable, kernels, transfers),
+            (
+                AtExit::GraphBuilt(obstacle),
+                Action::Instantiate { executable, .. } | Action::UpdateGraph { executable, .. },
+            ) => drop(host::lock(&self.obstacles).insert(executable.addr(), obstacle)),
             _ => {}
         }
     }
 
-    pub fn collect_all(&self, tracer: &Tracer) {
-        self.each_gpu(tracer, |gpu| gpu.collect(tracer));
+    fn settle_graph(
+        &self,
+        gpu: &mut Gpu,
+        correlation: u64,
+        executable: Handle,
+        kernels: Vec<Wanted>,
+        transfers: usize,
+    ) {
+        let Shared { client, results, .. } = self.shared;
+        let ranges = gpu.attempt(|gpu| gpu.take_graph_ranges(kernels.len(), transfers));
+        if transfers > 0 && self.traces_copies.load(Ordering::Relaxed) {
+            client.warn(
+                "the trace may lack some copies and memsets of graphs that were counted, since CUPTI makes no \
+                 record of those that the driver runs as kernels. Trace them in a run with no counters"
+                    .into(),
+            );
+        }
+        if let Some(Some(ranges)) = ranges {
+            return results.send_graph(correlation, kernels, ranges);
+        }
+        results.forget_graph(correlation);
+        results.lose(LossCause::GraphNotCounted, 1);
+        if ranges.is_some() {
+            // It would fail again, so later launches are spared the replay.
+            host::lock(&self.obstacles).insert(executable.addr(), Some(Obstacle::RangesMismatched));
+            launch::report_obstacle(self.shared, Obstacle::RangesMismatched);
+        }
     }
+}
 
-    pub fn context_ends(&self, tracer: &Tracer, context: Handle) {
-        self.each_gpu(tracer, |gpu| {
-            if gpu.session_on(context).is_some() { gpu.close(tracer) } else { Ok(()) }
-        });
-    }
-
-    pub fn report_losses(&self, tracer: &Tracer) {
-        let losses = std::mem::take(&mut *host::lock(&self.losses));
-        losses.into_iter().for_each(|(cause, count)| {
-            tracer.sink.fact(Fact::Loss { cause, count, time: host::now() })
-        });
-    }
-
-    fn lose(&self, cause: LossCause, count: u64) {
-        if count > 0 {
-            *host::lock(&self.losses).entry(cause).or_default() += count;
+impl Service for Counting {
+    #[inline]
+    fn call_begins(&self, call: &DriverCall) {
+        if let Action::DestroyGraph { executable } = call.action {
+            host::lock(&self.obstacles).remove(&executable.addr());
+        }
+        if !self.is_active() {
+            return;
+        }
+        let graphs = self.graphs;
+        match call.action {
+            Action::LaunchKernel { .. } | Action::LaunchGraph { .. }
+                if graphs.is_captured(call) => {}
+            Action::LaunchKernel { .. } => self.hold(call, |launch| launch.kernel()),
+            Action::LaunchGraph { executable, .. } => self.hold(call, |launch| {
+                launch.graph(graphs.contents_of(executable), self.obstacle_of(executable))
+            }),
+            Action::LegacyLaunch => self.hold(call, |launch| launch.legacy()),
+            Action::Instantiate { .. } => {
+                self.hold(call, |launch| launch.build_graph(graphs.contents_being_built(), None))
+            }
+            Action::UpdateGraph { executable, .. } => self.hold(call, |launch| {
+                launch.build_graph(graphs.contents_being_built(), self.obstacle_of(executable))
+            }),
+            Action::BeginCapture | Action::EndContext => self.collect_all(),
+            _ => {}
         }
     }
 
-    fn is_active(&self) -> bool {
-        self.active.load(Ordering::Acquire)
+    #[inline]
+    fn call_ends(&self, call: &DriverCall, succeeded: bool) {
+        if let (Action::Instantiate { executable, .. }, true) = (call.action, succeeded) {
+            // The handle may have been that of a graph that went with its context.
+            host::lock(&self.obstacles).remove(&executable.addr());
+        }
+        let Some((mut gpu, at_exit)) = HELD.take().map(ManuallyDrop::into_inner) else { return };
+        if succeeded {
+            self.settle(&mut gpu, call, at_exit);
+        } else {
+            self.shared.results.forget_graph(call.correlation);
+        }
+        gpu.call_ends();
     }
 
-    fn is_capturing(&self) -> bool {
-        self.captures.load(Ordering::Acquire) > 0
-    }
-
-    fn each_gpu(&self, tracer: &Tracer, action: impl Fn(&mut Gpu) -> Result<()>) {
-        let gpus: Vec<_> = host::lock(&self.gpus).values().copied().collect();
-        gpus.into_iter().for_each(|gpu| _ = host::lock(gpu).attempt(tracer, &action));
-    }
-
-    /// Takes the lock of the context's GPU until [`Self::call_ends`]. `begin` is given the chooser.
-    fn hold(
-        &self,
-        tracer: &Tracer,
-        context: Handle,
-        begin: impl FnOnce(&mut Gpu, &dyn Fn(&str, bool) -> Verdict) -> Result<AtExit>,
-    ) {
-        // If an exit never came, this thread must not wait for itself.
-        drop(HELD.take().map(ManuallyDrop::into_inner));
-        let Ok((device, _)) = tracer.cupti.identify(context) else { return };
-        let gpu = *host::lock(&self.gpus)
-            .entry(device)
-            .or_insert_with(|| Box::leak(Box::new(Mutex::new(Gpu::new(device)))));
-        let mut gpu = host::lock(gpu);
-        let Some(chooser) = *host::lock(&self.chooser) else {
-            // Counting is ending, and this launch would add a range that nobody expects.
-            gpu.attempt(tracer, |gpu| gpu.collect(tracer));
-            return;
-        };
-        let at_exit = gpu.attempt(tracer, |gpu| {
-            let chip = gpu.chip(tracer)?;
-            begin(gpu, &|mangled_name, foreseen| {
-                chooser.choose(&Dispatch { foreseen, mangled_name, device, chip: &chip })
-            })
-        });
-        HELD.set(Some(ManuallyDrop::new((Some(gpu), at_exit.unwrap_or(AtExit::Nothing)))));
+    fn resource_changes(&self, change: &ResourceChange) {
+        if let ResourceChange::ContextEnding(context) = *change {
+            self.each_gpu(|gpu| gpu.context_ends(context));
+            self.shared.trace_modes.context_ends(context);
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! CUPTI's range profiler on one context. While it runs, every kernel becomes a range.
 
+use std::ops::RangeInclusive;
+
 use super::chip::Config;
-use crate::Result;
 use crate::abi::profiler::*;
 use crate::abi::{Handle, params};
 use crate::api::Cupti;
 use crate::driver::Driver;
+use crate::error::Result;
 
 /// How the profiler is set up. Changing either takes a new profiler, and half a second.
 #[derive(Clone, Copy)]
@@ -95,21 +97,22 @@ impl RangeProfiler {
         self.context
     }
 
+    pub fn passes(&self) -> u32 {
+        self.config.passes
+    }
+
     pub fn is_running(&self) -> bool {
         self.running
     }
 
+    /// The GPU must be idle, or work that is still running is counted as part of the next kernel.
     pub fn start(&mut self) -> Result<()> {
         if !self.running {
             let mut start =
                 params!(CUpti_RangeProfiler_Start_Params { pRangeProfilerObject: self.object });
-            // Work that is still running would be counted as part of the next kernel.
             // SAFETY: the block is complete, and the context is live.
             unsafe {
-                self.driver.within(self.context, || {
-                    self.driver.cuCtxSynchronize()?;
-                    self.cupti.cuptiRangeProfilerStart(&mut start)
-                })
+                self.driver.within(self.context, || self.cupti.cuptiRangeProfilerStart(&mut start))
             }?;
             self.running = true;
         }
@@ -129,9 +132,12 @@ impl RangeProfiler {
         Ok(())
     }
 
-    /// Stops, and returns the values of the `expected` ranges made since the last time. If there is
-    /// any other number of them, nothing says which is whose, and the result is `None`.
-    pub fn take_ranges(&mut self, expected: usize) -> Result<Option<Vec<Vec<f64>>>> {
+    /// Stops, and returns the values of the ranges made since the last time. If their number is not as
+    /// `expected`, nothing says which is whose, and the result is `None`.
+    pub fn take_ranges(
+        &mut self,
+        expected: RangeInclusive<usize>,
+    ) -> Result<Option<Vec<Vec<f64>>>> {
         self.stop()?;
         let mut decode =
             params!(CUpti_RangeProfiler_DecodeData_Params { pRangeProfilerObject: self.object });
@@ -145,9 +151,10 @@ impl RangeProfiler {
                 .within(self.context, || self.cupti.cuptiRangeProfilerDecodeData(&mut decode))?;
             self.cupti.cuptiRangeProfilerGetCounterDataInfo(&mut info)?;
         }
-        let agree = info.numTotalRanges == expected && decode.numOfRangeDropped == 0;
-        let ranges = agree
-            .then(|| (0..expected).map(|range| self.config.evaluate(&self.data, range)).collect());
+        let agree = expected.contains(&info.numTotalRanges) && decode.numOfRangeDropped == 0;
+        let ranges = agree.then(|| {
+            (0..info.numTotalRanges).map(|range| self.config.evaluate(&self.data, range)).collect()
+        });
         self.clear()?;
         ranges.transpose()
     }

@@ -97,15 +97,14 @@ fn loss(cause: LossCause, number: u64) -> String {
             "no counters for {launches}: the profiler's results could not be matched to the launches"
         ),
         LossCause::GraphNotCounted => format!(
-            "no counters for the kernels of {}, which ran unharmed. A graph with conditional nodes, or built during another capture, cannot be counted",
+            "no counters for the kernels of {}, which ran unharmed",
             count(number, "graph launch")
         ),
         LossCause::LaunchedDuringCapture => format!(
             "no counters for {launches} made while a stream was being captured, which counting would break"
         ),
         LossCause::CommunicationSkipped => format!(
-            "no counters for {} with a communication kernel, which would deadlock if run alone. --kernel-names overrules this",
-            launches
+            "no counters for {launches} with a communication kernel, which would deadlock if run alone, or beside one. --kernel-names overrules this"
         ),
         LossCause::Unreadable => {
             format!("{records} from the vendor's library could not be understood")

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use analysis::words::bytes;
 use job::Options;
-use sdk::probe::{Check, Health, Platform};
+use sdk::probe::{Answer, Check, Health, Platform};
 
 use crate::failure::{Failure, Result};
 use crate::probe::{self, Probe};
@@ -53,12 +53,13 @@ pub fn doctor(options: &Options, program: &[OsString]) -> Result<u8> {
     for platform in platforms.iter().filter(|platform| {
         platform.seems_present() || !has_any && sdk::probe::can_plan(&***platform)
     }) {
-        let (checks, library) = examine(&**platform, &search, path.as_deref().unwrap_or(&gputrace));
+        let (checks, libraries) =
+            examine(&**platform, &search, path.as_deref().unwrap_or(&gputrace));
         checks.into_iter().for_each(&mut tell);
-        match library {
-            Some(library) if platform.vendor().name == vector_ops::VENDOR => {
-                tell(trial::trace(&gputrace, &library));
-                tell(trial::count(&gputrace, &library));
+        match libraries {
+            Some(libraries) if platform.vendor().name == vector_ops::VENDOR => {
+                tell(trial::trace(&gputrace, &libraries.tracing));
+                tell(trial::count(&gputrace, &libraries.counters));
             }
             Some(_) => tell(Check::new(
                 "measuring",
@@ -71,12 +72,18 @@ pub fn doctor(options: &Options, program: &[OsString]) -> Result<u8> {
     Ok((worst == Health::Broken).into())
 }
 
-/// Also returns the tracing library, if there is a GPU to use it on.
+/// The vendor's libraries that a run would use.
+struct Libraries {
+    tracing: PathBuf,
+    counters: PathBuf,
+}
+
+/// Also returns the libraries, if there is a GPU to use them on.
 fn examine(
     platform: &dyn Platform,
     search: &sdk::Search,
     program: &Path,
-) -> (Vec<Check>, Option<PathBuf>) {
+) -> (Vec<Check>, Option<Libraries>) {
     let vendor = platform.vendor();
     let survey =
         match Probe::start(search.clone(), program).and_then(|probe| probe.survey(vendor.name)) {
@@ -110,5 +117,10 @@ fn examine(
     if survey.gpus.is_ok() {
         checks.extend(platform.checks(&survey));
     }
-    (checks, survey.gpus.and(survey.library).ok().map(|library| library.path))
+    let libraries = survey.gpus.and(survey.library).ok().map(|library| {
+        let counters =
+            survey.counter_library.and_then(Answer::ok).unwrap_or_else(|| library.path.clone());
+        Libraries { tracing: library.path, counters }
+    });
+    (checks, libraries)
 }

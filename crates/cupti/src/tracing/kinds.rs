@@ -9,38 +9,38 @@ use std::collections::{BTreeMap, BTreeSet};
 use backend::{Calls, Selection};
 use record::Layer;
 
-use crate::Result;
 use crate::abi::activity::*;
+use crate::client::Client;
+use crate::error::{Error, Result};
 use crate::functions::LAYERS;
-use crate::tracer::Tracer;
 
 const COPY_KINDS: [u32; 3] =
     [CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMCPY2];
 
 /// What is switched on in CUPTI.
 #[derive(Default)]
-pub(crate) struct Enabled {
+pub struct EnabledKinds {
     kinds: Vec<u32>,
     /// The layers whose kind is off, each with the callback ids of the functions that are on.
     singly: BTreeMap<Layer, BTreeSet<u32>>,
-    /// Nothing has been switched yet, and CUDA is only just starting.
-    pub is_early: bool,
 }
 
-impl Enabled {
-    pub fn new(is_early: bool) -> Self {
-        Self { is_early, ..Self::default() }
-    }
-
-    pub fn change_to(&mut self, selection: &Selection, tracer: &Tracer) -> Result<()> {
-        let (cupti, mut kinds) = (tracer.cupti, work_kinds(selection));
-        let is_early = std::mem::take(&mut self.is_early);
+impl EnabledKinds {
+    /// `is_early` says that nothing has been switched yet, and that CUDA is only just starting.
+    pub fn change_to(
+        &mut self,
+        client: &Client,
+        selection: &Selection,
+        is_early: bool,
+    ) -> Result<()> {
+        let mut kinds = work_kinds(selection);
         for layer in LAYERS {
-            let (functions, calls) = (tracer.functions(layer), selection.calls.get(&layer));
-            let wanted = calls.map(|calls| functions.want(calls));
+            let calls = selection.calls.get(&layer);
+            let wanted = calls.map(|calls| client.functions(layer).want(calls));
             // Once CUDA has started, switching on a single function does nothing.
-            if let (true, Some(Calls::Chosen(_)), Some(ids)) = (is_early, calls, &wanted) {
-                ids.iter().for_each(|&id| enable_function(tracer, layer, id));
+            if let (true, Some(Calls::Chosen(_)), Some(ids)) = (is_early, calls, &wanted)
+                && enable_functions(client, layer, ids)
+            {
                 self.singly.insert(layer, ids.clone());
             }
             if let Some(on) = self.singly.get(&layer) {
@@ -59,11 +59,15 @@ impl Enabled {
         let before = std::mem::replace(&mut self.kinds, kinds);
         for &kind in before.iter().filter(|kind| !self.kinds.contains(kind)) {
             // SAFETY: no preconditions.
-            unsafe { cupti.cuptiActivityDisable(kind) }?;
+            unsafe { client.cupti.cuptiActivityDisable(kind) }?;
         }
         for &kind in self.kinds.iter().filter(|kind| !before.contains(kind)) {
             // SAFETY: no preconditions.
-            unsafe { cupti.cuptiActivityEnable(kind) }?;
+            let Err(error) = (unsafe { client.cupti.cuptiActivityEnable(kind) }) else { continue };
+            match optional_records(kind) {
+                Some(records) => client.problem(format!("{records} are not recorded: {error}")),
+                None => return Err(error),
+            }
         }
         Ok(())
     }
@@ -80,15 +84,33 @@ fn stays_on(kind: u32, selection: &Selection) -> bool {
     }
 }
 
-fn enable_function(tracer: &Tracer, layer: Layer, id: u32) {
-    // CUPTI names some retired functions that it will not trace.
-    // SAFETY: no preconditions.
-    let _ = unsafe {
-        match layer {
-            Layer::Runtime => tracer.cupti.cuptiActivityEnableRuntimeApi(id, 1),
-            _ => tracer.cupti.cuptiActivityEnableDriverApi(id, 1),
-        }
-    };
+/// Returns false before CUPTI 12.5, which can trace only a whole layer.
+fn enable_functions(client: &Client, layer: Layer, ids: &BTreeSet<u32>) -> bool {
+    ids.iter().all(|&id| {
+        // SAFETY: no preconditions.
+        let enabled = unsafe {
+            match layer {
+                Layer::Runtime => client.cupti.cuptiActivityEnableRuntimeApi(id, 1),
+                _ => client.cupti.cuptiActivityEnableDriverApi(id, 1),
+            }
+        };
+        // Other failures are for functions that are retired, or newer than the driver.
+        !matches!(enabled, Err(Error::Missing { .. }))
+    })
+}
+
+/// What a kind records, if the rest of the trace is worth having without it.
+fn optional_records(kind: u32) -> Option<&'static str> {
+    Some(match kind {
+        CUPTI_ACTIVITY_KIND_CONTEXT => "the numbers of default streams",
+        CUPTI_ACTIVITY_KIND_MEMCPY => "copies",
+        CUPTI_ACTIVITY_KIND_MEMCPY2 => "copies between GPUs",
+        CUPTI_ACTIVITY_KIND_MEMSET => "memsets",
+        CUPTI_ACTIVITY_KIND_MEMORY2 => "allocations",
+        CUPTI_ACTIVITY_KIND_MEMORY_POOL => "the trims of memory pools",
+        CUPTI_ACTIVITY_KIND_GRAPH_TRACE => "whole graphs",
+        _ => return None,
+    })
 }
 
 /// The kinds that are not API calls, in the order in which they must be switched on.
@@ -105,7 +127,9 @@ fn work_kinds(selection: &Selection) -> Vec<u32> {
         kinds.extend(COPY_KINDS);
         kinds.extend(selection.whole_graphs.then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
     }
-    kinds.extend(selection.allocations.then_some(CUPTI_ACTIVITY_KIND_MEMORY2));
+    if selection.allocations {
+        kinds.extend([CUPTI_ACTIVITY_KIND_MEMORY2, CUPTI_ACTIVITY_KIND_MEMORY_POOL]);
+    }
     kinds
 }
 

@@ -18,6 +18,8 @@ impl Faults {
     pub fn notice(&self, status: u32, sink: &dyn Sink) {
         let cause = match status {
             CUDA_ERROR_ECC_UNCORRECTABLE => "an uncorrectable memory error",
+            CUDA_ERROR_NVLINK_UNCORRECTABLE => "an uncorrectable NVLink error",
+            CUDA_ERROR_CONTAINED => "an error that the hardware contained",
             CUDA_ERROR_ILLEGAL_ADDRESS => "an illegal address",
             CUDA_ERROR_LAUNCH_TIMEOUT => "the watchdog's time limit",
             CUDA_ERROR_ASSERT => "a failed assertion",
@@ -27,6 +29,7 @@ impl Faults {
             CUDA_ERROR_INVALID_ADDRESS_SPACE => "an address in the wrong space",
             CUDA_ERROR_INVALID_PC => "an invalid program counter",
             CUDA_ERROR_LAUNCH_FAILED => "a trap or other failure",
+            CUDA_ERROR_TENSOR_MEMORY_LEAK => "tensor memory that a kernel did not free",
             _ => return,
         };
         if !self.reported.swap(true, Ordering::Relaxed) {

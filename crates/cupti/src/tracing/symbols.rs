@@ -4,7 +4,6 @@
 use std::cell::RefCell;
 use std::ffi::CStr;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use backend::Sink;
 use foldhash::HashMap;
@@ -13,22 +12,16 @@ use record::{Fact, KernelSymbol};
 use crate::abi::Handle;
 use crate::abi::activity::CUpti_ActivityKernel9;
 use crate::abi::cuda::{CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, CU_FUNC_ATTRIBUTE_NUM_REGS};
-use crate::driver::Driver;
+use crate::client::Client;
 
 /// What the driver said of the functions that were launched.
 #[derive(Default)]
 pub struct LocalMemory {
     /// By name and register count. `None` if two such kernels differ, since a record could be either.
     by_kernel: Mutex<HashMap<(String, u32), Option<u32>>>,
-    /// A handle may be reused once its module is unloaded.
-    unloads: AtomicU64,
 }
 
 impl LocalMemory {
-    pub fn module_unloaded(&self) {
-        self.unloads.fetch_add(1, Ordering::Relaxed);
-    }
-
     /// The bytes of local memory that each of a function's threads needs. Only a thread's first
     /// launch of it reaches the driver.
     ///
@@ -37,7 +30,7 @@ impl LocalMemory {
     #[inline]
     pub unsafe fn learn(
         &self,
-        driver: &Driver,
+        client: &Client,
         function: Handle,
         identify: impl FnOnce() -> Option<(String, u32)>,
     ) -> Option<u32> {
@@ -47,12 +40,11 @@ impl LocalMemory {
         let ask = || {
             let (name, device) = identify()?;
             // SAFETY: the caller's promise.
-            let attribute =
-                |attribute| unsafe { driver.function_attribute(function, attribute, device) };
-            let (bytes, registers) = (
-                attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
-                attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
-            );
+            let attribute = |attribute| unsafe {
+                client.driver.function_attribute(function, attribute, device)
+            };
+            let bytes = attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?;
+            let registers = attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?;
             let mut by_kernel = host::lock(&self.by_kernel);
             let known = by_kernel.entry((name, registers)).or_insert(Some(bytes));
             *known = known.filter(|&known| known == bytes);
@@ -60,7 +52,8 @@ impl LocalMemory {
         };
         let learnt = KNOWN.try_with(|known| {
             let (unloads, functions) = &mut *known.try_borrow_mut().ok()?;
-            let now = self.unloads.load(Ordering::Relaxed);
+            // A handle may be reused once its module is unloaded.
+            let now = client.unloads();
             if std::mem::replace(unloads, now) != now {
                 functions.clear();
             }
@@ -83,12 +76,29 @@ impl LocalMemory {
 /// name's address tells apart kernels that share a name, such as Triton's autotuned variants.
 #[derive(Default)]
 pub struct Symbols {
-    /// Also by registers and shared memory, in case an address is used again for other code.
-    by_address: HashMap<(usize, u16, u32), (Box<CStr>, u32)>,
+    /// Each has one entry, unless CUPTI has given a stale name to other kernels.
+    by_code: HashMap<Code, Vec<Symbol>>,
     variants: HashMap<String, u32>,
 }
 
+/// It has the registers and shared memory too, in case an address is used again for other code.
+#[derive(PartialEq, Eq, Hash)]
+struct Code {
+    name_address: usize,
+    registers: u16,
+    static_shared_bytes: u32,
+}
+
+struct Symbol {
+    id: u32,
+    name: Box<CStr>,
+    variant: u32,
+    /// A kernel that asks for a carve-out has a symbol for each size that the driver gives it.
+    carve_out_bytes: Option<u32>,
+}
+
 impl Symbols {
+    /// `name` is the kernel's true name, which may not be the one in its record.
     #[inline]
     pub fn id(
         &mut self,
@@ -97,25 +107,40 @@ impl Symbols {
         local: &LocalMemory,
         sink: &dyn Sink,
     ) -> u32 {
-        let address = (name.as_ptr().addr(), kernel.registersPerThread, kernel.staticSharedMemory);
-        if let Some((known, id)) = self.by_address.get(&address)
-            && **known == *name
+        let code = Code {
+            name_address: kernel.name.addr(),
+            registers: kernel.registersPerThread,
+            static_shared_bytes: kernel.staticSharedMemory,
+        };
+        let carve_out_bytes =
+            (kernel.isSharedMemoryCarveoutRequested != 0).then_some(kernel.sharedMemoryExecuted);
+        let symbols = self.by_code.entry(code).or_default();
+        let mut namesakes = symbols.iter().rev().filter(|symbol| *symbol.name == *name);
+        if let Some(known) =
+            namesakes.clone().find(|symbol| symbol.carve_out_bytes == carve_out_bytes)
         {
-            return *id;
+            return known.id;
         }
-        let (id, mangled_name) = (sink.next_id(), name.to_string_lossy().into_owned());
+        let id = sink.next_id();
+        let mangled_name = name.to_string_lossy().into_owned();
+        let variant = namesakes.next().map(|symbol| symbol.variant).unwrap_or_else(|| {
+            let seen = self.variants.entry(mangled_name.clone()).or_default();
+            std::mem::replace(seen, *seen + 1)
+        });
+        if let Some(bytes) = carve_out_bytes {
+            sink.fact(Fact::CarveOut { symbol: id, bytes });
+        }
         let vector_registers = kernel.registersPerThread.into();
-        let seen = self.variants.entry(mangled_name.clone()).or_default();
         sink.fact(Fact::KernelSymbol(KernelSymbol {
             id,
-            variant: std::mem::replace(seen, *seen + 1),
+            variant,
             vector_registers,
             static_shared_bytes: kernel.staticSharedMemory,
             scratch_bytes: local.of(&mangled_name, vector_registers),
             mangled_name,
             ..KernelSymbol::default()
         }));
-        self.by_address.insert(address, (name.into(), id));
+        symbols.push(Symbol { id, name: name.into(), variant, carve_out_bytes });
         id
     }
 }

@@ -9,8 +9,8 @@ use std::sync::Mutex;
 use foldhash::HashMap;
 use record::{Body, MemoryOperation, Record, Scratch, Span};
 
-use crate::abi::callback::CUpti_CallbackData;
-use crate::tracer::Tracer;
+use crate::client::Client;
+use crate::subscriber::DriverCall;
 
 #[derive(Default)]
 pub struct ScratchWatch {
@@ -23,26 +23,26 @@ thread_local! {
 }
 
 impl ScratchWatch {
-    pub fn before(&self, tracer: &Tracer, call: &CUpti_CallbackData) {
-        if let Some(bytes) = tracer.driver.stack_bytes() {
-            host::lock(&self.stack_bytes).entry(call.contextUid).or_insert(bytes);
+    pub fn before(&self, client: &Client, call: &DriverCall) {
+        if let Some(bytes) = client.driver.stack_bytes() {
+            host::lock(&self.stack_bytes).entry(call.context_id).or_insert(bytes);
             CALL_BEGAN.set(Some(host::now()));
         }
     }
 
     #[inline]
-    pub fn after(&self, tracer: &Tracer, call: &CUpti_CallbackData) {
-        if let Some(record) = CALL_BEGAN.take().and_then(|start| self.change(tracer, call, start)) {
-            tracer.sink.records(&[record]);
+    pub fn after(&self, client: &Client, call: &DriverCall) {
+        if let Some(record) = CALL_BEGAN.take().and_then(|start| self.change(client, call, start)) {
+            client.sink.records(&[record]);
         }
     }
 
-    fn change(&self, tracer: &Tracer, call: &CUpti_CallbackData, start: u64) -> Option<Record> {
+    fn change(&self, client: &Client, call: &DriverCall, start: u64) -> Option<Record> {
         let mut stack_bytes = host::lock(&self.stack_bytes);
-        let now = tracer.driver.stack_bytes()?;
-        let before = stack_bytes.insert(call.contextUid, now).filter(|&before| before != now)?;
-        let (device, context) = tracer.cupti.identify(call.context).ok()?;
-        let gpu = tracer.devices().get(device as usize)?;
+        let now = client.driver.stack_bytes()?;
+        let before = stack_bytes.insert(call.context_id, now).filter(|&before| before != now)?;
+        let (device, context) = client.cupti.identify(call.context).ok()?;
+        let gpu = client.devices().get(device as usize)?;
         let resident_threads =
             u64::from(gpu.compute_units * gpu.max_waves_per_unit * gpu.wave_size);
         let scratch = Scratch {
@@ -55,7 +55,7 @@ impl ScratchWatch {
         Some(Record {
             span: Span { start, end: host::now() },
             thread: host::thread_id(),
-            correlation: tracer.correlation.widen(call.correlationId),
+            correlation: call.correlation,
             body: Body::Scratch(scratch),
         })
     }

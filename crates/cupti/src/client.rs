@@ -1,0 +1,126 @@
+//! What every service shares: the two libraries, the sink, and the process's ids and pauses.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, OnceLock};
+
+use backend::Sink;
+use record::{Body, Device, Fact, Layer, Record, Span};
+
+use crate::abi::Handle;
+use crate::api::Cupti;
+use crate::correlation::Correlation;
+use crate::driver::Driver;
+use crate::functions::Functions;
+use crate::pauses::Pauses;
+use crate::version::Version;
+
+/// A message that names a kernel could otherwise be sent for each of thousands.
+const MOST_MESSAGES: usize = 16;
+
+pub struct Client {
+    pub cupti: &'static Cupti,
+    /// CUPTI's, not the driver's.
+    pub version: Version,
+    pub driver: &'static Driver,
+    pub sink: &'static dyn Sink,
+    pub correlation: Correlation,
+    pub pauses: Pauses,
+    runtime_functions: Functions,
+    driver_functions: Functions,
+    devices: OnceLock<Vec<Device>>,
+    /// How many times kernels' code has been unloaded, by itself or with its context.
+    unloads: AtomicU64,
+    warnings: Mutex<HashSet<String>>,
+    problems: Mutex<HashSet<String>>,
+}
+
+impl Client {
+    pub fn new(
+        cupti: &'static Cupti,
+        version: Version,
+        driver: &'static Driver,
+        sink: &'static dyn Sink,
+    ) -> Self {
+        Self {
+            cupti,
+            version,
+            driver,
+            sink,
+            correlation: Correlation::default(),
+            pauses: Pauses::default(),
+            runtime_functions: Functions::new(cupti, Layer::Runtime),
+            driver_functions: Functions::new(cupti, Layer::Driver),
+            devices: OnceLock::new(),
+            unloads: AtomicU64::new(0),
+            warnings: Mutex::default(),
+            problems: Mutex::default(),
+        }
+    }
+
+    pub fn functions(&self, layer: Layer) -> &Functions {
+        match layer {
+            Layer::Runtime => &self.runtime_functions,
+            _ => &self.driver_functions,
+        }
+    }
+
+    /// The GPUs by ordinal, announced to the sink the first time. Only for use in a callback, once
+    /// the driver is up.
+    pub fn devices(&self) -> &[Device] {
+        self.devices.get_or_init(|| {
+            let devices = self.driver.devices().unwrap_or_else(|error| {
+                self.problem(format!("the GPUs could not be described: {error}"));
+                Vec::new()
+            });
+            devices.iter().for_each(|device| self.sink.fact(Fact::Device(device.clone())));
+            devices
+        })
+    }
+
+    pub fn device_of(&self, context: Handle) -> Option<u32> {
+        // A context made before tracing began had no callback in which to describe the GPUs.
+        self.devices();
+        self.cupti.identify(context).ok().map(|(device, _)| device)
+    }
+
+    pub fn count_unload(&self) {
+        self.unloads.fetch_add(1, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn unloads(&self) -> u64 {
+        self.unloads.load(Ordering::Relaxed)
+    }
+
+    /// Once code has been unloaded, CUPTI up to 13.2 can give its names to the records of later kernels.
+    #[inline]
+    pub fn distrusts_names(&self) -> bool {
+        self.unloads() > 0
+    }
+
+    /// Records something that has just happened on this thread, and that CUPTI makes no record of.
+    pub fn record_now(&self, body: Body) {
+        let span = Span::instant(host::now());
+        self.sink.records(&[Record { span, thread: host::thread_id(), correlation: 0, body }]);
+    }
+
+    /// Sends a [`Fact::Warning`], unless it has been sent already.
+    pub fn warn(&self, message: String) {
+        if is_new(&self.warnings, &message) {
+            self.sink.fact(Fact::Warning { message });
+        }
+    }
+
+    /// Sends a [`Fact::Problem`], unless it has been sent already.
+    pub fn problem(&self, message: String) {
+        if is_new(&self.problems, &message) {
+            self.sink.problem(message);
+        }
+    }
+}
+
+fn is_new(sent: &Mutex<HashSet<String>>, message: &str) -> bool {
+    let mut sent = host::lock(sent);
+    sent.len() < MOST_MESSAGES && sent.insert(message.to_owned())
+}

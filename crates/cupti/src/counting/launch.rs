@@ -1,0 +1,240 @@
+//! Deciding how each launch is to run, and settling up when it returns.
+//!
+//! The profiler names a range only by its position, so values are matched to launches by order. A
+//! GPU's lock is held from the entry of a launch to its exit, to keep the two orders the same.
+
+use backend::{Dispatch, DispatchChooser, Verdict};
+use record::LossCause;
+
+use super::gpu::{Gpu, Shared};
+use super::results::Wanted;
+use crate::error::Result;
+use crate::graphs::Contents;
+use crate::subscriber::DriverCall;
+
+/// Why a graph's kernels cannot be counted.
+///
+/// The driver chains a graph's kernels to each other, unless kernel replay is running while it builds the
+/// graph. Replay then never runs the chained ones, and the program gets wrong results. So only a graph that
+/// was built under replay is ever counted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Obstacle {
+    Conditional,
+    Unlisted,
+    BuiltDuringCapture,
+    BuiltBesideCommunication,
+    /// Counting had not started, or wanted none of the kernels that the graph had then.
+    BuiltUnprepared,
+    DisabledNode,
+    RangesMismatched,
+}
+
+impl Obstacle {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Conditional => {
+                "it has conditional nodes, which CUPTI cannot replay. The trace shows a loop's kernels only once"
+            }
+            Self::Unlisted => "the driver would not list its kernels",
+            Self::BuiltDuringCapture => "it was built while a stream was being captured",
+            Self::BuiltBesideCommunication => {
+                "it was built while a communication kernel was running"
+            }
+            Self::BuiltUnprepared => "none of its kernels was to be counted when it was built",
+            Self::DisabledNode => {
+                "it has a disabled node, which breaks this CUPTI's profiler. CUPTI 13.0 can count it: \
+                 name that with --cupti PATH"
+            }
+            Self::RangesMismatched => "the profiler measured another number of kernels than it has",
+        }
+    }
+}
+
+/// What to do when the driver call that is in progress returns, if it succeeds.
+pub enum AtExit {
+    Nothing,
+    Uncounted(LossCause),
+    /// The kernel made a range, if the profiler was running.
+    Measured(Option<Wanted>),
+    GraphMeasured {
+        kernels: Vec<Wanted>,
+        transfers: usize,
+    },
+    /// It was let run beside others. `was_wanted` says that its counters are missed.
+    Concurrent {
+        was_wanted: bool,
+    },
+    GraphBuilt(Option<Obstacle>),
+}
+
+/// A launch or a graph's building, at its entry, with its GPU locked.
+pub struct Launch<'a> {
+    pub shared: &'a Shared,
+    pub call: &'a DriverCall,
+    pub gpu: &'a mut Gpu,
+    pub device: u32,
+    pub chip: String,
+    pub chooser: &'a dyn DispatchChooser,
+    /// Starting or stopping the profiler would invalidate a capture on any stream.
+    pub is_during_capture: bool,
+}
+
+impl Launch<'_> {
+    pub fn kernel(mut self) -> Result<AtExit> {
+        let name = self.call.kernel_name().to_string_lossy();
+        let context = self.call.context;
+        self.gpu.call_begins(&name);
+        Ok(match self.choose(&name, false) {
+            Verdict::Avoid { wanted } => self.run_concurrently(wanted)?,
+            Verdict::Skip => {
+                self.gpu.expect_unwanted_kernel(context).map(|()| AtExit::Measured(None))?
+            }
+            Verdict::Count(_) if self.is_during_capture => {
+                AtExit::Uncounted(LossCause::LaunchedDuringCapture)
+            }
+            Verdict::Count(_) if !self.gpu.make_serial(context)? => {
+                AtExit::Uncounted(LossCause::CommunicationSkipped)
+            }
+            Verdict::Count(choice) => {
+                let set = self
+                    .gpu
+                    .start_for_kernel(context, &choice)?
+                    .set_of(self.shared.client, choice.group);
+                AtExit::Measured(Some(Wanted {
+                    correlation: self.call.correlation,
+                    set,
+                    position: None,
+                }))
+            }
+        })
+    }
+
+    /// `earlier_obstacle` is that of the graph that is being updated, which an update cannot remove.
+    pub fn build_graph(
+        self,
+        contents: Option<Contents>,
+        earlier_obstacle: Option<Obstacle>,
+    ) -> Result<AtExit> {
+        let blocked = |obstacle| Ok(AtExit::GraphBuilt(Some(obstacle)));
+        let (contents, names) = match (earlier_obstacle, countable(contents)) {
+            (Some(obstacle), _) | (None, Err(obstacle)) => return blocked(obstacle),
+            (None, Ok(countable)) => countable,
+        };
+        let mut choices =
+            names.iter().filter_map(|name| Some((name, self.choose(name, true).choice()?.clone())));
+        let Some((name, choice)) = choices.next() else {
+            return blocked(Obstacle::BuiltUnprepared);
+        };
+        if self.is_during_capture {
+            return blocked(Obstacle::BuiltDuringCapture);
+        }
+        self.gpu.call_begins(name);
+        if !self.gpu.make_serial(self.call.context)? {
+            return blocked(Obstacle::BuiltBesideCommunication);
+        }
+        self.gpu.start_for_graph(
+            self.call.context,
+            &choice,
+            contents.kernels.len() + contents.transfers,
+        )?;
+        Ok(AtExit::GraphBuilt(None))
+    }
+
+    /// A graph's kernels are counted all together or not at all, and only under kernel replay.
+    pub fn graph(
+        mut self,
+        contents: Option<Contents>,
+        obstacle: Option<Obstacle>,
+    ) -> Result<AtExit> {
+        let Shared { client, results, .. } = self.shared;
+        let DriverCall { context, correlation, .. } = *self.call;
+        let names = contents.as_ref().and_then(enabled_kernel_names).unwrap_or_default();
+        self.gpu.call_begins(names.first().map_or("a graph", String::as_str));
+        self.gpu.expect_unwanted_graph(context)?;
+
+        let verdicts = Vec::from_iter(names.iter().map(|name| self.choose(name, false)));
+        let choice = verdicts.iter().find_map(Verdict::choice);
+        if verdicts.iter().any(|verdict| matches!(verdict, Verdict::Avoid { .. })) {
+            let is_wanted = |verdict: &Verdict| matches!(verdict, Verdict::Avoid { wanted: true });
+            return self.run_concurrently(choice.is_some() || verdicts.iter().any(is_wanted));
+        }
+        // The kernels that cannot be listed may be wanted, whatever is said of the others.
+        let contents = match countable(contents) {
+            Ok((contents, _)) => contents,
+            Err(obstacle) => return Ok(self.uncounted_graph(obstacle)),
+        };
+        let Some(choice) = choice else { return Ok(AtExit::Nothing) };
+        if let Some(obstacle) = obstacle {
+            return Ok(self.uncounted_graph(obstacle));
+        }
+        if names.len() < contents.kernels.len() && !client.version.counts_around_disabled_nodes() {
+            return Ok(self.uncounted_graph(Obstacle::DisabledNode));
+        }
+        if self.is_during_capture {
+            return Ok(AtExit::Uncounted(LossCause::LaunchedDuringCapture));
+        }
+        if !self.gpu.make_serial(context)? {
+            return Ok(AtExit::Uncounted(LossCause::CommunicationSkipped));
+        }
+
+        let session = self.gpu.start_for_graph(
+            context,
+            choice,
+            contents.kernels.len() + contents.transfers,
+        )?;
+        let kernels = (0..).zip(&verdicts).map(|(position, verdict)| {
+            let own = verdict.choice().filter(|own| own.counters == choice.counters);
+            let set = session.set_of(client, own.unwrap_or(choice).group);
+            Wanted { correlation, set, position: Some(position) }
+        });
+        results.expect_graph(correlation);
+        Ok(AtExit::GraphMeasured { kernels: kernels.collect(), transfers: contents.transfers })
+    }
+
+    /// A retired way of launching gives no name, so its kernels cannot be chosen.
+    pub fn legacy(self) -> Result<AtExit> {
+        self.gpu.expect_unwanted_graph(self.call.context)?;
+        let message = "kernels launched with cuLaunch, cuLaunchGrid or on several GPUs at once get no counters";
+        self.shared.client.warn(message.into());
+        Ok(AtExit::Uncounted(LossCause::GraphNotCounted))
+    }
+
+    fn choose(&self, mangled_name: &str, foreseen: bool) -> Verdict {
+        self.chooser.choose(&Dispatch {
+            foreseen,
+            mangled_name,
+            device: self.device,
+            chip: &self.chip,
+        })
+    }
+
+    fn run_concurrently(&mut self, was_wanted: bool) -> Result<AtExit> {
+        self.gpu.make_concurrent(self.call.context).map(|()| AtExit::Concurrent { was_wanted })
+    }
+
+    fn uncounted_graph(&self, obstacle: Obstacle) -> AtExit {
+        report_obstacle(self.shared, obstacle);
+        AtExit::Uncounted(LossCause::GraphNotCounted)
+    }
+}
+
+pub fn report_obstacle(shared: &Shared, obstacle: Obstacle) {
+    shared.client.warn(format!("a graph gets no counters, because {}", obstacle.describe()));
+}
+
+/// A graph of which every kernel is known, with the names of those that are enabled.
+fn countable(contents: Option<Contents>) -> std::result::Result<(Contents, Vec<String>), Obstacle> {
+    let contents = contents.ok_or(Obstacle::Unlisted)?;
+    if contents.has_conditions {
+        return Err(Obstacle::Conditional);
+    }
+    let names = enabled_kernel_names(&contents).ok_or(Obstacle::Unlisted)?;
+    Ok((contents, names))
+}
+
+fn enabled_kernel_names(contents: &Contents) -> Option<Vec<String>> {
+    let names = contents
+        .enabled_kernels()
+        .map(|kernel| Some(kernel.name.as_ref()?.to_string_lossy().into_owned()));
+    names.collect()
+}

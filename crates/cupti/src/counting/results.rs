@@ -1,0 +1,106 @@
+//! Sending counter values to the sink, and counting the launches that get none.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use record::{Body, CounterValues, Fact, LossCause, Record, Span};
+
+use crate::client::Client;
+use crate::tracing::Replays;
+
+/// The values of a set's counters in one range.
+pub type Values = Vec<f64>;
+
+/// A kernel whose values are wanted.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub correlation: u64,
+    /// The id of its [`record::CounterSet`].
+    pub set: u32,
+    /// Its place among the kernels of a graph launch.
+    pub position: Option<u32>,
+}
+
+/// A graph launch with more ranges than kernels. Its trace, which comes later, says which ranges are whose.
+struct UnsortedGraph {
+    correlation: u64,
+    kernels: Vec<Wanted>,
+    ranges: Vec<Values>,
+}
+
+pub struct Results {
+    client: &'static Client,
+    replays: &'static Replays,
+    unsorted_graphs: Mutex<Vec<UnsortedGraph>>,
+    /// Not yet sent.
+    losses: Mutex<BTreeMap<LossCause, u64>>,
+}
+
+impl Results {
+    pub fn new(client: &'static Client, replays: &'static Replays) -> Self {
+        Self { client, replays, unsorted_graphs: Mutex::default(), losses: Mutex::default() }
+    }
+
+    pub fn send(&self, measured: impl IntoIterator<Item = (Wanted, Values)>) {
+        let record = |(Wanted { correlation, set, position }, values)| {
+            let body = Body::Counters(CounterValues { set, position, values });
+            Record { span: Span::UNTIMED, thread: 0, correlation, body }
+        };
+        let mut records = measured.into_iter().map(record).collect();
+        // A slow call can begin in a pause, and be chosen after it.
+        self.client.pauses.drop_paused(&mut records, |_| true);
+        self.client.sink.records(&records);
+    }
+
+    /// Must come before a graph is launched whose ranges will go to [`Self::send_graph`].
+    pub fn expect_graph(&self, correlation: u64) {
+        self.replays.watch(correlation);
+    }
+
+    /// Takes back [`Self::expect_graph`].
+    pub fn forget_graph(&self, correlation: u64) {
+        self.replays.forget(correlation);
+    }
+
+    pub fn send_graph(&self, correlation: u64, kernels: Vec<Wanted>, ranges: Vec<Values>) {
+        if ranges.len() == kernels.len() {
+            self.forget_graph(correlation);
+            self.send(kernels.into_iter().zip(ranges));
+        } else {
+            host::lock(&self.unsorted_graphs).push(UnsortedGraph { correlation, kernels, ranges });
+        }
+    }
+
+    pub fn lose(&self, cause: LossCause, count: u64) {
+        if count > 0 {
+            *host::lock(&self.losses).entry(cause).or_default() += count;
+        }
+    }
+
+    /// Sends the losses, and the graphs whose traces have come. If this `is_last`, the other graphs are lost.
+    pub fn flush(&self, is_last: bool) {
+        let graphs = std::mem::take(&mut *host::lock(&self.unsorted_graphs));
+        for graph in graphs {
+            let is_kernel = self.replays.measured_nodes(graph.correlation);
+            let kernels_seen = is_kernel.iter().filter(|is_kernel| **is_kernel).count();
+            if is_kernel.len() == graph.ranges.len() && kernels_seen == graph.kernels.len() {
+                let ranges =
+                    graph.ranges.into_iter().zip(is_kernel).filter(|(_, is_kernel)| *is_kernel);
+                self.send_graph(
+                    graph.correlation,
+                    graph.kernels,
+                    ranges.map(|(values, _)| values).collect(),
+                );
+            } else if is_last {
+                self.forget_graph(graph.correlation);
+                self.lose(LossCause::CountersMismatched, graph.kernels.len() as u64);
+            } else {
+                host::lock(&self.unsorted_graphs).push(graph);
+            }
+        }
+        let losses = std::mem::take(&mut *host::lock(&self.losses));
+        for (cause, count) in losses {
+            self.client.sink.fact(Fact::Loss { cause, count, time: host::now() });
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Tying work in a conditional node to its launch, where CUPTI gives it no correlation id.
+//!
+//! The launches of one executable graph run in turn, but the host can be many launches ahead, so the times of
+//! the calls do not say which one was running. Each launch is therefore followed on its stream by a tiny
+//! memset of our own, the end marker, whose record says when the launch had ended. The trace does not show it.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
+use foldhash::{HashMap, HashSet};
+use record::{Allocation, Record};
+
+use crate::abi::Handle;
+use crate::abi::cuda::CU_STREAM_CAPTURE_MODE_RELAXED;
+use crate::driver::Driver;
+use crate::error::Result;
+
+/// An odd size, so that a later allocation of the program's at the same address is not taken for ours.
+const MARKER_BYTES: usize = 3;
+/// How many launches of a graph are remembered. The driver's queue holds far fewer.
+const MOST_LAUNCHES: usize = 1 << 16;
+
+/// The memory that end markers write to.
+#[derive(Default)]
+pub struct EndMarkers(Mutex<MarkerMemory>);
+
+#[derive(Default)]
+struct MarkerMemory {
+    /// By context id. The driver frees each with its context.
+    by_context: HashMap<u32, u64>,
+    addresses: HashSet<u64>,
+}
+
+impl EndMarkers {
+    /// # Safety
+    /// `stream` must be a handle that the program is passing to the driver, in the current context.
+    pub unsafe fn enqueue(&self, driver: &Driver, context_id: u32, stream: Handle) -> Result<()> {
+        let address = self.address_in(driver, context_id)?;
+        // SAFETY: the memory is ours, and the stream is the caller's promise.
+        unsafe { driver.cuMemsetD8Async(address, 0, MARKER_BYTES, stream) }
+    }
+
+    pub fn owns(&self, allocation: &Allocation) -> bool {
+        allocation.bytes == MARKER_BYTES as u64
+            && host::lock(&self.0).addresses.contains(&allocation.address)
+    }
+
+    fn address_in(&self, driver: &Driver, context_id: u32) -> Result<u64> {
+        // The lock is held while allocating, so that the allocation's record cannot be judged too early.
+        let mut memory = host::lock(&self.0);
+        if let Some(&address) = memory.by_context.get(&context_id) {
+            return Ok(address);
+        }
+        let mut address = 0;
+        // In any stricter mode, allocating would invalidate a stream capture on another thread.
+        let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the arguments are valid places for results.
+        unsafe {
+            driver.cuThreadExchangeStreamCaptureMode(&mut mode)?;
+            let allocated = driver.cuMemAlloc_v2(&mut address, MARKER_BYTES);
+            driver.cuThreadExchangeStreamCaptureMode(&mut mode).and(allocated)?;
+        }
+        memory.by_context.insert(context_id, address);
+        memory.addresses.insert(address);
+        Ok(address)
+    }
+}
+
+struct Launch {
+    correlation: u64,
+    called_at: u64,
+    /// When its end marker ran, once that record has come.
+    ended_at: Option<u64>,
+}
+
+/// The launches of graphs that have conditional nodes, and the work that is waiting to learn its launch.
+#[derive(Default)]
+pub struct ConditionalLaunches {
+    /// By the id of the executable graph, in the order of launch.
+    by_graph: HashMap<u32, VecDeque<Launch>>,
+    /// The graph of each launch whose end marker has yet to come, by correlation id.
+    unended: HashMap<u64, u32>,
+    held: Vec<Record>,
+}
+
+impl ConditionalLaunches {
+    pub fn add_launch(&mut self, graph: u32, correlation: u64, called_at: u64) {
+        let launches = self.by_graph.entry(graph).or_default();
+        if launches.len() == MOST_LAUNCHES {
+            launches.pop_front();
+        }
+        launches.push_back(Launch { correlation, called_at, ended_at: None });
+        self.unended.insert(correlation, graph);
+    }
+
+    pub fn awaits_end_marker(&self, correlation: u64) -> bool {
+        self.unended.contains_key(&correlation)
+    }
+
+    /// Takes back a launch that failed.
+    pub fn remove_launch(&mut self, correlation: u64) {
+        if let Some(launches) =
+            self.unended.remove(&correlation).and_then(|graph| self.by_graph.get_mut(&graph))
+        {
+            launches.pop_back_if(|launch| launch.correlation == correlation);
+        }
+    }
+
+    /// Takes the end markers out of `records`, and gives conditional work its launch's correlation id. Work
+    /// whose launch is not yet certain is held back for a later batch, unless this `is_last`.
+    pub fn correlate(&mut self, records: &mut Vec<Record>, is_last: bool) {
+        if self.by_graph.is_empty() {
+            return;
+        }
+        records.retain(|record| !self.take_end_marker(record));
+        let lacks_launch =
+            |record: &mut Record| record.correlation == 0 && graph_of(record).is_some();
+        let mut work = std::mem::take(&mut self.held);
+        work.extend(records.extract_if(.., lacks_launch));
+        for mut record in work {
+            match self.launch_of(&record) {
+                Some((_, false)) if !is_last => self.held.push(record),
+                launch => {
+                    record.correlation = launch.map_or(0, |(correlation, _)| correlation);
+                    records.push(record);
+                }
+            }
+        }
+    }
+
+    fn take_end_marker(&mut self, record: &Record) -> bool {
+        let is_plain_memset =
+            matches!(record.body, record::Body::Fill(fill) if fill.placement.graph.is_none());
+        let Some(graph) =
+            is_plain_memset.then(|| self.unended.remove(&record.correlation)).flatten()
+        else {
+            return false;
+        };
+        let launches = self.by_graph.entry(graph).or_default();
+        if let Ok(index) =
+            launches.binary_search_by_key(&record.correlation, |launch| launch.correlation)
+        {
+            launches[index].ended_at = record.span.duration().map(|_| record.span.start);
+        }
+        true
+    }
+
+    /// The first launch that is not known to have ended before the work began, and whether that is certain.
+    fn launch_of(&self, work: &Record) -> Option<(u64, bool)> {
+        let launches = self.by_graph.get(&graph_of(work)?)?;
+        // Work with no times had not ended, so it belongs to the launch that was running last.
+        let start = work.span.duration().map_or(u64::MAX, |_| work.span.start);
+        let ended =
+            launches.partition_point(|launch| launch.ended_at.is_some_and(|end| end <= start));
+        let launch = launches.get(ended).or(launches.back())?;
+        let is_certain = launch.ended_at.is_some()
+            || launches.get(ended + 1).is_none_or(|next| next.called_at > start);
+        Some((launch.correlation, is_certain))
+    }
+}
+
+fn graph_of(record: &Record) -> Option<u32> {
+    Some(record.body.placement()?.graph?.graph)
+}
+
+#[cfg(test)]
+mod tests {
+    use record::{Body, GraphNode, Memory, MemoryFill, MemoryKind, Placement, Span};
+
+    use super::*;
+
+    fn memset(correlation: u64, start: u64, graph: Option<u32>) -> Record {
+        let graph = graph.map(|graph| GraphNode { graph, node: 1, order: 0 });
+        let body = Body::Fill(MemoryFill {
+            placement: Placement { graph, ..Placement::default() },
+            destination: Memory { device: Some(0), kind: MemoryKind::Device },
+            bytes: 1,
+            value: 0,
+        });
+        Record { span: Span::instant(start), thread: 0, correlation, body }
+    }
+
+    #[test]
+    fn work_waits_until_the_end_markers_say_which_launch_was_running() {
+        let mut launches = ConditionalLaunches::default();
+        for (correlation, called_at) in [(1, 10), (2, 20), (3, 30)] {
+            launches.add_launch(7, correlation, called_at);
+        }
+        let mut deliver = |mut records: Vec<Record>, is_last| {
+            launches.correlate(&mut records, is_last);
+            Vec::from_iter(records.iter().map(|record| (record.span.start, record.correlation)))
+        };
+        let body = |start| memset(0, start, Some(7));
+        assert_eq!(deliver([15, 40, 60, 80].map(body).into(), false), [(15, 1)]);
+        assert_eq!(
+            deliver(vec![memset(1, 50, None), memset(9, 55, None)], false),
+            [(55, 9), (40, 1)]
+        );
+        assert_eq!(deliver(vec![memset(2, 70, None)], false), [(60, 2), (80, 3)]);
+        assert_eq!(deliver(vec![memset(0, 90, Some(8))], true), [(90, 0)]);
+    }
+}

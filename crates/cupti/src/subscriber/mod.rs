@@ -1,0 +1,184 @@
+//! The process's one subscription to CUPTI's callbacks, shared among [`Service`]s.
+//!
+//! Callbacks run on the program's threads. Some driver calls made from inside one call back in turn.
+
+mod calls;
+mod resources;
+
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use backend::{CallEvent, Phase, Selection};
+use calls::WatchedFunction;
+pub use calls::{Action, DriverCall};
+use host::ForkLocal;
+use record::Layer;
+pub use resources::ResourceChange;
+
+use crate::abi::{self, callback::*};
+use crate::client::Client;
+use crate::clock;
+use crate::error::Result;
+use crate::functions::{LAYERS, callback_domain};
+
+/// One use of the callbacks, such as tracing or counter collection.
+///
+/// Callbacks are switched on while other threads are inside CUDA, so a call can end that never began.
+pub trait Service: Sync {
+    fn call_begins(&self, _call: &DriverCall) {}
+    fn call_ends(&self, _call: &DriverCall, _succeeded: bool) {}
+    fn resource_changes(&self, _change: &ResourceChange) {}
+}
+
+pub struct Subscriber {
+    client: &'static Client,
+    /// A `CUpti_SubscriberHandle`, which any thread may use.
+    handle: usize,
+    /// They see a call's entry in this order, and its exit in the reverse.
+    services: Vec<&'static dyn Service>,
+    /// By callback id.
+    watched: Vec<Option<WatchedFunction>>,
+    announces_calls: AtomicBool,
+}
+
+static SUBSCRIBER: ForkLocal<Subscriber> = ForkLocal::new();
+
+impl Subscriber {
+    /// Fails if another tool has subscribed.
+    pub fn start(
+        client: &'static Client,
+        services: Vec<&'static dyn Service>,
+    ) -> Result<&'static Self> {
+        let handle = client.cupti.subscribe(on_callback)?.expose_provenance();
+        let mut watched = Vec::new();
+        for (id, name) in client.functions(Layer::Driver).iter() {
+            watched.resize(id as usize, None);
+            watched.push(WatchedFunction::named(name));
+        }
+        let announces_calls = AtomicBool::new(false);
+        let subscriber =
+            SUBSCRIBER.get_or_init(|| Self { client, handle, services, watched, announces_calls });
+        subscriber.enable(CUPTI_CB_DOMAIN_RESOURCE, resources::LIFETIME_CALLBACKS);
+        subscriber.enable(
+            CUPTI_CB_DOMAIN_STATE,
+            [CUPTI_CBID_STATE_FATAL_ERROR, CUPTI_CBID_STATE_ERROR, CUPTI_CBID_STATE_WARNING],
+        );
+        subscriber.watch(WatchedFunction::marks_pauses);
+        Ok(subscriber)
+    }
+
+    /// No callback is ever switched off, since a thread that is inside the call would miss its exit.
+    pub fn select(&self, wanted: &Selection) {
+        if wanted.gpu_work || wanted.scratch {
+            self.enable(CUPTI_CB_DOMAIN_RESOURCE, resources::WORK_CALLBACKS);
+            self.watch(|_| true);
+        }
+        if wanted.graph_nodes {
+            self.enable(CUPTI_CB_DOMAIN_RESOURCE, [CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED]);
+        }
+        self.announces_calls.store(!wanted.announced_calls.is_empty(), Ordering::Relaxed);
+        for layer in LAYERS {
+            let Some(calls) = wanted.announced_calls.get(&layer) else { continue };
+            let functions = self.client.functions(layer).iter();
+            let ids = functions.filter(|(_, name)| calls.include(name)).map(|(id, _)| id);
+            self.enable(callback_domain(layer), ids);
+        }
+    }
+
+    fn watch(&self, is_wanted: impl Fn(WatchedFunction) -> bool) {
+        let wanted =
+            (0..).zip(&self.watched).filter(|(_, function)| function.is_some_and(&is_wanted));
+        self.enable(CUPTI_CB_DOMAIN_DRIVER_API, wanted.map(|(id, _)| id));
+    }
+
+    /// Refusals are ignored, since every release makes some. An older CUPTI lacks callbacks, and a newer one
+    /// names functions that the driver does not have, so that no program can call them.
+    fn enable(&self, domain: u32, ids: impl IntoIterator<Item = u32>) {
+        let handle = std::ptr::with_exposed_provenance_mut(self.handle);
+        for id in ids {
+            // SAFETY: the subscriber is ours.
+            let _ = unsafe { self.client.cupti.cuptiEnableCallback(1, handle, domain, id) };
+        }
+    }
+
+    /// # Safety
+    /// `data` must be CUPTI's data for the function with callback id `id` in `layer`.
+    #[inline]
+    unsafe fn on_call(&self, layer: Layer, id: u32, data: &CUpti_CallbackData, is_programs: bool) {
+        let correlation = self.client.correlation.widen(data.correlationId);
+        let announce = |phase| {
+            if is_programs
+                && self.announces_calls.load(Ordering::Relaxed)
+                && let Some(function) = self.client.functions(layer).name(id)
+            {
+                self.client.sink.call(&CallEvent::new(phase, layer, function, correlation));
+            }
+        };
+        let function = self.watched.get(id as usize).copied().flatten();
+        let function = function.filter(|_| layer == Layer::Driver);
+        // SAFETY: the caller's promise.
+        let call = function.and_then(|function| unsafe { function.read(data, correlation) });
+        if data.callbackSite == CUPTI_API_ENTER {
+            announce(Phase::Enter);
+            if let Some(call) = call {
+                self.services.iter().for_each(|service| service.call_begins(&call));
+            }
+        } else {
+            if let Some(call) = call {
+                // SAFETY: at exit the return value is set, and every driver function returns a `CUresult`.
+                let succeeded = unsafe { data.functionReturnValue.as_ref() } == Some(&0);
+                self.services.iter().rev().for_each(|service| service.call_ends(&call, succeeded));
+            }
+            announce(Phase::Exit);
+        }
+    }
+
+    fn on_resource(&self, change: &ResourceChange) {
+        if matches!(change, ResourceChange::ModuleUnloading | ResourceChange::ContextEnding(_)) {
+            self.client.count_unload();
+        }
+        self.services.iter().for_each(|service| service.resource_changes(change));
+    }
+
+    fn on_notification(&self, severity: u32, code: u32, message: &str) {
+        match severity {
+            CUPTI_CBID_STATE_FATAL_ERROR => self.client.problem(format!(
+                "CUPTI stopped with error {code}, and later work is missing: {message}"
+            )),
+            CUPTI_CBID_STATE_ERROR => self.client.problem(format!(
+                "CUPTI went on after error {code}, and records may be missing: {message}"
+            )),
+            _ => self.client.warn(format!("CUPTI warns: {message}")),
+        }
+    }
+}
+
+unsafe extern "C" fn on_callback(_user: *mut c_void, domain: u32, id: u32, data: *const c_void) {
+    let is_programs = !clock::is_in_our_code();
+    clock::untraced(|| {
+        let Some(subscriber) = SUBSCRIBER.get().filter(|_| !data.is_null()) else { return };
+        // SAFETY: the domain gives the type of the data, which lives until this returns.
+        unsafe {
+            match domain {
+                CUPTI_CB_DOMAIN_DRIVER_API => {
+                    subscriber.on_call(Layer::Driver, id, &*data.cast(), is_programs)
+                }
+                CUPTI_CB_DOMAIN_RUNTIME_API => {
+                    subscriber.on_call(Layer::Runtime, id, &*data.cast(), true)
+                }
+                CUPTI_CB_DOMAIN_RESOURCE => {
+                    if let Some(change) =
+                        ResourceChange::read(subscriber.client.cupti, id, &*data.cast())
+                    {
+                        subscriber.on_resource(&change);
+                    }
+                }
+                CUPTI_CB_DOMAIN_STATE => {
+                    let Notification { result, message } = data.cast::<Notification>().read();
+                    subscriber.on_notification(id, result, &abi::string(message));
+                }
+                _ => {}
+            }
+        }
+    });
+}
