@@ -2,10 +2,11 @@
 //!
 //! Those for libc may be called in a signal handler or a `vfork` child, so they take no lock and allocate nothing.
 
+mod dlsym;
 mod dying;
 mod exec;
 mod exit;
-pub mod rivals;
+mod rivals;
 mod signals;
 
 use std::ffi::{CStr, c_void};

@@ -1,75 +1,132 @@
-//! Noticing another profiler in the program. CUPTI takes one subscriber, and tells it nothing of the rest.
+//! Keeping CUPTI from other profilers in the program.
+//!
+//! A process has one set of CUPTI's buffers, clock and switches, and CUPTI lets any caller change them. So while
+//! gputrace traces the GPU, the functions that do are refused to everyone else, as if CUPTI were taken. Our own
+//! back end is not affected, since it finds its functions with `dlsym` from inside this library.
 
 use std::ffi::{CStr, c_void};
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::Once;
 
 use host::library_of;
+use record::Request;
 
-use crate::flusher;
-use crate::session::Session;
+use crate::session::{self, Session};
 
+const SUCCESS: u32 = 0;
 const NOT_INITIALIZED: u32 = 15;
 const MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED: u32 = 39;
 
 type Pointer = *mut c_void;
+/// Every guarded function takes at most four arguments, each of which fits a register.
+type Function = unsafe extern "C" fn(Pointer, Pointer, Pointer, Pointer) -> u32;
 
-static HOLDER: OnceLock<String> = OnceLock::new();
+/// Exports a stand-in for each function, which passes its return address on as a fifth argument.
+macro_rules! guards {
+    ($($name:ident,)*) => {
+        $(
+            /// # Safety
+            /// As for CUPTI's.
+            #[unsafe(no_mangle)]
+            #[unsafe(naked)]
+            pub unsafe extern "C" fn $name() {
+                unsafe extern "C" fn named(a: Pointer, b: Pointer, c: Pointer, d: Pointer, caller: Pointer) -> u32 {
+                    // SAFETY: the caller's promise.
+                    unsafe { guard(concat!(stringify!($name), "\0"), [a, b, c, d], caller) }
+                }
+                #[cfg(target_arch = "x86_64")]
+                std::arch::naked_asm!("mov r8, [rsp]", "jmp {named}", named = sym named);
+                #[cfg(target_arch = "aarch64")]
+                std::arch::naked_asm!("mov x4, x30", "b {named}", named = sym named);
+            }
+        )*
 
-/// The tool that subscribed before we could.
-pub fn holder() -> Option<&'static str> {
-    HOLDER.get().map(String::as_str)
+        const GUARDS: &[(&str, unsafe extern "C" fn())] = &[$((stringify!($name), $name),)*];
+    };
 }
 
-/// # Safety
-/// As for CUPTI's.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cuptiSubscribe(
-    subscriber: Pointer,
-    callback: Pointer,
-    user: Pointer,
-) -> u32 {
-    // SAFETY: the caller's promise. The function ignores a fourth argument.
-    unsafe { subscribe(c"cuptiSubscribe", [subscriber, callback, user, std::ptr::null_mut()]) }
+guards! {
+    cuptiSubscribe,
+    cuptiSubscribe_v2,
+    cuptiUnsubscribe,
+    cuptiEnableCallback,
+    cuptiEnableDomain,
+    cuptiEnableAllDomains,
+    cuptiFinalize,
+    cuptiSetThreadIdType,
+    cuptiActivityRegisterCallbacks,
+    cuptiActivityRegisterCallbacks_v2,
+    cuptiActivityRegisterTimestampCallback,
+    cuptiActivitySetAttribute,
+    cuptiActivitySetAttribute_v2,
+    cuptiActivityEnable,
+    cuptiActivityEnable_v2,
+    cuptiActivityEnableAndDump,
+    cuptiActivityEnableAndDump_v2,
+    cuptiActivityEnableContext,
+    cuptiActivityEnableDriverApi,
+    cuptiActivityEnableRuntimeApi,
+    cuptiActivityEnableDeviceGraph,
+    cuptiActivityEnableHWTrace,
+    cuptiActivityEnableLatencyTimestamps,
+    cuptiActivityEnableRawTimestamps,
+    cuptiActivityDisable,
+    cuptiActivityDisable_v2,
+    cuptiActivityDisableContext,
+    cuptiActivityFlush,
+    cuptiActivityFlushAll,
+    cuptiActivityFlushPeriod,
+    cuptiActivityGetNumDroppedRecords,
 }
 
-/// # Safety
-/// As for CUPTI's.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cuptiSubscribe_v2(
-    subscriber: Pointer,
-    callback: Pointer,
-    user: Pointer,
-    parameters: Pointer,
-) -> u32 {
-    // SAFETY: the caller's promise.
-    unsafe { subscribe(c"cuptiSubscribe_v2", [subscriber, callback, user, parameters]) }
+/// What `dlsym` is to give in place of one of CUPTI's functions, if the code at `caller` may not have it.
+pub fn stand_in(name: &CStr, caller: Pointer) -> Option<Pointer> {
+    let (_, guard) = GUARDS.iter().find(|(guarded, _)| guarded.as_bytes() == name.to_bytes())?;
+    (!is_ours(caller) && traces_the_gpu()).then_some(*guard as Pointer)
 }
 
-unsafe fn subscribe(name: &CStr, [subscriber, callback, user, parameters]: [Pointer; 4]) -> u32 {
-    let library = library_of(callback);
-    let Some(function) = original(name, library) else { return NOT_INITIALIZED };
-    // SAFETY: the caller's promise.
-    let status = unsafe { function(subscriber, callback, user, parameters) };
-    host::contain_panic((), || {
-        match (status, Session::existing()) {
-        (0, _) => drop(HOLDER.set(tool_name(library))),
-        (MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED, Some(session)) if flusher::is_running() => session.announce(&format!(
-            "the program started {}, which will record no GPU activity, since a process can have only one GPU \
-             profiler. gputrace's own trace is not affected",
-            tool_name(library)
-        )),
-        _ => {}
+/// The request decides this, so that a tool that starts before CUDA does cannot get in first.
+fn traces_the_gpu() -> bool {
+    session::request().is_some_and(Request::needs_gpu)
+}
+
+fn is_ours(address: Pointer) -> bool {
+    library_of(address) == library_of(is_ours as Pointer)
+}
+
+/// `name` ends with a zero byte.
+unsafe fn guard(name: &str, [a, b, c, d]: [Pointer; 4], caller: Pointer) -> u32 {
+    if host::contain_panic(false, traces_the_gpu) {
+        return host::contain_panic(MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED, || refuse(name, caller));
     }
-    });
-    status
+    let name = CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default();
+    // SAFETY: the caller's promise. A function ignores the arguments that it does not take.
+    original(name, library_of(caller))
+        .map_or(NOT_INITIALIZED, |function| unsafe { function(a, b, c, d) })
 }
 
-type Subscribe = unsafe extern "C" fn(Pointer, Pointer, Pointer, Pointer) -> u32;
+fn refuse(function: &str, caller: Pointer) -> u32 {
+    static WARNED: Once = Once::new();
+    let tool = tool_name(library_of(caller));
+    // Some libraries flush or switch off at exit, though they never profiled.
+    let starts_profiling = ["cuptiSubscribe", "cuptiActivityRegister", "cuptiActivityEnable"]
+        .iter()
+        .any(|prefix| function.starts_with(prefix));
+    if let Some(session) = starts_profiling.then(Session::get).flatten() {
+        WARNED.call_once(|| {
+            session.announce(&format!(
+                "the program started {tool}, which will record no GPU activity, since a process can have only one \
+                 GPU profiler. gputrace's own trace is not affected"
+            ))
+        });
+    }
+    // The other tools go on after a refusal, but Proton raises an exception, which would end the program.
+    if tool == "Proton" { SUCCESS } else { MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED }
+}
 
 /// What the loader would have bound the caller to: a global definition, or else one among the libraries
 /// that it needs.
-fn original(name: &CStr, caller: Option<&CStr>) -> Option<Subscribe> {
+fn original(name: &CStr, caller: Option<&CStr>) -> Option<Function> {
     let loaded =
         caller.into_iter().chain([c"libcupti.so.13", c"libcupti.so.12"]).filter_map(|library| {
             // SAFETY: it loads nothing, so no initialiser runs.
@@ -77,16 +134,14 @@ fn original(name: &CStr, caller: Option<&CStr>) -> Option<Subscribe> {
                 unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
             (!handle.is_null()).then_some(handle)
         });
-    let ourselves = library_of(tool_name as Pointer);
     // SAFETY: the handles are valid, and the function has this signature.
     unsafe {
         let mut found = [libc::RTLD_NEXT]
             .into_iter()
             .chain(loaded)
             .map(|scope| libc::dlsym(scope, name.as_ptr()));
-        let address =
-            found.find(|&address| !address.is_null() && library_of(address) != ourselves)?;
-        Some(std::mem::transmute::<Pointer, Subscribe>(address))
+        let address = found.find(|&address| !address.is_null() && !is_ours(address))?;
+        Some(std::mem::transmute::<Pointer, Function>(address))
     }
 }
 
@@ -94,6 +149,10 @@ fn tool_name(library: Option<&CStr>) -> String {
     let path = library.map(CStr::to_string_lossy).unwrap_or_default();
     match Path::new(&*path).file_name().map(|name| name.to_string_lossy()) {
         Some(name) if name.starts_with("libtorch") => "torch.profiler".into(),
+        Some(name) if name.starts_with("libproton") => "Proton".into(),
+        Some(name) if name.starts_with("xla_cuda") || name.starts_with("libjax") => {
+            "jax.profiler".into()
+        }
         Some(name) => format!("a profiler in {name}"),
         None => "another profiler".into(),
     }
