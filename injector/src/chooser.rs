@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use filter::{KernelNames, Selector};
+use filter::{KernelNames, Pattern, Selector};
 use record::{Collection, CounterRequest, Fact, Request};
 use sdk::{CounterChoice, Dispatch, Verdict};
 
@@ -16,6 +16,7 @@ pub struct Chooser {
     /// One for each of the request's groups.
     choices: Vec<Arc<CounterChoice>>,
     named: &'static [String],
+    concurrent: Option<Pattern>,
     collection: &'static Collection,
     state: Mutex<State>,
 }
@@ -31,13 +32,16 @@ struct State {
 struct Kernel {
     number: u32,
     names: KernelNames,
+    /// The user has said that it waits for the host or for other kernels.
+    is_concurrent: bool,
+    /// Its name suggests that it does.
     must_not_run_alone: bool,
 }
 
 impl Chooser {
     pub fn new(
         session: &'static Session,
-        Request { filter, collection, .. }: &'static Request,
+        Request { filter, collection, concurrent_kernels, .. }: &'static Request,
         request: &'static CounterRequest,
     ) -> Self {
         let choices = (0..).zip(&request.groups).map(|(index, group)| {
@@ -58,6 +62,7 @@ impl Chooser {
             request,
             choices: choices.collect(),
             named: &filter.names,
+            concurrent: concurrent_kernels.as_deref().map(Pattern::new),
             collection,
             state: Mutex::new(state),
         }
@@ -71,7 +76,9 @@ impl Chooser {
             // Naming a kernel outright overrules the guess.
             let must_not_run_alone =
                 names.communicates() && !self.named.iter().any(|name| names.is_called(name));
-            Kernel { number, names, must_not_run_alone }
+            let is_concurrent =
+                self.concurrent.as_ref().is_some_and(|pattern| pattern.is_in(&names.demangled));
+            Kernel { number, names, is_concurrent, must_not_run_alone }
         });
         let wanted = if foreseen {
             state.selector.may_take(kernel.number, &kernel.names, device)
@@ -84,8 +91,8 @@ impl Chooser {
                     markers::in_chosen_range(),
                 )
         };
-        if kernel.must_not_run_alone {
-            return Verdict::Avoid { wanted };
+        if kernel.is_concurrent || kernel.must_not_run_alone {
+            return Verdict::Avoid { wanted: wanted && !kernel.is_concurrent };
         }
         if !wanted {
             return Verdict::Skip;

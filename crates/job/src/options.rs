@@ -144,6 +144,8 @@ options! {
         pmc_group_interval: NonZeroU64 = "N",
         /// application: split a row that does not fit into fast runs. kernel: collect all rows in one run
         replay_mode: ReplayMode = "MODE",
+        /// Kernels that wait for the host or for each other, and would hang under counters. They get none
+        concurrent_kernels: Regex = "REGEX",
         /// Read more counter definitions from this YAML file
         extra_counters | -'E': PathBuf = "FILE",
         /// List the counters, or those that match a regular expression

@@ -61,6 +61,7 @@ pub fn job(
         expects_hangs: timeout.is_some(),
         whole_graphs,
         counters: None,
+        concurrent_kernels: pattern(&options.concurrent_kernels),
         cupti: options.cupti.clone(),
         rocm_root: options.rocm_root.clone(),
         buffer: buffering(options)?,

@@ -50,6 +50,9 @@ pub struct Request {
     /// A graph launch gives one record, and its nodes none.
     pub whole_graphs: bool,
     pub counters: Option<CounterRequest>,
+    /// A regular expression for kernels that wait for the host or for each other, and so must not be counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub concurrent_kernels: Option<String>,
     pub cupti: Option<PathBuf>,
     pub rocm_root: Option<PathBuf>,
     pub buffer: Buffering,
