@@ -70,11 +70,12 @@ pub enum Body {
     QueueScratch(QueueScratch),
     NewNode(NewNode),
     CopyBatch(CopyBatch),
+    MarkerData(crate::MarkerData),
 }
 
 impl Body {
     pub(crate) const MARKER_TAG: u8 = 0;
-    pub(crate) const KNOWN_TAGS: u8 = 13;
+    pub(crate) const KNOWN_TAGS: u8 = 14;
 
     /// Where GPU work ran.
     #[inline]

@@ -63,6 +63,7 @@ pub enum Fact {
     },
     /// Takes back `Finished`, after an `exec` that failed.
     Resumed,
+    MarkerDefinition(crate::MarkerDefinition),
     /// A fact from a later release.
     #[serde(other)]
     Unknown,

@@ -192,7 +192,7 @@ impl<'a> Iterator for Decoder<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{CopyBatch, CounterValues, MarkerAction};
+    use crate::{CounterValues, MarkerAction, MarkerData, RawPayload};
 
     #[test]
     fn steps_over_a_kind_from_a_later_release() {
@@ -201,7 +201,7 @@ mod tests {
         // One whose length takes two bytes, and the last known kind, which checks `KNOWN_TAGS`.
         let known = [
             Body::Counters(CounterValues { set: 1, position: None, values: vec![0.5; 40] }),
-            Body::CopyBatch(CopyBatch { copies: 2 }),
+            Body::MarkerData(MarkerData::Payload(RawPayload { schema: 1, bytes: vec![2] })),
         ]
         .map(|body| Record {
             span: Span { start: 40, end: 90 },
