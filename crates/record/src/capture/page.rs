@@ -10,7 +10,7 @@ use memmap2::{Advice, MmapMut, MmapOptions};
 
 use super::chunk::{self, COMMIT_OFFSET, Encoding, HEADER_BYTES};
 use super::codec::Encoder;
-use crate::MarkerEvent;
+use crate::{MarkerEvent, Record};
 
 pub struct MarkerPage {
     mapping: MmapMut,
@@ -51,11 +51,27 @@ impl MarkerPage {
     pub(super) fn append(&mut self, event: &MarkerEvent) -> bool {
         let space = &mut self.mapping[HEADER_BYTES + self.committed..];
         let Some(written) = self.encoder.marker(event, space) else { return false };
+        self.commit(written);
+        true
+    }
+
+    /// As [`Self::append`], for a record of any kind.
+    pub(super) fn append_record(&mut self, record: &Record) -> bool {
+        let mut bytes = Vec::with_capacity(128);
+        self.encoder.record(record, &mut bytes);
+        let space = &mut self.mapping[HEADER_BYTES + self.committed..];
+        let Some(space) = space.get_mut(..bytes.len()) else { return false };
+        space.copy_from_slice(&bytes);
+        self.commit(bytes.len());
+        true
+    }
+
+    #[inline]
+    fn commit(&mut self, written: usize) {
         self.committed += written;
         // SAFETY: the word lies in the mapping and is aligned, since the page's offset is.
         let commit =
             unsafe { AtomicU32::from_ptr(self.mapping.as_mut_ptr().add(COMMIT_OFFSET).cast()) };
         commit.store((self.committed as u32).to_le(), Ordering::Release);
-        true
     }
 }

@@ -98,6 +98,16 @@ impl ProcessWriter {
         }
     }
 
+    /// As [`Self::marker`], for the payloads and counter samples that go in among markers.
+    pub fn marker_data(&self, page: &mut Option<MarkerPage>, record: &Record) -> Result<()> {
+        if !page.as_mut().is_some_and(|page| page.append_record(record)) {
+            let mut first_on_a_page = Vec::new();
+            Encoder::default().record(record, &mut first_on_a_page);
+            self.new_page(page, first_on_a_page.len())?.append_record(record);
+        }
+        Ok(())
+    }
+
     #[cold]
     fn turn_page(&self, page: &mut Option<MarkerPage>, event: &MarkerEvent) -> Result<()> {
         fn cut(text: &str) -> &str {
@@ -108,8 +118,18 @@ impl ProcessWriter {
             text: cut(event.marker.text),
             ..event.marker
         };
-        let needed =
-            marker.domain.len() + marker.text.len() + MARKER_OVERHEAD_BYTES + chunk::HEADER_BYTES;
+        let room = marker.domain.len() + marker.text.len() + MARKER_OVERHEAD_BYTES;
+        self.new_page(page, room)?.append(&MarkerEvent { marker, ..*event });
+        Ok(())
+    }
+
+    /// Replaces `page` with an empty one that holds at least `room` bytes.
+    fn new_page<'a>(
+        &self,
+        page: &'a mut Option<MarkerPage>,
+        room: usize,
+    ) -> Result<&'a mut MarkerPage> {
+        let needed = room + chunk::HEADER_BYTES;
         let grown =
             page.take().map_or(FIRST_PAGE_BYTES, |full| (full.bytes() * 2).min(LARGEST_PAGE_BYTES));
         let bytes = grown.max(needed.next_multiple_of(FIRST_PAGE_BYTES));
@@ -129,8 +149,7 @@ impl ProcessWriter {
             })
             .map_err(failed_to("extend", &path))?;
         *end += bytes as u64;
-        page.insert(fresh).append(&MarkerEvent { marker, ..*event });
-        Ok(())
+        Ok(page.insert(fresh))
     }
 
     /// Tells readers that a write failed and that nothing later was recorded.
