@@ -6,8 +6,8 @@ use std::sync::Mutex;
 
 use filter::OpenRanges;
 use host::ForkLocal;
-use record::capture::MarkerPage;
-use record::{MarkerEvent, Request};
+use record::Request;
+use record::capture::{self, MarkerPage, ProcessWriter};
 
 use crate::session::{self, Session};
 
@@ -34,12 +34,15 @@ pub fn start() {
         let chosen = pattern
             .map(|pattern| CHOSEN_RANGES.get_or_init(|| Mutex::new(OpenRanges::new(pattern))));
         let mut context = sdk::Context::new();
-        // Neither can fail: the context is new, and needs no vendor library.
+        // None of these can fail: the context is new, and needs no vendor library.
         let _ = context.on_marker(move |event| {
-            write(session, event);
+            write(session, |writer, page| writer.marker(page, event));
             if let Some(ranges) = chosen {
                 host::lock(ranges).add(event.thread, event.range, &event.marker);
             }
+        });
+        let _ = context.on_marker_data(move |record| {
+            write(session, |writer, page| writer.marker_data(page, record));
         });
         let _ = context.start();
     });
@@ -66,7 +69,10 @@ impl Drop for UnmapPage {
 }
 
 #[inline]
-fn write(session: &Session, event: &MarkerEvent) {
+fn write(
+    session: &Session,
+    append: impl FnOnce(&ProcessWriter, &mut Option<MarkerPage>) -> capture::Result<()>,
+) {
     PAGE.with(|page| {
         // Already borrowed if a signal handler makes a marker in the middle of another.
         let Ok(mut page) = page.try_borrow_mut() else { return };
@@ -76,6 +82,6 @@ fn write(session: &Session, event: &MarkerEvent) {
             *page = ThreadPage { fork_generation, page: None };
             let _ = UNMAP_AT_THREAD_EXIT.try_with(|_| {});
         }
-        session.write(|writer| writer.marker(&mut page.page, event));
+        session.write(|writer| append(writer, &mut page.page));
     });
 }

@@ -7,6 +7,7 @@ use libc::wchar_t;
 use record::Payload;
 
 use crate::handles::Interned;
+use crate::payloads::PayloadData;
 
 pub type GetExportTable = unsafe extern "C" fn(table: u32) -> *const c_void;
 pub type FunctionTable = *mut *mut *const c_void;
@@ -23,6 +24,10 @@ pub struct Callbacks {
 }
 
 pub const PAYLOAD_EXTENSION: u16 = 2;
+pub const COUNTERS_EXTENSION: u16 = 4;
+
+/// `NVTX_PAYLOAD_TYPE_EXT`: the payload is the address of structured payloads.
+const STRUCTURED_PAYLOADS: i32 = 0xDFBD_0009_u32 as i32;
 
 /// `nvtxExtModuleInfo_t`, as far as it is read.
 #[repr(C)]
@@ -30,7 +35,7 @@ pub struct Extension {
     nvtx_version: u16,
     struct_size: u16,
     pub(crate) module: u16,
-    compatibility: u16,
+    pub(crate) compatibility: u16,
     pub(crate) segment_count: usize,
     pub(crate) segments: *const Segment,
 }
@@ -52,7 +57,8 @@ pub struct Attributes {
     color_type: i32,
     color: u32,
     payload_type: i32,
-    reserved: i32,
+    /// Called `reserved0`. It counts the structured payloads, if there are any.
+    payload_count: i32,
     payload: u64,
     message_type: i32,
     message: *const c_void,
@@ -63,6 +69,32 @@ pub struct Message<'a> {
     pub text: Cow<'a, str>,
     pub category: u32,
     pub payload: Option<Payload>,
+    pub structured: &'a [PayloadData],
+}
+
+/// What the payload extension's functions take in place of a message.
+pub struct Payloads {
+    pub first: *const PayloadData,
+    pub count: usize,
+}
+
+/// Empty if `first` is null.
+///
+/// # Safety
+/// `first` is null, or points to `count` items that are valid for `'a`.
+#[inline]
+pub unsafe fn array<'a, T>(first: *const T, count: usize) -> &'a [T] {
+    // SAFETY: the caller's promise.
+    if first.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }
+}
+
+/// Empty if `pointer` is null.
+///
+/// # Safety
+/// `pointer` is null or a terminated string.
+pub unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    unsafe { c_char::read(pointer) }.text.into_owned()
 }
 
 /// The forms that a message takes: NVTX's `A`, `W` and `Ex` functions.
@@ -129,6 +161,19 @@ impl Argument for Attributes {
             6 => Some(Payload::Float(f32::from_bits(narrow).into())),
             _ => None,
         };
-        Message { text, category: attributes.category, payload }
+        let structured = match (attributes.payload_type, attributes.payload_count) {
+            // SAFETY: with this type, the payload is the address of that many.
+            (STRUCTURED_PAYLOADS, count @ 1..) => unsafe { array(wide as _, count as usize) },
+            _ => &[],
+        };
+        Message { text, category: attributes.category, payload, structured }
+    }
+}
+
+impl Argument for Payloads {
+    unsafe fn read<'a>(pointer: *const Self) -> Message<'a> {
+        // SAFETY: only our own functions pass these, made from the program's arguments.
+        let structured = unsafe { array((*pointer).first, (*pointer).count) };
+        Message { structured, ..Message::default() }
     }
 }

@@ -10,17 +10,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use host::contain_panic;
 use libc::wchar_t;
-use record::{Marker, MarkerAction, MarkerEvent};
+use record::{Marker, MarkerAction, MarkerData, MarkerEvent};
 
-use crate::LISTENER;
-use crate::abi::{Argument, Attributes, Message};
+use crate::abi::{Argument, Attributes, Message, Payloads};
 use crate::handles::Interned;
+use crate::payloads::PayloadData;
+use crate::{LISTENER, Listener, definitions};
 
 /// What NVTX returns for a pop with no push, and when depth is not tracked.
 const NO_DEPTH: c_int = -1;
 
 /// Slots of the `CORE` module, by callback id.
-pub fn core() -> [(usize, *const c_void); 13] {
+pub fn core() -> [(usize, *const c_void); 15] {
     [
         (1, mark::<Attributes> as _),
         (2, mark::<c_char> as _),
@@ -33,19 +34,23 @@ pub fn core() -> [(usize, *const c_void); 13] {
         (9, push::<c_char> as _),
         (10, push::<wchar_t> as _),
         (11, pop as _),
+        (12, name_category::<c_char> as _),
+        (13, name_category::<wchar_t> as _),
         (14, name_thread::<c_char> as _),
         (15, name_thread::<wchar_t> as _),
     ]
 }
 
 /// Slots of the `CORE2` module, by callback id.
-pub fn core2() -> [(usize, *const c_void); 9] {
+pub fn core2() -> [(usize, *const c_void); 11] {
     [
         (1, mark_in::<Attributes> as _),
         (2, start_in::<Attributes> as _),
         (3, end_in as _),
         (4, push_in::<Attributes> as _),
         (5, pop_in as _),
+        (8, name_category_in::<c_char> as _),
+        (9, name_category_in::<wchar_t> as _),
         (10, register_string::<c_char> as _),
         (11, register_string::<wchar_t> as _),
         (12, create_domain::<c_char> as _),
@@ -53,7 +58,7 @@ pub fn core2() -> [(usize, *const c_void); 9] {
     ]
 }
 
-/// Slots of the payload extension. Structured payloads are not read, so their markers have no text.
+/// Slots of the payload extension that make markers. These have payloads and no text.
 pub fn payload() -> [(usize, *const c_void); 5] {
     [
         (2, mark_with_payload as _),
@@ -74,16 +79,28 @@ unsafe fn emit<A: Argument>(
     contain_panic((), || {
         let Some(listener) = LISTENER.get() else { return };
         // SAFETY: NVTX's contract.
-        let (domain, Message { text, category, payload }) =
+        let (domain, Message { text, category, payload, structured }) =
             unsafe { (Interned::text_of(domain), A::read(message)) };
         let marker = Marker { action, domain, text: &*text, category, payload };
-        listener.marker(&MarkerEvent {
-            time: host::now(),
-            thread: host::thread_id(),
-            range,
-            marker,
-        });
+        let event = MarkerEvent { time: host::now(), thread: host::thread_id(), range, marker };
+        if category != 0 {
+            definitions::repeat_inherited();
+        }
+        if !structured.is_empty() {
+            // SAFETY: NVTX's contract.
+            unsafe { emit_payloads(*listener, &event, structured) };
+        }
+        listener.marker(&event);
     });
+}
+
+#[inline(never)]
+unsafe fn emit_payloads(listener: &dyn Listener, event: &MarkerEvent, payloads: &[PayloadData]) {
+    definitions::repeat_inherited();
+    for payload in payloads {
+        // SAFETY: NVTX's contract.
+        listener.data(event.time, event.thread, MarkerData::Payload(unsafe { payload.copy() }));
+    }
 }
 
 /// Moves this thread's depth in a domain by `step`, and returns the level of the range concerned.
@@ -160,46 +177,67 @@ unsafe extern "C" fn pop() -> c_int {
     unsafe { pop_in(null()) }
 }
 
-unsafe extern "C" fn mark_with_payload(domain: *const Interned, _: *const c_void, _: usize) {
+unsafe extern "C" fn mark_with_payload(
+    domain: *const Interned,
+    first: *const PayloadData,
+    count: usize,
+) {
     // SAFETY: NVTX's contract.
-    unsafe { mark_in(domain, null::<c_char>()) }
+    unsafe { mark_in(domain, &Payloads { first, count }) }
 }
 
 unsafe extern "C" fn push_with_payload(
     domain: *const Interned,
-    _: *const c_void,
-    _: usize,
+    first: *const PayloadData,
+    count: usize,
 ) -> c_int {
     // SAFETY: NVTX's contract.
-    unsafe { push_in(domain, null::<c_char>()) }
+    unsafe { push_in(domain, &Payloads { first, count }) }
 }
 
 unsafe extern "C" fn pop_with_payload(
     domain: *const Interned,
-    _: *const c_void,
-    _: usize,
+    first: *const PayloadData,
+    count: usize,
 ) -> c_int {
     // SAFETY: NVTX's contract.
-    unsafe { pop_in(domain) }
+    unsafe { emit(MarkerAction::Pop, domain, &Payloads { first, count }, 0) };
+    change_depth(domain, -1)
 }
 
 unsafe extern "C" fn start_with_payload(
     domain: *const Interned,
-    _: *const c_void,
-    _: usize,
+    first: *const PayloadData,
+    count: usize,
 ) -> u64 {
     // SAFETY: NVTX's contract.
-    unsafe { start_in(domain, null::<c_char>()) }
+    unsafe { start_in(domain, &Payloads { first, count }) }
 }
 
 unsafe extern "C" fn end_with_payload(
     domain: *const Interned,
     range: u64,
-    _: *const c_void,
-    _: usize,
+    first: *const PayloadData,
+    count: usize,
 ) {
     // SAFETY: NVTX's contract.
-    unsafe { end_in(domain, range) }
+    unsafe { emit(MarkerAction::End, domain, &Payloads { first, count }, range) }
+}
+
+unsafe extern "C" fn name_category_in<A: Argument>(
+    domain: *const Interned,
+    category: u32,
+    name: *const A,
+) {
+    // SAFETY: NVTX's contract.
+    contain_panic((), || unsafe {
+        definitions::name_category(Interned::text_of(domain), category, &A::read(name).text);
+    });
+}
+
+unsafe extern "C" fn name_category<A: Argument>(category: u32, name: *const A) {
+    // SAFETY: as in `mark`.
+    unsafe { name_category_in(null(), category, name) }
 }
 
 unsafe extern "C" fn name_thread<A: Argument>(thread: u32, name: *const A) {

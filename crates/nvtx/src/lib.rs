@@ -6,18 +6,25 @@
 
 mod abi;
 mod calls;
+mod counters;
+mod definitions;
 mod handles;
+mod payloads;
+mod semantics;
 
 use std::ffi::c_uint;
 use std::sync::OnceLock;
 
 pub use abi::{Extension, GetExportTable};
-use record::MarkerEvent;
+use record::{MarkerData, MarkerDefinition, MarkerEvent};
 
 /// Receives markers on the thread that makes them.
 pub trait Listener: Sync {
     fn marker(&self, event: &MarkerEvent);
     fn thread_named(&self, thread: u32, name: &str);
+    /// A structured payload, just before its marker, or a counter's sample.
+    fn data(&self, time: u64, thread: u32, data: MarkerData);
+    fn defined(&self, definition: &MarkerDefinition);
 }
 
 static LISTENER: OnceLock<&'static dyn Listener> = OnceLock::new();
@@ -56,22 +63,23 @@ pub unsafe fn attach(get_export_table: GetExportTable, listener: &'static dyn Li
     attached
 }
 
-/// Takes over the payload extension's ranges, once [`attach`] has been called. NCCL begins a range
-/// with a core function and ends it with one of these.
+/// Takes over the payload or the counters extension, once [`attach`] has been called. NCCL begins a
+/// range with a core function and ends it with one of the payload extension's.
 ///
 /// # Safety
 /// `extension` must be the argument that NVTX passed to `InitializeInjectionNvtxExtension`.
 pub unsafe fn attach_extension(extension: &Extension) {
-    if LISTENER.get().is_none()
-        || extension.module != abi::PAYLOAD_EXTENSION
-        || extension.segment_count == 0
-    {
+    if LISTENER.get().is_none() || extension.segment_count == 0 {
         return;
     }
+    let functions = match extension.module {
+        abi::PAYLOAD_EXTENSION => [&calls::payload()[..], &payloads::functions()].concat(),
+        abi::COUNTERS_EXTENSION => counters::functions(extension.compatibility),
+        _ => return,
+    };
     // SAFETY: there is at least one segment.
     let segment = unsafe { &*extension.segments };
-    for (index, function) in
-        calls::payload().into_iter().filter(|(index, _)| *index < segment.slot_count)
+    for (index, function) in functions.into_iter().filter(|(index, _)| *index < segment.slot_count)
     {
         // SAFETY: the segment has `slot_count` slots.
         unsafe { segment.slots.add(index).write(function) };

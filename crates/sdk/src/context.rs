@@ -10,6 +10,7 @@ use crate::hub::Hub;
 use crate::{Buffer, CallEvent, Dispatch, Error, Kind, Operations, Result, Verdict};
 
 type MarkerCallback = Box<dyn Fn(&MarkerEvent) + Send + Sync>;
+type RecordCallback = Box<dyn Fn(&Record) + Send + Sync>;
 type FactCallback = Box<dyn Fn(&Fact) + Send + Sync>;
 type CallCallback = Box<dyn Fn(&CallEvent) + Send + Sync>;
 type Chooser = Box<dyn Fn(&Dispatch) -> Verdict + Send + Sync>;
@@ -20,6 +21,7 @@ pub(crate) struct Services {
     pub counting: Option<(Chooser, Buffer)>,
     pub on_call: Vec<(Kind, Operations, CallCallback)>,
     pub on_marker: Option<MarkerCallback>,
+    pub on_marker_data: Option<RecordCallback>,
     pub on_fact: Option<FactCallback>,
     /// By function. The vendor also records what other contexts asked for.
     takes_function: Mutex<HashMap<u32, bool>>,
@@ -146,6 +148,16 @@ impl Context {
         callback: impl Fn(&MarkerEvent) + Send + Sync + 'static,
     ) -> Result<()> {
         set_once(&mut self.configure()?.on_marker, Box::new(callback), "a marker callback")
+    }
+
+    /// Calls `callback` with a [`Body::MarkerData`] for each of NVTX's structured payloads and counter
+    /// samples, on the thread that makes it. [`Fact::MarkerDefinition`] says how to decode them.
+    pub fn on_marker_data(
+        &mut self,
+        callback: impl Fn(&Record) + Send + Sync + 'static,
+    ) -> Result<()> {
+        let slot = &mut self.configure()?.on_marker_data;
+        set_once(slot, Box::new(callback), "a marker data callback")
     }
 
     /// Calls `callback` for each fact, before any record that refers to it is buffered. A fact comes once,

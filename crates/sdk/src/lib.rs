@@ -126,6 +126,10 @@ pub use record::{
     MarkerEvent, Memory, MemoryCopy, MemoryFill, MemoryKind, MemoryOperation, Payload, Placement,
     PoolSize, QueueScratch, Record, Scratch, Span,
 };
+pub use record::{
+    CounterUnit, MarkerCounter, MarkerData, MarkerDefinition, Meaning, PayloadEnum, PayloadSchema,
+    RawPayload, RawSample, SampleValue, SchemaEntry,
+};
 pub use vendors::Search;
 
 pub use self::counters::Counters;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arc_swap::{ArcSwapAny, Cache};
 use backend::Sink;
-use record::{Fact, Marker, MarkerAction, MarkerEvent};
+use record::{
+    Body, Fact, Marker, MarkerAction, MarkerData, MarkerDefinition, MarkerEvent, Record, Span,
+};
 
 use crate::context::Services;
 use crate::hub::{Hub, Started};
@@ -41,6 +43,12 @@ fn emit(action: MarkerAction, text: &str) {
 
 #[inline]
 pub(crate) fn deliver(event: &MarkerEvent) {
+    with_started(|started| deliver_to(started, event));
+}
+
+/// Calls `visit` with the contexts that are started, unless this thread is in a marker callback.
+#[inline(always)]
+fn with_started(visit: impl Fn(&[Arc<Services>])) {
     let hub = Hub::get();
     let cached = STARTED.try_with(|cache| {
         let mut cache = cache.try_borrow_mut().ok()?;
@@ -48,11 +56,11 @@ pub(crate) fn deliver(event: &MarkerEvent) {
         if !cache.as_ref().is_some_and(|cache| std::ptr::eq(cache.arc_swap(), &hub.started)) {
             std::mem::forget(cache.replace(Cache::new(&hub.started)));
         }
-        cache.as_mut().map(|cache| deliver_to(cache.load(), event))
+        cache.as_mut().map(|cache| visit(cache.load()))
     });
     // The thread is ending. If instead the cache was in use, a callback made this marker, and it is dropped.
     if cached.is_err() {
-        callback::restricted(|| deliver_to(&hub.started.load(), event));
+        callback::restricted(|| visit(&hub.started.load()));
     }
 }
 
@@ -86,6 +94,22 @@ impl nvtx::Listener for FromNvtx {
     fn thread_named(&self, thread: u32, name: &str) {
         (self.prepare)();
         Hub::get().fact(Fact::ThreadName { thread, name: name.to_owned() });
+    }
+
+    fn data(&self, time: u64, thread: u32, data: MarkerData) {
+        (self.prepare)();
+        let body = Body::MarkerData(data);
+        let record = Record { span: Span::instant(time), thread, correlation: 0, body };
+        with_started(|started| {
+            for on_data in started.iter().filter_map(|services| services.on_marker_data.as_ref()) {
+                callback::contained(|| on_data(&record));
+            }
+        });
+    }
+
+    fn defined(&self, definition: &MarkerDefinition) {
+        (self.prepare)();
+        Hub::get().fact(Fact::MarkerDefinition(definition.clone()));
     }
 }
 

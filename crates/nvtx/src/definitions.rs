@@ -1,0 +1,73 @@
+//! Passing on what the program defines: category names, payload schemas, enums and counters.
+//!
+//! A forked child uses its parent's ids, but has its own part of the capture. So every definition is
+//! kept, and a child repeats them all before it first needs one.
+
+use std::collections::HashMap;
+use std::ptr::null_mut;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
+
+use host::ForkLocal;
+use record::{MarkerDefinition, Meaning};
+
+use crate::LISTENER;
+
+/// NVTX leaves the ids from here on to the tool.
+const FIRST_DYNAMIC_ID: u64 = 1 << 32;
+
+/// A list without a lock, which a child could inherit while another thread held it.
+static NEWEST: AtomicPtr<Node> = AtomicPtr::new(null_mut());
+
+struct Node {
+    definition: MarkerDefinition,
+    older: AtomicPtr<Node>,
+}
+
+/// Defines a schema, an enum or a counter, and returns its id. A `chosen_id` of 0 asks for a new one.
+pub fn register(domain: &str, chosen_id: u64, meaning: Meaning) -> u64 {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(FIRST_DYNAMIC_ID);
+    let id = if chosen_id == 0 { NEXT_ID.fetch_add(1, Ordering::Relaxed) } else { chosen_id };
+    define(MarkerDefinition { domain: domain.to_owned(), id, meaning });
+    id
+}
+
+pub fn name_category(domain: &str, category: u32, name: &str) {
+    // C++ programs often name a category each time they use it, and each definition is a write to disk.
+    static NAMES: ForkLocal<Mutex<HashMap<(String, u32), String>>> = ForkLocal::new();
+    let names = NAMES.get_or_init(Mutex::default);
+    let previous = host::lock(names).insert((domain.to_owned(), category), name.to_owned());
+    if previous.as_deref() != Some(name) {
+        let meaning = Meaning::Category { name: name.to_owned() };
+        define(MarkerDefinition { domain: domain.to_owned(), id: category.into(), meaning });
+    }
+}
+
+/// Must come before anything that refers to a definition. Does its work once in each process.
+#[inline]
+pub fn repeat_inherited() {
+    static REPEATED: ForkLocal<AtomicBool> = ForkLocal::new();
+    let repeated = REPEATED.get_or_init(AtomicBool::default);
+    if !repeated.load(Ordering::Relaxed) && !repeated.swap(true, Ordering::Relaxed) {
+        // SAFETY: nodes are leaked, so a link is null or valid.
+        let follow = |link: &AtomicPtr<Node>| unsafe { link.load(Ordering::Acquire).as_ref() };
+        let nodes = Vec::from_iter(std::iter::successors(follow(&NEWEST), |it| follow(&it.older)));
+        nodes.iter().rev().for_each(|node| announce(&node.definition));
+    }
+}
+
+fn define(definition: MarkerDefinition) {
+    repeat_inherited();
+    let node: &Node = Box::leak(Box::new(Node { definition, older: AtomicPtr::default() }));
+    let _ = NEWEST.fetch_update(Ordering::AcqRel, Ordering::Acquire, |older| {
+        node.older.store(older, Ordering::Relaxed);
+        Some(std::ptr::from_ref(node).cast_mut())
+    });
+    announce(&node.definition);
+}
+
+fn announce(definition: &MarkerDefinition) {
+    if let Some(listener) = LISTENER.get() {
+        listener.defined(definition);
+    }
+}
