@@ -8,6 +8,7 @@ mod html;
 mod json;
 mod numbers;
 mod parquet;
+mod payloads;
 mod perfetto;
 mod rocpd;
 
@@ -25,7 +26,7 @@ pub use numbers::scientific;
 pub use perfetto::Perfetto;
 use record::capture::{self, Manifest};
 pub use rocpd::Rocpd;
-use timeline::{Catalog, Event, Tally};
+use timeline::{Catalog, CounterSample, Event, Tally};
 
 /// What a record counts as, for `--minimum-output-data` and in JSON's `size` fields.
 pub const RECORD_BYTES: u64 = 128;
@@ -69,6 +70,10 @@ impl Run<'_> {
 pub trait Exporter {
     /// Events come in time order.
     fn event(&mut self, event: &Event) -> Result<()>;
+    /// Samples come in time order, after the events. Not every format shows them.
+    fn counter_sample(&mut self, _: &CounterSample) -> Result<()> {
+        Ok(())
+    }
     /// Completes the files. They have temporary names until they are published.
     fn finish(self: Box<Self>, statistics: Option<&Statistics>) -> Result<Vec<FinishedFile>>;
 }

@@ -45,6 +45,8 @@ pub struct Recorded {
     pub catalog: Catalog,
     pub tally: Tally,
     pub events: BTreeMap<Category, u64>,
+    /// The values that the program's own NVTX counters gave.
+    pub counter_values: u64,
     pub dispatches_counted: u64,
     pub short_dispatches_counted: u64,
     /// The pids of the processes that got counters.
@@ -132,14 +134,21 @@ impl Conversion<'_> {
             ..self.view.clone()
         };
         let progress = display::Progress::default();
-        let Timeline { catalog, tally, events: stream, event_count, calls, projections } =
-            Timeline::build(
-                self.source,
-                self.index,
-                &view,
-                self.directory,
-                &|stage, done, total| progress.show(stage, done, total),
-            )?;
+        let Timeline {
+            catalog,
+            tally,
+            events: stream,
+            event_count,
+            calls,
+            projections,
+            counter_samples,
+        } = Timeline::build(
+            self.source,
+            self.index,
+            &view,
+            self.directory,
+            &|stage, done, total| progress.show(stage, done, total),
+        )?;
 
         let destination = place.map(|(subfolder, prefix)| Destination {
             folder: self.directory.join(subfolder).join(&about.folder).components().collect(),
@@ -218,9 +227,17 @@ impl Conversion<'_> {
             }
         }
 
+        let mut counter_values = 0;
+        for sample in counter_samples {
+            let sample = sample?;
+            counter_values += 1;
+            exporters.iter_mut().try_for_each(|exporter| exporter.counter_sample(&sample))?;
+        }
+
         statistics.finish(&catalog);
 
-        let (mut files, has_enough) = (Vec::new(), event_count >= style.minimum_records.max(1));
+        let mut files = Vec::new();
+        let has_enough = event_count + counter_values >= style.minimum_records.max(1);
         for exporter in exporters.into_iter().filter(|_| has_enough) {
             files.extend(exporter.finish(needs_statistics.then_some(&statistics))?);
         }
@@ -242,6 +259,7 @@ impl Conversion<'_> {
             catalog,
             tally,
             events,
+            counter_values,
             dispatches_counted,
             short_dispatches_counted,
             processes_counted,

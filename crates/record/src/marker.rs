@@ -20,6 +20,16 @@ pub enum Payload {
     Float(f64),
 }
 
+impl Payload {
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Self::Unsigned(value) => value as f64,
+            Self::Signed(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+}
+
 /// Text is held in the record and never interned, so names that embed a step number cost no memory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Marker<Text = String> {

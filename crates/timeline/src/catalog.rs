@@ -9,7 +9,7 @@ use record::{
 };
 
 use crate::event::direction;
-use crate::{Category, Dispatch, Event, Paths, Purpose, What};
+use crate::{Category, Definitions, Dispatch, Event, Paths, Purpose, What};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Agent {
@@ -27,6 +27,7 @@ pub struct ProcessInfo {
     /// An index into the source's captures.
     pub capture: usize,
     pub thread_names: HashMap<u32, String>,
+    pub definitions: Definitions,
     /// The latest time in its records.
     pub last_time: u64,
     pub windows: Windows,
@@ -139,6 +140,7 @@ impl Catalog {
         }
         info.pool_sizes.retain(|size| info.windows.cover(size.time));
         info.pool_sizes.sort_by_key(|size| size.time);
+        info.definitions = Definitions::new(facts);
         self.processes.push(info);
         local
     }
@@ -194,6 +196,11 @@ impl Catalog {
             What::Call(call) if call.ancestor == 0 => self.purposes[call.function as usize],
             _ => None,
         }
+    }
+
+    /// What the markers of the event's process refer to.
+    pub fn definitions(&self, event: &Event) -> &Definitions {
+        &self.processes[event.process as usize].definitions
     }
 
     pub fn pid(&self, event: &Event) -> u32 {

@@ -3,7 +3,7 @@
 
 use record::{
     Allocation, ContextChange, CopyBatch, GraphLaunch, Kernel, MemoryCopy, MemoryFill,
-    MemoryOperation, Payload, Placement, Span,
+    MemoryOperation, Payload, Placement, RawPayload, Span,
 };
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +104,8 @@ pub struct Annotation {
     pub text: String,
     pub category: u32,
     pub payload: Option<Payload>,
+    /// The structured payloads of both ends, which [`crate::Definitions::fields`] decodes.
+    pub structured: Vec<RawPayload>,
     /// The range was never closed, and its end is the last time seen in its process.
     pub unfinished: bool,
     /// It stands for a call of a collectives library.

@@ -104,7 +104,13 @@ impl Watch {
         let mut ranges = Ranges::new(0, spill);
         reader.markers(&mut Damage::default(), |record| {
             if let Body::Marker(marker) = record.body {
-                ranges.add(record.span.start, record.thread, record.correlation, marker);
+                ranges.add(
+                    record.span.start,
+                    record.thread,
+                    record.correlation,
+                    marker,
+                    Vec::new(),
+                );
             }
         })?;
         for range in

@@ -8,10 +8,13 @@ mod alignment;
 mod by_call;
 mod catalog;
 mod choice;
+mod counter_samples;
+mod definitions;
 mod event;
 mod in_flight;
 mod issued;
 mod join;
+mod layout;
 mod members;
 mod nesting;
 mod numbering;
@@ -28,10 +31,13 @@ use std::path::{Path, PathBuf};
 
 pub use alignment::{AlignedRow, Alignment, Series};
 pub use catalog::{Agent, Catalog, KernelInfo, ProcessInfo};
+pub use counter_samples::CounterSample;
+pub use definitions::{CounterSeries, Definitions, PayloadFields};
 pub use event::*;
 pub use in_flight::{InFlight, Work};
 pub use issued::IssuingCall;
 use join::Joiner;
+pub use layout::FieldValue;
 use members::{Member, members};
 pub use members::{last_time, processes};
 pub use paths::{OTHER_NAMES, Paths, RangePath};
@@ -90,6 +96,8 @@ pub struct Timeline {
     pub event_count: u64,
     pub calls: Stream<IssuingCall>,
     pub projections: Stream<Projection>,
+    /// By time.
+    pub counter_samples: Stream<CounterSample>,
 }
 
 impl Timeline {
@@ -146,6 +154,7 @@ impl Timeline {
             events: Stream::new(joiner.events.finish(), spill)?,
             calls: Stream::new(joiner.calls.finish(), spill)?,
             projections: Stream::new(joiner.projector.finish(spill), spill)?,
+            counter_samples: Stream::new(joiner.counter_samples.finish(), spill)?,
         })
     }
 }

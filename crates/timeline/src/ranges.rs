@@ -4,17 +4,29 @@ use std::io;
 use std::path::Path;
 
 use foldhash::HashMap;
-use record::{Body, Marker, MarkerAction, Record, Span};
+use record::{Marker, MarkerAction, RawPayload, Span};
+use serde::{Deserialize, Serialize};
 
 use crate::sorter::{Sorted, Sorter};
 use crate::{Annotation, AnnotationKind, Event, Tally, What};
 
+/// A mark, or one end of a range.
+#[derive(Serialize, Deserialize)]
+struct Half {
+    time: u64,
+    thread: u32,
+    /// The id of a start/end range.
+    range: u64,
+    marker: Marker,
+    structured: Vec<RawPayload>,
+}
+
 pub struct Ranges {
     process: u32,
     /// Open pushes by thread. Each domain is a stack of its own within the list.
-    stacks: HashMap<u32, Vec<(u64, Marker)>>,
+    stacks: HashMap<u32, Vec<Half>>,
     /// Starts and ends by range id, since the two may be on different threads.
-    halves: Sorter<Record>,
+    halves: Sorter<Half>,
     whole: Sorter<Event>,
     stray_ends: u64,
 }
@@ -26,32 +38,30 @@ impl Ranges {
     }
 
     /// A thread's markers must come in the order in which it made them.
-    pub fn add(&mut self, time: u64, thread: u32, range: u64, marker: Marker) {
-        match marker.action {
-            MarkerAction::Mark => self.complete(Span::instant(time), thread, marker, false),
-            MarkerAction::Push => self.stacks.entry(thread).or_default().push((time, marker)),
+    pub fn add(
+        &mut self,
+        time: u64,
+        thread: u32,
+        range: u64,
+        marker: Marker,
+        structured: Vec<RawPayload>,
+    ) {
+        let half = Half { time, thread, range, marker, structured };
+        match half.marker.action {
+            MarkerAction::Mark => self.complete(Span::instant(time), half, false),
+            MarkerAction::Push => self.stacks.entry(thread).or_default().push(half),
             MarkerAction::Pop => {
                 let stack = self.stacks.entry(thread).or_default();
                 match stack
                     .iter()
-                    .rposition(|(_, push)| push.domain == marker.domain)
+                    .rposition(|push| push.marker.domain == half.marker.domain)
                     .map(|at| stack.remove(at))
                 {
-                    Some((start, push)) => {
-                        self.complete(Span::checked(start, time), thread, push, false)
-                    }
+                    Some(push) => self.close(push, half),
                     None => self.stray_ends += 1,
                 }
             }
-            MarkerAction::Start | MarkerAction::End => {
-                let half = Record {
-                    span: Span::instant(time),
-                    thread,
-                    correlation: range,
-                    body: Body::Marker(marker),
-                };
-                self.halves.push((range, time), &half);
-            }
+            MarkerAction::Start | MarkerAction::End => self.halves.push((range, time), &half),
         }
     }
 
@@ -64,27 +74,33 @@ impl Ranges {
     ) -> io::Result<Sorted<Event>> {
         let mut halves =
             std::mem::replace(&mut self.halves, Sorter::new(spill)).finish()?.peekable();
-        while let Some(Record { span, thread, correlation, body }) = halves.next().transpose()? {
-            let Body::Marker(marker @ Marker { action: MarkerAction::Start, .. }) = body else {
+        while let Some(start) = halves.next().transpose()? {
+            if start.marker.action != MarkerAction::Start {
                 self.stray_ends += 1;
                 continue;
-            };
-            let end = halves
-                .next_if(|half| half.as_ref().is_ok_and(|half| half.correlation == correlation))
-                .transpose()?;
-            let until = end.as_ref().map_or(last_time, |end| end.span.end);
-            self.complete(Span::checked(span.start, until), thread, marker, end.is_none());
-        }
-        for (thread, stack) in std::mem::take(&mut self.stacks) {
-            for (start, push) in stack {
-                self.complete(Span::checked(start, last_time), thread, push, true);
             }
+            let end = halves
+                .next_if(|half| half.as_ref().is_ok_and(|half| half.range == start.range))
+                .transpose()?;
+            match end {
+                Some(end) => self.close(start, end),
+                None => self.complete(Span::checked(start.time, last_time), start, true),
+            }
+        }
+        for push in std::mem::take(&mut self.stacks).into_values().flatten() {
+            self.complete(Span::checked(push.time, last_time), push, true);
         }
         tally.stray_range_ends += self.stray_ends;
         self.whole.finish()
     }
 
-    fn complete(&mut self, span: Span, thread: u32, marker: Marker, unfinished: bool) {
+    fn close(&mut self, mut start: Half, end: Half) {
+        start.structured.extend(end.structured);
+        self.complete(Span::checked(start.time, end.time), start, false);
+    }
+
+    fn complete(&mut self, span: Span, start: Half, unfinished: bool) {
+        let Half { thread, marker, structured, .. } = start;
         let Marker { action, domain, text, category, payload } = marker;
         let kind = match action {
             MarkerAction::Mark => AnnotationKind::Mark,
@@ -97,6 +113,7 @@ impl Ranges {
             text,
             category,
             payload,
+            structured,
             unfinished,
             collective: false,
         });

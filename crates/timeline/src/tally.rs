@@ -42,6 +42,10 @@ pub struct Tally {
     pub unfinished_ranges: u64,
     /// Pops and ends of ranges that were not open.
     pub stray_range_ends: u64,
+    /// Markers whose structured payloads could not be decoded whole.
+    pub partial_payloads: u64,
+    /// Samples and batches of the program's own counters that could not be decoded or timed.
+    pub unread_counter_samples: u64,
     /// Launches before any filter.
     pub kernels_launched: u64,
     /// Calls of `cudaProfilerStart` and the like.

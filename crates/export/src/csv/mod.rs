@@ -16,7 +16,7 @@ use analysis::Statistics;
 pub use by_dispatch::DispatchTable;
 use record::Domain;
 use table::Table;
-use timeline::{Category, Event, What};
+use timeline::{Category, CounterSample, Event, What};
 pub(crate) use traces::memory_name;
 
 use crate::{Destination, Exporter, FinishedFile, Result, Run};
@@ -26,11 +26,12 @@ pub struct Csv<'a> {
     destination: Destination,
     traces: BTreeMap<Category, Table>,
     counters: Option<Table>,
+    marker_counters: Option<Table>,
 }
 
 impl<'a> Csv<'a> {
     pub fn new(run: Run<'a>, destination: Destination) -> Self {
-        Self { run, destination, traces: BTreeMap::new(), counters: None }
+        Self { run, destination, traces: BTreeMap::new(), counters: None, marker_counters: None }
     }
 }
 
@@ -63,10 +64,27 @@ impl Exporter for Csv<'_> {
         traces::write_row(table, self.run, event)
     }
 
+    fn counter_sample(&mut self, sample: &CounterSample) -> Result<()> {
+        const HEADER: &str = "Counter_Name,Marker_Domain,Process_Id,Thread_Id,Timestamp,Value,Unit";
+        let row = match &mut self.marker_counters {
+            Some(table) => table,
+            empty => {
+                empty.insert(Table::create(&self.destination, "marker_counter_trace.csv", HEADER)?)
+            }
+        };
+        let info = &self.run.catalog.processes[sample.process as usize];
+        let series = &info.definitions.series[sample.series as usize];
+        row.cells([series.name.as_str(), &series.domain]).cells([info.process.pid, sample.thread]);
+        row.cell(sample.time).cell(sample.value).cell(series.unit.as_str()).end_row()
+    }
+
     fn finish(self: Box<Self>, statistics: Option<&Statistics>) -> Result<Vec<FinishedFile>> {
         let style = self.run.style;
-        let traces =
-            self.traces.into_values().filter(|table| table.rows() >= style.minimum_records);
+        let traces = self
+            .traces
+            .into_values()
+            .chain(self.marker_counters)
+            .filter(|table| table.rows() >= style.minimum_records);
         let mut tables: Vec<_> = traces.chain(self.counters).collect();
         if !tables.is_empty() {
             tables.push(agents::table(&self.destination, self.run.catalog)?);

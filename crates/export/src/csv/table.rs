@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use record::Payload;
+
 use crate::behind::Behind;
 use crate::files::OutputFile;
 use crate::numbers::append_decimal;
@@ -106,6 +108,16 @@ impl<C: Cell> Cell for Option<C> {
     #[inline]
     fn write(self, out: &mut Vec<u8>) {
         self.into_iter().for_each(|value| value.write(out));
+    }
+}
+
+impl Cell for Payload {
+    fn write(self, out: &mut Vec<u8>) {
+        match self {
+            Self::Unsigned(value) => value.write(out),
+            Self::Signed(value) => value.write(out),
+            Self::Float(value) => Decimal::Shortest(value).write(out),
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! The `*_trace.csv` files.
 
-use record::{KernelSymbol, MemoryKind, Payload, Placement};
-use timeline::{Annotation, Catalog, Category, Event, Graph, What};
+use record::{KernelSymbol, MemoryKind, Placement};
+use timeline::{Annotation, Catalog, Category, Event, Graph, ProcessInfo, What};
 
-use super::table::{AgentId, Decimal, Table};
-use crate::{Result, Run};
+use super::table::{AgentId, Table};
+use crate::{Result, Run, payloads};
 
 pub fn header(category: Category) -> &'static str {
     match category {
@@ -30,7 +30,7 @@ pub fn header(category: Category) -> &'static str {
         }
         Category::Marker | Category::Collective => {
             "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp,\
-             Duration,Marker_Kind,Marker_Domain,Category,Payload,Thread_Name"
+             Duration,Marker_Kind,Marker_Domain,Category,Payload,Thread_Name,Category_Name,Bytes,Payload_Fields"
         }
         Category::Allocation => {
             "Kind,Operation,Agent_Id,Allocation_Size,Address,Correlation_Id,Start_Timestamp,End_Timestamp,\
@@ -101,13 +101,7 @@ pub fn write_row(row: &mut Table, run: Run, event: &Event) -> Result<()> {
         }
         What::Marker(marker) => {
             row.cells([kind, name]).cells([pid, thread]).cell(event.id).cells(times).cell(duration);
-            write_marker(row, marker);
-            row.cell(
-                catalog.processes[event.process as usize]
-                    .thread_names
-                    .get(&event.thread)
-                    .map_or("", String::as_str),
-            );
+            write_marker(row, marker, event.thread, &catalog.processes[event.process as usize]);
         }
         What::Allocation(change) => {
             row.cells([kind, name]);
@@ -146,14 +140,13 @@ pub fn write_row(row: &mut Table, run: Run, event: &Event) -> Result<()> {
     row.end_row()
 }
 
-fn write_marker(row: &mut Table, marker: &Annotation) {
-    row.cells([marker.kind.name(), &marker.domain]).cell(marker.category);
-    match marker.payload {
-        Some(Payload::Unsigned(value)) => row.cell(value),
-        Some(Payload::Signed(value)) => row.cell(value),
-        Some(Payload::Float(value)) => row.cell(Decimal::Shortest(value)),
-        None => row.cell(None::<u64>),
-    };
+fn write_marker(row: &mut Table, marker: &Annotation, thread: u32, process: &ProcessInfo) {
+    row.cells([marker.kind.name(), &marker.domain]).cell(marker.category).cell(marker.payload);
+    row.cell(process.thread_names.get(&thread).map_or("", String::as_str));
+    let fields = process.definitions.fields(marker);
+    let as_json = payloads::object(&fields).map(|object| object.to_string());
+    row.cell(process.definitions.category_name(marker));
+    row.cell(fields.message_bytes).cell(as_json.as_deref());
 }
 
 /// Empty for work whose call was not recorded.

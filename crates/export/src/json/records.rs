@@ -2,10 +2,10 @@
 //!
 //! They are written directly, since serde_json would escape every key of every record.
 
-use record::{Payload, Placement};
+use record::Placement;
 use timeline::{Catalog, Dispatch, Event, Graph, What};
 
-use crate::{RECORD_BYTES, Run};
+use crate::{RECORD_BYTES, Run, payloads};
 
 trait Value {
     fn write(self, out: &mut Vec<u8>);
@@ -124,15 +124,22 @@ fn detail(catalog: &Catalog, event: &Event, out: &mut Vec<u8>) {
             args: Vec::<u32>::new(), retval: object!(uint64_t_retval: call.status), stream_id: handle(call.stream),
         ),
         What::Marker(marker) => {
-            let payload = marker.payload.and_then(|payload| match payload {
-                Payload::Unsigned(value) => Some(value.into()),
-                Payload::Signed(value) => Some(value.into()),
-                Payload::Float(value) => serde_json::Number::from_f64(value),
-            });
+            let payload = marker.payload.map(payloads::number);
             members!(out,
                 domain: Plain(&marker.domain), category: marker.category, payload: Plain(payload),
                 unfinished: Plain(marker.unfinished),
             );
+            let definitions = catalog.definitions(event);
+            let fields = definitions.fields(marker);
+            if let Some(name) = definitions.category_name(marker) {
+                members!(out, category_name: Plain(name));
+            }
+            if let Some(bytes) = fields.message_bytes {
+                members!(out, bytes: bytes);
+            }
+            if let Some(object) = payloads::object(&fields) {
+                members!(out, payload_fields: Plain(object));
+            }
         }
         What::Kernel(dispatch) => dispatch_info(catalog, dispatch, out),
         What::Graph(Graph { launch, .. }) => {

@@ -88,6 +88,7 @@ pub fn describe<'a>(
         }
         What::Marker(marker) => {
             row.extend([("domain", text(&marker.domain)), ("kind", text(marker.kind.name()))]);
+            row.push(("bytes", Integer(info.definitions.fields(marker).message_bytes)));
             "markers"
         }
         What::Allocation(change) => {

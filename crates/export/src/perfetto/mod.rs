@@ -12,7 +12,9 @@ use analysis::Statistics;
 use foldhash::HashSet;
 use record::{MemoryOperation, Span};
 use slices::Labels;
-use timeline::{AnnotationKind, Catalog, Event, Projection, ScratchChange, Stream, What};
+use timeline::{
+    AnnotationKind, Catalog, CounterSample, Event, Projection, ScratchChange, Stream, What,
+};
 use tracks::{Track, Tracks};
 use writer::{Argument, Slice, Writer};
 
@@ -177,6 +179,13 @@ impl<'a> Perfetto<'a> {
 impl Exporter for Perfetto<'_> {
     fn event(&mut self, event: &Event) -> Result<()> {
         self.add(event);
+        self.tracks.writer.write_if_full().map_err(|cause| self.tracks.writer.file.failure(cause))
+    }
+
+    fn counter_sample(&mut self, sample: &CounterSample) -> Result<()> {
+        let CounterSample { process, series, time, value, .. } = *sample;
+        let pid = self.run.catalog.processes[process as usize].process.pid;
+        self.tracks.set(pid, Track::MarkerCounter { process, series }, time, value.to_f64());
         self.tracks.writer.write_if_full().map_err(|cause| self.tracks.writer.file.failure(cause))
     }
 

@@ -112,6 +112,8 @@ pub mod annotation {
     pub const SIGNED: u32 = 4;
     pub const FLOAT: u32 = 5;
     pub const TEXT: u32 = 6;
+    pub const NAME: u32 = 10;
+    pub const DICTIONARY_ENTRY: u32 = 11;
     pub const TEXT_IID: u32 = 17;
 }
 

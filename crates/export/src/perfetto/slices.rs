@@ -1,9 +1,9 @@
 //! What each event's slice says. Arguments have rocprofv3's names where it has them.
 
-use record::{Counter, Payload};
+use record::Counter;
 use timeline::{Catalog, Event, What};
 
-use super::writer::Argument::{Float, Signed, Text, Unsigned};
+use super::writer::Argument::{Fields, Float, Text, Unsigned};
 use super::writer::Slice;
 
 /// A flow's id is its call's, with the number of the link above it.
@@ -77,11 +77,15 @@ impl Labels {
                 arguments
                     .extend((!marker.domain.is_empty()).then(|| ("domain", Text(&marker.domain))));
                 arguments.extend(marker.unfinished.then_some(("unfinished", Unsigned(1))));
-                arguments.extend(marker.payload.map(|payload| match payload {
-                    Payload::Unsigned(value) => ("payload", Unsigned(value)),
-                    Payload::Signed(value) => ("payload", Signed(value)),
-                    Payload::Float(value) => ("payload", Float(value)),
-                }));
+                arguments.extend(marker.payload.map(|payload| ("payload", payload.into())));
+                let definitions = catalog.definitions(event);
+                let category_name = definitions.category_name(marker);
+                arguments.extend(category_name.map(|name| ("category_name", Text(name))));
+                let fields = definitions.fields(marker);
+                arguments.extend(fields.message_bytes.map(|bytes| ("bytes", Unsigned(bytes))));
+                if !fields.values.is_empty() {
+                    arguments.push(("payload_fields", Fields(fields.values.into())));
+                }
             }
             What::Kernel(dispatch) => {
                 let (kernel, info) = (&dispatch.kernel, catalog.kernel(dispatch));

@@ -9,7 +9,7 @@ use std::collections::binary_heap::PeekMut;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use record::Span;
-use timeline::Catalog;
+use timeline::{Catalog, CounterSeries};
 
 use super::proto::*;
 use super::writer::{Slice, Writer};
@@ -37,6 +37,11 @@ pub enum Track<'a> {
     ScratchBytes(u32),
     /// With its name and unit.
     Counter(u32, &'a str, &'a str),
+    /// One of the program's own counters, by the indices in a [`timeline::CounterSample`].
+    MarkerCounter {
+        process: u32,
+        series: u32,
+    },
 }
 
 #[derive(Default)]
@@ -189,6 +194,14 @@ impl<'a> Tracks<'a> {
             }
             Track::ScratchBytes(agent) => {
                 (Track::Agent(agent), u32::MAX, format!("SCRATCH MEMORY on {}", on(agent)), bytes())
+            }
+            Track::MarkerCounter { process, series } => {
+                let definitions = &catalog.processes[process as usize].definitions;
+                let CounterSeries { domain, name, unit } = &definitions.series[series as usize];
+                let name =
+                    if domain.is_empty() { name.clone() } else { format!("{domain}: {name}") };
+                let unit_name = (!unit.is_empty()).then(|| unit.clone());
+                (Track::Process, 0, name, Some(CounterDescriptor { unit: None, unit_name }))
             }
             Track::Counter(agent, name, unit) => {
                 let counter = CounterDescriptor { unit: None, unit_name: Some(unit.into()) };

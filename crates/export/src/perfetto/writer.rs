@@ -8,6 +8,8 @@ use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use foldhash::HashMap;
 use prost::encoding::message;
+use record::Payload;
+use timeline::FieldValue;
 
 use super::proto::*;
 use super::wire;
@@ -26,6 +28,53 @@ pub enum Argument<'a> {
     Signed(i64),
     Float(f64),
     Text(&'a str),
+    /// A dictionary, which keeps the program's names apart from those of our own arguments.
+    Fields(Box<[(String, FieldValue)]>),
+}
+
+impl From<Payload> for Argument<'_> {
+    fn from(payload: Payload) -> Self {
+        match payload {
+            Payload::Unsigned(value) => Self::Unsigned(value),
+            Payload::Signed(value) => Self::Signed(value),
+            Payload::Float(value) => Self::Float(value),
+        }
+    }
+}
+
+impl Argument<'_> {
+    /// Appends the value to an annotation. `intern` gives a text's id, if there is room for it.
+    #[inline]
+    fn write(&self, out: &mut Vec<u8>, intern: &mut dyn FnMut(&str) -> Option<u64>) {
+        match self {
+            Self::Unsigned(value) => wire::number(out, annotation::UNSIGNED, *value),
+            Self::Signed(value) => wire::number(out, annotation::SIGNED, *value as u64),
+            Self::Float(value) => wire::fixed(out, annotation::FLOAT, value.to_bits()),
+            Self::Text(text) => match intern(text) {
+                Some(id) => wire::number(out, annotation::TEXT_IID, id),
+                None => wire::bytes(out, annotation::TEXT, text.as_bytes()),
+            },
+            Self::Fields(fields) => write_dictionary(out, fields, intern),
+        }
+    }
+}
+
+#[inline(never)]
+fn write_dictionary(
+    out: &mut Vec<u8>,
+    fields: &[(String, FieldValue)],
+    intern: &mut dyn FnMut(&str) -> Option<u64>,
+) {
+    for (name, value) in fields {
+        let value = match value {
+            FieldValue::Number(number) => Argument::from(*number),
+            FieldValue::Text(text) => Argument::Text(text),
+        };
+        wire::nested(out, annotation::DICTIONARY_ENTRY, |out| {
+            wire::bytes(out, annotation::NAME, name.as_bytes());
+            value.write(out, intern);
+        });
+    }
 }
 
 #[derive(Default)]
@@ -113,17 +162,9 @@ impl<'k> Writer<'k> {
                 .or_insert_with(|| keys.id(key, &mut new.debug_annotation_names));
             wire::nested(event, track_event::ANNOTATION, |out| {
                 wire::number(out, annotation::NAME_IID, key);
-                match value {
-                    Argument::Unsigned(value) => wire::number(out, annotation::UNSIGNED, value),
-                    Argument::Signed(value) => wire::number(out, annotation::SIGNED, value as u64),
-                    Argument::Float(value) => wire::fixed(out, annotation::FLOAT, value.to_bits()),
-                    Argument::Text(text) => {
-                        match values.id_if_room(text, &mut new.debug_annotation_string_values) {
-                            Some(id) => wire::number(out, annotation::TEXT_IID, id),
-                            None => wire::bytes(out, annotation::TEXT, text.as_bytes()),
-                        }
-                    }
-                }
+                value.write(out, &mut |text| {
+                    values.id_if_room(text, &mut new.debug_annotation_string_values)
+                });
             });
         }
         match names.id_if_room(slice.name, &mut new.event_names) {

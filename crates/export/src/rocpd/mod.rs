@@ -193,12 +193,9 @@ impl<'a> Rocpd<'a> {
                 call.ancestor,
                 call.status.filter(|&status| status != 0).map(|status| json!({ "status": status })),
             ),
-            (What::Marker(marker), _) => (
-                0,
-                Some(
-                    json!({ "message": marker.text, "domain": marker.domain, "unfinished": marker.unfinished }),
-                ),
-            ),
+            (What::Marker(marker), _) => {
+                (0, Some(marker_extdata(marker, self.run.catalog.definitions(event))))
+            }
             (_, node) => (
                 0,
                 node.map(|node| json!({ "graph_exec_id": node.graph, "graph_node_id": node.node })),
@@ -357,4 +354,20 @@ impl Exporter for Rocpd<'_> {
             .map_err(|cause| file.failure(io::Error::other(cause)))?;
         Ok(vec![file.finish()])
     }
+}
+
+fn marker_extdata(marker: &timeline::Annotation, definitions: &timeline::Definitions) -> Value {
+    let mut extdata =
+        json!({ "message": marker.text, "domain": marker.domain, "unfinished": marker.unfinished });
+    let fields = definitions.fields(marker);
+    for (key, value) in [
+        ("category_name", definitions.category_name(marker).map(Value::from)),
+        ("bytes", fields.message_bytes.map(Value::from)),
+        ("payload_fields", crate::payloads::object(&fields)),
+    ] {
+        if let Some(value) = value {
+            extdata[key] = value;
+        }
+    }
+    extdata
 }

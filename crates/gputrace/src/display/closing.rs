@@ -96,6 +96,7 @@ impl Closing<'_> {
             .iter()
             .chain(&self.unfollowed())
             .for_each(|message| note(message));
+        self.unread_marker_data().for_each(|message| note(&message));
         self.counter_notes().iter().for_each(|message| note(message));
         if self.recorded.below_minimum {
             note("files with less than --minimum-output-data were left out");
@@ -186,6 +187,7 @@ impl Closing<'_> {
             (self.events(|category| matches!(category, Category::Api(_))), "API call"),
             (of(Category::Collective), "collective call"),
             (of(Category::Marker), "marker"),
+            (self.recorded.counter_values, "NVTX counter value"),
             (of(Category::Allocation), "allocation event"),
             (of(Category::Scratch), "scratch event"),
             (of(Category::Context), "context event"),

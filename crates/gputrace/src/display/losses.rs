@@ -59,6 +59,23 @@ impl Closing<'_> {
         lines.extend(sentences(counted));
         lines
     }
+
+    /// These are notes and not losses, since no time or count of the run depends on them.
+    pub(super) fn unread_marker_data(&self) -> impl Iterator<Item = String> {
+        let tally = &self.recorded.tally;
+        sentences([
+            (
+                tally.partial_payloads,
+                "marker",
+                "had a structured payload that is not shown whole: gputrace decodes numbers, enums and text of a fixed size",
+            ),
+            (
+                tally.unread_counter_samples,
+                "NVTX counter submission",
+                "had to be left out: gputrace needs a registered counter of numbers, and in a batch a time from nvtxTimestampGet for each sample",
+            ),
+        ])
+    }
 }
 
 /// Those that exited come first, since a launcher ends the rest with a signal.

@@ -1,18 +1,23 @@
 //! Joining each call with the work that it issued.
 
 mod events;
+mod marker_data;
 
 use std::io;
 use std::path::Path;
 
 use filter::CallFilter;
 use foldhash::HashMap;
+use marker_data::PendingPayloads;
 use record::capture::ProcessReader;
-use record::{Body, Collection, CopyBatch, Domain, Marker, Record, Request, Span, Windows};
+use record::{
+    Body, Collection, CopyBatch, Domain, Marker, MarkerData, Record, Request, Span, Windows,
+};
 
 use crate::by_call::{ByCall, Item};
 use crate::catalog::LocalIds;
 use crate::choice::{Around, Choice};
+use crate::counter_samples::Origin;
 use crate::in_flight::Watch;
 use crate::nesting::{Nesting, Origins};
 use crate::numbering::Numbering;
@@ -20,8 +25,8 @@ use crate::projection::Projector;
 use crate::ranges::Ranges;
 use crate::sorter::{Ahead, Key, Sorted, Sorter};
 use crate::{
-    Catalog, Event, IssuingCall, OnProgress, PROGRESS_STEP, Paths, Result, Sample, Tally, View,
-    What, spill_failed,
+    Catalog, CounterSample, Event, IssuingCall, OnProgress, PROGRESS_STEP, Paths, Result, Sample,
+    Tally, View, What, spill_failed,
 };
 
 pub struct Joiner<'a> {
@@ -37,6 +42,7 @@ pub struct Joiner<'a> {
     pub paths: Paths,
     pub calls: Sorter<IssuingCall>,
     pub projector: Projector,
+    pub counter_samples: Sorter<CounterSample>,
 }
 
 /// The records with one correlation id.
@@ -102,6 +108,7 @@ impl<'a> Joiner<'a> {
             paths: Paths::default(),
             calls,
             projector,
+            counter_samples: Sorter::new(spill),
         }
     }
 
@@ -118,20 +125,33 @@ impl<'a> Joiner<'a> {
         let (mut ranges, mut by_call) = (Ranges::new(local.index, spill), ByCall::new(spill));
         let (mut last_time, mut has_markers, mut read, mut malformed) =
             (local.finished_at, false, 0, 0);
+        let progress = self.progress;
         let mut count = |end: u64| {
             (last_time, read) = (last_time.max(end), read + 1);
             if read % PROGRESS_STEP == 0 {
-                (self.progress)("reading", read, None);
+                progress("reading", read, None);
             }
         };
+        let mut payloads = PendingPayloads::default();
         reader.markers(&mut tally.damage, |record| {
             count(record.span.end);
             choice.holds(&record);
-            if let Body::Marker(marker) = record.body
-                && (self.traces(Domain::Marker) || self.is_collective(&marker.domain))
-            {
-                has_markers = true;
-                ranges.add(record.span.start, record.thread, record.correlation, marker)
+            let Record { span: Span { start: time, .. }, thread, correlation, body } = record;
+            match body {
+                Body::Marker(marker) => {
+                    let structured = payloads.take(thread, time);
+                    if self.traces(Domain::Marker) || self.is_collective(&marker.domain) {
+                        has_markers = true;
+                        ranges.add(time, thread, correlation, marker, structured)
+                    }
+                }
+                Body::MarkerData(MarkerData::Payload(raw)) => payloads.add(thread, time, raw),
+                Body::MarkerData(MarkerData::Sample(raw)) if self.traces(Domain::Marker) => {
+                    let origin = Origin { process: local.index, thread, time, shift: reader.shift };
+                    let is_read = self.add_sample(&raw, origin, catalog);
+                    tally.unread_counter_samples += u64::from(!is_read);
+                }
+                _ => {}
             }
         })?;
         let nests = view.for_analysis && has_markers && request.records_kernels();
@@ -315,7 +335,9 @@ impl<'a> Joiner<'a> {
         }
         (event.id, event.thread) = (self.numbers.next_id(), self.numbers.thread(event.thread));
         if self.is_in_view(event.span) {
+            let definitions = process.catalog.definitions(&event);
             if let What::Marker(marker) = &mut event.what {
+                process.tally.partial_payloads += u64::from(definitions.fields(marker).is_partial);
                 marker.collective = self.is_collective(&marker.domain);
                 process.tally.unfinished_ranges += u64::from(marker.unfinished);
             }
