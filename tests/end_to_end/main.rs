@@ -21,6 +21,7 @@ mod markers;
 mod naming;
 mod output_folder;
 mod parquet;
+mod payloads;
 mod perfetto;
 mod planning;
 mod program;

@@ -17,17 +17,13 @@ pub fn files_in(folder: &str, extension: &str) -> Result<Vec<PathBuf>> {
 
 pub fn build_markers(into: &Path) -> Result<()> {
     let include = wheels::CURRENT.fetch()?.join("nvidia/cu13/include");
-    let mut cc = Command::new("cc");
-    cc.args([
-        "-O2",
-        "-Wall",
-        "-Werror",
-        "-Wno-unused-function",
-        "kernels/nvtx/markers.c",
-        "-isystem",
-    ])
-    .arg(include);
-    shell::run(cc.args(["-pthread", "-ldl", "-o"]).arg(into.join("markers")))
+    for name in ["markers", "payloads"] {
+        let mut cc = Command::new("cc");
+        cc.args(["-O2", "-Wall", "-Werror", "-Wno-unused-function"]);
+        cc.arg(format!("kernels/nvtx/{name}.c")).arg("-isystem").arg(&include);
+        shell::run(cc.args(["-pthread", "-ldl", "-o"]).arg(into.join(name)))?;
+    }
+    Ok(())
 }
 
 pub fn build_floor(into: &Path) -> Result<()> {
