@@ -361,3 +361,38 @@ fn a_missing_host_of_torchruns_is_noticed() {
         .edit("out/other/capture.gputrace/manifest.json", |it| it["host"]["name"] = json!("other"));
     sandbox.gputrace("report out").said("merging 2 captures").without_warnings();
 }
+
+#[test]
+fn ranks_with_no_size_are_kept_apart_and_a_gap_among_them_is_noticed() {
+    for (variable, flags) in
+        [("PALS_RANKID", ""), ("PMIX_RANK", ""), ("MINE", "--mpi-world-rank-variable MINE")]
+    {
+        let sandbox = Sandbox::default();
+        let rank = |number: u32| {
+            let line =
+                format!("env {variable}={number} @gputrace {flags} -d out -- @markers many 1");
+            run(&sandbox, &line).succeeded();
+        };
+        rank(0);
+        rank(2);
+        assert_eq!(sandbox.list("out"), ["rank_0", "rank_2"]);
+        sandbox
+            .attempt("report out --strict")
+            .exited(125)
+            .said("1 rank, of which the first is rank 1");
+        rank(1);
+        sandbox.gputrace("report out").without_warnings();
+        assert_eq!(sandbox.table("out/process_info.csv").cells("Rank"), ["0", "2", "1"]);
+    }
+}
+
+#[test]
+fn ranks_with_no_size_can_be_chosen() {
+    let sandbox = Sandbox::default();
+    for rank in 0..2 {
+        let flags = "--profile-mpi-ranks 1,9 -d out";
+        run(&sandbox, &format!("env PALS_RANKID={rank} @gputrace {flags} -- @markers many 1"))
+            .succeeded();
+    }
+    assert_eq!(sandbox.list("out"), ["rank_1"]);
+}

@@ -73,7 +73,7 @@ impl Placeholders<'_> {
 
     /// Whether a name would differ between the ranks of a job.
     pub(crate) fn tells_ranks_apart(&self, template: &str) -> bool {
-        let mut names = Vec::from(RANK_VARIABLES.map(|[rank, _]| rank));
+        let mut names = Vec::from(RANK_VARIABLES.map(|(rank, _)| rank));
         // Local ranks repeat on each host.
         let [local, all] =
             ["LOCAL_WORLD_SIZE", "WORLD_SIZE"].map(|name| self.surroundings.variable(name));
@@ -154,7 +154,7 @@ impl Placeholders<'_> {
         let tag = || command.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
         let value = match (key, self.rank) {
             ("rank" | "nid", Some(rank)) => rank.number.to_string(),
-            ("size", Some(rank)) => rank.of.to_string(),
+            ("size", Some(rank)) => rank.size().unwrap_or(1).to_string(),
             ("pid" | "ppid" | "nid" | "rank" | "size", _) => return Some(Some(format!("%{key}%"))),
             ("job", _) => self.surroundings.variable("SLURM_JOB_ID").unwrap_or("0".into()),
             ("tag", _) => tag().to_owned(),
@@ -189,7 +189,7 @@ pub fn for_process(name: &str, process: &Process) -> String {
         process.parent_pid.into(),
         number.unwrap_or(pid),
         number.unwrap_or(0),
-        rank.map_or(1, |rank| rank.of),
+        rank.and_then(Rank::size).unwrap_or(1),
     ];
     (BY_PROCESS.iter().zip(values))
         .fold(name.to_owned(), |name, (key, value)| name.replace(key, &value.to_string()))

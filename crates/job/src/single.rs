@@ -177,7 +177,7 @@ fn own_folders(options: &Options, placeholders: &Placeholders, position: Positio
     let are_same_with = |variables: &[&str]| {
         !names.iter().any(|name| placeholders.differs_with(name, variables, position.rank))
     };
-    let rank = position.rank.filter(|rank| rank.of > 1);
+    let rank = position.rank.filter(|rank| rank.may_have_peers());
     // Runs in `srun --pty bash` follow each other as they do anywhere.
     let is_shell = surroundings.variable("SLURM_PTY_PORT").is_some() && rank.is_none();
     let host = surroundings
@@ -199,12 +199,12 @@ fn own_folders(options: &Options, placeholders: &Placeholders, position: Positio
 }
 
 fn is_profiled(request: &Request, rank: Option<Rank>) -> Result<bool> {
-    let Some(Rank { number, of }) = rank else { return Ok(true) };
-    match request.ranks.iter().map(|ranks| *ranks.end()).max() {
-        Some(last) if last >= of => {
+    let Some(rank) = rank else { return Ok(true) };
+    match request.ranks.iter().map(|ranks| *ranks.end()).max().zip(rank.size()) {
+        Some((last, of)) if last >= of => {
             Err(Error(format!("--profile-mpi-ranks names rank {last}, but the job has {of} ranks")))
         }
-        _ => Ok(request.takes_rank(number)),
+        _ => Ok(request.takes_rank(rank.number)),
     }
 }
 
@@ -221,7 +221,7 @@ fn live(options: &Options, placeholders: &Placeholders) -> Result<Option<Live>> 
             let (mut path, own) = placeholders.in_folder(template)?;
             path.extend(own.map(|own| PathBuf::from(placeholders.for_launcher(&own))));
             if let (Some(rank), Some(name)) =
-                (placeholders.rank.filter(|rank| rank.of > 1), path.file_name())
+                (placeholders.rank.filter(|rank| rank.may_have_peers()), path.file_name())
                 && !placeholders.tells_ranks_apart(&template.to_string_lossy())
                 && !path.starts_with("/dev")
             {

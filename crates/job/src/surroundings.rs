@@ -26,12 +26,17 @@ impl Surroundings {
     pub(crate) fn rank(&self, options: &Options) -> Result<Option<Rank>> {
         match (&options.mpi_world_rank_variable, &options.mpi_world_size_variable) {
             (None, None) => Ok(Rank::detect(|name| self.variable(name))),
-            (Some(rank), Some(size)) => Rank::read([rank, size], |name| self.variable(name))
-                .map(Some)
-                .ok_or_else(|| Error(format!("{rank} and {size} must both be set to numbers"))),
-            _ => Err(Error(
-                "--mpi-world-rank-variable and --mpi-world-size-variable go together".into(),
-            )),
+            (Some(rank), size) => {
+                let unset = || match size {
+                    Some(size) => Error(format!("{rank} and {size} must both be set to numbers")),
+                    None => Error(format!("{rank} must be set to a number")),
+                };
+                let found = Rank::read(rank, size.as_deref(), |name| self.variable(name));
+                found.map(Some).ok_or_else(unset)
+            }
+            (None, Some(_)) => {
+                Err(Error("--mpi-world-size-variable needs --mpi-world-rank-variable".into()))
+            }
         }
     }
 

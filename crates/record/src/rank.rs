@@ -9,22 +9,26 @@ pub const JOB_VARIABLES: [&str; 3] = ["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_AR
 const MPI_SIZE_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE"];
 
 /// The variables for a rank and for the number of ranks. Inner launchers come first, since what
-/// `mpirun` starts inside a Slurm job inherits one Slurm rank for all.
-pub const RANK_VARIABLES: [[&str; 2]; 9] = [
-    ["RANK", "WORLD_SIZE"],
-    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"],
-    ["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"],
-    ["PMI_RANK", "PMI_SIZE"],
-    ["MPI_RANKID", "MPI_NRANKS"],
-    ["MPI_LOCALRANKID", "MPI_LOCALNRANKS"],
-    ["MPI_RANK", "MPI_SIZE"],
-    ["SLURM_PROCID", "SLURM_NTASKS"],
-    ["PBS_NODENUM", "PBS_O_TASKNUM"],
+/// `mpirun` starts inside a Slurm job inherits one Slurm rank for all. PALS and PMIx give no number of ranks.
+pub const RANK_VARIABLES: [(&str, Option<&str>); 12] = [
+    ("RANK", Some("WORLD_SIZE")),
+    ("OMPI_COMM_WORLD_RANK", Some("OMPI_COMM_WORLD_SIZE")),
+    ("MV2_COMM_WORLD_RANK", Some("MV2_COMM_WORLD_SIZE")),
+    ("PMI_RANK", Some("PMI_SIZE")),
+    ("MPI_RANKID", Some("MPI_NRANKS")),
+    ("FLUX_TASK_RANK", Some("FLUX_JOB_SIZE")),
+    ("PALS_RANKID", None),
+    ("PMIX_RANK", None),
+    ("MPI_LOCALRANKID", Some("MPI_LOCALNRANKS")),
+    ("MPI_RANK", Some("MPI_SIZE")),
+    ("SLURM_PROCID", Some("SLURM_NTASKS")),
+    ("PBS_NODENUM", Some("PBS_O_TASKNUM")),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Rank {
     pub number: u64,
+    /// The number of ranks, or 0 if the launcher does not say.
     pub of: u64,
 }
 
@@ -32,15 +36,35 @@ impl Rank {
     pub fn detect(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
         // A batch script or an allocation's shell is given rank 0, though it is no task.
         let is_outside_steps = variable(JOB_VARIABLES[0]).is_some() && step(&variable).is_none();
-        let mut pairs = RANK_VARIABLES
+        let mut ranks = RANK_VARIABLES
             .into_iter()
-            .filter(|[rank, _]| !(is_outside_steps && rank.starts_with("SLURM")));
-        pairs.find_map(|names| Self::read(names, &variable))
+            .filter(|(rank, _)| !(is_outside_steps && rank.starts_with("SLURM")))
+            .filter_map(|(rank, size)| Self::read(rank, size, &variable));
+        let innermost = ranks.next()?;
+        if innermost.size().is_some() {
+            return Some(innermost);
+        }
+        // `srun --mpi=pmix` sets both PMIx's rank, which has no size, and Slurm's, which has.
+        ranks.find(|it| it.number == innermost.number && it.size().is_some()).or(Some(innermost))
     }
 
-    pub fn read(names: [&str; 2], variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        let [number, of] = names.map(|name| variable(name)?.trim().parse().ok());
-        Some(Self { number: number?, of: of? })
+    /// `None` unless each variable that is named holds a number.
+    pub fn read(
+        rank: &str,
+        size: Option<&str>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Option<Self> {
+        let number_in = |name| variable(name)?.trim().parse().ok();
+        Some(Self { number: number_in(rank)?, of: size.map_or(Some(0), number_in)? })
+    }
+
+    pub fn size(self) -> Option<u64> {
+        (self.of != 0).then_some(self.of)
+    }
+
+    /// A rank with no size is taken to have others beside it, or they would overwrite its files.
+    pub fn may_have_peers(self) -> bool {
+        self.of != 1
     }
 }
 
@@ -63,7 +87,8 @@ pub struct Position {
 impl Position {
     /// All that [`Self::detect`] reads.
     pub fn variables() -> impl Iterator<Item = &'static str> {
-        let ranks = RANK_VARIABLES.into_iter().flatten();
+        let ranks =
+            RANK_VARIABLES.into_iter().flat_map(|(rank, size)| [Some(rank), size]).flatten();
         JOB_VARIABLES.into_iter().chain(ranks).chain([MPI_SIZE_VARIABLES[0]])
     }
 
@@ -87,5 +112,30 @@ impl Position {
         let parts =
             parts.into_iter().filter_map(|(name, number)| Some(format!("{name} {}", number?)));
         parts.collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_launcher_gives_the_rank_and_any_that_agrees_the_size() {
+        let step = "SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_NTASKS=2";
+        for (variables, expected) in [
+            ("PALS_RANKID=5".into(), Some((5, None))),
+            ("PALS_RANKID=5 PMI_RANK=5 PMI_SIZE=8".into(), Some((5, Some(8)))),
+            (format!("{step} PMIX_RANK=1"), Some((1, Some(2)))),
+            (format!("{step} PMIX_RANK=6"), Some((6, None))),
+            (format!("{step} FLUX_TASK_RANK=3 FLUX_JOB_SIZE=4"), Some((3, Some(4)))),
+            // The name is too common to mean a rank by itself.
+            ("RANK=3".into(), None),
+        ] {
+            let rank = Rank::detect(|name| {
+                let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
+                pairs.find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
+            });
+            assert_eq!(rank.map(|rank| (rank.number, rank.size())), expected, "{variables}");
+        }
     }
 }

@@ -48,8 +48,10 @@ fn missing_hosts(captures: &[Capture]) -> Option<String> {
 
 fn missing_ranks(captures: &[Capture]) -> Vec<String> {
     let gap = |(position, team): (Position, Team)| {
-        let (Rank { of, .. }, manifest) = team[0];
+        let (_, manifest) = team[0];
         let present = numbers(&team);
+        // With no size, only the ranks below the highest are known to have run.
+        let of = sizes(&team).last().or(present.last()).copied()?;
         let is_chosen = |number: u64| {
             job::starts_ranks(&manifest.command)
                 || manifest.runs.iter().all(|run| run.request.takes_rank(number))
@@ -80,11 +82,15 @@ fn numbers(team: &Team) -> BTreeSet<u64> {
     team.iter().map(|(rank, _)| rank.number).collect()
 }
 
+fn sizes(team: &Team) -> BTreeSet<u64> {
+    team.iter().filter_map(|(rank, _)| rank.size()).collect()
+}
+
 fn is_mixed(team: &Team) -> bool {
     let mut chosen = team.iter().filter_map(|(_, it)| Some(&it.runs.first()?.request.ranks));
     let first_chosen = chosen.next();
     numbers(team).len() < team.len()
-        || team.iter().any(|(rank, _)| rank.of != team[0].0.of)
+        || sizes(team).len() > 1
         || chosen.any(|other| Some(other) != first_chosen)
         || ran_apart(team)
 }
