@@ -355,6 +355,10 @@ fn a_missing_host_of_torchruns_is_noticed() {
     sandbox.gputrace("-d out/%hostname% -- sh -e -u torchrun --nnodes 2 @markers many 1");
     let host = run(&sandbox, "uname -n").stdout;
     assert!(sandbox.path(format!("out/{}/capture.gputrace", host.trim())).exists());
+    // Older captures have only the command to say how many hosts there are.
+    sandbox.edit(&format!("out/{}/capture.gputrace/manifest.json", host.trim()), |it| {
+        it.as_object_mut().unwrap().remove("fewest_hosts").unwrap();
+    });
     sandbox.attempt("report out --strict").exited(125).said("no capture for 1 host");
     run(&sandbox, &format!("cp -r out/{} out/other", host.trim())).succeeded();
     sandbox
@@ -395,4 +399,14 @@ fn ranks_with_no_size_can_be_chosen() {
             .succeeded();
     }
     assert_eq!(sandbox.list("out"), ["rank_1"]);
+}
+
+#[test]
+fn a_count_of_hosts_from_the_environment_is_remembered_by_the_capture() {
+    let sandbox = Sandbox::default();
+    sandbox.write("torchrun", "RANK=0 WORLD_SIZE=3 \"$@\"");
+    run(&sandbox, "env PET_NNODES=3 @gputrace -d out -- sh torchrun @markers many 1").succeeded();
+    let host = run(&sandbox, "uname -n").stdout;
+    assert_eq!(sandbox.list("out"), [format!("host_{}", host.trim())]);
+    sandbox.attempt("report out --strict").exited(125).said("no capture for 2 hosts");
 }

@@ -70,6 +70,7 @@ impl OutputFolder {
         let mut capture = Capture::create(directory.join(name), command, machine::describe())
             .map_err(Failure::bad_input)?;
         capture.manifest.position = job.launch.position;
+        capture.manifest.fewest_hosts = job.launch.fewest_hosts;
         Ok(Self { asked: place_of(job), directory, capture, _lock: lock })
     }
 

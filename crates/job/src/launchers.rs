@@ -1,5 +1,7 @@
 //! Programs that start ranks. gputrace can follow only those that start on its own host.
 
+use record::capture::Manifest;
+
 use crate::{Error, Result, Surroundings};
 
 const MPI_LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
@@ -57,10 +59,23 @@ pub fn starts_ranks(command: &[String]) -> bool {
 }
 
 /// How many hosts its job has at least, if it is a `torchrun` that may have twins on others.
-pub fn fewest_hosts(command: &[String]) -> Option<usize> {
-    let flags = Flags::of(torchruns_arguments(command)?, TORCHRUN_SWITCHES);
-    let range = flags.values(&["nnodes"]).last().filter(|range| !["1", "1:1"].contains(range))?;
+pub(crate) fn fewest_hosts(surroundings: &Surroundings) -> Option<usize> {
+    let flags = Flags::of(torchruns_arguments(&surroundings.command)?, TORCHRUN_SWITCHES);
+    // Kubernetes operators set the variable in place of the flag.
+    let range = flags.last(&["nnodes"]).or_else(|| surroundings.variable("PET_NNODES"))?;
+    if ["1", "1:1"].contains(&range.as_str()) {
+        return None;
+    }
     range.split(':').next()?.parse().ok()
+}
+
+/// As [`fewest_hosts`] was when a capture was made.
+pub fn fewest_hosts_of(manifest: &Manifest) -> Option<usize> {
+    // Captures that do not record it were placed by torchrun's flag alone.
+    manifest.fewest_hosts.or_else(|| {
+        torchruns_arguments(&manifest.command)?;
+        fewest_hosts(&Surroundings { command: manifest.command.clone(), ..Default::default() })
+    })
 }
 
 /// `mpirun` for `/usr/bin/mpirun.openmpi`.
@@ -103,6 +118,10 @@ impl<'a> Flags<'a> {
 
     fn values(&self, names: &[&str]) -> impl Iterator<Item = &'a str> {
         self.0.iter().filter(move |(flag, _)| names.contains(flag)).map(|(_, value)| *value)
+    }
+
+    fn last(&self, names: &[&str]) -> Option<String> {
+        self.values(names).last().map(String::from)
     }
 
     /// From the flags that list hosts, or else those that name a file of them. `None` if there are none.

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use input::{Budget, InputFile, UserCounter, read_budget, read_user_counters};
-pub use launchers::{fewest_hosts, starts_ranks};
+pub use launchers::{fewest_hosts_of, starts_ranks};
 pub use merge::jobs;
 pub use options::Options;
 pub use output::{AgentIndex, Format, Output, Presentation, SummaryTables};
@@ -50,6 +50,8 @@ pub struct Launch {
     pub capture_prefix: Option<String>,
     /// Of gputrace itself.
     pub position: record::Position,
+    /// See [`record::capture::Manifest::fewest_hosts`].
+    pub fewest_hosts: Option<usize>,
     /// This rank is not one of those to profile.
     pub unprofiled: bool,
     pub preload: Vec<String>,

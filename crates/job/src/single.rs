@@ -71,6 +71,7 @@ pub fn job(
     let launch = Launch {
         capture_prefix: capture_prefix(&output).map(|prefix| placeholders.for_launcher(&prefix)),
         position,
+        fewest_hosts: launchers::fewest_hosts(surroundings),
         // The ranks that a launcher starts choose for themselves.
         unprofiled: !launchers::starts_ranks(&surroundings.command)
             && !is_profiled(&request, rank)?,
@@ -183,7 +184,7 @@ fn own_folders(options: &Options, placeholders: &Placeholders, position: Positio
     let host = surroundings
         .system
         .get("hostname")
-        .filter(|_| rank.is_none() && launchers::fewest_hosts(&surroundings.command).is_some())
+        .filter(|_| rank.is_none() && launchers::fewest_hosts(surroundings).is_some())
         .filter(|_| !names.iter().any(|name| placeholders.tells_hosts_apart(name)));
     let folders = [
         position.task.filter(|_| are_same_with(&[task, job])).map(|task| format!("task_{task}")),

@@ -82,7 +82,7 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
     let own = Vec::from_iter(entries.iter().filter(|entry| is_capture(entry)).cloned());
     let below = captures_below(&entries, DEEPEST, &is_ours);
     let is_placed = |Capture { manifest, .. }: &Capture| {
-        manifest.position != Position::default() || job::fewest_hosts(&manifest.command).is_some()
+        manifest.position != Position::default() || job::fewest_hosts_of(manifest).is_some()
     };
     let (captures, belong_together) = match (own.is_empty(), below.is_empty()) {
         (true, false) => (open_each(below)?, true),

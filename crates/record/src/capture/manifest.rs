@@ -20,6 +20,9 @@ pub struct Manifest {
     pub host: Host,
     /// Of gputrace itself.
     pub position: Position,
+    /// How many hosts the job has at least, if the command is a launcher that is run on each of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fewest_hosts: Option<usize>,
     pub runs: Vec<Run>,
     /// The files made from this capture, relative to the folder that holds it.
     pub outputs: Vec<PathBuf>,
