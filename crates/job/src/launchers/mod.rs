@@ -1,5 +1,8 @@
 //! Programs that start ranks. gputrace can follow only those that start on its own host.
 
+mod flags;
+
+use flags::{Flags, hosts_in_file};
 use record::capture::Manifest;
 
 use crate::{Error, Result, Surroundings};
@@ -13,8 +16,6 @@ const MPI_SWITCHES: &str = "allow-run-as-root oversubscribe nooversubscribe nolo
     bind-to-core bind-to-socket prepend-rank genvall genvnone envall envnone quiet verbose q v l d";
 const SRUN_SWITCHES: &str = "label unbuffered pty exact exclusive overlap overcommit kill-on-bad-exit quiet verbose l u v K O Q";
 const TORCHRUN_SWITCHES: &str = "standalone no-python no_python run-path run_path module m";
-/// MPI's flags that take a name and a value.
-const PAIRS: &str = "mca gmca omca prtemca pmixmca gpmixmca env genv";
 
 pub fn refuse_if_remote(surroundings: &Surroundings) -> Result<()> {
     let Some(launcher) = name(&surroundings.command) else { return Ok(()) };
@@ -89,62 +90,4 @@ fn torchruns_arguments(command: &[String]) -> Option<&[String]> {
     let words = command.iter().enumerate().filter(|(_, word)| !word.starts_with('-'));
     let (at, _) = words.take(3).find(|(_, word)| is_it(word))?;
     Some(&command[at + 1..])
-}
-
-/// A launcher's own flags, without their hyphens, and their values.
-struct Flags<'a>(Vec<(&'a str, &'a str)>);
-
-impl<'a> Flags<'a> {
-    fn of(arguments: &'a [String], switches: &str) -> Self {
-        let mut flags = Vec::new();
-        // Each program of a job has flags of its own, which end at its name.
-        for section in arguments.split(|word| word == ":") {
-            let mut words = section.iter().map(String::as_str).peekable();
-            while let Some(word) = words.next_if(|word| word.starts_with('-') && *word != "--") {
-                let flag = word.trim_start_matches('-');
-                let is_in = |names: &str| names.split(' ').any(|name| name == flag);
-                if let Some(attached) = flag.split_once('=').or_else(|| joined(word)) {
-                    flags.push(attached);
-                } else if is_in(PAIRS) {
-                    words.next_if(|setting| !setting.contains('='));
-                    words.next();
-                } else if !is_in(switches) {
-                    flags.extend(words.next_if(|word| !word.starts_with('-')).map(|it| (flag, it)));
-                }
-            }
-        }
-        Self(flags)
-    }
-
-    fn values(&self, names: &[&str]) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(move |(flag, _)| names.contains(flag)).map(|(_, value)| *value)
-    }
-
-    fn last(&self, names: &[&str]) -> Option<String> {
-        self.values(names).last().map(String::from)
-    }
-
-    /// From the flags that list hosts, or else those that name a file of them. `None` if there are none.
-    fn hosts(&self, lists: &[&str], files: &[&str]) -> Option<Vec<String>> {
-        let listed = self.values(lists).flat_map(|list| list.split(',')).filter_map(host_of);
-        let in_files = self.values(files).flat_map(hosts_in_file);
-        [Vec::from_iter(listed), Vec::from_iter(in_files)].into_iter().find(|it| !it.is_empty())
-    }
-}
-
-/// As in `-N1` and `-wnode3`. MPI's long flags have one hyphen too, as in `-wdir`.
-fn joined(word: &str) -> Option<(&str, &str)> {
-    let (letter, value) = word.strip_prefix('-')?.split_at_checked(1)?;
-    let is_host = letter == "w" && !["", "d", "dir"].contains(&value);
-    (is_host || value.starts_with(|c: char| c.is_ascii_digit())).then_some((letter, value))
-}
-
-fn hosts_in_file(path: &str) -> Vec<String> {
-    std::fs::read_to_string(path).unwrap_or_default().lines().filter_map(host_of).collect()
-}
-
-/// Without its count of slots, or a comment.
-fn host_of(entry: &str) -> Option<String> {
-    let host = entry.trim().split([' ', '\t', ':', '#']).next()?;
-    (!host.is_empty()).then(|| host.into())
 }
