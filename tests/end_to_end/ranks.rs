@@ -304,13 +304,16 @@ fn jobs_of_different_sizes_are_not_compared() {
 
 #[test]
 fn chosen_ranks_are_those_of_the_inner_launcher() {
-    let sandbox = Sandbox::default();
-    sandbox.write("torchrun", "#!/bin/sh\nfor r in 2 3; do RANK=$r WORLD_SIZE=4 \"$@\"; done");
-    run(&sandbox, "chmod +x torchrun").succeeded();
     let node = "env SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_NTASKS=2";
-    run(&sandbox, &format!("{node} @gputrace --profile-mpi-ranks 3 -- ./torchrun @markers many 1"))
-        .succeeded();
-    assert_eq!(sandbox.table("step_0/rank_1/process_info.csv").cells("Rank"), ["3"]);
+    for launcher in ["torchrun", "accelerate-launch", "deepspeed"] {
+        let sandbox = Sandbox::default();
+        sandbox.write(launcher, "#!/bin/sh\nfor r in 2 3; do RANK=$r WORLD_SIZE=4 \"$@\"; done");
+        run(&sandbox, &format!("chmod +x {launcher}")).succeeded();
+        let line =
+            format!("{node} @gputrace --profile-mpi-ranks 3 -- ./{launcher} @markers many 1");
+        run(&sandbox, &line).succeeded();
+        assert_eq!(sandbox.table("step_0/rank_1/process_info.csv").cells("Rank"), ["3"]);
+    }
 }
 
 #[test]
@@ -409,4 +412,38 @@ fn a_count_of_hosts_from_the_environment_is_remembered_by_the_capture() {
     let host = run(&sandbox, "uname -n").stdout;
     assert_eq!(sandbox.list("out"), [format!("host_{}", host.trim())]);
     sandbox.attempt("report out --strict").exited(125).said("no capture for 2 hosts");
+}
+
+#[test]
+fn a_launcher_that_runs_on_each_of_several_hosts_gets_a_folder_for_its_host() {
+    let sandbox = Sandbox::default();
+    sandbox.write("hosts", "a slots=8\nb slots=8\n");
+    sandbox.write("two.json", r#"{"num_machines": 2}"#);
+    run(&sandbox, "mkdir -p hub/accelerate").succeeded();
+    sandbox.write("hub/accelerate/default_config.yaml", "debug: false\nnum_machines: 4\n");
+    for (variables, launcher, has_twins) in [
+        ("PET_NNODES=1:4", "torchrun train.py", true),
+        ("PET_NNODES=2", "torchrun --nnodes 1 train.py", false),
+        ("PET_NNODES=2", "./app", false),
+        ("", "python3 -m torch.distributed.launch --nnodes=2 --use-env train.py", true),
+        ("", "python3 -m torch.distributed.launch --use-env train.py --nnodes 2", false),
+        ("", "accelerate launch --multi_gpu --num_machines 2 train.py", true),
+        ("", "accelerate launch --multi_gpu train.py --num_machines 2", false),
+        ("", "accelerate launch --config_file two.json train.py", true),
+        ("HF_HOME=hub", "uv run accelerate launch train.py", true),
+        ("HF_HOME=hub", "accelerate launch --num_machines=1 train.py", false),
+        ("HF_HOME=hub", "python3 train.py accelerate launch", false),
+        ("", "deepspeed --hostfile hosts --no_ssh --node_rank 1 train.py", true),
+        ("", "deepspeed --hostfile hosts --num_nodes 1 train.py", false),
+        ("", "deepspeed -H hosts --include a:0,1 train.py", false),
+        ("", "deepspeed -H hosts --exclude b train.py", false),
+    ] {
+        let line = format!("env HF_HOME=none {variables} @gputrace --dry-run -- {launcher}");
+        let plan = run(&sandbox, &line).succeeded().stdout;
+        assert_eq!(plan.contains("folder host_"), has_twins, "{variables} {launcher}");
+    }
+    sandbox
+        .attempt("--dry-run -- deepspeed -H hosts --exclude b:0 train.py")
+        .exited(2)
+        .said("deepspeed [ITS OPTIONS] --no_python --no_local_rank gputrace");
 }

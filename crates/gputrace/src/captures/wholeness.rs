@@ -37,13 +37,12 @@ pub fn missing_parts(captures: &[Capture]) -> Vec<String> {
     gaps
 }
 
-/// Of a job that was started with one `torchrun` on each host, and no launcher above them.
+/// Of a job that was started with a launcher such as `torchrun` on each host, and none above them.
 fn missing_hosts(captures: &[Capture]) -> Option<String> {
     let unranked = captures.iter().map(|it| &it.manifest).filter(|it| it.position.rank.is_none());
     let needed = Vec::from_iter(unranked.filter_map(job::fewest_hosts_of));
     let missing = needed.iter().max()?.saturating_sub(needed.len());
-    (missing > 0)
-        .then(|| format!("there is no capture for {} of torchrun's", count(missing, "host")))
+    (missing > 0).then(|| format!("there is no capture for {} of the job", count(missing, "host")))
 }
 
 fn missing_ranks(captures: &[Capture]) -> Vec<String> {

@@ -13,6 +13,7 @@ use std::path::Path;
 
 pub use budget::{Budget, read_budget};
 use source::Source;
+use tree::Tree;
 pub use user_counters::{UserCounter, read_user_counters};
 
 use crate::{Options, Remarks, Result};
@@ -53,6 +54,17 @@ impl InputFile {
             Syntax::Json => document::read(source, &json::parse(source, remarks)?, remarks),
             Syntax::Yaml => document::read(source, &yaml::parse(source)?, remarks),
         }
+    }
+}
+
+/// A top-level value of another program's YAML or JSON file. If the file is bad, that program will say so.
+pub(crate) fn read_setting(path: &Path, key: &str) -> Option<String> {
+    // Reading a pipe would take its content from that program.
+    let source = Source::read(Some(path).filter(|path| path.is_file())?).ok()?;
+    let Tree::Map(fields) = yaml::parse(&source).ok()?.value else { return None };
+    match fields.into_iter().find(|field| field.key == key)?.value.value {
+        Tree::Scalar(value) => Some(value),
+        _ => None,
     }
 }
 

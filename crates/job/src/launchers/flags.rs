@@ -20,7 +20,9 @@ impl<'a> Flags<'a> {
                 } else if is_in(PAIRS) {
                     words.next_if(|setting| !setting.contains('='));
                     words.next();
-                } else if !is_in(switches) {
+                } else if is_in(switches) {
+                    flags.push((flag, ""));
+                } else {
                     flags.extend(words.next_if(|word| !word.starts_with('-')).map(|it| (flag, it)));
                 }
             }
@@ -30,6 +32,10 @@ impl<'a> Flags<'a> {
 
     pub fn values(&self, names: &[&str]) -> impl Iterator<Item = &'a str> {
         self.0.iter().filter(move |(flag, _)| names.contains(flag)).map(|(_, value)| *value)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.values(&[name]).next().is_some()
     }
 
     pub fn last(&self, names: &[&str]) -> Option<String> {
