@@ -34,6 +34,19 @@ fn meaning(catalogue: &Catalogue, chip: &str, name: &str) -> String {
     }
 }
 
+/// A counter's value, if each raw counter has the value beside the first of `raw` that its name contains.
+/// Other raw counters are 0.
+fn value(chip: &str, name: &str, raw: &[(&str, f64)]) -> f64 {
+    let catalogue = Catalogue::built_in();
+    let (_, formula) = Resolver::new(&catalogue, library(chip)).unwrap().resolve(name).unwrap();
+    let device = record::Device { clock_khz: 1, wave_size: 32, ..Default::default() };
+    let measured = |counter: &str| {
+        let given = raw.iter().find(|(part, _)| counter.contains(part));
+        Some(given.map_or(0.0, |(_, value)| *value))
+    };
+    formula.evaluate(&device, &measured).unwrap()
+}
+
 #[test]
 #[ignore = "needs NVIDIA's wheels: run `cargo xtask test`"]
 fn every_entry_resolves_or_is_refused_by_name() {
@@ -185,4 +198,21 @@ fn every_planned_run_fits_one_pass_or_replays() {
         });
         checked.unwrap();
     }
+}
+
+#[test]
+#[ignore = "needs NVIDIA's wheels: run `cargo xtask test`"]
+fn blackwells_own_instructions_are_counted() {
+    let peaks = [("op_utchmma", 8.0), ("op_hgmma", 4.0), ("op_hmma", 2.0)];
+    for (chip, peak) in [("GB100", 8000.0), ("GH100", 4000.0), ("GB202", 2000.0)] {
+        assert_eq!(value(chip, "peak_tensor_flop_rate", &peaks), peak, "{chip}");
+    }
+
+    let arithmetic = [("ffma_", 1.0), ("fadd2", 10.0), ("fmul2", 100.0), ("ffma2", 1000.0)];
+    assert_eq!(value("GB100", "flop_count_sp", &arithmetic), 4222.0);
+    assert_eq!(value("GH100", "flop_count_sp", &arithmetic), 2.0);
+
+    let matrix = [("pipe_tensor", 1.0), ("op_utcmma", 10.0), ("pipe_tc", 100.0)];
+    assert_eq!(value("GB100", "SQ_INSTS_MFMA", &matrix), 11.0);
+    assert_eq!(value("GH100", "SQ_INSTS_MFMA", &matrix), 1.0);
 }
