@@ -30,19 +30,35 @@ pub fn loads<'a>(catalog: &Catalog, statistics: &'a Statistics) -> Vec<Load<'a>>
         let bytes = both(["dram_read_bytes", "dram_write_bytes"])
             .or_else(|| both(["dram__bytes_read.sum", "dram__bytes_write.sum"]))
             .or_else(|| both(["FETCH_SIZE", "WRITE_SIZE"]).map(|kib| 1024.0 * kib));
-        let operations = PRECISIONS.iter().map(|(_, count, _)| *count).chain(["flop_count_hp"]);
-        let operations = operations.filter_map(mean).reduce(|sum, more| sum + more);
         Some(Load {
             kernel,
             time: each * kernel.dispatches as f64,
             bytes_per_second: bytes.map(|bytes| 1e9 * bytes / each),
             peak_bytes_per_second: Some(gpu.memory_bytes_per_second as f64)
                 .filter(|&peak| peak > 0.0),
-            operations_per_second: operations.map(|operations| 1e9 * operations / each),
+            operations_per_second: operations(kernel).map(|operations| 1e9 * operations / each),
             simds_per_unit: gpu.simds_per_unit,
         })
     };
     statistics.counters.kernels().iter().filter_map(load).collect()
+}
+
+/// The floating-point operations of a mean dispatch, over the precisions that were collected.
+fn operations(kernel: &KernelCounters) -> Option<f64> {
+    let counts = PRECISIONS.iter().filter_map(|(_, count, _)| kernel.spread(count)?.mean());
+    counts.chain(half_precision_operations(kernel)).reduce(|sum, more| sum + more)
+}
+
+/// NVIDIA's half-precision instructions work on pairs of numbers, and `flop_count_hp` counts one of
+/// each pair, as nvprof did. The roofline counts both, as ncu does, so it reads the raw counters.
+fn half_precision_operations(kernel: &KernelCounters) -> Option<f64> {
+    const WEIGHTS: [(&str, f64); 3] = [("hadd", 2.0), ("hmul", 2.0), ("hfma", 4.0)];
+    let weighted = |(instruction, weight): (&str, f64)| {
+        let raw = format!("smsp__sass_thread_inst_executed_op_{instruction}_pred_on.sum");
+        Some(weight * kernel.raw.get(&raw)?.mean()?)
+    };
+    let on_nvidia: Option<f64> = WEIGHTS.into_iter().map(weighted).sum();
+    on_nvidia.or_else(|| kernel.spread("flop_count_hp")?.mean())
 }
 
 impl Load<'_> {
@@ -67,5 +83,50 @@ impl Load<'_> {
         });
         let shares = [of_peak(single), of_peak(double), tensor, issue].into_iter().flatten();
         shares.filter(|(_, share)| share.is_finite()).max_by(|a, b| a.1.total_cmp(&b.1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use record::Counter;
+
+    use super::*;
+    use crate::Spread;
+
+    fn spread(value: f64) -> Spread {
+        let mut spread = Spread::default();
+        spread.add(value);
+        spread
+    }
+
+    fn counter(name: &str, value: f64) -> (Counter, Spread) {
+        let counter = Counter {
+            name: name.into(),
+            unit: String::new(),
+            description: String::new(),
+            formula: String::new(),
+            approximate: None,
+            device: None,
+        };
+        (counter, spread(value))
+    }
+
+    #[test]
+    fn only_nvidias_half_precision_instructions_count_as_pairs() {
+        let mut kernel = KernelCounters {
+            group: 0,
+            name: "kernel".into(),
+            agent: 0,
+            dispatches: 1,
+            counters: vec![counter("flop_count_sp", 5000.0), counter("flop_count_hp", 211.0)],
+            raw: Default::default(),
+        };
+        assert_eq!(operations(&kernel), Some(5211.0));
+
+        for (instruction, count) in [("hadd", 1.0), ("hmul", 10.0), ("hfma", 100.0)] {
+            let name = format!("smsp__sass_thread_inst_executed_op_{instruction}_pred_on.sum");
+            kernel.raw.insert(name, spread(count));
+        }
+        assert_eq!(operations(&kernel), Some(5422.0));
     }
 }

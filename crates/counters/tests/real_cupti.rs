@@ -216,3 +216,11 @@ fn blackwells_own_instructions_are_counted() {
     assert_eq!(value("GB100", "SQ_INSTS_MFMA", &matrix), 11.0);
     assert_eq!(value("GH100", "SQ_INSTS_MFMA", &matrix), 1.0);
 }
+
+#[test]
+#[ignore = "needs NVIDIA's wheels: run `cargo xtask test`"]
+fn half_precision_has_nvprofs_weights_under_its_name_and_ncus_in_the_total() {
+    let instructions = [("hadd", 1.0), ("hmul", 10.0), ("hfma", 100.0)];
+    assert_eq!(value("GH100", "flop_count_hp", &instructions), 211.0);
+    assert_eq!(value("GH100", "flop_count", &instructions), 422.0);
+}
