@@ -224,3 +224,29 @@ fn half_precision_has_nvprofs_weights_under_its_name_and_ncus_in_the_total() {
     assert_eq!(value("GH100", "flop_count_hp", &instructions), 211.0);
     assert_eq!(value("GH100", "flop_count", &instructions), 422.0);
 }
+
+#[test]
+#[ignore = "needs NVIDIA's wheels: run `cargo xtask test`"]
+fn the_stalls_set_has_each_of_a_chips_reasons_once() {
+    let catalogue = Catalogue::built_in();
+    for chip in ["TU104", "GH100", "GB100"] {
+        let mut reasons = library(chip).counters().unwrap();
+        reasons.retain(|name| name.starts_with("smsp__warp_issue_stalled_"));
+        // A selected warp is not stalled, and the other two are parts of reasons that are counted whole.
+        let overlapping = ["stalled_selected", "_pipe_mio_", "_pipe_l1tex_"];
+        reasons.retain(|name| !overlapping.iter().any(|part| name.contains(part)));
+
+        let mut resolver = Resolver::new(&catalogue, library(chip)).unwrap();
+        let mut covered = Vec::new();
+        for name in catalogue.sets()["stalls"].iter().filter(|name| name.starts_with("stall_")) {
+            if let Ok((_, formula)) = resolver.resolve(name) {
+                covered.extend(formula.counters().iter().map(|raw| raw.replace(".pct", "")));
+            }
+        }
+        covered.sort();
+        assert_eq!(covered, reasons, "{chip}");
+    }
+    let shares = [("math_pipe_throttle", 1.0), ("mio_throttle", 60.0)];
+    assert_eq!(value("GH100", "stall_pipe_busy", &shares), 1.0);
+    assert_eq!(value("GH100", "stall_mio_throttle", &shares), 60.0);
+}
