@@ -92,6 +92,22 @@ fn names_resolve_in_every_vocabulary_and_letter_case() {
         ("GB100", "tensor_flop_count", "fp4_fp6_fp8_dst_fp32.sum"),
         ("GB202", "tensor_flop_count", "fp4_fp6_dst_fp32.sum"),
         ("TU104", "tensor_flop_count", "fp16_bf16_tf32_dst_fp32.sum"),
+        (
+            "GA100",
+            "half_precision_fu_utilization",
+            "pipe_fp16.avg.pct_of_peak_sustained_active / 10",
+        ),
+        ("GH100", "half_precision_fu_utilization", "= smsp__inst_executed_pipe_fma_type_fp16.avg"),
+        (
+            "GA100",
+            "l2_global_load_bytes",
+            "= lts__t_bytes_equiv_l1sectormiss_pipe_lsu_mem_global_op_ld",
+        ),
+        (
+            "GH100",
+            "l2_global_load_bytes",
+            "= l1tex__t_bytes_pipe_lsu_mem_global_op_ld_lookup_miss.sum",
+        ),
         ("GH100", "sm__throughput", "sm__throughput.avg.pct_of_peak_sustained_elapsed = "),
         ("GH100", "dram__bytes_raed.sum", "Nearest: dram__bytes_read"),
         ("GH100", "dram__bytes_read.total", "Nearest: dram__bytes_read."),
