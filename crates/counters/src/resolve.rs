@@ -14,6 +14,8 @@ const USUAL_SUFFIXES: [&str; 4] = [".sum", ".pct", ".ratio", ".avg.pct_of_peak_s
 const MAX_FORMULA_BYTES: usize = 8192;
 const MAX_NESTING: usize = 32;
 const NO_EQUIVALENT: &str = "this GPU has no such counter, and no honest equivalent";
+/// How the names of device memory's counters start. A GPU that shares the CPU's memory has none.
+const DEVICE_MEMORY_PREFIX: &str = "dram__";
 
 pub struct Resolver<'a> {
     catalogue: &'a Catalogue,
@@ -108,6 +110,10 @@ impl<'a> Resolver<'a> {
         self.native.contains_key(&name.to_ascii_lowercase())
     }
 
+    fn counts_device_memory(&self) -> bool {
+        self.native.keys().any(|name| name.starts_with(DEVICE_MEMORY_PREFIX))
+    }
+
     /// Every native counter of the chip.
     pub fn native_counters(&mut self) -> Result<Vec<NativeCounter>> {
         let mut names: Vec<_> = self.native.values().cloned().collect();
@@ -140,6 +146,13 @@ impl<'a> Resolver<'a> {
             match expanded {
                 Ok(expanded) if expanded.to_string().len() > MAX_FORMULA_BYTES => {
                     return Err(wrong("it expands too far".into()));
+                }
+                // The user did not write a built-in formula, so only the cause at its root is of use.
+                Err(Error::Unknown { name, .. }) if is_built_in => {
+                    why.get_or_insert(format!("this GPU has no `{name}`"));
+                }
+                Err(Error::Unavailable { why: cause, .. }) if is_built_in => {
+                    why.get_or_insert(cause);
                 }
                 Err(Error::Unknown { name, nearest }) => {
                     why.get_or_insert(format!(
@@ -196,6 +209,15 @@ impl<'a> Resolver<'a> {
         let (base, suffix) = lower.split_at(lower.find('.').unwrap_or(lower.len()));
         let unknown = |nearest| Error::Unknown { name: name.to_owned(), nearest };
         let Some(base) = self.native.get(base).cloned() else {
+            if base.starts_with(DEVICE_MEMORY_PREFIX) && !self.counts_device_memory() {
+                return Err(Error::Unavailable {
+                    name: name.to_owned(),
+                    chip: self.oracle.chip().to_owned(),
+                    why: format!(
+                        "this GPU has no `{DEVICE_MEMORY_PREFIX}` counters for device memory"
+                    ),
+                });
+            }
             let known = self.native.values().map(String::as_str).chain(self.catalogue.names());
             return Err(unknown(
                 filter::nearest(base, known).into_iter().map(String::from).collect(),

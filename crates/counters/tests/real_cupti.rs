@@ -111,6 +111,9 @@ fn names_resolve_in_every_vocabulary_and_letter_case() {
         ("GH100", "sm__throughput", "sm__throughput.avg.pct_of_peak_sustained_elapsed = "),
         ("GH100", "dram__bytes_raed.sum", "Nearest: dram__bytes_read"),
         ("GH100", "dram__bytes_read.total", "Nearest: dram__bytes_read."),
+        ("GA10B", "dram__bytes_read.sum", "on GA10B: this GPU has no `dram__` counters"),
+        ("GB10B", "FETCH_SIZE", "on GB10B: this GPU has no `dram__` counters"),
+        ("GB20B", "arithmetic_intensity", "on GB20B: this GPU has no `dram__` counters"),
         ("GH100", "SQ_INSTS_SMEM", "no honest equivalent"),
         ("GH100", "SQ_WAVES:gpu=1", "only `:device=N` may follow"),
     ] {
