@@ -6,7 +6,7 @@ use gputrace_tests::{Finished, Sandbox};
 fn bad_flags_files_and_counters_give_status_2() {
     let sandbox = Sandbox::default();
     sandbox.write("broken.json", "{\n  \"metrics\": [ oops ]\n}");
-    sandbox.write("typo.txt", "pmc: GRBM_COUNT\npmc: SQ_WAVE\n");
+    sandbox.write("typo.txt", "pmc: GRBM_COUNT\npmc: SQ_WAVE\npmc: FETCH_SISE\n");
     for (flags, message) in [
         ("--kernal-trace", "--kernel-trace"),
         ("--kernel-trace ./app", "put `--` before it"),
@@ -16,6 +16,7 @@ fn bad_flags_files_and_counters_give_status_2() {
         ("-i .", "cannot read the input file ."),
         ("-i broken.json", "broken.json:2:16: malformed JSON"),
         ("-i typo.txt", "typo.txt:2:1: unknown counter `SQ_WAVE`. Nearest: SQ_WAVES"),
+        ("-i typo.txt", "typo.txt:3:1: unknown counter `FETCH_SISE`. Nearest: FETCH_SIZE"),
         ("-d typo.txt", "cannot write to the output folder typo.txt: it is not a folder"),
         ("-o typo.txt/name", "typo.txt: it is not a folder"),
         ("-d /proc/nowhere", "cannot write to the output folder /proc/nowhere"),

@@ -195,3 +195,38 @@ fn a_users_counter_is_listed_as_approximate_if_its_input_is() {
         "{listing}"
     );
 }
+
+/// The lines of stderr with this label, such as `warning`.
+fn messages(finished: &Finished, label: &str) -> Vec<String> {
+    let start = format!("gputrace: {label}: ");
+    finished.stderr.lines().filter_map(|line| line.strip_prefix(&start)).map(String::from).collect()
+}
+
+#[test]
+fn one_error_has_the_bad_names_of_every_row() {
+    let sandbox = Sandbox::default();
+    sandbox.write("bad.txt", "pmc: SQ_WAVE ipc dram__bytez\npmc: GPUBusy\npmc: ldst_executed\n");
+    let refused = offline(&sandbox, "--dry-run -i bad.txt --set fast")
+        .exited(2)
+        .said("--set: there is no set `fast`")
+        .said("bad.txt:1:1: unknown counter `SQ_WAVE`. Nearest: SQ_WAVES")
+        .said("bad.txt:1:1: unknown counter `dram__bytez`. Nearest: dram__bytes")
+        .said("bad.txt:3:1: `ldst_executed` cannot be measured on GH100");
+    assert_eq!(messages(&refused, "error").len(), 1);
+}
+
+#[test]
+fn a_set_does_without_device_memory_on_a_chip_that_does_not_count_it() {
+    for chip in ["GA10B", "GB10B", "GB20B"] {
+        let plan = offline(&Sandbox::default(), &format!("--dry-run --set basic --chip {chip}"))
+            .succeeded()
+            .printed("achieved_occupancy");
+        assert_eq!(
+            messages(&plan, "note"),
+            [format!(
+                "left out of the set basic: `dram_read_bytes`, `dram_write_bytes` cannot be measured on \
+                 {chip}: this GPU has no `dram__` counters for device memory"
+            )]
+        );
+    }
+}

@@ -20,6 +20,12 @@ impl<'a> Planner<'a> {
         Self { chips, passes: HashMap::new() }
     }
 
+    /// Whether every chip can measure this counter.
+    pub fn check(&mut self, name: &str) -> Result<()> {
+        let (name, _) = split_device(name)?;
+        self.chips.iter_mut().try_for_each(|chip| chip.resolve(name).map(drop))
+    }
+
     /// A group for each chip, in which these counters are collected together.
     pub fn groups(&mut self, names: &[String]) -> Result<Vec<CounterGroup>> {
         let mut groups = self.schedule(names)?;

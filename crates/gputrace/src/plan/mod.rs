@@ -2,12 +2,13 @@
 
 mod dry_run;
 mod listing;
+mod names;
 mod vocabulary;
 
 use std::fmt::Display;
 use std::path::Path;
 
-use counters::{Catalogue, Planner, Resolver};
+use counters::{Planner, Resolver};
 pub use dry_run::describe;
 use job::{Counters, Job, ReplayMode, Row};
 pub use listing::list;
@@ -22,18 +23,14 @@ pub fn plan(jobs: Vec<Job>, program: &Path) -> Result<Vec<Job>> {
     if jobs.iter().all(|job| job.row.is_none()) {
         return Ok(jobs);
     }
-    // A misspelt name is worth hearing about even where there is no GPU.
-    let catalogue = vocabulary::load(&jobs, &[])?;
-    let search = search(&jobs);
-    for row in jobs.iter().filter_map(|job| job.row.as_ref()) {
-        for name in written_names(&catalogue, row)? {
-            catalogue
-                .check_plausible(&name, |name| sdk::probe::may_be_native(&search, name))
-                .map_err(refused(row))?;
+    let (probe, chips) = match find_chips(&jobs, program) {
+        Ok(found) => found,
+        Err(no_chips) => {
+            // A misspelt name is worth hearing about even where there is no GPU.
+            names::check_spelling(&jobs, &search(&jobs))?;
+            return Err(no_chips);
         }
-    }
-
-    let (probe, chips) = find_chips(&jobs, program)?;
+    };
     let catalogue = vocabulary::load(&jobs, &chips)?;
     let resolvers =
         chips.iter().map(|chip| Resolver::new(&catalogue, Box::new(probe.oracle(chip))));
@@ -41,10 +38,7 @@ pub fn plan(jobs: Vec<Job>, program: &Path) -> Result<Vec<Job>> {
         Planner::new(resolvers.collect::<counters::Result<_>>().map_err(Failure::bad_input)?);
 
     let mut rows = Vec::new();
-    for mut job in jobs {
-        if let Some(row) = job.row.take() {
-            job.row = Some(expand_set(&catalogue, &mut planner, row)?);
-        }
+    for job in names::keep_measurable(jobs, &catalogue, &mut planner)? {
         merge_or_add(&mut rows, job);
     }
     if let [only] = &mut rows[..]
@@ -113,34 +107,6 @@ fn find_chips(jobs: &[Job], program: &Path) -> Result<(Probe, Vec<String>)> {
         }
     };
     Ok((probe, chips))
-}
-
-fn written_names(catalogue: &Catalogue, row: &Row) -> Result<Vec<String>> {
-    match &row.counters {
-        Counters::Names(names) => Ok(names.clone()),
-        Counters::Rotation { turns, .. } => Ok(turns.concat()),
-        Counters::Set(set) => catalogue.sets().get(set).cloned().ok_or_else(|| {
-            let known: Vec<_> = catalogue.sets().keys().map(String::as_str).collect();
-            Failure::bad_input(format!(
-                "{}: there is no set `{set}`. The sets are {}",
-                row.origin,
-                known.join(", ")
-            ))
-        }),
-    }
-}
-
-/// Replaces a set by those of its counters that the chips have.
-fn expand_set(catalogue: &Catalogue, planner: &mut Planner, row: Row) -> Result<Row> {
-    let Counters::Set(set) = &row.counters else { return Ok(row) };
-    let mut names = written_names(catalogue, &row)?;
-    names.retain(|name| {
-        let resolved = planner.chips.iter_mut().try_for_each(|chip| chip.resolve(name).map(drop));
-        resolved
-            .inspect_err(|error| display::note(&format!("left out of the set {set}: {error}")))
-            .is_ok()
-    });
-    Ok(Row { origin: format!("the set {set}"), counters: Counters::Names(names) })
 }
 
 /// Under kernel replay, rows that differ in nothing else share a run.

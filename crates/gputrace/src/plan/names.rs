@@ -1,0 +1,126 @@
+//! Checking the counter names of all rows, so that one message covers them all.
+
+use counters::{Catalogue, Error, Planner};
+use job::{Counters, Job, Row};
+
+use super::vocabulary;
+use crate::display;
+use crate::failure::{Failure, Result};
+
+/// Refuses the names that no chip could have. It needs no GPU, and loads no vendor's library.
+pub fn check_spelling(jobs: &[Job], search: &sdk::Search) -> Result<()> {
+    let catalogue = vocabulary::load(jobs, &[])?;
+    let may_be_native = |name: &str| sdk::probe::may_be_native(search, name);
+    let mut refusals = Refusals::default();
+    for row in jobs.iter().filter_map(|job| job.row.as_ref()) {
+        let errors: Vec<_> = written_names(&catalogue, row, &mut refusals)
+            .iter()
+            .filter_map(|name| catalogue.check_plausible(name, may_be_native).err())
+            .collect();
+        refusals.add_errors(row, &errors);
+    }
+    refusals.into_result()
+}
+
+/// Returns the jobs with each set replaced by those of its counters that the chips can measure.
+pub fn keep_measurable(
+    jobs: Vec<Job>,
+    catalogue: &Catalogue,
+    planner: &mut Planner,
+) -> Result<Vec<Job>> {
+    let mut refusals = Refusals::default();
+    let mut kept = Vec::new();
+    for mut job in jobs {
+        let Some(row) = &mut job.row else {
+            kept.push(job);
+            continue;
+        };
+        let mut measurable = Vec::new();
+        let mut errors = Vec::new();
+        for name in written_names(catalogue, row, &mut refusals) {
+            match planner.check(&name) {
+                Ok(()) => measurable.push(name),
+                Err(error @ Error::Vendor(_)) => return Err(super::refused(row)(error)),
+                Err(error) => errors.push(error),
+            }
+        }
+        if let Counters::Set(set) = &row.counters {
+            for sentence in sentences(&errors) {
+                display::note(&format!("left out of the set {set}: {sentence}"));
+            }
+            *row = Row { origin: format!("the set {set}"), counters: Counters::Names(measurable) };
+        } else {
+            refusals.add_errors(row, &errors);
+        }
+        kept.push(job);
+    }
+    refusals.into_result()?;
+    Ok(kept)
+}
+
+/// A set that does not exist has no names, and adds to `refusals`.
+fn written_names(catalogue: &Catalogue, row: &Row, refusals: &mut Refusals) -> Vec<String> {
+    match &row.counters {
+        Counters::Names(names) => names.clone(),
+        Counters::Rotation { turns, .. } => turns.concat(),
+        Counters::Set(set) => catalogue.sets().get(set).cloned().unwrap_or_else(|| {
+            let known: Vec<_> = catalogue.sets().keys().map(String::as_str).collect();
+            refusals
+                .add(row, &format!("there is no set `{set}`. The sets are {}", known.join(", ")));
+            Vec::new()
+        }),
+    }
+}
+
+/// What is wrong with the rows, each message with the place where its row was written.
+#[derive(Default)]
+struct Refusals(Vec<String>);
+
+impl Refusals {
+    fn add(&mut self, row: &Row, why: &str) {
+        let message = format!("{}: {why}", row.origin);
+        // A `--pmc` row is repeated for each job of an input file that has no rows of its own.
+        if !self.0.contains(&message) {
+            self.0.push(message);
+        }
+    }
+
+    fn add_errors(&mut self, row: &Row, errors: &[Error]) {
+        sentences(errors).iter().for_each(|sentence| self.add(row, sentence));
+    }
+
+    fn into_result(self) -> Result<()> {
+        if self.0.is_empty() { Ok(()) } else { Err(Failure::bad_input(self.0.join("; "))) }
+    }
+}
+
+/// Words the errors. Counters that a chip cannot measure for the same reason share a sentence.
+fn sentences(errors: &[Error]) -> Vec<String> {
+    let mut groups: Vec<(&Error, Vec<&str>)> = Vec::new();
+    for error in errors {
+        let Error::Unavailable { name, .. } = error else {
+            groups.push((error, Vec::new()));
+            continue;
+        };
+        match groups.iter_mut().find(|(first, _)| cause(first) == cause(error)) {
+            Some((_, names)) if names.contains(&name.as_str()) => {}
+            Some((_, names)) => names.push(name),
+            None => groups.push((error, vec![name])),
+        }
+    }
+    let sentence = |(first, names): (&Error, Vec<&str>)| match cause(first) {
+        Some((chip, why)) => {
+            format!("`{}` cannot be measured on {chip}: {why}", names.join("`, `"))
+        }
+        None => first.to_string(),
+    };
+    groups.into_iter().map(sentence).collect()
+}
+
+/// The chip that cannot measure a counter, and the reason.
+fn cause(error: &Error) -> Option<(&str, &str)> {
+    match error {
+        Error::Unavailable { chip, why, .. } => Some((chip, why)),
+        _ => None,
+    }
+}
