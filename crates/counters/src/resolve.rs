@@ -20,8 +20,8 @@ const DEVICE_MEMORY_PREFIX: &str = "dram__";
 pub struct Resolver<'a> {
     catalogue: &'a Catalogue,
     pub(crate) oracle: Box<dyn Oracle + 'a>,
-    /// Native names without suffixes, by their lower-case form.
-    native: HashMap<String, String>,
+    /// Native names without suffixes, by their lower-case form. AMD has two that differ only in case.
+    native: HashMap<String, Vec<String>>,
     described: HashMap<String, NativeCounter>,
     /// The definitions that are being expanded, outermost first.
     expanding: Vec<String>,
@@ -33,12 +33,10 @@ pub struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(catalogue: &'a Catalogue, mut oracle: Box<dyn Oracle + 'a>) -> Result<Self> {
-        let native = oracle
-            .counters()
-            .map_err(Error::Vendor)?
-            .into_iter()
-            .map(|name| (name.to_ascii_lowercase(), name))
-            .collect();
+        let mut native: HashMap<String, Vec<String>> = HashMap::new();
+        for name in oracle.counters().map_err(Error::Vendor)? {
+            native.entry(name.to_ascii_lowercase()).or_default().push(name);
+        }
         Ok(Self {
             catalogue,
             oracle,
@@ -110,13 +108,19 @@ impl<'a> Resolver<'a> {
         self.native.contains_key(&name.to_ascii_lowercase())
     }
 
+    /// The chip's own spelling of a name without a suffix. Letter case decides only between two such.
+    fn native_spelling(&self, name: &str) -> Option<String> {
+        let spellings = self.native.get(&name.to_ascii_lowercase())?;
+        spellings.iter().find(|spelling| *spelling == name).or(spellings.first()).cloned()
+    }
+
     fn counts_device_memory(&self) -> bool {
         self.native.keys().any(|name| name.starts_with(DEVICE_MEMORY_PREFIX))
     }
 
     /// Every native counter of the chip.
     pub fn native_counters(&mut self) -> Result<Vec<NativeCounter>> {
-        let mut names: Vec<_> = self.native.values().cloned().collect();
+        let mut names: Vec<_> = self.native.values().flatten().cloned().collect();
         names.sort();
         self.oracle.describe(&names).map_err(Error::Vendor)
     }
@@ -208,7 +212,7 @@ impl<'a> Resolver<'a> {
         let lower = name.to_ascii_lowercase();
         let (base, suffix) = lower.split_at(lower.find('.').unwrap_or(lower.len()));
         let unknown = |nearest| Error::Unknown { name: name.to_owned(), nearest };
-        let Some(base) = self.native.get(base).cloned() else {
+        let Some(base) = self.native_spelling(&name[..base.len()]) else {
             if base.starts_with(DEVICE_MEMORY_PREFIX) && !self.counts_device_memory() {
                 return Err(Error::Unavailable {
                     name: name.to_owned(),
@@ -218,7 +222,8 @@ impl<'a> Resolver<'a> {
                     ),
                 });
             }
-            let known = self.native.values().map(String::as_str).chain(self.catalogue.names());
+            let known =
+                self.native.values().flatten().map(String::as_str).chain(self.catalogue.names());
             return Err(unknown(
                 filter::nearest(base, known).into_iter().map(String::from).collect(),
             ));

@@ -1,0 +1,53 @@
+//! Names on an AMD chip, whose own counters come before the catalogue's translations.
+
+use backend::Answer;
+use gputrace_counters::{Catalogue, CounterRules, Oracle, Resolver};
+use record::NativeCounter;
+
+/// A chip that has just these counters.
+struct Chip(&'static [&'static str]);
+
+impl Oracle for Chip {
+    fn chip(&self) -> &str {
+        "gfx90a"
+    }
+
+    fn rules(&self) -> &'static CounterRules {
+        sdk::probe::rules_of(self.chip())
+    }
+
+    fn counters(&mut self) -> Answer<Vec<String>> {
+        Ok(self.0.iter().map(|name| name.to_string()).collect())
+    }
+
+    fn describe(&mut self, names: &[String]) -> Answer<Vec<NativeCounter>> {
+        let describe = |name: &String| NativeCounter {
+            name: name.clone(),
+            unit: String::new(),
+            description: String::new(),
+            suffixes: ["", ".sum", ".avg", ".min", ".max"].map(String::from).into(),
+        };
+        Ok(names.iter().map(describe).collect())
+    }
+
+    fn passes(&mut self, _: &[String]) -> Answer<u32> {
+        Ok(1)
+    }
+}
+
+/// `name = formula`, or the refusal.
+fn meaning(chip: Chip, name: &str) -> String {
+    let catalogue = Catalogue::built_in();
+    match Resolver::new(&catalogue, Box::new(chip)).unwrap().resolve(name) {
+        Ok((counter, formula)) => format!("{} = {formula}", counter.name),
+        Err(error) => error.to_string(),
+    }
+}
+
+#[test]
+fn counters_that_differ_only_in_letter_case_stay_apart() {
+    const BOTH: &[&str] = &["LDSBankConflict", "LdsBankConflict"];
+    for name in BOTH {
+        assert_eq!(meaning(Chip(BOTH), name), format!("{name} = {name}.sum"));
+    }
+}
