@@ -115,6 +115,9 @@ fn listing_gives_names_units_and_descriptions() {
     insta::assert_snapshot!(
         offline(&sandbox, "-L ^(sq_insts_s|fetch_size|ipc$|dram__bytes_read$)").succeeded().stdout
     );
+    offline(&sandbox, "-L SQ_INSTS_SMEM").succeeded().printed(
+        "SQ_INSTS_SMEM AMD, refused Scalar memory and its cache. Refused: NVIDIA GPUs have no scalar memory unit",
+    );
     offline(&sandbox, "-L --chip H100").exited(2).said("GH100");
     offline(&sandbox, "--pmc ipc -- true").exited(2).said("--chip goes with --dry-run or -L");
 }

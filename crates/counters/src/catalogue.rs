@@ -16,6 +16,8 @@ pub struct Entry {
     pub names: Vec<String>,
     pub unit: String,
     pub description: String,
+    /// Whether the names match only as spelt, because another entry's differs only in letter case.
+    pub exact_case: bool,
     /// By [`crate::CounterRules::vocabulary`].
     pub meanings: BTreeMap<&'static str, Meaning>,
 }
@@ -44,6 +46,7 @@ struct WrittenEntry {
     names: Vec<String>,
     unit: String,
     description: String,
+    exact_case: bool,
     nvidia: Vec<String>,
     approximate: Option<String>,
     refused: Option<String>,
@@ -53,7 +56,8 @@ struct WrittenEntry {
 
 impl From<WrittenEntry> for Entry {
     fn from(written: WrittenEntry) -> Self {
-        let WrittenEntry { names, unit, description, approximate, refused, .. } = written;
+        let WrittenEntry { names, unit, description, exact_case, approximate, refused, .. } =
+            written;
         let meanings = [
             ("nvidia", Meaning { formulas: written.nvidia, approximate, refused }),
             (
@@ -65,7 +69,7 @@ impl From<WrittenEntry> for Entry {
                 },
             ),
         ];
-        Self { names, unit, description, meanings: meanings.into() }
+        Self { names, unit, description, exact_case, meanings: meanings.into() }
     }
 }
 
@@ -77,12 +81,24 @@ pub struct Catalogue {
     amd: Vec<Entry>,
     nvprof: Vec<Entry>,
     gputrace: Vec<Entry>,
+    #[serde(skip)]
+    amd_only: Vec<Entry>,
     sets: BTreeMap<String, Vec<String>>,
+}
+
+/// The contents of amd-only.toml.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AmdOnly {
+    amd: Vec<Entry>,
 }
 
 impl Catalogue {
     pub fn built_in() -> Self {
-        toml::from_str(include_str!("../catalogue.toml")).expect("a test checks the catalogue")
+        const CHECKED: &str = "a test checks the catalogue";
+        let catalogue: Self = toml::from_str(include_str!("../catalogue.toml")).expect(CHECKED);
+        let amd_only: AmdOnly = toml::from_str(include_str!("../amd-only.toml")).expect(CHECKED);
+        Self { amd_only: amd_only.amd, ..catalogue }
     }
 
     /// Adds one of the user's counters, which hides a built-in one of the same name.
@@ -108,7 +124,7 @@ impl Catalogue {
         Ok(())
     }
 
-    /// Each vocabulary's name and entries.
+    /// Each vocabulary's name and entries, without [`Self::amd_only`].
     pub fn vocabularies(&self) -> [(&'static str, &[Entry]); 4] {
         [
             ("user", &self.user),
@@ -118,8 +134,13 @@ impl Catalogue {
         ]
     }
 
+    /// AMD's counters that only an AMD GPU can measure.
+    pub fn amd_only(&self) -> &[Entry] {
+        &self.amd_only
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.vocabularies().into_iter().flat_map(|(_, entries)| entries)
+        self.vocabularies().into_iter().flat_map(|(_, entries)| entries).chain(&self.amd_only)
     }
 
     pub fn sets(&self) -> &BTreeMap<String, Vec<String>> {
@@ -144,8 +165,10 @@ impl Catalogue {
             .entries()
             .skip(if only_built_in { self.user.len() } else { 0 })
             .flat_map(|entry| entry.names.iter().map(move |spelling| (spelling.as_str(), entry)));
-        let alike: Vec<_> =
-            spellings.filter(|(spelling, _)| spelling.eq_ignore_ascii_case(name)).collect();
+        let is_alike = |(spelling, entry): &(&str, &Entry)| {
+            *spelling == name || !entry.exact_case && spelling.eq_ignore_ascii_case(name)
+        };
+        let alike: Vec<_> = spellings.filter(is_alike).collect();
         let unambiguous = alike.iter().all(|(spelling, _)| *spelling == alike[0].0);
         alike.into_iter().find(|(spelling, _)| unambiguous || *spelling == name)
     }
@@ -158,5 +181,22 @@ impl Catalogue {
         }
         let nearest = filter::nearest(name, self.names()).into_iter().map(String::from).collect();
         Err(Error::Unknown { name: name.to_owned(), nearest })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_name_finds_its_own_entry_in_any_letter_case() {
+        let catalogue = Catalogue::built_in();
+        for entry in catalogue.entries() {
+            for name in &entry.names {
+                let asked = if entry.exact_case { name.clone() } else { name.to_lowercase() };
+                let (_, found) = catalogue.find(&asked).expect(name);
+                assert!(std::ptr::eq(found, entry), "{name} is in two entries");
+            }
+        }
     }
 }

@@ -51,3 +51,11 @@ fn counters_that_differ_only_in_letter_case_stay_apart() {
         assert_eq!(meaning(Chip(BOTH), name), format!("{name} = {name}.sum"));
     }
 }
+
+#[test]
+fn a_name_is_the_chips_own_counter_whether_or_not_nvidia_has_an_equivalent() {
+    const COUNTERS: &[&str] = &["SQ_INSTS", "SQ_WAIT_INST_LDS", "MemUnitStalled", "TA_BUSY_avr"];
+    for name in COUNTERS {
+        assert_eq!(meaning(Chip(COUNTERS), name), format!("{name} = {name}.sum"));
+    }
+}

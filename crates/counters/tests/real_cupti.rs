@@ -108,13 +108,15 @@ fn names_resolve_in_every_vocabulary_and_letter_case() {
             "l2_global_load_bytes",
             "= l1tex__t_bytes_pipe_lsu_mem_global_op_ld_lookup_miss.sum",
         ),
+        ("GH100", "Active_Cycles", "active_cycles = sm__cycles_active.sum"),
+        ("GH100", "ACTIVE_CYCLES", "ACTIVE_CYCLES = gr__cycles_active.max"),
         ("GH100", "sm__throughput", "sm__throughput.avg.pct_of_peak_sustained_elapsed = "),
         ("GH100", "dram__bytes_raed.sum", "Nearest: dram__bytes_read"),
         ("GH100", "dram__bytes_read.total", "Nearest: dram__bytes_read."),
         ("GA10B", "dram__bytes_read.sum", "on GA10B: this GPU has no `dram__` counters"),
         ("GB10B", "FETCH_SIZE", "on GB10B: this GPU has no `dram__` counters"),
         ("GB20B", "arithmetic_intensity", "on GB20B: this GPU has no `dram__` counters"),
-        ("GH100", "SQ_INSTS_SMEM", "no honest equivalent"),
+        ("GH100", "SQ_INSTS_SMEM", "no scalar memory unit"),
         ("GH100", "SQ_WAVES:gpu=1", "only `:device=N` may follow"),
     ] {
         let meaning = meaning(&catalogue, chip, name);
@@ -176,14 +178,15 @@ fn splitting_keeps_cheap_counters_together() {
 fn every_planned_run_fits_one_pass_or_replays() {
     let catalogue = Catalogue::built_in();
     for chip in ["GH100", "AD102", "GB202"] {
+        let mut resolver = Resolver::new(&catalogue, library(chip)).unwrap();
         let (planner, witness) = (
             std::cell::RefCell::new(planner(&catalogue, chip)),
             std::cell::RefCell::new(library(chip)),
         );
         let usable = catalogue
             .entries()
-            .filter(|entry| entry.meaning("nvidia").refused.is_none())
-            .map(|entry| entry.names[0].clone());
+            .map(|entry| entry.names[0].clone())
+            .filter(|name| resolver.resolve(name).is_ok());
         let rows = prop::sample::subsequence(usable.collect::<Vec<_>>(), 1..12).prop_shuffle();
         let config = ProptestConfig {
             rng_seed: RngSeed::Fixed(1),
@@ -268,4 +271,32 @@ fn the_stalls_set_has_each_of_a_chips_reasons_once() {
     let shares = [("math_pipe_throttle", 1.0), ("mio_throttle", 60.0)];
     assert_eq!(value("GH100", "stall_pipe_busy", &shares), 1.0);
     assert_eq!(value("GH100", "stall_mio_throttle", &shares), 60.0);
+}
+
+#[test]
+#[ignore = "needs NVIDIA's wheels: run `cargo xtask test`"]
+fn amds_names_are_in_amds_units() {
+    let raw = [
+        ("warps_launched", 4.0),
+        ("op_shared_ld", 8.0),
+        ("op_shared_st", 4.0),
+        ("op_dfma", 128.0),
+        ("src_fp16", 4096.0),
+        ("src_bf16", 1024.0),
+        ("src_tf32", 512.0),
+        ("warps_active", 400.0),
+        ("bank_conflicts", 31.0),
+        ("wavefronts_mem_shared", 32.0),
+    ];
+    for (name, expected) in [
+        ("LDSInsts", 3.0),
+        ("SQ_INSTS_VALU_FMA_F64", 4.0),
+        ("SQ_INSTS_VALU_MFMA_MOPS_F16", 8.0),
+        ("SQ_INSTS_VALU_MFMA_MOPS_XF32", 1.0),
+        ("MfmaFlops", 5120.0),
+        ("WaveDuration", 100.0),
+        ("LdsBankConflict", 31.0),
+    ] {
+        assert_eq!(value("GH100", name, &raw), expected, "{name}");
+    }
 }

@@ -28,7 +28,7 @@ pub fn load(jobs: &[Job], chips: &[String]) -> Result<Catalogue> {
                 (vendor.counters.vocabulary, Meaning { formulas, approximate: None, refused })
             };
             let meanings = sdk::probe::vendors().into_iter().map(meaning).collect();
-            let entry = Entry { names: vec![name], unit, description, meanings };
+            let entry = Entry { names: vec![name], unit, description, exact_case: false, meanings };
             catalogue
                 .define(entry)
                 .map_err(|error| Failure::bad_input(format!("{origin}: {error}")))?;
