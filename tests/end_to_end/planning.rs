@@ -118,6 +118,7 @@ fn listing_gives_names_units_and_descriptions() {
     offline(&sandbox, "-L SQ_INSTS_SMEM").succeeded().printed(
         "SQ_INSTS_SMEM AMD, refused Scalar memory and its cache. Refused: NVIDIA GPUs have no scalar memory unit",
     );
+    offline(&sandbox, "-L TCC_REQ_sum").succeeded().printed("TCC_REQ_sum sectors AMD, approximate");
     offline(&sandbox, "-L --chip H100").exited(2).said("GH100");
     offline(&sandbox, "--pmc ipc -- true").exited(2).said("--chip goes with --dry-run or -L");
 }

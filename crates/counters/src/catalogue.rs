@@ -1,10 +1,12 @@
 //! Counters that are defined in terms of others.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
 use crate::expression::constant;
+use crate::instances::Instances;
 use crate::{Error, Expression, Result};
 
 const FIXED_COLUMNS: &str =
@@ -152,7 +154,7 @@ impl Catalogue {
     }
 
     /// The entry, with its own spelling of the name. Letter case matters only where it must.
-    pub fn find(&self, name: &str) -> Option<(&str, &Entry)> {
+    pub fn find(&self, name: &str) -> Option<(String, Cow<'_, Entry>)> {
         self.find_in(name, false)
     }
 
@@ -160,7 +162,26 @@ impl Catalogue {
         self.user.as_ptr_range().contains(&std::ptr::from_ref(entry))
     }
 
-    pub(crate) fn find_in(&self, name: &str, only_built_in: bool) -> Option<(&str, &Entry)> {
+    pub(crate) fn find_in(
+        &self,
+        name: &str,
+        only_built_in: bool,
+    ) -> Option<(String, Cow<'_, Entry>)> {
+        if let Some((spelling, entry)) = self.find_listed(name, only_built_in) {
+            return Some((spelling.to_owned(), Cow::Borrowed(entry)));
+        }
+        let entry = self.instances_entry(name)?;
+        Some((entry.names.concat(), Cow::Owned(entry)))
+    }
+
+    /// The entry for a name such as `TCC_REQ_sum` or `TCC_HIT[0]`, if the counter before its ending is known.
+    pub fn instances_entry(&self, name: &str) -> Option<Entry> {
+        let (counter, instances) = Instances::split(name)?;
+        let (counter, whole) = self.find_listed(counter, true)?;
+        Some(instances.entry(counter, whole))
+    }
+
+    fn find_listed(&self, name: &str, only_built_in: bool) -> Option<(&str, &Entry)> {
         let spellings = self
             .entries()
             .skip(if only_built_in { self.user.len() } else { 0 })
@@ -195,7 +216,7 @@ mod tests {
             for name in &entry.names {
                 let asked = if entry.exact_case { name.clone() } else { name.to_lowercase() };
                 let (_, found) = catalogue.find(&asked).expect(name);
-                assert!(std::ptr::eq(found, entry), "{name} is in two entries");
+                assert!(std::ptr::eq(&*found, entry), "{name} is in two entries");
             }
         }
     }

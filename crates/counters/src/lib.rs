@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod expression;
+mod instances;
 mod parser;
 mod plan;
 mod resolve;

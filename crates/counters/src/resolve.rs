@@ -1,5 +1,6 @@
 //! From a name in any vocabulary to a formula over one chip's native counters.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use record::{Counter, NativeCounter};
@@ -53,10 +54,10 @@ impl<'a> Resolver<'a> {
         self.caveat = None;
         let (name, unit, description, formula) = match self.entry(name, false) {
             Some((name, entry)) => (
-                name.to_owned(),
+                name.clone(),
                 entry.unit.clone(),
                 entry.description.clone(),
-                self.expand_entry(name, entry)?,
+                self.expand_entry(&name, &entry)?,
             ),
             None => {
                 let (native, suffix) = self.native(name)?;
@@ -74,8 +75,9 @@ impl<'a> Resolver<'a> {
         if formula.counters().is_empty() {
             return Err(Error::BadDefinition { name, why: "it reads no counter".into() });
         }
-        let own =
-            self.entry(&name, false).and_then(|(_, entry)| self.meaning(entry).approximate.clone());
+        let own = self
+            .entry(&name, false)
+            .and_then(|(_, entry)| self.meaning(&entry).approximate.clone());
         let approximate = own.or(self.caveat.take());
         Ok((
             Counter {
@@ -95,7 +97,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// A built-in entry gives way to the chip's own counter of that name, and cannot be defined by itself.
-    fn entry(&self, name: &str, only_built_in: bool) -> Option<(&'a str, &'a Entry)> {
+    fn entry(&self, name: &str, only_built_in: bool) -> Option<(String, Cow<'a, Entry>)> {
         let is_own = self.is_native(name)
             || only_built_in && self.expanding.last().is_some_and(|outer| outer == name);
         self.catalogue
@@ -187,10 +189,10 @@ impl<'a> Resolver<'a> {
                 match (constant(&name), self.entry(&name, self.in_built_in)) {
                     (Some((constant, _)), _) => Ok(Expression::Name(constant.to_string())),
                     (None, Some((name, entry))) => {
-                        if !self.in_built_in && self.meaning(entry).approximate.is_some() {
+                        if !self.in_built_in && self.meaning(&entry).approximate.is_some() {
                             self.caveat.get_or_insert(format!("as {name}"));
                         }
-                        self.expand_entry(name, entry)
+                        self.expand_entry(&name, &entry)
                     }
                     (None, None) => self
                         .native(&name)

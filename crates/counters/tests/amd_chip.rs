@@ -59,3 +59,17 @@ fn a_name_is_the_chips_own_counter_whether_or_not_nvidia_has_an_equivalent() {
         assert_eq!(meaning(Chip(COUNTERS), name), format!("{name} = {name}.sum"));
     }
 }
+
+#[test]
+fn an_ending_that_the_chip_does_not_list_is_taken_across_its_instances() {
+    for (name, expected) in [
+        ("TCC_BUSY_sum", "TCC_BUSY_sum = TCC_BUSY_sum.sum"),
+        ("TCC_BUSY_avr", "TCC_BUSY_avr = TCC_BUSY.avg"),
+        ("TCC_BUSY_max", "TCC_BUSY_max = TCC_BUSY.max"),
+        ("TCP_TOTAL_READ_sum", "TCP_TOTAL_READ_sum = TCP_TOTAL_READ.sum"),
+        ("TCC_BUSY[1]", "`TCC_BUSY[1]` cannot be measured on gfx90a: single instances"),
+    ] {
+        let meaning = meaning(Chip(&["TCC_BUSY", "TCC_BUSY_sum", "TCP_TOTAL_READ"]), name);
+        assert!(meaning.starts_with(expected), "{meaning}");
+    }
+}

@@ -55,6 +55,12 @@ fn matching_rows(
     if rows.is_empty() {
         rows = entry_rows(&mut resolver, "AMD", catalogue.amd_only())?;
         rows.retain(matches);
+        // A name such as TCC_REQ_sum is in no list, yet other messages tell the user to look it up.
+        rows.extend(entry_rows(
+            &mut resolver,
+            "AMD",
+            catalogue.instances_entry(pattern).as_slice(),
+        )?);
     }
     Ok(rows)
 }
