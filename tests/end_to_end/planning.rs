@@ -234,3 +234,79 @@ fn a_set_does_without_device_memory_on_a_chip_that_does_not_count_it() {
         );
     }
 }
+
+/// The names of a plan's counters, in order.
+fn planned_counters(plan: &Finished) -> Vec<&str> {
+    let lines = plan.stdout.lines().filter_map(|line| line.strip_prefix("    "));
+    lines.filter_map(|line| line.split(' ').next()).filter(|word| *word != "raw").collect()
+}
+
+#[test]
+fn amd_counters_with_no_equivalent_are_left_out_with_one_warning() {
+    for (text, kept, left_out) in [
+        (
+            include_str!("../inputs/rocprof-derived.txt"),
+            "Wavefronts VALUInsts LDSInsts FetchSize WriteSize",
+            "SFetchInsts MemUnitStalled",
+        ),
+        (
+            include_str!("../inputs/rocprof-hardware.txt"),
+            "SQ_WAVES TCC_HIT_sum TCC_MISS_sum",
+            "SQ_WAIT_INST_LDS SQ_INST_CYCLES_VMEM WriteUnitStalled",
+        ),
+    ] {
+        let sandbox = Sandbox::default();
+        sandbox.write("in.txt", text);
+        let plan = offline(&sandbox, "--dry-run -i in.txt").succeeded().printed("2 runs");
+        assert_eq!(planned_counters(&plan).join(" "), kept);
+
+        let strict = offline(&sandbox, "--dry-run -i in.txt --strict")
+            .exited(2)
+            .said("in.txt:2:1: --strict");
+        for said in [messages(&plan, "warning"), messages(&strict, "error")] {
+            let [only] = &said[..] else { panic!("{said:?}") };
+            let quoted: Vec<_> = only.split('`').skip(1).step_by(2).collect();
+            assert_eq!(quoted.join(" "), left_out);
+        }
+    }
+}
+
+#[test]
+fn an_emptied_row_is_skipped_and_the_others_keep_their_folders() {
+    let sandbox = Sandbox::default();
+    sandbox.write("in.txt", "pmc: SQ_WAVES\npmc: TCC_HIT[0], GDSInsts\npmc: FETCH_SIZE\n");
+    let plan = offline(&sandbox, "--dry-run -i in.txt")
+        .said("nothing is left of in.txt:2:1, so pmc_2 is skipped");
+    assert_eq!(
+        outline(plan),
+        ["run 1: folder pmc_1", "on GH100: 1 pass", "run 2: folder pmc_3", "on GH100: 1 pass"]
+    );
+    offline(&sandbox, "--dry-run -i in.txt --kernel-trace")
+        .succeeded()
+        .said("so pmc_2 only traces")
+        .printed("run 2: folder pmc_2 traces: kernel run 3: folder pmc_3");
+}
+
+#[test]
+fn an_emptied_group_loses_its_turn() {
+    let groups =
+        "--pmc-groups SQ_WAVES SFetchInsts:device=1 --pmc-groups GDSInsts --pmc-groups GPUBusy";
+    let plan = offline(&Sandbox::default(), &format!("--dry-run {groups}")).succeeded();
+    assert_eq!(planned_counters(&plan), ["SQ_WAVES", "GPUBusy"]);
+    assert_eq!(plan.stdout.matches("in turns of").count(), 2);
+}
+
+#[test]
+fn only_amds_names_are_left_out_and_never_all_of_them() {
+    let sandbox = Sandbox::default();
+    offline(&sandbox, "--dry-run --pmc SFetchInsts --pmc GDSInsts --kernel-trace")
+        .exited(2)
+        .without_warnings()
+        .said("no counter is left to collect: `SFetchInsts` cannot be measured on GH100")
+        .said("`GDSInsts`");
+    offline(&sandbox, "--dry-run --pmc ipc ldst_executed").exited(2).said("`ldst_executed`");
+    sandbox.write("mine.yaml", "counters: [{name: GDSInsts, expression: sm__no_such_counter}]");
+    offline(&sandbox, "--dry-run -E mine.yaml --pmc ipc GDSInsts")
+        .exited(2)
+        .said("sm__no_such_counter");
+}

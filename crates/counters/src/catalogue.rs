@@ -158,6 +158,17 @@ impl Catalogue {
         self.find_in(name, false)
     }
 
+    /// Whether this is one of AMD's names, which the user has not redefined. It may end in `:device=N`.
+    pub fn is_amds(&self, name: &str) -> bool {
+        let Ok((name, _)) = crate::plan::split_device(name) else { return false };
+        match self.find_listed(name, false) {
+            Some((_, found)) => {
+                self.amd.iter().chain(&self.amd_only).any(|entry| std::ptr::eq(entry, found))
+            }
+            None => self.instances_entry(name).is_some(),
+        }
+    }
+
     pub(crate) fn is_users(&self, entry: &Entry) -> bool {
         self.user.as_ptr_range().contains(&std::ptr::from_ref(entry))
     }

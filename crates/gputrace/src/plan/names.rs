@@ -22,25 +22,31 @@ pub fn check_spelling(jobs: &[Job], search: &sdk::Search) -> Result<()> {
     refusals.into_result()
 }
 
-/// Returns the jobs with each set replaced by those of its counters that the chips can measure.
+/// Returns the jobs with only the counters that the chips can measure, and with sets replaced by their names.
+///
+/// A file written for an AMD GPU nearly always has a counter that another chip lacks. Such a counter is
+/// left out with a warning, so that the rest of the file is still of use. Any other bad name is an error.
 pub fn keep_measurable(
-    jobs: Vec<Job>,
+    mut jobs: Vec<Job>,
     catalogue: &Catalogue,
     planner: &mut Planner,
 ) -> Result<Vec<Job>> {
     let mut refusals = Refusals::default();
-    let mut kept = Vec::new();
-    for mut job in jobs {
-        let Some(row) = &mut job.row else {
-            kept.push(job);
-            continue;
-        };
+    let mut left_out = Vec::new();
+    for job in &mut jobs {
+        let Some(row) = &mut job.row else { continue };
+        let is_set = matches!(row.counters, Counters::Set(_));
+        let is_optional = |name: &str| !is_set && catalogue.is_amds(name);
         let mut measurable = Vec::new();
+        let mut missing = Vec::new();
         let mut errors = Vec::new();
         for name in written_names(catalogue, row, &mut refusals) {
             match planner.check(&name) {
                 Ok(()) => measurable.push(name),
-                Err(error @ Error::Vendor(_)) => return Err(super::refused(row)(error)),
+                Err(Error::Vendor(why)) => {
+                    return Err(Failure::bad_input(format!("{}: {why}", row.origin)));
+                }
+                Err(error @ Error::Unavailable { .. }) if is_optional(&name) => missing.push(error),
                 Err(error) => errors.push(error),
             }
         }
@@ -48,14 +54,66 @@ pub fn keep_measurable(
             for sentence in sentences(&errors) {
                 display::note(&format!("left out of the set {set}: {sentence}"));
             }
-            *row = Row { origin: format!("the set {set}"), counters: Counters::Names(measurable) };
+            row.origin = format!("the set {set}");
         } else {
             refusals.add_errors(row, &errors);
         }
-        kept.push(job);
+        if job.launch.strict {
+            for sentence in sentences(&missing) {
+                refusals.add(row, &format!("--strict leaves nothing out, and {sentence}"));
+            }
+        }
+        left_out.extend(missing);
+        narrow(row, measurable);
     }
     refusals.into_result()?;
-    Ok(kept)
+
+    let reasons = sentences(&left_out);
+    if jobs.iter().filter_map(|job| job.row.as_ref()).all(is_empty) {
+        return Err(Failure::bad_input(message("no counter is left to collect", &reasons)));
+    }
+    let consequences = remove_empty_rows(&mut jobs);
+    if !reasons.is_empty() || !consequences.is_empty() {
+        display::warning(&message("some counters are left out", &[reasons, consequences].concat()));
+    }
+    Ok(jobs)
+}
+
+/// Leaves only `measurable` in the row. A group of a rotation that has none of them loses its turn.
+fn narrow(row: &mut Row, measurable: Vec<String>) {
+    match &mut row.counters {
+        Counters::Rotation { turns, .. } => {
+            turns.iter_mut().for_each(|turn| turn.retain(|name| measurable.contains(name)));
+            turns.retain(|turn| !turn.is_empty());
+        }
+        counters => *counters = Counters::Names(measurable),
+    }
+}
+
+fn is_empty(row: &Row) -> bool {
+    match &row.counters {
+        Counters::Names(names) => names.is_empty(),
+        Counters::Rotation { turns, .. } => turns.is_empty(),
+        Counters::Set(_) => false,
+    }
+}
+
+/// Removes the rows that have no counter left, and their jobs unless those also trace. The other
+/// jobs keep their folders. Returns a sentence about each row that it removed.
+fn remove_empty_rows(jobs: &mut Vec<Job>) -> Vec<String> {
+    let mut consequences = Vec::new();
+    jobs.retain_mut(|job| {
+        let Some(row) = job.row.take_if(|row| is_empty(row)) else { return true };
+        let traces = !job.request.domains.is_empty();
+        let fate = if traces { "only traces" } else { "is skipped" };
+        consequences.push(format!("nothing is left of {}, so {} {fate}", row.origin, job.folder));
+        traces
+    });
+    consequences
+}
+
+fn message(headline: &str, details: &[String]) -> String {
+    if details.is_empty() { headline.into() } else { format!("{headline}: {}", details.join("; ")) }
 }
 
 /// A set that does not exist has no names, and adds to `refusals`.
