@@ -6,6 +6,7 @@ mod bad_input;
 mod budgets;
 mod captures;
 mod choosing;
+mod cupti;
 mod damage;
 mod diff;
 mod doctor;

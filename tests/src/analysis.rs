@@ -59,7 +59,16 @@ pub fn check_annotated(sandbox: &Sandbox) {
 /// After `workloads occupancy` with `--group-by shape`, given what it printed.
 pub fn check_occupancy(sandbox: &Sandbox, printed: &str) {
     let kernels = sandbox.table("kernel_stats.csv");
-    assert_eq!((kernels.rows.len(), printed.lines().count()), (64, 64));
+    assert_eq!(printed.lines().count(), 64);
+    assert_occupancy_as_printed(sandbox, printed);
+    let limits = kernels.tally("OccupancyLimit");
+    assert_eq!(limits.len(), 4, "none, and each of the three: {limits:?}");
+}
+
+/// Each line that was `printed` has the blocks of a launch, and its occupancy according to the runtime.
+pub fn assert_occupancy_as_printed(sandbox: &Sandbox, printed: &str) {
+    let kernels = sandbox.table("kernel_stats.csv");
+    assert_eq!(kernels.rows.len(), printed.lines().count());
     for (blocks, expected) in printed.lines().filter_map(|line| line.split_once(' ')) {
         let row = kernels
             .rows
@@ -69,8 +78,6 @@ pub fn check_occupancy(sandbox: &Sandbox, printed: &str) {
         let error = row.number("TheoreticalOccupancy") - expected.parse::<f64>().unwrap();
         assert!(error.abs() < 0.01, "{row:?} is not {expected}");
     }
-    let limits = kernels.tally("OccupancyLimit");
-    assert_eq!(limits.len(), 4, "none, and each of the three: {limits:?}");
 }
 
 /// After `frameworks.py triton`.

@@ -3,6 +3,7 @@
 pub mod amd;
 pub mod analysis;
 pub mod clusters;
+pub mod cuda;
 pub mod made_up;
 pub mod oracles;
 pub mod peers;

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{self, cargo};
-use crate::{programs, wheels};
+use crate::{cupti_double, programs, wheels};
 
 /// Chooses the end-to-end tests of the injector, which is what differs between builds.
 pub const INJECTOR_TESTS: [&str; 4] =
@@ -29,7 +29,14 @@ pub fn lint() -> Result<()> {
 }
 
 pub fn test(filters: &[&String]) -> Result<()> {
-    for set in [wheels::OLDEST, wheels::CURRENT, wheels::NEWEST, wheels::AMD, wheels::ORACLES] {
+    for set in [
+        wheels::OLDEST,
+        wheels::CURRENT,
+        wheels::NEWEST,
+        wheels::CRASHES_WITHOUT_DRIVER,
+        wheels::AMD,
+        wheels::ORACLES,
+    ] {
         set.fetch()?;
     }
     let folder = std::path::absolute("target/test-programs")?;
@@ -37,9 +44,12 @@ pub fn test(filters: &[&String]) -> Result<()> {
     executables.retain(|(name, _)| name != "xtask");
     programs::gather(executables, &folder)?;
     programs::build_markers(&folder)?;
+    programs::build_nested(&folder)?;
+    cupti_double::build(&folder.join("cupti-double"))?;
     // Nothing here can run them, but they must go on compiling.
     programs::build_floor(&folder)?;
     programs::build_workloads(&folder)?;
+    cupti_double::build_recorder(&folder)?;
 
     // Tests that need the wheels are marked as ignored, so that plain `cargo test` does not fail.
     for targets in ["--tests", "--test end-to-end"] {
@@ -48,7 +58,7 @@ pub fn test(filters: &[&String]) -> Result<()> {
         ));
         run_tests(test.args(filters), &folder)?;
     }
-    shell::run(cargo("test --locked --workspace --doc").args(filters))
+    shell::run(cargo("test --locked --workspace --doc --").args(filters))
 }
 
 /// `programs` is a folder that holds gputrace and the programs that it is to profile.

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod checks;
+mod cupti_double;
 mod dist;
 mod emulation;
 mod glibc;

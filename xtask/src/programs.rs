@@ -33,22 +33,61 @@ pub fn build_floor(into: &Path) -> Result<()> {
     shell::run(cc.args(["-ldl", "-o"]).arg(into.join("libfloor.so")))
 }
 
-/// The runtime is linked statically, which is nvcc's default and the harder case for injection.
-pub fn build_workloads(into: &Path) -> Result<()> {
-    let toolkit = wheels::CURRENT.fetch()?.join("nvidia/cu13");
-    let (sources, built) = (files_in("kernels/cuda", "cu")?, PathBuf::from("target/workloads"));
+/// Runs `build` on a path in `target`, unless the file there is newer than all of `sources`. Then copies it `into`.
+pub fn build_cached(
+    name: &str,
+    sources: &[PathBuf],
+    into: &Path,
+    build: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    let built = Path::new("target").join(name);
     let modified = |path: &PathBuf| fs::metadata(path).and_then(|about| about.modified()).ok();
-    let headers = [files_in("kernels/cuda", "cuh")?, files_in("kernels", "h")?].concat();
-    if sources.iter().chain(&headers).map(modified).max().flatten() > modified(&built) {
-        let mut nvcc = Command::new(toolkit.join("bin/nvcc"));
-        nvcc.args(["-O2", "-cudart=static", "-Werror=all-warnings", "-Xlinker=-s", "--threads=0"]);
-        nvcc.args([
-            "-gencode=arch=compute_75,code=compute_75",
-            "-gencode=arch=compute_90,code=sm_90",
-        ]);
-        shell::run(nvcc.args(sources).arg("-L").arg(toolkit.join("lib")).arg("-o").arg(&built))?;
+    if sources.iter().map(modified).max().flatten() > modified(&built) {
+        build(&built)?;
     }
-    fs::copy(built, into.join("workloads"))?;
+    fs::copy(built, into.join(name))?;
+    Ok(())
+}
+
+/// The runtime is linked statically, which is nvcc's default and the harder case for injection.
+fn nvcc() -> Result<Command> {
+    let toolkit = wheels::CURRENT.fetch()?.join("nvidia/cu13");
+    let mut nvcc = Command::new(toolkit.join("bin/nvcc"));
+    nvcc.args(["-O2", "-cudart=static", "-Werror=all-warnings", "-Xlinker=-s", "--threads=0"]);
+    nvcc.arg("-gencode=arch=compute_90,code=sm_90").arg("-L").arg(toolkit.join("lib"));
+    Ok(nvcc)
+}
+
+pub fn build_workloads(into: &Path) -> Result<()> {
+    let sources = files_in("kernels/cuda", "cu")?;
+    let inputs =
+        [sources.clone(), files_in("kernels/cuda", "cuh")?, files_in("kernels", "h")?].concat();
+    build_cached("workloads", &inputs, into, |built| {
+        shell::run(
+            nvcc()?
+                .arg("-gencode=arch=compute_75,code=compute_75")
+                .args(sources)
+                .arg("-o")
+                .arg(built),
+        )
+    })
+}
+
+/// The program whose kernel launches another, and its linked device code, which the CUPTI double loads.
+pub fn build_nested(into: &Path) -> Result<()> {
+    let sources = files_in("kernels/nested", "cu")?;
+    for (name, flags) in [("nested", &[][..]), ("nested.cubin", &["-dlink", "-cubin"])] {
+        build_cached(name, &sources, into, |built| {
+            shell::run(
+                nvcc()?
+                    .args(["-rdc=true", "-lcudadevrt"])
+                    .args(flags)
+                    .args(&sources)
+                    .arg("-o")
+                    .arg(built),
+            )
+        })?;
+    }
     Ok(())
 }
 

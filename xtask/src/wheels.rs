@@ -11,11 +11,11 @@ use anyhow::{Context, Result};
 use crate::shell;
 
 pub struct Wheels {
-    folder: &'static str,
+    pub folder: &'static str,
     packages: &'static str,
 }
 
-/// The oldest CUPTI that is supported, and the headers that its own include.
+/// The oldest CUPTI whose headers have all that we use, and the headers that its own include.
 pub const OLDEST: Wheels = Wheels {
     folder: "oldest",
     packages: "--no-deps nvidia-cuda-cupti-cu12==12.8.90 nvidia-cuda-runtime-cu12==12.8.90 nvidia-cuda-nvcc-cu12==12.8.93",
@@ -30,6 +30,18 @@ pub const NEWEST: Wheels = Wheels {
     folder: "newest",
     packages: "--no-deps nvidia-cuda-cupti==13.5.76 nvidia-cuda-runtime==13.5.76 nvidia-cuda-crt==13.5.79",
 };
+/// The releases that the GPU tests run under, each named by its folder.
+pub const CUPTI_RELEASES: [Wheels; 7] = [
+    Wheels { folder: "12.1", packages: "--no-deps nvidia-cuda-cupti-cu12==12.1.105" },
+    Wheels { folder: "12.4", packages: "--no-deps nvidia-cuda-cupti-cu12==12.4.127" },
+    Wheels { folder: "12.6", packages: "--no-deps nvidia-cuda-cupti-cu12==12.6.80" },
+    Wheels { folder: "12.8", packages: "--no-deps nvidia-cuda-cupti-cu12==12.8.90" },
+    Wheels { folder: "13.0", packages: "--no-deps nvidia-cuda-cupti==13.0.85" },
+    CRASHES_WITHOUT_DRIVER,
+    Wheels { folder: "13.5", packages: "--no-deps nvidia-cuda-cupti==13.5.76" },
+];
+pub const CRASHES_WITHOUT_DRIVER: Wheels =
+    Wheels { folder: "13.2", packages: "--no-deps nvidia-cuda-cupti==13.2.86" };
 /// For the part of rocprofiler-sdk's headers that it carries.
 pub const AMD: Wheels = Wheels { folder: "amd", packages: "--no-deps --no-compile triton==3.9.0" };
 pub const ORACLES: Wheels = Wheels {
