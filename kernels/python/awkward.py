@@ -52,5 +52,17 @@ def profiled() -> None:
     print("done")
 
 
+def proton() -> None:
+    """As `profiled`, with Triton's profiler."""
+    import triton.profiler
+
+    for _ in range(2):
+        triton.profiler.start("proton")
+        launch(3)
+        triton.profiler.finalize()
+        launch(1)
+    print("done")
+
+
 if __name__ == "__main__":
-    {function.__name__: function for function in [workers, rank, interrupted, profiled]}[sys.argv[1]]()
+    {function.__name__: function for function in [workers, rank, interrupted, profiled, proton]}[sys.argv[1]]()

@@ -1,4 +1,4 @@
-"""`frameworks.py NAME`: a short job in a well-known framework, which launches the same work in every run."""
+"""`frameworks.py NAME...`: short jobs in well-known frameworks, each of which launches the same work in every run."""
 
 import os
 import sys
@@ -74,4 +74,6 @@ def rank() -> None:
 
 
 if __name__ == "__main__":
-    {function.__name__: function for function in [generate, compiled, triton, jax, cupy, rank]}[sys.argv[1]]()
+    jobs = {function.__name__: function for function in [generate, compiled, triton, jax, cupy, rank]}
+    for name in sys.argv[1:]:
+        jobs[name]()

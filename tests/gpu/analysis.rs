@@ -1,6 +1,7 @@
 //! Findings, time per range and occupancy.
 
 use gputrace_tests::analysis::{self, FINDINGS, findings};
+use gputrace_tests::{cuda, peers};
 
 use crate::OnGpu;
 
@@ -39,7 +40,7 @@ fn occupancy_equals_the_runtimes_own() {
 
 #[test]
 fn a_range_has_the_counters_of_its_kernels() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     gpu.gputrace("--pmc inst_executed --marker-trace -- @workloads gated 0").without_warnings();
     gpu.gputrace("report . --save-baseline baseline.json");
     let baseline: serde_json::Value = serde_json::from_str(&gpu.read("baseline.json")).unwrap();
@@ -48,4 +49,16 @@ fn a_range_has_the_counters_of_its_kernels() {
         items.map(|item| item["values"]["inst_executed"].as_f64().unwrap()).sum()
     };
     assert!(sum("kernel") > 1e9 && sum("range") == sum("kernel"), "{baseline}");
+}
+
+#[test]
+fn occupancy_with_a_carve_out_equals_ncus() {
+    let gpu = OnGpu::counting();
+    cuda::tracing::check_occupancy_with_a_carve_out(&gpu);
+    let theirs =
+        peers::ncu(&gpu, &["sm__maximum_warps_per_active_cycle_pct"], "@workloads carve_out");
+    let lines = (1..)
+        .zip(theirs.rows.iter().map(|row| row.number("Metric Value")))
+        .map(|(blocks, percent)| format!("{blocks} {percent}\n"));
+    analysis::assert_occupancy_as_printed(&gpu, &lines.collect::<String>());
 }

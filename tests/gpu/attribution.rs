@@ -3,7 +3,7 @@
 use crate::{OnGpu, waves};
 
 fn waves_of(arguments: &str) -> Vec<u64> {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     gpu.gputrace(&format!("--pmc SQ_WAVES {arguments}")).without_warnings();
     waves(&gpu.table("counter_collection.csv"))
 }
@@ -32,7 +32,7 @@ fn across_contexts() {
 fn in_graphs_and_around_captures() {
     // The last takes several passes.
     for mode in ["", "--replay-mode kernel", "L2CacheHit"] {
-        let gpu = OnGpu::alone();
+        let gpu = OnGpu::counting();
         let finished = gpu.gputrace(&format!("--pmc SQ_WAVES {mode} -- @workloads graph"));
         let mut waves = waves(&gpu.table("counter_collection.csv"));
         waves.sort();
@@ -70,7 +70,7 @@ fn filters_choose_the_same_kernels_for_counters_and_traces() {
             &[14, 24, 34],
         ),
     ] {
-        let gpu = OnGpu::alone();
+        let gpu = OnGpu::counting();
         gpu.gputrace(&format!(
             "--pmc SQ_WAVES:device=0 --kernel-trace {filter} -- @workloads steps"
         ))
@@ -87,7 +87,7 @@ fn filters_choose_the_same_kernels_for_counters_and_traces() {
 
 #[test]
 fn communication_kernels_are_skipped() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     gpu.gputrace("--pmc SQ_WAVES -- @workloads steps")
         .said("3 launches with a communication kernel");
     assert_eq!(waves(&gpu.table("counter_collection.csv")), [11, 12, 13, 21, 22, 23, 31, 32, 33]);
@@ -95,7 +95,7 @@ fn communication_kernels_are_skipped() {
 
 #[test]
 fn groups_rotate() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     gpu.write(
         "groups.yaml",
         "jobs: [{pmc_groups: [[SQ_WAVES, GRBM_COUNT], [FETCH_SIZE]], pmc_group_interval: 2}]",
@@ -108,7 +108,7 @@ fn groups_rotate() {
 
 #[test]
 fn of_two_processes_on_one_gpu_the_measured_one_is_named() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     let workloads = gputrace_tests::program("workloads");
     let mut command = gpu.command("@gputrace --pmc SQ_WAVES -- sh -c");
     command.arg(format!("{workloads} launches 2500 & {workloads} launches 2500 && wait $!"));

@@ -104,7 +104,7 @@ fn periods_choose_what_is_counted() {
 
 #[test]
 fn selected_regions_choose_what_is_counted() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     gpu.gputrace("--pmc SQ_WAVES --selected-regions -- @workloads regions").without_warnings();
     let mut counted = waves(&gpu.table("counter_collection.csv"));
     counted.sort();
@@ -177,6 +177,8 @@ fn nccl_calls_have_a_file_of_their_own() {
         ["ncclAllReduce", "ncclBroadcast"].map(|name| calls.with("Function", name).rows.len()),
         [3, 1]
     );
+    assert_eq!(calls.with("Function", "ncclAllReduce").tally("Bytes"), ["3 x 4096"]);
+    assert!(calls.only("Function", "ncclBroadcast").text("Payload_Fields").contains("\"Root\":0"));
     assert_eq!(gpu.table("marker_api_trace.csv").cells("Function"), ["exchange"]);
     report_without(&gpu, "collection");
     let all = gpu.table("all/rccl_api_trace.csv");

@@ -1,6 +1,6 @@
 //! Counter values against closed forms and against ncu.
 
-use gputrace_tests::{assert_within, peers};
+use gputrace_tests::{Table, assert_within, peers};
 
 use crate::{OnGpu, waves};
 
@@ -37,7 +37,7 @@ fn waves_instructions_and_bytes() {
 
 #[test]
 fn tracing_changes_no_value() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     let instructions = |flags| {
         gpu.gputrace(&format!("--pmc inst_executed {flags} -- @vector-ops")).without_warnings();
         gpu.table("counter_collection.csv").cells("Counter_Value")
@@ -47,7 +47,7 @@ fn tracing_changes_no_value() {
 
 #[test]
 fn every_replay_mode_gives_the_same_table() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     let table = |mode, note: &str| {
         let finished = gpu
             .gputrace(&format!(
@@ -76,7 +76,7 @@ fn every_replay_mode_gives_the_same_table() {
 
 #[test]
 fn runs_that_diverge_leave_cells_empty() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     let mut command = gpu.command("@gputrace --pmc GRBM_COUNT --pmc gpu_time -- sh -c");
     command.arg(format!(
         "[ -e ran ] && n=2 || n=3; touch ran; {} launches $n",
@@ -96,7 +96,7 @@ fn runs_that_diverge_leave_cells_empty() {
 
 #[test]
 fn explain_shows_the_working_and_users_add_counters() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     gpu.write("mine.yaml", "counters:\n- {name: per_sm, expression: avg(active_cycles) * CU_NUM / active_cycles}\n- {name: undefined, expression: 0 / (SQ_WAVES - SQ_WAVES)}");
     let finished = gpu.gputrace("--pmc ipc per_sm undefined -E mine.yaml --explain --stats --kernel-names divide_kernel -- @vector-ops");
     println!("{}", finished.stderr);
@@ -121,12 +121,79 @@ fn explain_shows_the_working_and_users_add_counters() {
     assert_eq!(row.text("undefined"), "");
 }
 
-#[test]
-fn every_set_gives_values() {
+/// The values of some counters for each kernel of the workload `known`, and the number of multiprocessors.
+fn known_values(flags: &str) -> (Table, f64) {
     let gpu = OnGpu::alone();
-    gpu.gputrace("--set basic memory stalls roofline --kernel-names divide_kernel --launch-count 1 -- @vector-ops").without_warnings();
-    let table = gpu.table("counters_by_dispatch.csv");
-    let [row] = &table.rows[..] else { panic!("{table:?}") };
-    println!("{row:?}");
-    assert!(table.columns.iter().skip(8).all(|counter| row.number(counter) >= 0.0));
+    gpu.gputrace(&format!("{flags} -T -- @workloads known")).without_warnings();
+    let agents = gpu.list(".").into_iter().map(|folder| format!("{folder}/agent_info.csv"));
+    let agents =
+        agents.chain(["agent_info.csv".into()]).find(|file| gpu.path(file).exists()).unwrap();
+    let multiprocessors = gpu.table(&agents).only("Node_Id", "1").number("Cu_Count");
+    (gpu.table("counters_by_dispatch.csv"), multiprocessors)
+}
+
+#[test]
+fn every_set_gives_the_known_values() {
+    let (table, multiprocessors) = known_values("--set basic memory stalls roofline");
+    println!("{table:?}");
+    let value = |kernel, counter: &str| table.only("Kernel_Name", kernel).number(counter);
+    assert_within(2.0, value("read_kernel", "dram_read_bytes"), GIB, "bytes read");
+    assert_within(
+        0.0,
+        value("read_kernel", "gld_transactions_per_request"),
+        16.0,
+        "sectors for each load",
+    );
+    assert_within(2.0, value("fma_kernel", "ipc"), 4.0, "ipc");
+    assert_within(
+        0.1,
+        value("fma_kernel", "flop_count"),
+        multiprocessors * 1024.0 * 65536.0 * 2.0,
+        "FLOPs",
+    );
+    assert_within(
+        2.0,
+        value("conflict_kernel", "shared_ld_bank_conflict"),
+        multiprocessors * 31_000.0,
+        "conflicts",
+    );
+    assert!(value("read_kernel", "stall_memory_dependency") > 50.0);
+    // A warp that does not issue is stalled for one reason or another, and this kernel's seldom issue.
+    let stalls = table.columns.iter().filter(|counter| counter.starts_with("stall_"));
+    assert_within(
+        5.0,
+        stalls.map(|counter| value("read_kernel", counter)).sum(),
+        100.0,
+        "all stalls",
+    );
+}
+
+#[test]
+fn amds_names_give_the_known_values() {
+    let counters = "SQ_INSTS_VALU_FMA_F32 SQ_ITEMS SPI_CSN_NUM_THREADGROUPS MfmaFlopsF16 SQ_INSTS_MFMA \
+                    SQ_INSTS_LDS_LOAD SQ_INSTS_LDS_STORE LDSInsts LdsBankConflict l2_global_load_bytes TCC_EA0_RDREQ_DRAM_32B";
+    let (table, units) = known_values(&format!("--pmc {counters}"));
+    println!("{table:?}");
+    for (kernel, counter, expected, percent) in [
+        ("fma_kernel", "SQ_INSTS_VALU_FMA_F32", units * 32.0 * 65536.0, 0.0),
+        ("fma_kernel", "SQ_ITEMS", units * 1024.0, 0.0),
+        ("fma_kernel", "SPI_CSN_NUM_THREADGROUPS", units, 0.0),
+        ("tensor_kernel", "MfmaFlopsF16", units * 4000.0 * 8192.0, 0.0),
+        ("conflict_kernel", "SQ_INSTS_LDS_LOAD", units * 1000.0, 0.0),
+        ("conflict_kernel", "SQ_INSTS_LDS_STORE", units * 1000.0, 0.0),
+        ("conflict_kernel", "LDSInsts", 2000.0, 0.0),
+        ("conflict_kernel", "LdsBankConflict", 31.0, 5.0),
+        ("read_kernel", "l2_global_load_bytes", GIB, 1.0),
+        ("read_kernel", "TCC_EA0_RDREQ_DRAM_32B", GIB / 32.0, 2.0),
+    ] {
+        assert_within(
+            percent,
+            table.only("Kernel_Name", kernel).number(counter),
+            expected,
+            counter,
+        );
+    }
+    for kernel in ["read_kernel", "write_kernel", "fma_kernel"] {
+        assert_eq!(table.only("Kernel_Name", kernel).number("SQ_INSTS_MFMA"), 0.0, "{kernel}");
+    }
 }

@@ -1,6 +1,6 @@
 //! Well-known frameworks and launchers, whose counts must equal nsys's.
 
-use gputrace_tests::{Finished, Sandbox, peers};
+use gputrace_tests::{Finished, Row, Sandbox, peers};
 
 use crate::OnGpu;
 
@@ -35,27 +35,24 @@ fn beside_nsys(program: &str, lines: &[&str]) -> OnGpu {
     gpu
 }
 
-fn framework(name: &str) -> OnGpu {
-    let program = format!("python3 @frameworks.py {name}");
+fn framework(names: &str) -> OnGpu {
+    let program = format!("python3 @frameworks.py {names}");
     beside_nsys(&program, &[&format!("@gputrace --stats -- {program}")])
 }
 
+/// They share one process, since importing PyTorch takes longer than any of them.
 #[test]
-fn transformers_generates_text() {
-    let ranges = framework("generate").table("range_stats.csv");
-    assert_eq!(ranges.only("Path", "transformer > attention").integer("Calls"), 4 * 32);
-}
-
-#[test]
-fn torch_compile() {
-    let kernels = framework("compiled").table("kernel_trace.csv");
-    assert!(kernels.rows.iter().any(|kernel| kernel.text("Kernel_Name").starts_with("triton_")
-        && !kernel.text("Graph_Id").is_empty()));
-}
-
-#[test]
-fn tritons_variants_are_told_apart() {
-    gputrace_tests::analysis::check_variants(&framework("triton"));
+fn transformers_torch_compile_and_triton() {
+    let gpu = framework("generate compiled triton");
+    assert_eq!(
+        gpu.table("range_stats.csv").only("Path", "transformer > attention").integer("Calls"),
+        4 * 32
+    );
+    let is_compiled_node = |kernel: &Row| {
+        kernel.text("Kernel_Name").starts_with("triton_") && !kernel.text("Graph_Id").is_empty()
+    };
+    assert!(gpu.table("kernel_trace.csv").rows.iter().any(is_compiled_node));
+    gputrace_tests::analysis::check_variants(&gpu);
 }
 
 #[test]
@@ -83,11 +80,13 @@ fn torchrun_is_wrapped() {
 }
 
 #[test]
-fn mpirun_is_wrapped_or_starts_gputrace() {
+fn mpirun_is_wrapped() {
     let program = format!("{MPIRUN} {RANK}");
     check_ranks(&beside_nsys(&program, &[&format!("@gputrace --stats -- {program}")]));
-    check_ranks(&beside_nsys(
-        &program,
-        &[&format!("{MPIRUN} @gputrace -f none -- {RANK}"), "@gputrace report ."],
-    ));
+}
+
+#[test]
+fn mpirun_starts_gputrace() {
+    let lines = [&format!("{MPIRUN} @gputrace -f none -- {RANK}"), "@gputrace report ."];
+    check_ranks(&beside_nsys(&format!("{MPIRUN} {RANK}"), &lines));
 }

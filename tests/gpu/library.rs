@@ -43,7 +43,7 @@ fn each_call_gets_the_time_of_its_own_work() {
 
 #[test]
 fn counters_equal_the_command_lines() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     gpu.gputrace("--pmc inst_executed -- @vector-ops");
     let expected = gpu
         .table("counter_collection.csv")

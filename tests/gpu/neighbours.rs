@@ -47,27 +47,60 @@ fn an_uncaught_keyboard_interrupt_loses_nothing() {
     assert_eq!(sines(&gpu), ["5"]);
 }
 
+/// Requires the program to end well, with the one warning.
+fn beside_rival(gpu: &OnGpu, tool: &str, program: &str) {
+    let finished = gpu
+        .gputrace(&format!("--strict -- {program}"))
+        .said(&format!("the program started {tool}"));
+    assert_eq!(finished.stderr.matches("gputrace: warning").count(), 1, "{}", finished.stderr);
+    assert!(finished.stdout.ends_with("done\n"), "{}", finished.stdout);
+}
+
 #[test]
 fn torch_profiler_runs_on_and_takes_nothing_from_us() {
     let gpu = OnGpu::shared();
-    let finished = gpu
-        .gputrace("--strict -- python3 @awkward.py profiled")
-        .said("the program started torch.profiler");
-    assert_eq!(finished.stderr.matches("gputrace: warning").count(), 1, "{}", finished.stderr);
-    assert_eq!(finished.stdout, "done\n");
+    beside_rival(&gpu, "torch.profiler", "python3 @awkward.py profiled");
     assert_eq!(sines(&gpu), ["8"]);
 }
 
 #[test]
-fn a_tool_that_got_to_cupti_first_is_named() {
-    const RIVAL: &str = "
-import ctypes, sys
-cupti, handle = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
-callback = ctypes.CDLL('libm.so.6').cos
-print(ctypes.CDLL(None).cuptiSubscribe(ctypes.byref(handle), callback, None), ctypes.CDLL('libcuda.so.1').cuInit(0))";
+fn proton_runs_on_and_takes_nothing_from_us() {
     let gpu = OnGpu::shared();
-    gpu.write("rival.py", RIVAL);
-    let finished =
-        gpu.gputrace(&format!("--timeout 20 -- python3 rival.py {}", peers::cupti(&gpu)));
-    assert_eq!(finished.said("CUPTI is already held by a profiler in libm.so.6").stdout, "0 0\n");
+    beside_rival(&gpu, "Proton", "python3 @awkward.py proton");
+    assert_eq!(sines(&gpu), ["8"]);
+}
+
+#[test]
+fn jaxs_profiler_runs_on_and_takes_nothing_from_us() {
+    let gpu = OnGpu::shared();
+    beside_rival(&gpu, "jax.profiler", "python3 @jax_profiled.py");
+    let kernels = gpu.table("kernel_trace.csv").rows;
+    assert_eq!(
+        kernels.iter().filter(|kernel| kernel.text("Kernel_Name").contains("sine")).count(),
+        8,
+        "{kernels:?}"
+    );
+}
+
+#[test]
+fn a_profiler_that_never_subscribes_takes_nothing_from_us() {
+    const PROGRAM: &str = "
+import ctypes, sys, cupy
+ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL)
+rival = ctypes.CDLL(sys.argv[2])
+# The first profile begins before CUDA does.
+for _ in range(2):
+    rival.start_profile()
+    values = cupy.empty(64, dtype=cupy.float32)
+    for _ in range(3):
+        cupy.sin(values, out=values)
+    rival.stop_profile()
+    cupy.sin(values, out=values)
+ctypes.CDLL(None).fflush(None)
+print('done')";
+    let gpu = OnGpu::shared();
+    gpu.write("rival.py", PROGRAM);
+    let program = format!("python3 rival.py {} @libkineto.so", peers::cupti(&gpu));
+    beside_rival(&gpu, "a profiler in libkineto.so", &program);
+    assert_eq!(gpu.table("kernel_trace.csv").rows.len(), 8);
 }

@@ -1,5 +1,6 @@
 //! Traces against what the programs are known to do.
 
+use gputrace_tests::cuda::{CudaHost, tracing};
 use gputrace_tests::{Finished, assert_within};
 
 use crate::OnGpu;
@@ -64,7 +65,7 @@ fn every_domain_matches_the_program() {
 
 #[test]
 fn our_own_driver_calls_are_not_traced() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::counting();
     for flags in ["--sys-trace", "--sys-trace --pmc SQ_WAVES"] {
         gpu.gputrace(&format!("{flags} -- @vector-ops"));
         assert_eq!(
@@ -218,4 +219,25 @@ fn a_whole_graph_is_one_record_that_spans_its_nodes() {
                 && graph.integer("Start_Timestamp") > call.integer("Start_Timestamp")
         );
     }
+}
+
+#[test]
+fn kernels_keep_their_names_after_a_module_is_unloaded() {
+    let gpu = OnGpu::counting();
+    tracing::check_names_after_unloading(&gpu);
+    gpu.profile_whole("--pmc SQ_WAVES --kernel-names kernel_11", "reloads 0");
+    assert_eq!(
+        gpu.table("counter_collection.csv").cells("Kernel_Name Counter_Value"),
+        ["kernel_11 11.000000"]
+    );
+}
+
+#[test]
+fn a_batch_of_copies_says_how_many() {
+    tracing::check_batched_copies(&OnGpu::shared());
+}
+
+#[test]
+fn pools_have_the_sizes_that_the_driver_gives() {
+    tracing::check_pool_sizes(&OnGpu::shared());
 }
