@@ -25,7 +25,17 @@ pub fn lint() -> Result<()> {
     let linters = wheels::LINTERS.fetch()?;
     shell::run(Command::new(linters.join("bin/ruff")).arg("check"))?;
     shell::run(Command::new(linters.join("bin/ruff")).args(["format", "--check"]))?;
-    shell::run(Command::new("python3").args(["-m", "mypy"]).env("PYTHONPATH", linters))
+    shell::run(Command::new("python3").args(["-m", "mypy"]).env("PYTHONPATH", linters))?;
+    lint_javascript()
+}
+
+fn lint_javascript() -> Result<()> {
+    const PACKAGES: [&str; 3] = ["eslint@9.39.1", "@eslint/js@9.39.1", "globals@16.5.0"];
+    let mut npm = Command::new("npm");
+    npm.args(["install", "--silent", "--no-audit", "--no-fund", "--prefer-offline", "--prefix=target/eslint"]);
+    shell::run(npm.args(PACKAGES))?;
+    let modules = std::path::absolute("target/eslint/node_modules")?;
+    shell::run(Command::new(modules.join(".bin/eslint")).arg("--max-warnings=0").env("NODE_PATH", modules))
 }
 
 pub fn test(filters: &[&String]) -> Result<()> {

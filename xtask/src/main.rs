@@ -23,7 +23,7 @@ fn main() -> Result<()> {
     let matches = Command::new("cargo xtask")
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommand(Command::new("lint").about("Run rustfmt, clippy, ruff and mypy"))
+        .subcommand(Command::new("lint").about("Run rustfmt, clippy, ruff, mypy and ESLint"))
         .subcommand(
             Command::new("test")
                 .about("Run every test that needs no GPU")

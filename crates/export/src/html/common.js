@@ -1,4 +1,6 @@
 // What the page's parts share. Text from the run only ever becomes a text node, or is drawn.
+/* global uPlot */
+/* exported axis, data, duration, hue, note, percent, plot, rate, whole */
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);

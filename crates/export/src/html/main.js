@@ -1,4 +1,5 @@
 // The overview and the theme, and putting the page together.
+/* global byId, data, duration, element, note, plots, showRoofline, showTables, showTimeline */
 
 function showOverview({ overview: { command, gpus, figures, warnings, findings } }) {
   document.title = `gputrace: ${command}`;

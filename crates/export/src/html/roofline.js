@@ -1,4 +1,6 @@
 // Each kernel's operations against its bytes, under the GPU's peaks.
+/* global axis, byId, duration, element, hue, nameCell, plot, rate, table, themed, uPlot */
+/* exported showRoofline */
 
 function showRoofline({ roofline }) {
   if (roofline === null) return;

@@ -1,4 +1,6 @@
 // Tables that sort and search.
+/* global byId, duration, element, percent, whole */
+/* exported showTables */
 
 function histogram({ least, most, bins }) {
   const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));

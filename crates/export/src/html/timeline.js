@@ -1,4 +1,6 @@
 // The plots of activity and of the timeline, which zoom together. Times are nanoseconds from the start.
+/* global axis, byId, duration, hue, note, percent, plot, themed, uPlot, whole */
+/* exported showTimeline */
 
 const LANE_HEIGHT = 20;
 const LABEL_WIDTH = 150;
