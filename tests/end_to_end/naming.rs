@@ -130,6 +130,13 @@ fn too_little_data_gives_no_files() {
 }
 
 #[test]
+fn perfetto_is_another_name_for_pftrace() {
+    let sandbox = Sandbox::default();
+    run_with(&sandbox, &[], "--marker-trace -f perfetto -d out -- @markers many 1").succeeded();
+    assert_eq!(sandbox.list("out"), ["capture.gputrace", "results.pftrace"]);
+}
+
+#[test]
 fn a_job_file_sets_names_and_formats_and_what_is_lacking_gets_a_warning() {
     let sandbox = Sandbox::default();
     sandbox.write("job.yaml", include_str!("../inputs/traced-job.yaml"));

@@ -278,14 +278,15 @@ impl Value for Formats {
     const SHAPE: Shape = Shape::Words;
 
     fn from_words(words: &[String]) -> Parsed<Self> {
-        let (mut formats, names) =
-            (Self::default(), split_list(words).map(str::to_ascii_lowercase).collect::<Vec<_>>());
+        let mut formats = Self::default();
+        let names = Vec::from_iter(split_list(words).map(str::to_ascii_lowercase));
         for name in &names {
             if let Some(format) = Format::ALL.into_iter().find(|format| format.name() == name) {
                 formats.known.insert(format);
                 continue;
             }
             match name.as_str() {
+                "perfetto" => drop(formats.known.insert(Format::Pftrace)),
                 "otf2" => formats.lacks_otf2 = true,
                 "none" if names.len() == 1 => {}
                 "none" => return Err("`none` cannot go with other formats".into()),
