@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use filter::CallFilter;
 use host::ForkLocal;
@@ -12,10 +13,15 @@ use crate::chooser::Chooser;
 use crate::session::{self, Session};
 use crate::{flusher, hooks, markers, pausing};
 
+/// Set if CUPTI could not be started, so that a profiler in the program may try for itself.
+pub static CUDA_FAILED: AtomicBool = AtomicBool::new(false);
+
 pub fn start_cuda() {
     static STARTED: ForkLocal<()> = ForkLocal::new();
     if session::request().is_some_and(Request::needs_gpu) {
-        STARTED.get_or_init(|| start(tool::attach_cuda));
+        let attach =
+            || tool::attach_cuda().inspect_err(|_| CUDA_FAILED.store(true, Ordering::Relaxed));
+        STARTED.get_or_init(|| start(attach));
     }
 }
 

@@ -45,18 +45,36 @@ pub unsafe extern "C" fn dlsym() {
     );
 }
 
+/// # Safety
+/// `library` and `name` must be right for `dlsym`.
 unsafe extern "C" fn decide(library: Pointer, name: *const c_char, caller: Pointer) -> Decision {
     let next = next_dlsym();
-    let names_a_library = library != libc::RTLD_DEFAULT && library != libc::RTLD_NEXT;
-    // SAFETY: the caller of `dlsym` promises a terminated name.
-    let name = (names_a_library && !name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
-    let stand_in = name.filter(|name| name.to_bytes().starts_with(b"cupti")).and_then(|name| {
-        let stand_in = host::contain_panic(None, || rivals::stand_in(name, caller))?;
+    let pass_to = |next: Dlsym| Decision { stand_in: std::ptr::null_mut(), next: next as Pointer };
+    // SAFETY: the caller promises a terminated name.
+    let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
+    let Some(name) = name.filter(|name| name.to_bytes().starts_with(b"cupti")) else {
+        return pass_to(next);
+    };
+    if library == libc::RTLD_DEFAULT {
+        let is_absent = host::contain_panic(false, || rivals::is_only_a_stand_in(name, caller));
+        return pass_to(if is_absent { find_nothing } else { next });
+    }
+    if library != libc::RTLD_NEXT
+        && let Some(stand_in) = host::contain_panic(None, || rivals::stand_in(name, caller))
         // A tool may be asking whether this release has the function at all.
         // SAFETY: the arguments are the caller's.
-        (!unsafe { next(library, name.as_ptr()) }.is_null()).then_some(stand_in)
-    });
-    Decision { stand_in: stand_in.unwrap_or_default(), next: next as Pointer }
+        && !unsafe { next(library, name.as_ptr()) }.is_null()
+    {
+        return Decision { stand_in, next: next as Pointer };
+    }
+    pass_to(next)
+}
+
+/// Fails as `dlsym` does for a name that no later library defines, with a message for `dlerror`.
+unsafe extern "C" fn find_nothing(_library: Pointer, name: *const c_char) -> Pointer {
+    // SAFETY: the name is the one that the caller gave `dlsym`.
+    unsafe { next_dlsym()(libc::RTLD_NEXT, name) };
+    std::ptr::null_mut()
 }
 
 /// The `dlsym` that the program would have had without ours: libc's, or another preloaded library's.

@@ -1,16 +1,18 @@
 //! Keeping CUPTI from other profilers in the program.
 //!
 //! A process has one set of CUPTI's buffers, clock and switches, and CUPTI lets any caller change them. So while
-//! gputrace traces the GPU, the functions that do are refused to everyone else, as if CUPTI were taken. Our own
-//! back end is not affected, since it finds its functions with `dlsym` from inside this library.
+//! gputrace traces the GPU, the functions that change them do nothing for anyone else. Our own back end is not
+//! affected, since it finds its functions with `dlsym` from inside this library.
 
 use std::ffi::{CStr, c_void};
 use std::path::Path;
 use std::sync::Once;
+use std::sync::atomic::Ordering;
 
 use host::library_of;
 use record::Request;
 
+use crate::gpu;
 use crate::session::{self, Session};
 
 const SUCCESS: u32 = 0;
@@ -87,7 +89,14 @@ pub fn stand_in(name: &CStr, caller: Pointer) -> Option<Pointer> {
 
 /// The request decides this, so that a tool that starts before CUDA does cannot get in first.
 fn traces_the_gpu() -> bool {
-    session::request().is_some_and(Request::needs_gpu)
+    session::request().is_some_and(Request::needs_gpu) && !gpu::CUDA_FAILED.load(Ordering::Relaxed)
+}
+
+/// Whether `name` is a function of which only our stand-in is loaded. A tool that asks for it is to learn that
+/// there is none, as it would without gputrace.
+pub fn is_only_a_stand_in(name: &CStr, caller: Pointer) -> bool {
+    GUARDS.iter().any(|(guarded, _)| guarded.as_bytes() == name.to_bytes())
+        && original(name, library_of(caller)).is_none()
 }
 
 fn is_ours(address: Pointer) -> bool {
@@ -95,8 +104,15 @@ fn is_ours(address: Pointer) -> bool {
 }
 
 /// `name` ends with a zero byte.
+///
+/// # Safety
+/// The arguments must be right for CUPTI's function of that name.
 unsafe fn guard(name: &str, [a, b, c, d]: [Pointer; 4], caller: Pointer) -> u32 {
     if host::contain_panic(false, traces_the_gpu) {
+        if name == "cuptiActivityGetNumDroppedRecords\0" && !c.is_null() {
+            // SAFETY: the third argument is the place for the count.
+            unsafe { c.cast::<usize>().write(0) };
+        }
         return host::contain_panic(MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED, || refuse(name, caller));
     }
     let name = CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default();
@@ -120,8 +136,10 @@ fn refuse(function: &str, caller: Pointer) -> u32 {
             ))
         });
     }
-    // The other tools go on after a refusal, but Proton raises an exception, which would end the program.
-    if tool == "Proton" { SUCCESS } else { MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED }
+    // A failure ends many tools, and the program with them. Only subscribing is expected to fail, as it does
+    // under any other profiler, and Proton raises an exception even then.
+    let expects_refusal = function.starts_with("cuptiSubscribe") && tool != "Proton";
+    if expects_refusal { MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED } else { SUCCESS }
 }
 
 /// What the loader would have bound the caller to: a global definition, or else one among the libraries

@@ -30,16 +30,16 @@ fn run_beside(library: &str, looks_up: bool, flags: &str) -> Finished {
 
 #[test]
 fn every_record_is_kept_and_there_is_one_warning() {
-    for (library, looks_up, tool, refusals) in [
-        ("libtorch_cpu.so", false, "torch.profiler", 2),
-        ("xla_cuda_plugin.so", true, "jax.profiler", 2),
-        ("libproton.so", true, "Proton", 0),
-        ("libother.so", false, "a profiler in libother.so", 2),
+    for (library, looks_up, tool) in [
+        ("libtorch_cpu.so", false, "torch.profiler"),
+        ("xla_cuda_plugin.so", true, "jax.profiler"),
+        ("libproton.so", true, "Proton"),
+        ("libother.so", false, "a profiler in libother.so"),
     ] {
         let finished = run_beside(library, looks_up, "--sys-trace --strict")
             .said(&format!("the program started {tool}, which"))
             .said("recorded 16 kernels, 6 copies")
-            .printed(&format!("the rival took 0 buffers, after {refusals} refusals"));
+            .printed("the rival took 0 buffers, after 0 refusals");
         assert_eq!(finished.stderr.matches("warning").count(), 1, "{}", finished.stderr);
     }
 }
@@ -83,4 +83,42 @@ int main() {
         double.compile(&format!("{sanitizer} main.c -L. -Wl,--no-as-needed,-rpath,$ORIGIN -lwrapper -linner -ldl -o player"));
         assert_eq!(double.play("vector-ops.trace", "--kernel-trace").succeeded().stdout, "42 1 1");
     }
+}
+
+#[test]
+fn a_program_without_cupti_does_not_find_our_stand_ins() {
+    const MAIN: &str = "
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+int main() {
+  void *found = dlsym(RTLD_DEFAULT, \"cuptiActivityEnable\");
+  printf(\"%d %d\", found == 0, dlerror() != 0);
+}";
+    let double = Double::usual();
+    double.write("main.c", MAIN);
+    double.compile("main.c -ldl -o player");
+    assert_eq!(double.play("vector-ops.trace", "--kernel-trace").succeeded().stdout, "1 1");
+}
+
+#[test]
+fn an_earlier_wrapper_of_dlsym_does_not_make_gputrace_its_own_rival() {
+    const WRAPPER: &str = "
+#define _GNU_SOURCE
+#include <dlfcn.h>
+int look_ups;
+void *dlsym(void *library, const char *name) {
+  void *(*libcs)(void *, const char *) = dlvsym(RTLD_NEXT, \"dlsym\", \"GLIBC_2.34\");
+  void *(*next)(void *, const char *) = libcs(RTLD_NEXT, \"dlsym\");
+  void *found = next(library, name);
+  look_ups++;
+  return found;
+}";
+    let double = Double::usual();
+    double.write("wrapper.c", WRAPPER);
+    double.compile("-shared -fPIC wrapper.c -o libwrapper.so");
+    double.write("start.sh", "LD_PRELOAD=./libwrapper.so:$LD_PRELOAD exec ./player");
+    let mut command =
+        double.command_playing("vector-ops.trace", "@gputrace --kernel-trace -- sh start.sh");
+    Finished::of(&mut command).succeeded().said("recorded 16 kernels").without_warnings();
 }
