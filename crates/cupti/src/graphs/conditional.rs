@@ -19,6 +19,10 @@ use crate::error::Result;
 const MARKER_BYTES: usize = 3;
 /// How many launches of a graph are remembered. The driver's queue holds far fewer.
 const MOST_LAUNCHES: usize = 1 << 16;
+/// How many destroyed graphs are remembered, for the sake of records that come late.
+const MOST_DESTROYED_GRAPHS: usize = 1 << 10;
+/// How many records are held back. An end marker is never this far behind the work that came after it.
+const MOST_HELD: usize = 1 << 18;
 
 /// The memory that end markers write to.
 #[derive(Default)]
@@ -69,8 +73,16 @@ impl EndMarkers {
 struct Launch {
     correlation: u64,
     called_at: u64,
-    /// When its end marker ran, once that record has come.
-    ended_at: Option<u64>,
+    /// When its end marker ran. Until that record comes, it is the time of a later launch's marker, if any.
+    ended_by: Option<u64>,
+    has_end_marker: bool,
+}
+
+/// The launch that a piece of conditional work is taken to belong to.
+struct Owner {
+    correlation: u64,
+    /// No record that is yet to come can change the answer.
+    is_certain: bool,
 }
 
 /// The launches of graphs that have conditional nodes, and the work that is waiting to learn its launch.
@@ -81,6 +93,7 @@ pub struct ConditionalLaunches {
     /// The graph of each launch whose end marker has yet to come, by correlation id.
     unended: HashMap<u64, u32>,
     held: Vec<Record>,
+    destroyed_graphs: VecDeque<u32>,
 }
 
 impl ConditionalLaunches {
@@ -89,7 +102,12 @@ impl ConditionalLaunches {
         if launches.len() == MOST_LAUNCHES {
             launches.pop_front();
         }
-        launches.push_back(Launch { correlation, called_at, ended_at: None });
+        launches.push_back(Launch {
+            correlation,
+            called_at,
+            ended_by: None,
+            has_end_marker: false,
+        });
         self.unended.insert(correlation, graph);
     }
 
@@ -106,25 +124,39 @@ impl ConditionalLaunches {
         }
     }
 
+    pub fn graph_destroyed(&mut self, graph: u32) {
+        if self.by_graph.contains_key(&graph) {
+            self.destroyed_graphs.push_back(graph);
+        }
+        let is_over_limit = self.destroyed_graphs.len() > MOST_DESTROYED_GRAPHS;
+        if let Some(oldest) = self.destroyed_graphs.pop_front_if(|_| is_over_limit) {
+            self.by_graph.remove(&oldest);
+        }
+    }
+
     /// Takes the end markers out of `records`, and gives conditional work its launch's correlation id. Work
     /// whose launch is not yet certain is held back for a later batch, unless this `is_last`.
     pub fn correlate(&mut self, records: &mut Vec<Record>, is_last: bool) {
         if self.by_graph.is_empty() {
             return;
         }
+        let count_with_markers = records.len();
         records.retain(|record| !self.take_end_marker(record));
+        // Only an end marker can settle held work, so a long loop is not searched again for each buffer.
+        let has_end_marker = records.len() < count_with_markers;
+        let mut work =
+            if has_end_marker || is_last { std::mem::take(&mut self.held) } else { Vec::new() };
         let lacks_launch =
             |record: &mut Record| record.correlation == 0 && graph_of(record).is_some();
-        let mut work = std::mem::take(&mut self.held);
         work.extend(records.extract_if(.., lacks_launch));
         for mut record in work {
-            match self.launch_of(&record) {
-                Some((_, false)) if !is_last => self.held.push(record),
-                launch => {
-                    record.correlation = launch.map_or(0, |(correlation, _)| correlation);
-                    records.push(record);
-                }
-            }
+            let owner = self.owner_of(&record);
+            record.correlation = owner.as_ref().map_or(0, |owner| owner.correlation);
+            let must_wait = !is_last && owner.is_some_and(|owner| !owner.is_certain);
+            if must_wait { self.held.push(record) } else { records.push(record) }
+        }
+        if self.held.len() > MOST_HELD {
+            records.extend(self.held.drain(..MOST_HELD / 2));
         }
     }
 
@@ -137,25 +169,27 @@ impl ConditionalLaunches {
             return false;
         };
         let launches = self.by_graph.entry(graph).or_default();
-        if let Ok(index) =
-            launches.binary_search_by_key(&record.correlation, |launch| launch.correlation)
-        {
-            launches[index].ended_at = record.span.duration().map(|_| record.span.start);
+        let found = launches.binary_search_by_key(&record.correlation, |launch| launch.correlation);
+        if let (Ok(index), Some(_)) = (found, record.span.duration()) {
+            // Earlier launches whose markers are late or lost had ended by then too.
+            let unmarked = launches.range_mut(..=index).rev().take_while(|it| !it.has_end_marker);
+            unmarked.for_each(|launch| launch.ended_by = Some(record.span.start));
+            launches[index].has_end_marker = true;
         }
         true
     }
 
-    /// The first launch that is not known to have ended before the work began, and whether that is certain.
-    fn launch_of(&self, work: &Record) -> Option<(u64, bool)> {
+    /// The first launch that is not known to have ended before the work began.
+    fn owner_of(&self, work: &Record) -> Option<Owner> {
         let launches = self.by_graph.get(&graph_of(work)?)?;
         // Work with no times had not ended, so it belongs to the launch that was running last.
         let start = work.span.duration().map_or(u64::MAX, |_| work.span.start);
         let ended =
-            launches.partition_point(|launch| launch.ended_at.is_some_and(|end| end <= start));
+            launches.partition_point(|launch| launch.ended_by.is_some_and(|end| end <= start));
         let launch = launches.get(ended).or(launches.back())?;
-        let is_certain = launch.ended_at.is_some()
+        let is_certain = launch.has_end_marker
             || launches.get(ended + 1).is_none_or(|next| next.called_at > start);
-        Some((launch.correlation, is_certain))
+        Some(Owner { correlation: launch.correlation, is_certain })
     }
 }
 
@@ -198,5 +232,32 @@ mod tests {
         );
         assert_eq!(deliver(vec![memset(2, 70, None)], false), [(60, 2), (80, 3)]);
         assert_eq!(deliver(vec![memset(0, 90, Some(8))], true), [(90, 0)]);
+    }
+
+    fn queued_launches(count: u64) -> ConditionalLaunches {
+        let mut launches = ConditionalLaunches::default();
+        (1..=count).for_each(|correlation| launches.add_launch(7, correlation, correlation));
+        launches
+    }
+
+    #[test]
+    fn a_lost_end_marker_does_not_misplace_the_work_of_later_launches() {
+        for lost in 1..=5 {
+            let markers = (1..=8).filter(|&launch| launch != lost);
+            let mut records =
+                Vec::from_iter(markers.map(|launch| memset(launch, launch * 100, None)));
+            records.push(memset(0, 650, Some(7)));
+            queued_launches(8).correlate(&mut records, false);
+            assert_eq!(Vec::from_iter(records.iter().map(|record| record.correlation)), [7]);
+        }
+    }
+
+    #[test]
+    fn a_long_loop_is_not_held_in_memory_to_its_end() {
+        let mut launches = queued_launches(2);
+        let mut records = vec![memset(0, 50, Some(7)); MOST_HELD + 1];
+        launches.correlate(&mut records, false);
+        assert_eq!(records.len(), MOST_HELD / 2);
+        assert!(records.iter().all(|record| record.correlation == 1));
     }
 }

@@ -3,12 +3,16 @@
 //! A record can have the name of a kernel that was unloaded, and serial tracing makes a record for a node that
 //! is disabled. Records come late, so each change is kept with the correlation id of the call that made it.
 
+use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::contents::{Contents, Shape};
+
+/// How many states that no longer hold are kept for late records. Records are late by a few buffers at most.
+const MOST_OUTDATED: usize = 1 << 17;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeState {
@@ -20,9 +24,16 @@ pub struct NodeState {
 #[derive(Default)]
 pub struct History {
     /// By the id of a node that runs: its states, each with the correlation id from which it holds.
-    nodes: HashMap<u64, Vec<(u64, NodeState)>>,
+    nodes: HashMap<u64, VecDeque<(u64, NodeState)>>,
     /// By the id of an executable graph.
     child_kernels: HashMap<u32, ChildKernels>,
+    /// The entries that no later launch can need, in the order in which they are to be forgotten.
+    outdated: VecDeque<Outdated>,
+}
+
+enum Outdated {
+    OldestStateOfNode(u64),
+    ChildKernelsOfGraph(u32),
 }
 
 /// No callback gives the ids with which a child graph's nodes run, so they are known only by their shapes.
@@ -39,7 +50,22 @@ impl History {
         let mut after = before.clone();
         change(&mut after);
         if after != before {
-            self.nodes.entry(node).or_default().push((correlation, after));
+            let states = self.nodes.entry(node).or_default();
+            states.push_back((correlation, after));
+            if states.len() > 1 {
+                self.forget_later(Outdated::OldestStateOfNode(node));
+            }
+        }
+    }
+
+    pub fn graph_destroyed(&mut self, graph: Option<u32>, nodes: impl Iterator<Item = u64>) {
+        for node in nodes {
+            if self.nodes.contains_key(&node) {
+                self.forget_later(Outdated::OldestStateOfNode(node));
+            }
+        }
+        if let Some(graph) = graph.filter(|graph| self.child_kernels.contains_key(graph)) {
+            self.forget_later(Outdated::ChildKernelsOfGraph(graph));
         }
     }
 
@@ -77,8 +103,24 @@ impl History {
 
     fn state_at(&self, node: u64, correlation: u64) -> Option<&NodeState> {
         let states = self.nodes.get(&node)?;
-        let earlier = &states[..states.partition_point(|(since, _)| *since <= correlation)];
-        earlier.last().map(|(_, state)| state)
+        let earlier_states = states.partition_point(|(since, _)| *since <= correlation);
+        states.get(earlier_states.checked_sub(1)?).map(|(_, state)| state)
+    }
+
+    fn forget_later(&mut self, entry: Outdated) {
+        self.outdated.push_back(entry);
+        let is_over_limit = self.outdated.len() > MOST_OUTDATED;
+        match self.outdated.pop_front_if(|_| is_over_limit) {
+            Some(Outdated::OldestStateOfNode(node)) => {
+                let states = self.nodes.entry(node).or_default();
+                states.pop_front();
+                if states.is_empty() {
+                    self.nodes.remove(&node);
+                }
+            }
+            Some(Outdated::ChildKernelsOfGraph(graph)) => drop(self.child_kernels.remove(&graph)),
+            None => {}
+        }
     }
 }
 
@@ -100,6 +142,21 @@ mod tests {
         assert_eq!(at(15), NodeState { name: Some(c"first".into()), is_disabled: false });
         assert_eq!(at(25), NodeState { name: Some(c"first".into()), is_disabled: true });
         assert_eq!([at(5), at(35)], [NodeState::default(), NodeState::default()]);
+    }
+
+    #[test]
+    fn a_server_that_builds_and_changes_graphs_for_ever_keeps_a_bounded_history() {
+        let mut history = History::default();
+        history.change(0, 0, |state| state.name = Some(c"lasting".into()));
+        let requests = MOST_OUTDATED as u64 + 10;
+        for request in 1..=requests {
+            history.change(0, request, |state| state.is_disabled = !state.is_disabled);
+            history.change(request, request, |state| state.is_disabled = true);
+            history.graph_destroyed(None, [request].into_iter());
+        }
+        assert_eq!(history.nodes.values().map(VecDeque::len).sum::<usize>(), MOST_OUTDATED + 1);
+        assert_eq!(history.kernel(1, 0, SMALL, requests).name, Some(c"lasting".into()));
+        assert!(history.kernel(1, requests - 100, SMALL, requests).is_disabled);
     }
 
     #[test]

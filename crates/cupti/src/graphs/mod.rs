@@ -1,16 +1,18 @@
 //! The service that follows CUDA graphs: stream captures, where nodes come from, and what each executable
 //! graph holds. Tracing and counter collection ask it what CUPTI's records do not say.
 
+mod captures;
 mod conditional;
 mod contents;
 mod executable;
 mod history;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use backend::Selection;
+use captures::Captures;
 use conditional::{ConditionalLaunches, EndMarkers};
 pub use contents::{Contents, Shape};
 use executable::Executable;
@@ -26,12 +28,11 @@ use crate::subscriber::{Action, DriverCall, ResourceChange, Service};
 
 pub struct Graphs {
     client: &'static Client,
-    /// The number of streams that are being captured.
-    captures: AtomicU32,
-    /// By the address of the handle.
+    captures: Captures,
+    /// The executable graphs, by the address of their handle.
     executables: Mutex<HashMap<usize, Executable>>,
     history: Mutex<History>,
-    /// Each node gets a record, and counters are off.
+    /// Whether each node gets a record, and not each whole graph.
     traces_nodes: AtomicBool,
     conditional_launches: Mutex<ConditionalLaunches>,
     end_markers: EndMarkers,
@@ -48,8 +49,6 @@ struct Build {
 
 thread_local! {
     static BUILD: RefCell<Option<Build>> = const { RefCell::new(None) };
-    /// The call in progress has been counted as beginning a capture, or will end one.
-    static CHANGES_CAPTURES: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Gives `None` while the thread is ending, too.
@@ -61,7 +60,7 @@ impl Graphs {
     pub fn new(client: &'static Client) -> Self {
         Self {
             client,
-            captures: AtomicU32::new(0),
+            captures: Captures::default(),
             executables: Mutex::default(),
             history: Mutex::default(),
             traces_nodes: AtomicBool::new(false),
@@ -71,26 +70,19 @@ impl Graphs {
     }
 
     pub fn select(&self, wanted: &Selection) {
-        let traces_nodes = wanted.gpu_work && !wanted.whole_graphs && wanted.counting.is_none();
+        let traces_nodes = wanted.gpu_work && !wanted.whole_graphs;
         self.traces_nodes.store(traces_nodes, Ordering::Relaxed);
     }
 
     #[inline]
     pub fn is_any_stream_capturing(&self) -> bool {
-        self.captures.load(Ordering::Acquire) > 0
+        self.captures.any()
     }
 
     /// Whether a call only adds to a graph, or ends its capture, and so runs nothing.
     #[inline]
     pub fn is_captured(&self, call: &DriverCall) -> bool {
-        let (Action::LaunchKernel { stream, .. }
-        | Action::LaunchGraph { stream, .. }
-        | Action::EndCapture { stream }) = call.action
-        else {
-            return false;
-        };
-        // SAFETY: the stream is the one that the program is passing to the driver.
-        self.is_any_stream_capturing() && unsafe { self.client.driver.is_capturing(stream) }
+        self.captures.includes(self.client.driver, call)
     }
 
     /// Whether launching this graph is sure to run a kernel.
@@ -183,6 +175,15 @@ impl Graphs {
         }
     }
 
+    fn destroyed(&self, handle: Handle) {
+        let Some(executable) = host::lock(&self.executables).remove(&handle.addr()) else { return };
+        let nodes = executable.running_kernels().map(|(node, _)| node);
+        host::lock(&self.history).graph_destroyed(executable.id, nodes);
+        if let Some(id) = executable.id {
+            host::lock(&self.conditional_launches).graph_destroyed(id);
+        }
+    }
+
     fn node_changed(
         &self,
         call: &DriverCall,
@@ -244,12 +245,9 @@ impl Service for Graphs {
     #[inline]
     fn call_begins(&self, call: &DriverCall) {
         match call.action {
-            Action::BeginCapture => {
-                self.captures.fetch_add(1, Ordering::AcqRel);
-                CHANGES_CAPTURES.set(true);
+            Action::BeginCapture | Action::EndCapture { .. } => {
+                self.captures.call_begins(self.client.driver, call)
             }
-            // The call's result cannot say this, since a capture that failed ends too.
-            Action::EndCapture { .. } => CHANGES_CAPTURES.set(self.is_captured(call)),
             Action::Instantiate { graph, .. } | Action::UpdateGraph { graph, .. } => {
                 let build = Build {
                     is_instantiation: matches!(call.action, Action::Instantiate { .. }),
@@ -269,9 +267,7 @@ impl Service for Graphs {
                 }
             }
             // It is forgotten at the entry, since by the exit another thread may have been given its handle.
-            Action::DestroyGraph { executable } => {
-                host::lock(&self.executables).remove(&executable.addr());
-            }
+            Action::DestroyGraph { executable } => self.destroyed(executable),
             _ => {}
         }
     }
@@ -280,10 +276,7 @@ impl Service for Graphs {
     fn call_ends(&self, call: &DriverCall, succeeded: bool) {
         match call.action {
             Action::BeginCapture | Action::EndCapture { .. } => {
-                let goes_on = succeeded && matches!(call.action, Action::BeginCapture);
-                if CHANGES_CAPTURES.take() && !goes_on {
-                    self.captures.fetch_sub(1, Ordering::AcqRel);
-                }
+                self.captures.call_ends(call, succeeded)
             }
             Action::Instantiate { executable, .. } => {
                 if let Some(build) = with_build(Option::take).filter(|_| succeeded) {
