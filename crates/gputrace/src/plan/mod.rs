@@ -80,7 +80,9 @@ fn find_chips(jobs: &[Job], program: &Path) -> Result<(Probe, Vec<String>)> {
         } else {
             ""
         };
-        Failure::bad_input(format!("counters cannot be collected: {why}{hint}"))
+        let is_listing = jobs.iter().any(|job| job.planning.list.is_some());
+        let verb = if is_listing { "listed" } else { "collected" };
+        Failure::bad_input(format!("counters cannot be {verb}: {why}{hint}"))
     };
     let probe = Probe::start(search(jobs), program).map_err(unavailable)?;
     let chips = match named {

@@ -1,4 +1,4 @@
-//! Checking the counter names of all rows, so that one message covers them all.
+//! Checking the counter names of all rows, so that one run reports them all.
 
 use counters::{Catalogue, Error, Planner};
 use job::{Counters, Job, Row};
@@ -147,8 +147,11 @@ impl Refusals {
         sentences(errors).iter().for_each(|sentence| self.add(row, sentence));
     }
 
-    fn into_result(self) -> Result<()> {
-        if self.0.is_empty() { Ok(()) } else { Err(Failure::bad_input(self.0.join("; "))) }
+    /// Each message gets a line of its own. The last is left for the caller to show.
+    fn into_result(mut self) -> Result<()> {
+        let Some(last) = self.0.pop() else { return Ok(()) };
+        self.0.iter().for_each(|message| display::error(message));
+        Err(Failure::bad_input(last))
     }
 }
 
