@@ -123,6 +123,27 @@ WORKLOAD(disabled_nodes) {
   CHECK(cudaDeviceSynchronize());
 }
 
+__global__ void replacement_kernel() {}
+
+// A graph is launched with a kernel of 1 block, and then with another kernel, of 2 blocks, in the same node.
+WORKLOAD(replaced_node) {
+  cudaStream_t stream = new_stream();
+  cudaGraph_t graph = recorded(stream, [&] { sized_kernel<<<1, 32, 0, stream>>>(); });
+  cudaGraphNode_t node;
+  size_t count = 1;
+  CHECK(cudaGraphGetNodes(graph, &node, &count));
+  cudaGraphExec_t executable;
+  CHECK(cudaGraphInstantiate(&executable, graph, 0));
+  CHECK(cudaGraphLaunch(executable, stream));
+  cudaGraphNodeParams replacement = {cudaGraphNodeTypeKernel};
+  replacement.kernel.func = (void *)replacement_kernel;
+  replacement.kernel.gridDim = dim3(2);
+  replacement.kernel.blockDim = dim3(32);
+  CHECK(cudaGraphExecNodeSetParams(executable, node, &replacement));
+  CHECK(cudaGraphLaunch(executable, stream));
+  CHECK(cudaDeviceSynchronize());
+}
+
 // Launches a graph that begins on the host and ends with a kernel, one that never leaves the host, and an empty one.
 WORKLOAD(host_graphs) {
   cudaStream_t stream = new_stream();

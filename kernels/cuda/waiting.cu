@@ -16,9 +16,9 @@ static Flags *mapped_flags() {
   return flags;
 }
 
-static __device__ void wait_for(Flags *flags, int flag) {
+static __device__ void wait_for(Flags *flags, int flag, unsigned long long limit_ns = PATIENCE_NS) {
   for (unsigned long long start = gpu_time(); !flags->raised[flag];)
-    if (gpu_time() - start > PATIENCE_NS) {
+    if (gpu_time() - start > limit_ns) {
       flags->gave_up = 1;
       return;
     }
@@ -29,6 +29,13 @@ __global__ void ncclDevKernel_SendRecv(Flags *flags, int side) {
   flags->raised[side] = 1;
   __threadfence_system();
   wait_for(flags, 1 - side);
+}
+
+// It waits for longer than gputrace does before it warns of a hang.
+__global__ void handshake_kernel(Flags *flags, int side) {
+  flags->raised[side] = 1;
+  __threadfence_system();
+  wait_for(flags, 1 - side, 6000000000);
 }
 
 __global__ void host_waiting_kernel(Flags *flags) { wait_for(flags, 0); }
@@ -61,6 +68,15 @@ WORKLOAD(peers) {
     CHECK(cudaDeviceSynchronize());
     CHECK(flags->gave_up);
   }
+}
+
+// Two kernels wait for each other, and nothing in their name says so.
+WORKLOAD(handshake) {
+  cudaStream_t streams[] = {new_stream(), new_stream()};
+  Flags *flags = mapped_flags();
+  for (int side : {0, 1}) handshake_kernel<<<1, 1, 0, streams[side]>>>(flags, side);
+  CHECK(cudaDeviceSynchronize());
+  CHECK(flags->gave_up);
 }
 
 // A kernel waits for the host, which lets it go only after it has launched another. A third follows.

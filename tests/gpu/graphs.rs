@@ -2,7 +2,7 @@
 
 use gputrace_tests::cuda::{CudaHost, counting, tracing};
 
-use crate::OnGpu;
+use crate::{OnGpu, waves};
 
 #[test]
 fn conditional_work_is_tied_to_its_launch() {
@@ -46,4 +46,13 @@ fn disabled_nodes_are_neither_traced_nor_counted() {
 #[test]
 fn a_conditional_graph_says_why_it_is_not_counted() {
     counting::check_conditional_graph_gives_its_reason(&OnGpu::counting());
+}
+
+#[test]
+fn a_filter_judges_the_kernel_that_replaced_another_in_a_node() {
+    let gpu = OnGpu::counting();
+    gpu.profile("--pmc SQ_WAVES", "replaced_node").succeeded();
+    assert_eq!(waves(&gpu.table("counter_collection.csv")), [1, 2]);
+    gpu.profile("--pmc SQ_WAVES --kernel-names replacement_kernel", "replaced_node")
+        .said("none of its kernels was to be counted when it was built");
 }

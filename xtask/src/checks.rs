@@ -32,10 +32,19 @@ pub fn lint() -> Result<()> {
 fn lint_javascript() -> Result<()> {
     const PACKAGES: [&str; 3] = ["eslint@9.39.1", "@eslint/js@9.39.1", "globals@16.5.0"];
     let mut npm = Command::new("npm");
-    npm.args(["install", "--silent", "--no-audit", "--no-fund", "--prefer-offline", "--prefix=target/eslint"]);
+    npm.args([
+        "install",
+        "--silent",
+        "--no-audit",
+        "--no-fund",
+        "--prefer-offline",
+        "--prefix=target/eslint",
+    ]);
     shell::run(npm.args(PACKAGES))?;
     let modules = std::path::absolute("target/eslint/node_modules")?;
-    shell::run(Command::new(modules.join(".bin/eslint")).arg("--max-warnings=0").env("NODE_PATH", modules))
+    shell::run(
+        Command::new(modules.join(".bin/eslint")).arg("--max-warnings=0").env("NODE_PATH", modules),
+    )
 }
 
 pub fn test(filters: &[&String]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! What every service shares: the two libraries, the sink, and the process's ids and pauses.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
@@ -15,7 +16,8 @@ use crate::functions::Functions;
 use crate::pauses::Pauses;
 use crate::version::Version;
 
-/// A message that names a kernel could otherwise be sent for each of thousands.
+/// A message that names a kernel could otherwise be sent for each of thousands. The limit is for each place
+/// in the code, so that a flood of one kind of message cannot hide another kind.
 const MOST_MESSAGES: usize = 16;
 
 pub struct Client {
@@ -31,8 +33,8 @@ pub struct Client {
     devices: OnceLock<Vec<Device>>,
     /// How many times kernels' code has been unloaded, by itself or with its context.
     unloads: AtomicU64,
-    warnings: Mutex<HashSet<String>>,
-    problems: Mutex<HashSet<String>>,
+    /// The warnings and problems that have been sent, by the place in the code that sent them.
+    sent_messages: Mutex<HashMap<&'static Location<'static>, HashSet<String>>>,
 }
 
 impl Client {
@@ -53,8 +55,7 @@ impl Client {
             driver_functions: Functions::new(cupti, Layer::Driver),
             devices: OnceLock::new(),
             unloads: AtomicU64::new(0),
-            warnings: Mutex::default(),
-            problems: Mutex::default(),
+            sent_messages: Mutex::default(),
         }
     }
 
@@ -106,21 +107,25 @@ impl Client {
     }
 
     /// Sends a [`Fact::Warning`], unless it has been sent already.
+    #[track_caller]
     pub fn warn(&self, message: String) {
-        if is_new(&self.warnings, &message) {
+        if self.is_new(&message) {
             self.sink.fact(Fact::Warning { message });
         }
     }
 
     /// Sends a [`Fact::Problem`], unless it has been sent already.
+    #[track_caller]
     pub fn problem(&self, message: String) {
-        if is_new(&self.problems, &message) {
+        if self.is_new(&message) {
             self.sink.problem(message);
         }
     }
-}
 
-fn is_new(sent: &Mutex<HashSet<String>>, message: &str) -> bool {
-    let mut sent = host::lock(sent);
-    sent.len() < MOST_MESSAGES && sent.insert(message.to_owned())
+    #[track_caller]
+    fn is_new(&self, message: &str) -> bool {
+        let mut sent_messages = host::lock(&self.sent_messages);
+        let from_caller = sent_messages.entry(Location::caller()).or_default();
+        from_caller.len() < MOST_MESSAGES && from_caller.insert(message.to_owned())
+    }
 }

@@ -7,8 +7,8 @@ use crate::version::Version;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-const GET_CUPTI: &str = "Install it (`pip install nvidia-cuda-cupti` for CUDA 13, `nvidia-cuda-cupti-cu12` for \
-                         CUDA 12, or the CUDA toolkit), or name it with --cupti PATH";
+const GET_CUPTI: &str = "Install it (`pip install 'nvidia-cuda-cupti==13.0.*'` for CUDA 13, \
+                         `nvidia-cuda-cupti-cu12` for CUDA 12, or the CUDA toolkit), or name it with --cupti PATH";
 
 pub(crate) const COUNTER_PERMISSION_CURE: &str = ". Run as root, give the container `--cap-add SYS_ADMIN`, or allow all \
     users: put `options nvidia NVreg_RestrictProfilingToAdminUsers=0` in /etc/modprobe.d/nvidia-profiling.conf and \

@@ -46,6 +46,13 @@ void carry_out(const std::string &function, const CUpti_CallbackData &call) {
     misuse("a communication kernel that is run alone would hang");
 }
 
+void delay(const std::string &function, uint32_t correlation) {
+  std::optional<std::string> milliseconds;
+  if (is_launch(function) && calls[correlation].is_measured) milliseconds = fault("slow-launches");
+  if (function.find("cuCtxSynchronize") == 0) milliseconds = fault("slow-waits");
+  if (milliseconds) usleep(1000 * std::stoi(*milliseconds));
+}
+
 // CUPTI makes no record of a driver call inside a runtime call, so only the recorded ones are made.
 void trace_call(CUpti_CallbackDomain domain, uint32_t id, uint32_t correlation) {
   int kind = domain == CUPTI_CB_DOMAIN_DRIVER_API ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_RUNTIME;
@@ -84,6 +91,7 @@ void play_call(const std::vector<std::string> &words) {
   if (is_entry) entry_times[domain] = timestamp();
   call_back(domain, id, &call);
   if (is_entry && domain == CUPTI_CB_DOMAIN_DRIVER_API) carry_out(function, call);
+  if (is_entry) delay(function, call.correlationId);
   if (!is_entry) trace_call(domain, id, call.correlationId);
 }
 

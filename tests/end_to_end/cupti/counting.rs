@@ -98,3 +98,18 @@ fn kernels_that_the_user_names_as_concurrent_are_no_loss() {
 fn a_blocked_launch_is_named() {
     counting::check_blocked_launch_is_named(&Double::usual());
 }
+
+#[test]
+fn slow_kernels_do_not_get_a_warning_each() {
+    let double = Double::usual().with_faults("slow-launches=900");
+    let finished = double.profile("--pmc SQ_WAVES --launch-count 4", "reloads 0").succeeded();
+    let warnings = finished.stderr.matches("has been blocked").count();
+    assert!((1..4).contains(&warnings), "{}", finished.stderr);
+}
+
+#[test]
+fn a_long_wait_for_uncounted_kernels_is_reported() {
+    let double = Double::usual().with_faults("slow-waits=5500");
+    let finished = double.profile("--pmc SQ_WAVES --kernel-names no_kernel", "disabled_nodes");
+    finished.said("the program has waited 5.0 s for the GPU since it launched sized_kernel");
+}

@@ -45,10 +45,20 @@ fn cuptis_notifications_are_passed_on() {
 }
 
 #[test]
-fn a_refused_callback_or_setting_stops_nothing() {
-    for faults in ["refuse-domain=1", "refuse-domain=6", "cuptiActivitySetAttribute=1"] {
+fn a_refused_optional_callback_or_setting_stops_nothing() {
+    for faults in ["refuse-domain=6", "cuptiActivitySetAttribute=1"] {
         trace_with(faults).1.succeeded().said("recorded 16 kernels, 6 copies");
     }
+}
+
+#[test]
+fn refused_launch_callbacks_are_reported_and_tracing_goes_on() {
+    let (double, finished) = trace_with("refuse-domain=1");
+    let cause = "CUPTI does not report the program's launches";
+    finished.exited(125).said(cause).said("recorded 16 kernels, 6 copies");
+    double.profile("--pmc SQ_WAVES", "vector-ops").exited(125).said(cause);
+    let finished = double.profile("--selected-regions", "regions").said(cause);
+    assert!(!finished.stderr.contains("no process called"), "{}", finished.stderr);
 }
 
 #[test]

@@ -30,11 +30,19 @@ pub fn check_disabled_nodes_are_avoided(host: &impl CudaHost) {
 }
 
 pub fn check_conditional_graph_gives_its_reason(host: &impl CudaHost) {
-    host.profile("--pmc SQ_WAVES", "conditional 1")
+    host.profile("--pmc SQ_WAVES --runtime-trace -T", "conditional 1")
         .succeeded()
         .said("because it has conditional nodes")
         .said("no counters for the kernels of 3 graph launches");
     assert_eq!(counted_waves(host), [1, 1, 1]);
+    let launches = host.table("cuda_api_trace.csv").with("Function", "cudaGraphLaunch");
+    let turns = host.table("kernel_trace.csv").with("Kernel_Name", "turn_kernel");
+    let mut launches_with_turns = turns.cells("Correlation_Id");
+    launches_with_turns.dedup();
+    assert_eq!(launches_with_turns, launches.cells("Correlation_Id"));
+
+    host.profile("--pmc SQ_WAVES --selected-regions", "conditional 1")
+        .said("no counters for the kernels of 1 graph launch,");
 }
 
 /// The workload fails if its communication kernels are run one at a time.

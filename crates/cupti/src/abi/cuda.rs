@@ -76,3 +76,18 @@ impl CUDA_KERNEL_NODE_PARAMS_v2 {
         if self.func.is_null() { self.kern } else { self.func }
     }
 }
+
+/// The start of `CUgraphNodeParams`, which CUDA 12.1 lacks, as it is for a kernel node.
+#[repr(C)]
+pub struct GraphNodeParams {
+    node_type: u32,
+    reserved: [i32; 3],
+    kernel: CUDA_KERNEL_NODE_PARAMS_v2,
+}
+
+impl GraphNodeParams {
+    /// `None` for any other type of node.
+    pub fn kernel_function(&self) -> Option<Handle> {
+        (self.node_type == CU_GRAPH_NODE_TYPE_KERNEL).then(|| self.kernel.function())
+    }
+}

@@ -12,7 +12,7 @@ use super::profiler::Mode;
 use super::results::{Results, Values};
 use super::session::Session;
 use super::support;
-use super::watchdog::{WaitingFor, Watchdog};
+use super::watchdog::{LONG_WAIT, WaitingFor, Watchdog};
 use crate::abi::Handle;
 use crate::client::Client;
 use crate::error::Result;
@@ -22,10 +22,9 @@ const BATCH: usize = 256;
 /// After a graph, replaying this many plain launches costs as much as leaving replay does.
 const REPLAYS_WORTH_A_SWITCH: u32 = 40;
 
-/// How long a launch may be blocked before the user is told. Few kernels run as long as the first. Queues of
-/// earlier work and replays often do, and each pass over a node can add the last.
+/// A counted kernel that runs this long is reported as possibly hung.
 const LONG_KERNEL: Duration = Duration::from_millis(700);
-const LONG_WAIT: Duration = Duration::from_secs(5);
+/// Replay is slow in itself, so each pass over each kernel adds this much to the limit.
 const LONG_PASS: Duration = Duration::from_millis(100);
 
 /// What the GPUs of a process share.
@@ -102,14 +101,17 @@ impl Gpu {
         self.session.as_mut().filter(|session| session.profiler.context() == context)
     }
 
-    /// Names the call in progress, in case it is blocked.
+    /// Names the call in progress, in case it is blocked. Even a launch that is not counted can be, once the
+    /// driver's queue is full.
     pub fn call_begins(&mut self, kernel: &str) {
+        self.shared.watchdog.begin_wait_for_launched_work();
         self.launching = Some(kernel.into());
     }
 
-    pub fn call_ends(&mut self) {
-        self.launching = None;
-        self.shared.watchdog.stand_down(self.device);
+    pub fn call_ends(&mut self, context: Handle) {
+        let is_serial = !self.shared.trace_modes.is_concurrent(context);
+        self.shared.watchdog.set_last_serial_kernel(self.launching.take().filter(|_| is_serial));
+        self.shared.watchdog.end_wait();
     }
 
     /// Waits a while for the kernels that were let run together. Returns whether counting can go on.
@@ -118,9 +120,9 @@ impl Gpu {
         if let Some(kernel) = self.launching.as_ref().filter(|_| !have_ended) {
             self.explain_skip.call_once(|| {
                 self.shared.client.warn(format!(
-                    "{} gets no counters, nor does any kernel until an earlier communication kernel ends. That one \
-                     may be waiting for a later launch, so they run together. To count them, make the program wait \
-                     for the communication before it launches them",
+                    "{} gets no counters, nor does any kernel until an earlier communication kernel, or one named \
+                     by --concurrent-kernels, ends. That one may be waiting for a later launch, so they run together. \
+                     To count them, make the program wait for it before it launches them",
                     KernelNames::new(kernel).short
                 ))
             });
@@ -246,7 +248,8 @@ impl Gpu {
     fn stop(&mut self) -> Result<()> {
         if let Some(session) = self.session.as_ref().filter(|session| session.profiler.is_running())
         {
-            // Stopping would wait just as long. After a GPU fault this fails, and stopping may not.
+            // Stopping waits for the GPU, so synchronise first, where the watchdog covers the wait. An error is
+            // ignored, because the profiler can still be stopped after a GPU fault.
             let _ = self.wait_for_earlier_work(session.profiler.context());
         }
         self.session.as_mut().map_or(Ok(()), |session| session.profiler.stop())
@@ -278,10 +281,14 @@ impl Gpu {
 
     fn wait_for_earlier_work(&self, context: Handle) -> Result<()> {
         let driver = self.shared.client.driver;
-        self.watch(WaitingFor::EarlierWork, LONG_WAIT);
+        let watchdog = &self.shared.watchdog;
+        match self.launching.clone() {
+            Some(kernel) => watchdog.begin_wait(kernel, WaitingFor::EarlierWork, LONG_WAIT),
+            None => watchdog.begin_wait_for_launched_work(),
+        }
         // SAFETY: the context is that of the call in progress or of the session, and so is live.
         let waited = unsafe { driver.within(context, || driver.cuCtxSynchronize()) };
-        self.shared.watchdog.stand_down(self.device);
+        watchdog.end_wait();
         waited
     }
 
@@ -292,12 +299,8 @@ impl Gpu {
         };
         let passes = profiler.passes().saturating_mul(ranges as u32);
         let limit = if profiler.mode.replay { LONG_WAIT + LONG_PASS * passes } else { LONG_KERNEL };
-        self.watch(WaitingFor::ItsOwnKernel, limit);
-    }
-
-    fn watch(&self, waiting_for: WaitingFor, limit: Duration) {
-        if let Some(kernel) = &self.launching {
-            self.shared.watchdog.watch(self.device, kernel, waiting_for, limit);
+        if let Some(kernel) = self.launching.clone() {
+            self.shared.watchdog.begin_wait(kernel, WaitingFor::ItsOwnKernel, limit);
         }
     }
 }

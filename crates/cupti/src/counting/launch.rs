@@ -116,9 +116,12 @@ impl Launch<'_> {
         earlier_obstacle: Option<Obstacle>,
     ) -> Result<AtExit> {
         let blocked = |obstacle| Ok(AtExit::GraphBuilt(Some(obstacle)));
-        let (contents, names) = match (earlier_obstacle, countable(contents)) {
-            (Some(obstacle), _) | (None, Err(obstacle)) => return blocked(obstacle),
-            (None, Ok(countable)) => countable,
+        if let Some(obstacle) = earlier_obstacle {
+            return blocked(obstacle);
+        }
+        let (contents, names) = match countable(contents) {
+            Ok(countable) => countable,
+            Err(obstacle) => return blocked(obstacle),
         };
         let mut choices =
             names.iter().filter_map(|name| Some((name, self.choose(name, true).choice()?.clone())));
@@ -158,6 +161,9 @@ impl Launch<'_> {
             let is_wanted = |verdict: &Verdict| matches!(verdict, Verdict::Avoid { wanted: true });
             return self.run_concurrently(choice.is_some() || verdicts.iter().any(is_wanted));
         }
+        if !client.pauses.keeps(correlation) {
+            return Ok(AtExit::Nothing);
+        }
         // The kernels that cannot be listed may be wanted, whatever is said of the others.
         let contents = match countable(contents) {
             Ok((contents, _)) => contents,
@@ -194,6 +200,9 @@ impl Launch<'_> {
     /// A retired way of launching gives no name, so its kernels cannot be chosen.
     pub fn legacy(self) -> Result<AtExit> {
         self.gpu.expect_unwanted_graph(self.call.context)?;
+        if !self.shared.client.pauses.keeps(self.call.correlation) {
+            return Ok(AtExit::Nothing);
+        }
         let message = "kernels launched with cuLaunch, cuLaunchGrid or on several GPUs at once get no counters";
         self.shared.client.warn(message.into());
         Ok(AtExit::Uncounted(LossCause::GraphNotCounted))

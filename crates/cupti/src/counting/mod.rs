@@ -234,12 +234,16 @@ impl Service for Counting {
                 launch.build_graph(graphs.contents_being_built(), self.obstacle_of(executable))
             }),
             Action::BeginCapture | Action::EndContext => self.collect_all(),
+            Action::WaitForGpu => self.shared.watchdog.begin_wait_for_launched_work(),
             _ => {}
         }
     }
 
     #[inline]
     fn call_ends(&self, call: &DriverCall, succeeded: bool) {
+        if matches!(call.action, Action::WaitForGpu) {
+            return self.shared.watchdog.end_wait();
+        }
         if let (Action::Instantiate { executable, .. }, true) = (call.action, succeeded) {
             // The handle may have been that of a graph that went with its context.
             host::lock(&self.obstacles).remove(&executable.addr());
@@ -250,7 +254,7 @@ impl Service for Counting {
         } else {
             self.shared.results.forget_graph(call.correlation);
         }
-        gpu.call_ends();
+        gpu.call_ends(call.context);
     }
 
     fn resource_changes(&self, change: &ResourceChange) {

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 
 use crate::abi::Handle;
 use crate::abi::callback::*;
-use crate::abi::cuda::PER_THREAD_STREAM;
+use crate::abi::cuda::{GraphNodeParams, PER_THREAD_STREAM};
 
 /// A watched call, at its entry or its exit.
 ///
@@ -46,7 +46,7 @@ pub enum Action {
     AddKernelNode {
         function: Handle,
     },
-    /// The function is `None` for the forms of this call whose arguments are not read.
+    /// The function is `None` if the node is not a kernel, and in the retired form of this call.
     ChangeNode {
         executable: Handle,
         node: Handle,
@@ -57,6 +57,8 @@ pub enum Action {
         node: Handle,
         is_enabled: bool,
     },
+    /// A synchronisation, or a copy to the host, which usually waits for the GPU too.
+    WaitForGpu,
     ResizeScratch,
     BeginCapture,
     EndCapture {
@@ -101,10 +103,12 @@ enum Layout {
     DestroyGraph,
     AddKernelNode,
     ChangeKernelNode,
+    ChangeAnyNode,
     ChangeOtherNode,
     EnableNode,
     EndCapture,
     LegacyLaunch,
+    WaitForGpu,
     ResizeScratch,
     BeginCapture,
     EndContext,
@@ -128,9 +132,10 @@ impl WatchedFunction {
             "cuGraphExecDestroy" => Layout::DestroyGraph,
             "cuGraphAddKernelNode_v2" => Layout::AddKernelNode,
             "cuGraphExecKernelNodeSetParams_v2" => Layout::ChangeKernelNode,
-            "cuGraphExecKernelNodeSetParams"
-            | "cuGraphExecNodeSetParams"
-            | "cuGraphExecChildGraphNodeSetParams" => Layout::ChangeOtherNode,
+            "cuGraphExecNodeSetParams" => Layout::ChangeAnyNode,
+            "cuGraphExecKernelNodeSetParams" | "cuGraphExecChildGraphNodeSetParams" => {
+                Layout::ChangeOtherNode
+            }
             "cuGraphNodeSetEnabled" => Layout::EnableNode,
             "cuCtxSetLimit" | "cuGraphUpload" => Layout::ResizeScratch,
             "cuProfilerStart" => Layout::OpenRegion,
@@ -150,6 +155,15 @@ impl WatchedFunction {
             {
                 Layout::EndContext
             }
+            _ if begins(&[
+                "cuCtxSynchronize",
+                "cuStreamSynchronize",
+                "cuEventSynchronize",
+                "cuMemcpyDtoH",
+            ]) =>
+            {
+                Layout::WaitForGpu
+            }
             _ => return None,
         };
         Some(Self { layout, is_per_thread: name != function })
@@ -158,6 +172,11 @@ impl WatchedFunction {
     /// Whether pauses need it, so that it is watched even while no GPU work is traced.
     pub fn marks_pauses(self) -> bool {
         matches!(self.layout, Layout::OpenRegion | Layout::CloseRegion | Layout::GetVersion)
+    }
+
+    /// Whether it only matters to counter collection, which watches for hangs.
+    pub fn waits_for_gpu(self) -> bool {
+        matches!(self.layout, Layout::WaitForGpu)
     }
 
     /// `None` if the program passed a null pointer, which the driver will refuse.
@@ -176,6 +195,8 @@ impl WatchedFunction {
         })
     }
 
+    /// # Safety
+    /// As for [`Self::read`].
     #[inline]
     unsafe fn action(self, data: &CUpti_CallbackData) -> Option<Action> {
         let arguments = data.functionParams;
@@ -218,11 +239,14 @@ impl WatchedFunction {
                     let add = arguments.cast::<cuGraphAddKernelNode_v2_params>().as_ref()?;
                     Action::AddKernelNode { function: add.nodeParams.as_ref()?.function() }
                 }
-                Layout::ChangeKernelNode | Layout::ChangeOtherNode => {
+                Layout::ChangeKernelNode | Layout::ChangeAnyNode | Layout::ChangeOtherNode => {
                     let change =
                         arguments.cast::<cuGraphExecKernelNodeSetParams_v2_params>().as_ref()?;
                     let function = match self.layout {
                         Layout::ChangeKernelNode => Some(change.nodeParams.as_ref()?.function()),
+                        Layout::ChangeAnyNode => {
+                            change.nodeParams.cast::<GraphNodeParams>().as_ref()?.kernel_function()
+                        }
                         _ => None,
                     };
                     Action::ChangeNode {
@@ -245,6 +269,7 @@ impl WatchedFunction {
                     Action::EndCapture { stream: stream(end.hStream) }
                 }
                 Layout::LegacyLaunch => Action::LegacyLaunch,
+                Layout::WaitForGpu => Action::WaitForGpu,
                 Layout::ResizeScratch => Action::ResizeScratch,
                 Layout::BeginCapture => Action::BeginCapture,
                 Layout::EndContext => Action::EndContext,

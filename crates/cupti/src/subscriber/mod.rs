@@ -30,6 +30,10 @@ pub trait Service: Sync {
     fn resource_changes(&self, _change: &ResourceChange) {}
 }
 
+/// Every driver has these functions, and counters, regions and pauses rest on their callbacks.
+const ESSENTIAL_FUNCTIONS: [&str; 5] =
+    ["cuLaunchKernel", "cuGraphLaunch", "cuProfilerStart", "cuProfilerStop", "cuDriverGetVersion"];
+
 pub struct Subscriber {
     client: &'static Client,
     /// A `CUpti_SubscriberHandle`, which any thread may use.
@@ -71,7 +75,10 @@ impl Subscriber {
     pub fn select(&self, wanted: &Selection) {
         if wanted.gpu_work || wanted.scratch {
             self.enable(CUPTI_CB_DOMAIN_RESOURCE, resources::WORK_CALLBACKS);
-            self.watch(|_| true);
+            self.watch(|function| !function.waits_for_gpu());
+        }
+        if wanted.counting.is_some() {
+            self.watch(WatchedFunction::waits_for_gpu);
         }
         if wanted.graph_nodes {
             self.enable(CUPTI_CB_DOMAIN_RESOURCE, [CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED]);
@@ -86,28 +93,44 @@ impl Subscriber {
     }
 
     fn watch(&self, is_wanted: impl Fn(WatchedFunction) -> bool) {
-        let wanted =
-            (0..).zip(&self.watched).filter(|(_, function)| function.is_some_and(&is_wanted));
-        self.enable(CUPTI_CB_DOMAIN_DRIVER_API, wanted.map(|(id, _)| id));
+        for (id, name) in self.client.functions(Layer::Driver).iter() {
+            if self.watched[id as usize].is_some_and(&is_wanted)
+                && let Err(error) = self.enable_one(CUPTI_CB_DOMAIN_DRIVER_API, id)
+                && ESSENTIAL_FUNCTIONS.contains(&name)
+            {
+                self.client.problem(format!(
+                    "CUPTI does not report the program's launches or its profiler calls, so counters, regions and \
+                     pauses may be missing: {error}"
+                ));
+            }
+        }
     }
 
     /// Refusals are ignored, since every release makes some. An older CUPTI lacks callbacks, and a newer one
     /// names functions that the driver does not have, so that no program can call them.
     fn enable(&self, domain: u32, ids: impl IntoIterator<Item = u32>) {
+        ids.into_iter().for_each(|id| drop(self.enable_one(domain, id)));
+    }
+
+    fn enable_one(&self, domain: u32, id: u32) -> Result<()> {
         let handle = std::ptr::with_exposed_provenance_mut(self.handle);
-        for id in ids {
-            // SAFETY: the subscriber is ours.
-            let _ = unsafe { self.client.cupti.cuptiEnableCallback(1, handle, domain, id) };
-        }
+        // SAFETY: the subscriber is ours.
+        unsafe { self.client.cupti.cuptiEnableCallback(1, handle, domain, id) }
     }
 
     /// # Safety
     /// `data` must be CUPTI's data for the function with callback id `id` in `layer`.
     #[inline]
-    unsafe fn on_call(&self, layer: Layer, id: u32, data: &CUpti_CallbackData, is_programs: bool) {
+    unsafe fn on_call(
+        &self,
+        layer: Layer,
+        id: u32,
+        data: &CUpti_CallbackData,
+        made_by_program: bool,
+    ) {
         let correlation = self.client.correlation.widen(data.correlationId);
         let announce = |phase| {
-            if is_programs
+            if made_by_program
                 && self.announces_calls.load(Ordering::Relaxed)
                 && let Some(function) = self.client.functions(layer).name(id)
             {
@@ -116,6 +139,8 @@ impl Subscriber {
         };
         let function = self.watched.get(id as usize).copied().flatten();
         let function = function.filter(|_| layer == Layer::Driver);
+        // Our own waits are watched where they are made, under the name of the launch that they hold up.
+        let function = function.filter(|function| made_by_program || !function.waits_for_gpu());
         // SAFETY: the caller's promise.
         let call = function.and_then(|function| unsafe { function.read(data, correlation) });
         if data.callbackSite == CUPTI_API_ENTER {
@@ -154,14 +179,14 @@ impl Subscriber {
 }
 
 unsafe extern "C" fn on_callback(_user: *mut c_void, domain: u32, id: u32, data: *const c_void) {
-    let is_programs = !clock::is_in_our_code();
+    let made_by_program = !clock::is_in_our_code();
     clock::untraced(|| {
         let Some(subscriber) = SUBSCRIBER.get().filter(|_| !data.is_null()) else { return };
         // SAFETY: the domain gives the type of the data, which lives until this returns.
         unsafe {
             match domain {
                 CUPTI_CB_DOMAIN_DRIVER_API => {
-                    subscriber.on_call(Layer::Driver, id, &*data.cast(), is_programs)
+                    subscriber.on_call(Layer::Driver, id, &*data.cast(), made_by_program)
                 }
                 CUPTI_CB_DOMAIN_RUNTIME_API => {
                     subscriber.on_call(Layer::Runtime, id, &*data.cast(), true)

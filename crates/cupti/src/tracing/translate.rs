@@ -170,9 +170,9 @@ impl Batch<'_> {
                         copy_record(activity, client.version.locates_graph_ends(), older_length);
                     match bodies::whole_graph(&run) {
                         Some(body) => self.push(run.start, run.end, run.correlationId, body),
-                        None => client.warn(
-                            "a graph that begins and ends on the host is left out, since CUPTI does not say which \
-                             GPU it used. `--cuda-graph-trace node` shows its work"
+                        None => client.problem(
+                            "a graph that begins on the host is left out, since CUPTI does not say which GPU it \
+                             used. `--cuda-graph-trace node` shows its work"
                                 .into(),
                         ),
                     }

@@ -63,9 +63,9 @@ impl Closing<'_> {
     pub(super) fn empty_domains(&self, gpu_is_missing: bool) -> Vec<String> {
         let (request, Recorded { tally, catalog, .. }) = (&self.run().request, self.recorded);
         if let Some(why) = self.narrowing() {
-            return Vec::from_iter(
-                self.recorded.events.is_empty().then(|| format!("nothing was recorded {why}")),
-            );
+            // If collection failed, its own message gives the cause.
+            let is_explained = self.recorded.events.is_empty() && tally.problems.is_empty();
+            return Vec::from_iter(is_explained.then(|| format!("nothing was recorded {why}")));
         }
         let calls_in = |layer| catalog.functions.iter().any(|function| function.layer == layer);
         let layer_of = |domain| {

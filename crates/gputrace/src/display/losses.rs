@@ -121,7 +121,7 @@ fn loss(cause: LossCause, number: u64) -> String {
             "no counters for {launches} made while a stream was being captured, which counting would break"
         ),
         LossCause::CommunicationSkipped => format!(
-            "no counters for {launches} with a communication kernel, which would deadlock if run alone, or beside one. --kernel-names overrules this"
+            "no counters for {launches} with a communication kernel, which would deadlock if run alone, or beside one. If a kernel only has the name of one, --kernel-names has it counted"
         ),
         LossCause::Unreadable => {
             format!("{records} from the vendor's library could not be understood")
