@@ -24,7 +24,7 @@ pub fn checks(survey: &Survey) -> Vec<Check> {
         ..
     } = survey
     {
-        checks.push(fit(driver, cupti, for_counters));
+        checks.push(check_versions(driver, cupti, for_counters));
     }
     checks.push(permission(&read("/proc/driver/nvidia/params"), &read("/proc/self/status")));
     checks.extend(rivals(programs, injected));
@@ -32,7 +32,7 @@ pub fn checks(survey: &Survey) -> Vec<Check> {
 }
 
 /// `for_counters` is the copy that gives counters, or else how to get one.
-fn fit(driver: &str, cupti: &FoundLibrary, for_counters: &Answer<PathBuf>) -> Check {
+fn check_versions(driver: &str, cupti: &FoundLibrary, for_counters: &Answer<PathBuf>) -> Check {
     let version = &cupti.version;
     let traces_only =
         format!("CUPTI {version} traces with a driver for CUDA {driver}, but gives no counters");

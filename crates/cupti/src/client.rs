@@ -96,7 +96,7 @@ impl Client {
 
     /// Once code has been unloaded, CUPTI up to 13.2 can give its names to the records of later kernels.
     #[inline]
-    pub fn distrusts_names(&self) -> bool {
+    pub fn names_may_be_stale(&self) -> bool {
         self.unloads() > 0
     }
 

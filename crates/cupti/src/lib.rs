@@ -2,7 +2,7 @@
 //! to a [`backend::Sink`].
 //!
 //! CUPTI allows one subscriber in a process. Ours hands each callback to the services `regions`, `graphs`,
-//! `tracing` and `counting`, which share a `client::Client`. [`Tracer`] puts them together, and is the only
+//! `tracing` and `counter_collection`, which share a `client::Client`. [`Tracer`] puts them together, and is the only
 //! place that a new service must be added to.
 #![allow(unsafe_code)]
 
@@ -12,7 +12,7 @@ mod checkup;
 mod client;
 mod clock;
 mod correlation;
-mod counting;
+mod counter_collection;
 mod driver;
 mod error;
 mod functions;

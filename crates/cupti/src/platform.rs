@@ -8,7 +8,7 @@ use backend::{
 };
 use record::{NativeCounter, Request};
 
-use crate::counting::{self, Chip};
+use crate::counter_collection::{self, Chip};
 use crate::driver::{self, Driver};
 use crate::locate::{self, Search};
 
@@ -26,8 +26,8 @@ static NVIDIA: Vendor = Vendor {
         can_replay: true,
         plans_for_absent_chips: true,
         borrows_definitions: true,
-        is_costly: counting::is_costly,
-        counts_elapsed_time: counting::counts_elapsed_time,
+        is_costly: counter_collection::is_costly,
+        counts_elapsed_time: counter_collection::counts_elapsed_time,
     },
 };
 
@@ -79,7 +79,7 @@ impl Platform for Search {
             gpus: gpus(),
             library: library(),
             counter_library: Some(
-                locate::path_for_counters(self).ok_or_else(|| locate::counter_cure(self)),
+                locate::path_for_counters(self).ok_or_else(|| locate::counter_advice(self)),
             ),
         }
     }
@@ -89,7 +89,7 @@ impl Platform for Search {
     }
 
     fn chips_present(&self) -> Answer<Vec<String>> {
-        Ok(Vec::from_iter(counting::chips_present(self)?))
+        Ok(Vec::from_iter(counter_collection::chips_present(self)?))
     }
 
     fn chips_known(&self) -> Answer<Vec<String>> {

@@ -9,7 +9,7 @@ use record::{Fact, Library};
 
 use crate::client::Client;
 use crate::clock;
-use crate::counting::Counting;
+use crate::counter_collection::CounterCollection;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
 use crate::graphs::Graphs;
@@ -24,7 +24,7 @@ pub struct Tracer {
     regions: &'static Regions,
     graphs: &'static Graphs,
     tracing: &'static Tracing,
-    counting: &'static Counting,
+    counters: &'static CounterCollection,
     /// Its lock also keeps flushes from overlapping each other, a change of selection and the end.
     stage: Mutex<Stage>,
 }
@@ -59,13 +59,13 @@ impl Tracer {
     fn new(search: &Search, sink: &'static dyn Sink, is_early: bool) -> Result<Self> {
         let driver = Driver::get()?;
         let loaded = locate::load(search)?;
-        let client = keep_for_good(Client::new(&loaded.api, loaded.version, driver, sink));
-        let regions = keep_for_good(Regions { client });
-        let graphs = keep_for_good(Graphs::new(client));
-        let tracing = keep_for_good(Tracing::new(client, graphs));
-        let counting = keep_for_good(Counting::new(client, graphs, tracing.replays()));
+        let client = leak(Client::new(&loaded.api, loaded.version, driver, sink));
+        let regions = leak(Regions { client });
+        let graphs = leak(Graphs::new(client));
+        let tracing = leak(Tracing::new(client, graphs));
+        let counters = leak(CounterCollection::new(client, graphs, tracing.replays()));
         // Each service comes after those that it asks about the call in progress.
-        let subscriber = Subscriber::start(client, vec![regions, graphs, tracing, counting])?;
+        let subscriber = Subscriber::start(client, vec![regions, graphs, tracing, counters])?;
         tracing.start()?;
         sink.fact(Fact::Library(Library {
             name: "CUPTI".into(),
@@ -75,7 +75,7 @@ impl Tracer {
             lacks: Vec::new(),
         }));
         let stage = Mutex::new(if is_early { Stage::InsideCuInit } else { Stage::Running });
-        Ok(Self { client, subscriber, regions, graphs, tracing, counting, stage })
+        Ok(Self { client, subscriber, regions, graphs, tracing, counters, stage })
     }
 
     fn change_to(&self, wanted: &Selection) -> Result<()> {
@@ -85,7 +85,7 @@ impl Tracer {
         }
         if wanted.counting.is_some() {
             // The library is loaded by now, so the search only finds another to recommend.
-            locate::load_for_counting(&Search::default())?;
+            locate::load_for_counters(&Search::default())?;
         }
         let is_early = std::mem::replace(&mut *stage, Stage::Running) == Stage::InsideCuInit;
         let present_id =
@@ -95,7 +95,7 @@ impl Tracer {
         self.client.pauses.set(wanted.paused || is_idle, || *present_id);
         self.graphs.select(wanted);
         self.tracing.select(wanted, is_early, || *present_id)?;
-        clock::untraced(|| self.counting.select(wanted));
+        clock::untraced(|| self.counters.select(wanted));
         self.subscriber.select(wanted);
         Ok(())
     }
@@ -109,12 +109,12 @@ impl Tracer {
 
     fn deliver_everything(&self) {
         self.tracing.force_flush();
-        self.counting.after_forced_flush();
+        self.counters.after_forced_flush();
     }
 }
 
 /// Services are never dropped, since callbacks can still come while the process exits.
-fn keep_for_good<T>(value: T) -> &'static T {
+fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }
 
@@ -129,14 +129,14 @@ impl Backend for Tracer {
     fn flush(&self) -> bool {
         self.unless_finished(|_| {
             self.tracing.flush();
-            self.counting.after_flush();
+            self.counters.after_flush();
         });
         !self.tracing.has_undelivered()
     }
 
     fn force_flush(&self) {
         self.unless_finished(|_| {
-            clock::untraced(|| self.counting.collect_all());
+            clock::untraced(|| self.counters.collect_all());
             self.deliver_everything();
         });
     }
@@ -144,7 +144,7 @@ impl Backend for Tracer {
     fn finish(&self) {
         self.unless_finished(|stage| {
             *stage = Stage::Finished;
-            clock::untraced(|| self.counting.finish());
+            clock::untraced(|| self.counters.finish());
             self.deliver_everything();
         });
     }

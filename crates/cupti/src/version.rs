@@ -29,7 +29,10 @@ impl Version {
     pub fn of_driver(number: u32) -> Self {
         Self::new(number / 1000, number % 1000 / 10)
     }
+}
 
+/// What a release of CUPTI can do. These say nothing about a driver's version.
+impl Version {
     /// Whether a copy's record says how many copies of a batch it stands for.
     pub fn counts_batched_copies(self) -> bool {
         self >= Self::new(12, 8)

@@ -70,7 +70,7 @@ impl EndMarkers {
     }
 }
 
-struct Launch {
+struct ConditionalLaunch {
     correlation: u64,
     called_at: u64,
     /// When its end marker ran. Until that record comes, it is the time of a later launch's marker, if any.
@@ -89,7 +89,7 @@ struct Owner {
 #[derive(Default)]
 pub struct ConditionalLaunches {
     /// By the id of the executable graph, in the order of launch.
-    by_graph: HashMap<u32, VecDeque<Launch>>,
+    by_graph: HashMap<u32, VecDeque<ConditionalLaunch>>,
     /// The graph of each launch whose end marker has yet to come, by correlation id.
     unended: HashMap<u64, u32>,
     held: Vec<Record>,
@@ -102,7 +102,7 @@ impl ConditionalLaunches {
         if launches.len() == MOST_LAUNCHES {
             launches.pop_front();
         }
-        launches.push_back(Launch {
+        launches.push_back(ConditionalLaunch {
             correlation,
             called_at,
             ended_by: None,

@@ -25,7 +25,7 @@ pub struct KernelNode {
     pub is_enabled: bool,
 }
 
-/// It includes child graphs, but not the bodies of conditional nodes, which the driver cannot list.
+/// A graph's nodes. They include those of child graphs, but not the bodies of conditional nodes, which the driver cannot list.
 #[derive(Clone, Default)]
 pub struct Contents {
     pub kernels: Vec<KernelNode>,

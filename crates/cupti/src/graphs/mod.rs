@@ -144,7 +144,7 @@ impl Graphs {
             return;
         };
         let executable = Executable::new(id, contents, &build.copies);
-        if self.client.distrusts_names() {
+        if self.client.names_may_be_stale() {
             let mut history = host::lock(&self.history);
             for (node, name) in executable.running_kernels() {
                 history.change(node, correlation, |state| state.name = name);
@@ -168,7 +168,7 @@ impl Graphs {
         }
         let Some(contents) = build.contents else { return };
         executable.update(&contents);
-        for kernel in contents.kernels.iter().filter(|_| self.client.distrusts_names()) {
+        for kernel in contents.kernels.iter().filter(|_| self.client.names_may_be_stale()) {
             if let Some(&node) = build.copies.get(&kernel.id) {
                 history.change(node, correlation, |state| state.name.clone_from(&kernel.name));
             }
@@ -201,7 +201,7 @@ impl Graphs {
             }
             let node = executable
                 .rename(node.addr(), name.as_ref())
-                .filter(|_| self.client.distrusts_names())?;
+                .filter(|_| self.client.names_may_be_stale())?;
             history.change(node, call.correlation, |state| state.name = name);
             Some(())
         });

@@ -46,7 +46,7 @@ impl Abilities {
     }
 
     /// Why the copy cannot be used at all. `driver` is `None` on a machine that has none.
-    pub fn obstacle(self, driver: Option<Version>) -> Option<String> {
+    pub fn why_unusable(self, driver: Option<Version>) -> Option<String> {
         match (self.major, driver) {
             (Some(major), _) if !(12..=13).contains(&major) => {
                 Some(format!("it is for CUDA {major}, and gputrace supports CUPTI 12.1 to 13.x"))
@@ -64,7 +64,7 @@ impl Abilities {
     }
 
     /// Why the copy can trace and yet gives no counters. It completes a sentence whose subject is the copy.
-    pub fn counter_obstacle(self, driver: Option<Version>) -> Option<String> {
+    pub fn why_no_counters(self, driver: Option<Version>) -> Option<String> {
         match (self.major, driver) {
             // The profiler then reports success, and measures nothing.
             (Some(major), Some(driver)) if major < driver.major => {

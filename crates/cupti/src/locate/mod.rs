@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::version::Version;
 
 /// Unloading CUPTI 13.0 crashes the process.
-const FOR_GOOD: i32 = RTLD_LAZY | RTLD_LOCAL | libc::RTLD_NODELETE;
+const NEVER_UNLOAD: i32 = RTLD_LAZY | RTLD_LOCAL | libc::RTLD_NODELETE;
 
 /// Where to look for CUPTI.
 #[derive(Clone, Debug, Default)]
@@ -48,7 +48,7 @@ pub fn load_for_planning(search: &Search) -> Result<&'static Cupti> {
 }
 
 /// A CUPTI that can measure counters with this driver, or an error that names one.
-pub fn load_for_counting(search: &Search) -> Result<&'static Cupti> {
+pub fn load_for_counters(search: &Search) -> Result<&'static Cupti> {
     load_profiler(search, driver_version())
 }
 
@@ -60,8 +60,8 @@ pub fn path_for_counters(search: &Search) -> Option<PathBuf> {
 
 fn load_profiler(search: &Search, driver: Option<Version>) -> Result<&'static Cupti> {
     let loaded = load(&Search { for_counters: true, ..search.clone() })?;
-    if let Some(why) = loaded.abilities.counter_obstacle(driver) {
-        let cure = counter_cure(search);
+    if let Some(why) = loaded.abilities.why_no_counters(driver) {
+        let cure = counter_advice(search);
         return Err(Error::NoCounters {
             version: loaded.version,
             path: loaded.path.clone(),
@@ -72,13 +72,13 @@ fn load_profiler(search: &Search, driver: Option<Version>) -> Result<&'static Cu
     // CUPTI asks the loader for these by bare name, which would find none, or those of another release.
     for name in ["libnvperf_host.so", "libnvperf_target.so"] {
         // SAFETY: their initialisers have no preconditions.
-        let _ = unsafe { Library::open(Some(&loaded.path.with_file_name(name)), FOR_GOOD) };
+        let _ = unsafe { Library::open(Some(&loaded.path.with_file_name(name)), NEVER_UNLOAD) };
     }
     Ok(&loaded.api)
 }
 
 /// Names a copy that does give counters, or says how to get one.
-pub fn counter_cure(search: &Search) -> String {
+pub fn counter_advice(search: &Search) -> String {
     match path_for_counters(&Search { explicit: None, ..search.clone() }) {
         Some(path) => format!("This one gives them: --cupti {}", path.display()),
         None if driver_version().is_some_and(|driver| driver.major == 12) => {
@@ -94,7 +94,7 @@ fn driver_version() -> Option<Version> {
 
 fn gives_counters(path: &Path, driver: Option<Version>) -> bool {
     Abilities::of_file(path).is_ok_and(|abilities| {
-        abilities.obstacle(driver).or_else(|| abilities.counter_obstacle(driver)).is_none()
+        abilities.why_unusable(driver).or_else(|| abilities.why_no_counters(driver)).is_none()
     })
 }
 
@@ -128,12 +128,12 @@ fn find(search: &Search) -> Result<Loaded> {
 /// The last resort, for a copy in a folder that only the loader's cache knows.
 fn ask_loader(soname: &str, driver: Option<Version>) -> Option<Loaded> {
     let named = Abilities { major: abilities::major_in(soname), ..Abilities::default() };
-    if named.obstacle(driver).is_some() {
+    if named.why_unusable(driver).is_some() {
         return None;
     }
     // SAFETY: CUPTI's initialisers have no preconditions, and the symbol is not called.
     let function: *const std::ffi::c_void =
-        unsafe { *Library::open(Some(soname), FOR_GOOD).ok()?.get("cuptiGetVersion").ok()? };
+        unsafe { *Library::open(Some(soname), NEVER_UNLOAD).ok()?.get("cuptiGetVersion").ok()? };
     let path = PathBuf::from(host::library_of(function)?.to_str().ok()?);
     open(&path, Abilities::of_file(&path).ok()?, driver).ok()
 }
@@ -143,11 +143,11 @@ fn open(
     abilities: Abilities,
     driver: Option<Version>,
 ) -> std::result::Result<Loaded, String> {
-    if let Some(why) = abilities.obstacle(driver) {
+    if let Some(why) = abilities.why_unusable(driver) {
         return Err(why);
     }
     // SAFETY: CUPTI's initialisers have no preconditions.
-    let library = unsafe { Library::open(Some(path), FOR_GOOD) };
+    let library = unsafe { Library::open(Some(path), NEVER_UNLOAD) };
     let library =
         library.map_err(|error| std::error::Error::source(&error).unwrap_or(&error).to_string())?;
     let api = Cupti::bind(library)

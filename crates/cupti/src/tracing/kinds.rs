@@ -22,7 +22,7 @@ const COPY_KINDS: [u32; 3] =
 pub struct EnabledKinds {
     kinds: Vec<u32>,
     /// The layers whose kind is off, each with the callback ids of the functions that are on.
-    singly: BTreeMap<Layer, BTreeSet<u32>>,
+    single_functions: BTreeMap<Layer, BTreeSet<u32>>,
 }
 
 impl EnabledKinds {
@@ -41,14 +41,14 @@ impl EnabledKinds {
             if let (true, Some(Calls::Chosen(_)), Some(ids)) = (is_early, calls, &wanted)
                 && enable_functions(client, layer, ids)
             {
-                self.singly.insert(layer, ids.clone());
+                self.single_functions.insert(layer, ids.clone());
             }
-            if let Some(on) = self.singly.get(&layer) {
+            if let Some(on) = self.single_functions.get(&layer) {
                 if wanted.as_ref().is_none_or(|ids| ids.is_subset(on)) {
                     continue;
                 }
                 // Switching the layer on whole undoes the single ones.
-                self.singly.remove(&layer);
+                self.single_functions.remove(&layer);
             }
             kinds.extend(wanted.map(|_| kind_of(layer)));
         }
@@ -73,8 +73,9 @@ impl EnabledKinds {
     }
 }
 
-/// If they came on before the CUDA context was made, switching an API off is like muting, and switching
-/// copies off loses all later work of a thread that is in a call.
+/// Whether a kind is left on when it is no longer wanted. If it came on before the CUDA context was made, switching
+/// it off harms a thread that is in a call: after an API kind its later kernels share a correlation id, and after a
+/// copy kind its later work is lost.
 fn stays_on(kind: u32, selection: &Selection) -> bool {
     match kind {
         // It stays with the copies, unless serial tracing takes its place.

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 
 /// By correlation id.
 #[derive(Default)]
-pub struct AwaitedLaunches(Mutex<HashMap<u64, Launch>>);
+pub struct AwaitedLaunches(Mutex<HashMap<u64, AwaitedLaunch>>);
 
-struct Launch {
+struct AwaitedLaunch {
     /// The kernel's true name, where the one in its record may be stale.
     name: Option<Arc<CStr>>,
     has_returned: bool,
@@ -19,7 +19,7 @@ impl AwaitedLaunches {
     /// A launch is added at its entry, since its record can arrive before it returns.
     #[inline]
     pub fn begin(&self, correlation: u64, name: Option<Arc<CStr>>) {
-        host::lock(&self.0).insert(correlation, Launch { name, has_returned: false });
+        host::lock(&self.0).insert(correlation, AwaitedLaunch { name, has_returned: false });
     }
 
     #[inline]

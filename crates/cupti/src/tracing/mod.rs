@@ -121,7 +121,7 @@ impl Tracing {
     #[inline]
     fn await_record(&self, call: &DriverCall) {
         if self.awaits_launches.load(Ordering::Relaxed) && !self.graphs.is_captured(call) {
-            let name = self.client.distrusts_names().then(|| call.kernel_name());
+            let name = self.client.names_may_be_stale().then(|| call.kernel_name());
             let name = name.filter(|name| !name.is_empty());
             self.translator.launches.begin(call.correlation, name.map(Into::into));
         }

@@ -36,7 +36,7 @@ struct State {
 struct Measured {
     correlation: u64,
     node: u64,
-    /// That of the first `WaitNs` after it.
+    /// The order of the first `WaitNs` after the kernel. Later records of the kernel are repeats.
     order: u64,
 }
 
@@ -48,8 +48,9 @@ struct NodeRuns {
 }
 
 impl Replays {
-    /// Whether a record is of the program's own run of a kernel, and not of a repeat or of the profiler's work.
-    pub fn is_programs(&self, run: &SerialRun) -> bool {
+    /// Takes note of a record. Returns whether it is of the program's own run of a kernel, and not of a repeat or of
+    /// the profiler's work.
+    pub fn note_run(&self, run: &SerialRun) -> bool {
         let state = &mut *host::lock(&self.0);
         let SerialRun { correlation, node, order, name } = *run;
         let is_wait = name == c"WaitNs";

@@ -27,7 +27,7 @@ pub struct Translator {
     pub launches: AwaitedLaunches,
     pub local_memory: LocalMemory,
     pub replays: Replays,
-    /// While no context wants GPU work, though one may want calls.
+    /// The stretches in which no context wants GPU work, though one may want calls.
     pub work_pauses: Pauses,
     faults: Faults,
     /// Its lock also keeps two buffers from being translated at once.
@@ -45,7 +45,7 @@ struct Announced {
 struct Batch<'a> {
     translator: &'a Translator,
     announced: &'a mut Announced,
-    /// By correlation id.
+    /// The true names of kernels whose records may have stale ones, by correlation id.
     launched_names: HashMap<u64, Arc<CStr>>,
     records: Vec<Record>,
 }
@@ -236,7 +236,7 @@ impl Batch<'_> {
         let recorded_name = unsafe { CStr::from_ptr(name) };
         let node = kernel.graphNodeId;
         let run = SerialRun { correlation, node, order: kernel.gridId as u64, name: recorded_name };
-        if kernel.kind == CUPTI_ACTIVITY_KIND_KERNEL && !replays.is_programs(&run) {
+        if kernel.kind == CUPTI_ACTIVITY_KIND_KERNEL && !replays.note_run(&run) {
             return;
         }
         // A pause is checked here too, since a symbol is announced only once and a stopped context would miss it.

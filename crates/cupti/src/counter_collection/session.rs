@@ -9,7 +9,7 @@ use record::{CounterSet, Fact, LossCause};
 use super::chip::Config;
 use super::cost::is_costly;
 use super::profiler::{Mode, RangeProfiler};
-use super::results::{Results, Wanted};
+use super::results::{CountedKernel, Results};
 use crate::abi::Handle;
 use crate::client::Client;
 use crate::error::Result;
@@ -21,10 +21,10 @@ pub struct Session {
     /// The id of each group's [`CounterSet`].
     sets: HashMap<u32, u32>,
     /// One for each range since the last decode.
-    pending: Vec<Option<Wanted>>,
+    pending: Vec<Option<CountedKernel>>,
     unwanted_in_a_row: u32,
     /// How many unwanted launches cost as much to measure as one stop and start.
-    patience: u32,
+    most_unwanted_in_a_row: u32,
 }
 
 impl Session {
@@ -44,11 +44,12 @@ impl Session {
             unsafe { RangeProfiler::enable(client.cupti, client.driver, context, config, mode) }?;
         // On Hopper a launch costs 1 ms with counters inside the SM and a stop and start 3 ms. With
         // only counters outside it, they cost 0.08 ms and 13 ms.
-        let patience = match (mode.replay, choice.counters.iter().any(|name| is_costly(name))) {
-            (true, _) => 0,
-            (false, true) => 3,
-            (false, false) => 160,
-        };
+        let most_unwanted_in_a_row =
+            match (mode.replay, choice.counters.iter().any(|name| is_costly(name))) {
+                (true, _) => 0,
+                (false, true) => 3,
+                (false, false) => 160,
+            };
         Ok(Self {
             profiler,
             choice: Arc::clone(choice),
@@ -56,7 +57,7 @@ impl Session {
             sets: HashMap::default(),
             pending: Vec::new(),
             unwanted_in_a_row: 0,
-            patience,
+            most_unwanted_in_a_row,
         })
     }
 
@@ -71,17 +72,17 @@ impl Session {
     /// Notes a launch that is not to be counted. Returns whether it is better measured than stopped for.
     pub fn tolerates_unwanted(&mut self) -> bool {
         self.unwanted_in_a_row = self.unwanted_in_a_row.saturating_add(1);
-        self.unwanted_in_a_row <= self.patience && !self.is_full()
+        self.unwanted_in_a_row <= self.most_unwanted_in_a_row && !self.is_full()
     }
 
-    pub fn launched(&mut self, kernel: Option<Wanted>) {
+    pub fn launched(&mut self, kernel: Option<CountedKernel>) {
         if self.profiler.is_running() {
             self.pending.push(kernel);
         }
     }
 
     /// How many wanted kernels have not had their values sent.
-    pub fn owed(&self) -> u64 {
+    pub fn unsent_kernels(&self) -> u64 {
         self.pending.iter().flatten().count() as u64
     }
 
@@ -97,7 +98,7 @@ impl Session {
                     .zip(ranges)
                     .filter_map(|(wanted, values)| Some(((*wanted)?, values))),
             ),
-            None => results.lose(LossCause::CountersMismatched, self.owed()),
+            None => results.lose(LossCause::CountersMismatched, self.unsent_kernels()),
         }
         self.pending.clear();
         Ok(())

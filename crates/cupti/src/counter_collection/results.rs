@@ -13,7 +13,7 @@ pub type Values = Vec<f64>;
 
 /// A kernel whose values are wanted.
 #[derive(Clone, Copy)]
-pub struct Wanted {
+pub struct CountedKernel {
     pub correlation: u64,
     /// The id of its [`record::CounterSet`].
     pub set: u32,
@@ -22,27 +22,27 @@ pub struct Wanted {
 }
 
 /// A graph launch with more ranges than kernels. Its trace, which comes later, says which ranges are whose.
-struct UnsortedGraph {
+struct GraphAwaitingTrace {
     correlation: u64,
-    kernels: Vec<Wanted>,
+    kernels: Vec<CountedKernel>,
     ranges: Vec<Values>,
 }
 
 pub struct Results {
     client: &'static Client,
     replays: &'static Replays,
-    unsorted_graphs: Mutex<Vec<UnsortedGraph>>,
-    /// Not yet sent.
+    graphs_awaiting_trace: Mutex<Vec<GraphAwaitingTrace>>,
+    /// The numbers of uncounted launches that the next flush will send.
     losses: Mutex<BTreeMap<LossCause, u64>>,
 }
 
 impl Results {
     pub fn new(client: &'static Client, replays: &'static Replays) -> Self {
-        Self { client, replays, unsorted_graphs: Mutex::default(), losses: Mutex::default() }
+        Self { client, replays, graphs_awaiting_trace: Mutex::default(), losses: Mutex::default() }
     }
 
-    pub fn send(&self, measured: impl IntoIterator<Item = (Wanted, Values)>) {
-        let record = |(Wanted { correlation, set, position }, values)| {
+    pub fn send(&self, measured: impl IntoIterator<Item = (CountedKernel, Values)>) {
+        let record = |(CountedKernel { correlation, set, position }, values)| {
             let body = Body::Counters(CounterValues { set, position, values });
             Record { span: Span::UNTIMED, thread: 0, correlation, body }
         };
@@ -62,12 +62,16 @@ impl Results {
         self.replays.forget(correlation);
     }
 
-    pub fn send_graph(&self, correlation: u64, kernels: Vec<Wanted>, ranges: Vec<Values>) {
+    pub fn send_graph(&self, correlation: u64, kernels: Vec<CountedKernel>, ranges: Vec<Values>) {
         if ranges.len() == kernels.len() {
             self.forget_graph(correlation);
             self.send(kernels.into_iter().zip(ranges));
         } else {
-            host::lock(&self.unsorted_graphs).push(UnsortedGraph { correlation, kernels, ranges });
+            host::lock(&self.graphs_awaiting_trace).push(GraphAwaitingTrace {
+                correlation,
+                kernels,
+                ranges,
+            });
         }
     }
 
@@ -79,7 +83,7 @@ impl Results {
 
     /// Sends the losses, and the graphs whose traces have come. If this `is_last`, the other graphs are lost.
     pub fn flush(&self, is_last: bool) {
-        let graphs = std::mem::take(&mut *host::lock(&self.unsorted_graphs));
+        let graphs = std::mem::take(&mut *host::lock(&self.graphs_awaiting_trace));
         for graph in graphs {
             let is_kernel = self.replays.measured_nodes(graph.correlation);
             let kernels_seen = is_kernel.iter().filter(|is_kernel| **is_kernel).count();
@@ -95,7 +99,7 @@ impl Results {
                 self.forget_graph(graph.correlation);
                 self.lose(LossCause::CountersMismatched, graph.kernels.len() as u64);
             } else {
-                host::lock(&self.unsorted_graphs).push(graph);
+                host::lock(&self.graphs_awaiting_trace).push(graph);
             }
         }
         let losses = std::mem::take(&mut *host::lock(&self.losses));

@@ -1,4 +1,4 @@
-//! Deciding how each launch is to run, and settling up when it returns.
+//! Deciding how each launch is to run, and what is left to do when it returns.
 //!
 //! The profiler names a range only by its position, so values are matched to launches by order. A
 //! GPU's lock is held from the entry of a launch to its exit, to keep the two orders the same.
@@ -6,8 +6,8 @@
 use backend::{Dispatch, DispatchChooser, Verdict};
 use record::LossCause;
 
-use super::gpu::{Gpu, Shared};
-use super::results::Wanted;
+use super::gpu::{Gpu, ProcessState};
+use super::results::CountedKernel;
 use crate::error::Result;
 use crate::graphs::Contents;
 use crate::subscriber::DriverCall;
@@ -18,7 +18,7 @@ use crate::subscriber::DriverCall;
 /// graph. Replay then never runs the chained ones, and the program gets wrong results. So only a graph that
 /// was built under replay is ever counted.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Obstacle {
+pub enum WhyNotCounted {
     Conditional,
     Unlisted,
     BuiltDuringCapture,
@@ -29,7 +29,7 @@ pub enum Obstacle {
     RangesMismatched,
 }
 
-impl Obstacle {
+impl WhyNotCounted {
     fn describe(self) -> &'static str {
         match self {
             Self::Conditional => {
@@ -55,21 +55,21 @@ pub enum AtExit {
     Nothing,
     Uncounted(LossCause),
     /// The kernel made a range, if the profiler was running.
-    Measured(Option<Wanted>),
+    Measured(Option<CountedKernel>),
     GraphMeasured {
-        kernels: Vec<Wanted>,
+        kernels: Vec<CountedKernel>,
         transfers: usize,
     },
-    /// It was let run beside others. `was_wanted` says that its counters are missed.
+    /// The launch was allowed to run beside others. `was_wanted` says that it would otherwise have been counted.
     Concurrent {
         was_wanted: bool,
     },
-    GraphBuilt(Option<Obstacle>),
+    GraphBuilt(Option<WhyNotCounted>),
 }
 
-/// A launch or a graph's building, at its entry, with its GPU locked.
-pub struct Launch<'a> {
-    pub shared: &'a Shared,
+/// Prepares the profiler at the entry of a call that launches work or builds a graph. The GPU is locked.
+pub struct CallPlanner<'a> {
+    pub shared: &'a ProcessState,
     pub call: &'a DriverCall,
     pub gpu: &'a mut Gpu,
     pub device: u32,
@@ -79,7 +79,7 @@ pub struct Launch<'a> {
     pub is_during_capture: bool,
 }
 
-impl Launch<'_> {
+impl CallPlanner<'_> {
     pub fn kernel(mut self) -> Result<AtExit> {
         let name = self.call.kernel_name().to_string_lossy();
         let context = self.call.context;
@@ -100,7 +100,7 @@ impl Launch<'_> {
                     .gpu
                     .start_for_kernel(context, &choice)?
                     .set_of(self.shared.client, choice.group);
-                AtExit::Measured(Some(Wanted {
+                AtExit::Measured(Some(CountedKernel {
                     correlation: self.call.correlation,
                     set,
                     position: None,
@@ -109,31 +109,31 @@ impl Launch<'_> {
         })
     }
 
-    /// `earlier_obstacle` is that of the graph that is being updated, which an update cannot remove.
+    /// `earlier_reason` is that of the graph that is being updated, which an update cannot remove.
     pub fn build_graph(
         self,
         contents: Option<Contents>,
-        earlier_obstacle: Option<Obstacle>,
+        earlier_reason: Option<WhyNotCounted>,
     ) -> Result<AtExit> {
-        let blocked = |obstacle| Ok(AtExit::GraphBuilt(Some(obstacle)));
-        if let Some(obstacle) = earlier_obstacle {
-            return blocked(obstacle);
+        let blocked = |reason| Ok(AtExit::GraphBuilt(Some(reason)));
+        if let Some(reason) = earlier_reason {
+            return blocked(reason);
         }
         let (contents, names) = match countable(contents) {
             Ok(countable) => countable,
-            Err(obstacle) => return blocked(obstacle),
+            Err(reason) => return blocked(reason),
         };
         let mut choices =
             names.iter().filter_map(|name| Some((name, self.choose(name, true).choice()?.clone())));
         let Some((name, choice)) = choices.next() else {
-            return blocked(Obstacle::BuiltUnprepared);
+            return blocked(WhyNotCounted::BuiltUnprepared);
         };
         if self.is_during_capture {
-            return blocked(Obstacle::BuiltDuringCapture);
+            return blocked(WhyNotCounted::BuiltDuringCapture);
         }
         self.gpu.call_begins(name);
         if !self.gpu.make_serial(self.call.context)? {
-            return blocked(Obstacle::BuiltBesideCommunication);
+            return blocked(WhyNotCounted::BuiltBesideCommunication);
         }
         self.gpu.start_for_graph(
             self.call.context,
@@ -147,9 +147,9 @@ impl Launch<'_> {
     pub fn graph(
         mut self,
         contents: Option<Contents>,
-        obstacle: Option<Obstacle>,
+        reason: Option<WhyNotCounted>,
     ) -> Result<AtExit> {
-        let Shared { client, results, .. } = self.shared;
+        let ProcessState { client, results, .. } = self.shared;
         let DriverCall { context, correlation, .. } = *self.call;
         let names = contents.as_ref().and_then(enabled_kernel_names).unwrap_or_default();
         self.gpu.call_begins(names.first().map_or("a graph", String::as_str));
@@ -167,14 +167,14 @@ impl Launch<'_> {
         // The kernels that cannot be listed may be wanted, whatever is said of the others.
         let contents = match countable(contents) {
             Ok((contents, _)) => contents,
-            Err(obstacle) => return Ok(self.uncounted_graph(obstacle)),
+            Err(reason) => return Ok(self.uncounted_graph(reason)),
         };
         let Some(choice) = choice else { return Ok(AtExit::Nothing) };
-        if let Some(obstacle) = obstacle {
-            return Ok(self.uncounted_graph(obstacle));
+        if let Some(reason) = reason {
+            return Ok(self.uncounted_graph(reason));
         }
         if names.len() < contents.kernels.len() && !client.version.counts_around_disabled_nodes() {
-            return Ok(self.uncounted_graph(Obstacle::DisabledNode));
+            return Ok(self.uncounted_graph(WhyNotCounted::DisabledNode));
         }
         if self.is_during_capture {
             return Ok(AtExit::Uncounted(LossCause::LaunchedDuringCapture));
@@ -191,7 +191,7 @@ impl Launch<'_> {
         let kernels = (0..).zip(&verdicts).map(|(position, verdict)| {
             let own = verdict.choice().filter(|own| own.counters == choice.counters);
             let set = session.set_of(client, own.unwrap_or(choice).group);
-            Wanted { correlation, set, position: Some(position) }
+            CountedKernel { correlation, set, position: Some(position) }
         });
         results.expect_graph(correlation);
         Ok(AtExit::GraphMeasured { kernels: kernels.collect(), transfers: contents.transfers })
@@ -221,23 +221,25 @@ impl Launch<'_> {
         self.gpu.make_concurrent(self.call.context).map(|()| AtExit::Concurrent { was_wanted })
     }
 
-    fn uncounted_graph(&self, obstacle: Obstacle) -> AtExit {
-        report_obstacle(self.shared, obstacle);
+    fn uncounted_graph(&self, reason: WhyNotCounted) -> AtExit {
+        report_uncounted_graph(self.shared, reason);
         AtExit::Uncounted(LossCause::GraphNotCounted)
     }
 }
 
-pub fn report_obstacle(shared: &Shared, obstacle: Obstacle) {
-    shared.client.warn(format!("a graph gets no counters, because {}", obstacle.describe()));
+pub fn report_uncounted_graph(shared: &ProcessState, reason: WhyNotCounted) {
+    shared.client.warn(format!("a graph gets no counters, because {}", reason.describe()));
 }
 
 /// A graph of which every kernel is known, with the names of those that are enabled.
-fn countable(contents: Option<Contents>) -> std::result::Result<(Contents, Vec<String>), Obstacle> {
-    let contents = contents.ok_or(Obstacle::Unlisted)?;
+fn countable(
+    contents: Option<Contents>,
+) -> std::result::Result<(Contents, Vec<String>), WhyNotCounted> {
+    let contents = contents.ok_or(WhyNotCounted::Unlisted)?;
     if contents.has_conditions {
-        return Err(Obstacle::Conditional);
+        return Err(WhyNotCounted::Conditional);
     }
-    let names = enabled_kernel_names(&contents).ok_or(Obstacle::Unlisted)?;
+    let names = enabled_kernel_names(&contents).ok_or(WhyNotCounted::Unlisted)?;
     Ok((contents, names))
 }
 

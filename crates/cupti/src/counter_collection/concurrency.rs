@@ -16,9 +16,9 @@ use crate::api::Cupti;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
 
-/// How long the first counted launch waits for such kernels. Each wait in vain halves it, down to the least.
-const FIRST_PATIENCE: Duration = Duration::from_secs(2);
-const LEAST_PATIENCE: Duration = Duration::from_millis(50);
+/// How long the first counted launch waits for such kernels. Each wait that times out halves the limit.
+const FIRST_WAIT_LIMIT: Duration = Duration::from_secs(2);
+const LEAST_WAIT_LIMIT: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum TraceMode {
@@ -26,8 +26,8 @@ pub enum TraceMode {
     Concurrent,
 }
 
-/// The contexts whose kernel tracing has been set apart from the process's, by the address of their handle.
-/// It is `None` until the first is.
+/// The contexts that have a tracing mode of their own, by the address of their handle. It is `None` until the
+/// first context gets one.
 #[derive(Default)]
 pub struct TraceModes(Mutex<Option<HashMap<usize, TraceMode>>>);
 
@@ -36,7 +36,7 @@ impl TraceModes {
     /// `context` must be live.
     pub unsafe fn set(&self, cupti: &Cupti, context: Handle, mode: TraceMode) -> Result<()> {
         let mut modes = host::lock(&self.0);
-        // Once one context has been set apart, CUPTI 13.5 traces no kernels in a new one until it is set too.
+        // Once one context has its own mode, CUPTI 13.5 traces no kernels in a new one until that has one too.
         let is_set = match modes.as_ref() {
             Some(modes) => modes.get(&context.addr()) == Some(&mode),
             None => mode == TraceMode::Serial,
@@ -61,7 +61,7 @@ impl TraceModes {
         }
     }
 
-    /// Makes every context that was set apart concurrent, as the process is once counting has stopped.
+    /// Makes every context that has its own mode concurrent, as the process is once counting has stopped.
     pub fn release_all(&self, cupti: &Cupti) {
         for (&context, mode) in host::lock(&self.0).iter_mut().flatten() {
             *mode = TraceMode::Concurrent;
@@ -71,6 +71,8 @@ impl TraceModes {
     }
 }
 
+/// # Safety
+/// `context` must be live.
 unsafe fn switch(cupti: &Cupti, context: Handle, mode: TraceMode) -> Result<()> {
     let [off, on] = match mode {
         TraceMode::Serial => [CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_KERNEL],
@@ -86,12 +88,12 @@ unsafe fn switch(cupti: &Cupti, context: Handle, mode: TraceMode) -> Result<()> 
     }
 }
 
-/// The kernels on one GPU that were let run together, and may not have ended.
+/// The kernels on one GPU that were allowed to run together, and may not have ended.
 pub struct ConcurrentWork {
     /// An event behind the last of them on each stream.
     events: HashMap<StreamKey, Event>,
-    patience: Duration,
-    /// A wait for these events has been in vain, so later launches do not wait for them again.
+    wait_limit: Duration,
+    /// A wait for these events has timed out, so later launches do not wait for them again.
     is_overdue: bool,
 }
 
@@ -110,7 +112,7 @@ unsafe impl Send for Event {}
 
 impl Default for ConcurrentWork {
     fn default() -> Self {
-        Self { events: HashMap::default(), patience: FIRST_PATIENCE, is_overdue: false }
+        Self { events: HashMap::default(), wait_limit: FIRST_WAIT_LIMIT, is_overdue: false }
     }
 }
 
@@ -140,11 +142,11 @@ impl ConcurrentWork {
     /// so the wait is limited.
     pub fn wait(&mut self, driver: &Driver) -> bool {
         let deadline =
-            Instant::now() + if self.is_overdue { Duration::ZERO } else { self.patience };
+            Instant::now() + if self.is_overdue { Duration::ZERO } else { self.wait_limit };
         while !self.have_ended(driver) {
             if Instant::now() >= deadline {
                 if !std::mem::replace(&mut self.is_overdue, true) {
-                    self.patience = LEAST_PATIENCE.max(self.patience / 2);
+                    self.wait_limit = LEAST_WAIT_LIMIT.max(self.wait_limit / 2);
                 }
                 return false;
             }

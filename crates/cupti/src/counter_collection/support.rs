@@ -13,7 +13,7 @@ use crate::locate::{self, Search};
 pub fn chips_present(search: &Search) -> Result<BTreeSet<String>> {
     let driver = Driver::get()?;
     driver.initialise()?;
-    let cupti = locate::load_for_counting(search)?;
+    let cupti = locate::load_for_counters(search)?;
     let chips =
         Vec::from_iter(driver.devices()?.iter().map(|device| chip_of(cupti, device.ordinal)));
     if chips.iter().any(Result::is_ok) {
@@ -48,7 +48,7 @@ fn is_refused(level: u32) -> bool {
 }
 
 fn reason_for_refusal(support: &CUpti_Profiler_DeviceSupported_Params) -> String {
-    let obstacles = [
+    let uncountable_graphs = [
         (support.architecture, "this CUPTI does not support its architecture"),
         (support.sli, "SLI is on"),
         (support.vGpu, "it is a virtual GPU on which the host does not allow profiling"),
@@ -56,8 +56,10 @@ fn reason_for_refusal(support: &CUpti_Profiler_DeviceSupported_Params) -> String
         (support.cmp, "it is a crypto-mining (CMP) card"),
         (support.wsl, "this version of WSL does not allow it"),
     ];
-    let reasons =
-        obstacles.into_iter().filter(|(level, _)| is_refused(*level)).map(|(_, reason)| reason);
+    let reasons = uncountable_graphs
+        .into_iter()
+        .filter(|(level, _)| is_refused(*level))
+        .map(|(_, reason)| reason);
     let reasons = Vec::from_iter(reasons);
     if reasons.is_empty() {
         "CUPTI does not support this model".into()

@@ -22,10 +22,10 @@ pub use chip::Chip;
 use concurrency::TraceModes;
 pub use cost::{counts_elapsed_time, is_costly};
 use foldhash::HashMap;
-use gpu::{Gpu, Shared};
-use launch::{AtExit, Launch, Obstacle};
+use gpu::{Gpu, ProcessState};
+use launch::{AtExit, CallPlanner, WhyNotCounted};
 use record::LossCause;
-use results::{Results, Wanted};
+use results::{CountedKernel, Results};
 pub use support::chips_present;
 use watchdog::Watchdog;
 
@@ -36,33 +36,34 @@ use crate::graphs::Graphs;
 use crate::subscriber::{Action, DriverCall, ResourceChange, Service};
 use crate::tracing::Replays;
 
-pub struct Counting {
-    shared: &'static Shared,
+pub struct CounterCollection {
+    shared: &'static ProcessState,
     graphs: &'static Graphs,
     is_active: AtomicBool,
-    /// Copies are shown too, so it matters that replay hides some.
+    /// Whether copies are shown too, in which case the user is told that replay hides some.
     traces_copies: AtomicBool,
     chooser: Mutex<Option<&'static dyn DispatchChooser>>,
-    /// A lock for each, since one GPU's kernel may be waiting for a launch on another.
+    /// Each GPU has a lock of its own, since one GPU's kernel may be waiting for a launch on another.
     gpus: Mutex<BTreeMap<u32, &'static Mutex<Gpu>>>,
-    /// By the handle of each executable graph that was built while counting: why it cannot be counted.
-    obstacles: Mutex<HashMap<usize, Option<Obstacle>>>,
+    /// Why each executable graph cannot be counted, or `None` if it can. The key is the address of its handle.
+    uncountable_graphs: Mutex<HashMap<usize, Option<WhyNotCounted>>>,
 }
 
-/// With no destructor, so that it still works in launches made while the thread or process ends.
-type Held = ManuallyDrop<(MutexGuard<'static, Gpu>, AtExit)>;
+/// A launch keeps its GPU's lock here from its entry to its exit. The value has no destructor, so that it still
+/// works in launches made while the thread or process ends.
+type LaunchInProgress = ManuallyDrop<(MutexGuard<'static, Gpu>, AtExit)>;
 
 thread_local! {
-    static HELD: Cell<Option<Held>> = const { Cell::new(None) };
+    static LAUNCH_IN_PROGRESS: Cell<Option<LaunchInProgress>> = const { Cell::new(None) };
 }
 
-impl Counting {
+impl CounterCollection {
     pub fn new(
         client: &'static Client,
         graphs: &'static Graphs,
         replays: &'static Replays,
     ) -> Self {
-        let shared = Shared {
+        let shared = ProcessState {
             client,
             results: Results::new(client, replays),
             trace_modes: TraceModes::default(),
@@ -75,7 +76,7 @@ impl Counting {
             traces_copies: AtomicBool::new(false),
             chooser: Mutex::default(),
             gpus: Mutex::default(),
-            obstacles: Mutex::default(),
+            uncountable_graphs: Mutex::default(),
         }
     }
 
@@ -122,15 +123,18 @@ impl Counting {
         gpus.into_iter().for_each(|gpu| _ = host::lock(gpu).attempt(&action));
     }
 
-    fn obstacle_of(&self, executable: Handle) -> Option<Obstacle> {
-        let obstacles = host::lock(&self.obstacles);
-        obstacles.get(&executable.addr()).copied().unwrap_or(Some(Obstacle::BuiltUnprepared))
+    fn why_not_counted(&self, executable: Handle) -> Option<WhyNotCounted> {
+        let uncountable_graphs = host::lock(&self.uncountable_graphs);
+        uncountable_graphs
+            .get(&executable.addr())
+            .copied()
+            .unwrap_or(Some(WhyNotCounted::BuiltUnprepared))
     }
 
     /// Takes the lock of the call's GPU until the call ends.
-    fn hold(&self, call: &DriverCall, begin: impl FnOnce(Launch) -> Result<AtExit>) {
+    fn begin_call(&self, call: &DriverCall, begin: impl FnOnce(CallPlanner) -> Result<AtExit>) {
         // If an exit never came, this thread must not wait for itself.
-        drop(HELD.take().map(ManuallyDrop::into_inner));
+        drop(LAUNCH_IN_PROGRESS.take().map(ManuallyDrop::into_inner));
         let shared = self.shared;
         let Ok((device, _)) = shared.client.cupti.identify(call.context) else { return };
         let gpu = *host::lock(&self.gpus)
@@ -145,13 +149,13 @@ impl Counting {
         let is_during_capture = self.graphs.is_any_stream_capturing();
         let at_exit = gpu.attempt(|gpu| {
             let chip = gpu.chip()?;
-            begin(Launch { shared, call, gpu, device, chip, chooser, is_during_capture })
+            begin(CallPlanner { shared, call, gpu, device, chip, chooser, is_during_capture })
         });
         gpu.stop_serialising_if_failed(call.context);
-        HELD.set(Some(ManuallyDrop::new((gpu, at_exit.unwrap_or(AtExit::Nothing)))));
+        LAUNCH_IN_PROGRESS.set(Some(ManuallyDrop::new((gpu, at_exit.unwrap_or(AtExit::Nothing)))));
     }
 
-    fn settle(&self, gpu: &mut Gpu, call: &DriverCall, at_exit: AtExit) {
+    fn finish_call(&self, gpu: &mut Gpu, call: &DriverCall, at_exit: AtExit) {
         let results = &self.shared.results;
         match (at_exit, call.action) {
             (AtExit::Uncounted(cause), _) => results.lose(cause, 1),
@@ -170,24 +174,24 @@ impl Counting {
             (
                 AtExit::GraphMeasured { kernels, transfers },
                 Action::LaunchGraph { executable, .. },
-            ) => self.settle_graph(gpu, call.correlation, executable, kernels, transfers),
+            ) => self.finish_graph_launch(gpu, call.correlation, executable, kernels, transfers),
             (
-                AtExit::GraphBuilt(obstacle),
+                AtExit::GraphBuilt(reason),
                 Action::Instantiate { executable, .. } | Action::UpdateGraph { executable, .. },
-            ) => drop(host::lock(&self.obstacles).insert(executable.addr(), obstacle)),
+            ) => drop(host::lock(&self.uncountable_graphs).insert(executable.addr(), reason)),
             _ => {}
         }
     }
 
-    fn settle_graph(
+    fn finish_graph_launch(
         &self,
         gpu: &mut Gpu,
         correlation: u64,
         executable: Handle,
-        kernels: Vec<Wanted>,
+        kernels: Vec<CountedKernel>,
         transfers: usize,
     ) {
-        let Shared { client, results, .. } = self.shared;
+        let ProcessState { client, results, .. } = self.shared;
         let ranges = gpu.attempt(|gpu| gpu.take_graph_ranges(kernels.len(), transfers));
         if transfers > 0 && self.traces_copies.load(Ordering::Relaxed) {
             client.warn(
@@ -203,17 +207,18 @@ impl Counting {
         results.lose(LossCause::GraphNotCounted, 1);
         if ranges.is_some() {
             // It would fail again, so later launches are spared the replay.
-            host::lock(&self.obstacles).insert(executable.addr(), Some(Obstacle::RangesMismatched));
-            launch::report_obstacle(self.shared, Obstacle::RangesMismatched);
+            host::lock(&self.uncountable_graphs)
+                .insert(executable.addr(), Some(WhyNotCounted::RangesMismatched));
+            launch::report_uncounted_graph(self.shared, WhyNotCounted::RangesMismatched);
         }
     }
 }
 
-impl Service for Counting {
+impl Service for CounterCollection {
     #[inline]
     fn call_begins(&self, call: &DriverCall) {
         if let Action::DestroyGraph { executable } = call.action {
-            host::lock(&self.obstacles).remove(&executable.addr());
+            host::lock(&self.uncountable_graphs).remove(&executable.addr());
         }
         if !self.is_active() {
             return;
@@ -222,16 +227,15 @@ impl Service for Counting {
         match call.action {
             Action::LaunchKernel { .. } | Action::LaunchGraph { .. }
                 if graphs.is_captured(call) => {}
-            Action::LaunchKernel { .. } => self.hold(call, |launch| launch.kernel()),
-            Action::LaunchGraph { executable, .. } => self.hold(call, |launch| {
-                launch.graph(graphs.contents_of(executable), self.obstacle_of(executable))
+            Action::LaunchKernel { .. } => self.begin_call(call, |launch| launch.kernel()),
+            Action::LaunchGraph { executable, .. } => self.begin_call(call, |launch| {
+                launch.graph(graphs.contents_of(executable), self.why_not_counted(executable))
             }),
-            Action::LegacyLaunch => self.hold(call, |launch| launch.legacy()),
-            Action::Instantiate { .. } => {
-                self.hold(call, |launch| launch.build_graph(graphs.contents_being_built(), None))
-            }
-            Action::UpdateGraph { executable, .. } => self.hold(call, |launch| {
-                launch.build_graph(graphs.contents_being_built(), self.obstacle_of(executable))
+            Action::LegacyLaunch => self.begin_call(call, |launch| launch.legacy()),
+            Action::Instantiate { .. } => self
+                .begin_call(call, |launch| launch.build_graph(graphs.contents_being_built(), None)),
+            Action::UpdateGraph { executable, .. } => self.begin_call(call, |launch| {
+                launch.build_graph(graphs.contents_being_built(), self.why_not_counted(executable))
             }),
             Action::BeginCapture | Action::EndContext => self.collect_all(),
             Action::WaitForGpu => self.shared.watchdog.begin_wait_for_launched_work(),
@@ -246,11 +250,14 @@ impl Service for Counting {
         }
         if let (Action::Instantiate { executable, .. }, true) = (call.action, succeeded) {
             // The handle may have been that of a graph that went with its context.
-            host::lock(&self.obstacles).remove(&executable.addr());
+            host::lock(&self.uncountable_graphs).remove(&executable.addr());
         }
-        let Some((mut gpu, at_exit)) = HELD.take().map(ManuallyDrop::into_inner) else { return };
+        let Some((mut gpu, at_exit)) = LAUNCH_IN_PROGRESS.take().map(ManuallyDrop::into_inner)
+        else {
+            return;
+        };
         if succeeded {
-            self.settle(&mut gpu, call, at_exit);
+            self.finish_call(&mut gpu, call, at_exit);
         } else {
             self.shared.results.forget_graph(call.correlation);
         }

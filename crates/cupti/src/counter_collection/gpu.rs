@@ -28,7 +28,7 @@ const LONG_KERNEL: Duration = Duration::from_millis(700);
 const LONG_PASS: Duration = Duration::from_millis(100);
 
 /// What the GPUs of a process share.
-pub struct Shared {
+pub struct ProcessState {
     pub client: &'static Client,
     pub results: Results,
     pub trace_modes: TraceModes,
@@ -36,7 +36,7 @@ pub struct Shared {
 }
 
 pub struct Gpu {
-    shared: &'static Shared,
+    shared: &'static ProcessState,
     device: u32,
     chip: Option<String>,
     session: Option<Session>,
@@ -50,7 +50,7 @@ pub struct Gpu {
 
 /// Every `context` that these methods take is that of the call in progress, and so is live and current.
 impl Gpu {
-    pub fn new(shared: &'static Shared, device: u32) -> Self {
+    pub fn new(shared: &'static ProcessState, device: u32) -> Self {
         Self {
             shared,
             device,
@@ -71,8 +71,8 @@ impl Gpu {
         }
         let result = action(self).inspect_err(|error| {
             self.failed = true;
-            let owed = self.session.take().map_or(0, |session| session.owed());
-            self.shared.results.lose(LossCause::CountersMismatched, owed);
+            let unsent_kernels = self.session.take().map_or(0, |session| session.unsent_kernels());
+            self.shared.results.lose(LossCause::CountersMismatched, unsent_kernels);
             let message =
                 format!("counters could not be collected on GPU {}: {error}", self.device);
             self.shared.client.problem(message);
@@ -114,7 +114,7 @@ impl Gpu {
         self.shared.watchdog.end_wait();
     }
 
-    /// Waits a while for the kernels that were let run together. Returns whether counting can go on.
+    /// Waits a while for the kernels that were allowed to run together. Returns whether counting can go on.
     pub fn make_serial(&mut self, context: Handle) -> Result<bool> {
         let have_ended = self.concurrent_work.wait(self.shared.client.driver);
         if let Some(kernel) = self.launching.as_ref().filter(|_| !have_ended) {
