@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use crate::abi::callback::SubscriberParams;
 use crate::abi::profiler::*;
-use crate::abi::{self, Handle};
+use crate::abi::{self, Handle, Padded};
 use crate::error::{Error, Result};
 use crate::version::Version;
 
@@ -89,35 +89,35 @@ function_table!(Cupti {
         fn cuptiActivityGetNextRecord(buffer: *mut u8, valid: usize, record: &mut *const u32);
     }
     optional {
-        fn cuptiSubscribe_v2(subscriber: &mut Handle, callback: Callback, user: *mut c_void, params: &mut SubscriberParams);
+        fn cuptiSubscribe_v2(subscriber: &mut Handle, callback: Callback, user: *mut c_void, params: &mut Padded<SubscriberParams>);
         fn cuptiGetGraphExecId(executable: Handle, id: &mut u32);
         fn cuptiActivityEnableContext(context: Handle, kind: u32);
         fn cuptiActivityDisableContext(context: Handle, kind: u32);
         fn cuptiActivityEnableRuntimeApi(id: u32, enable: u8);
         fn cuptiActivityEnableDriverApi(id: u32, enable: u8);
-        fn cuptiProfilerInitialize(params: &mut CUpti_Profiler_Initialize_Params);
-        fn cuptiDeviceGetChipName(params: &mut CUpti_Device_GetChipName_Params);
-        fn cuptiProfilerHostGetSupportedChips(params: &mut CUpti_Profiler_Host_GetSupportedChips_Params);
-        fn cuptiProfilerHostInitialize(params: &mut CUpti_Profiler_Host_Initialize_Params);
-        fn cuptiProfilerHostDeinitialize(params: &mut CUpti_Profiler_Host_Deinitialize_Params);
-        fn cuptiProfilerHostGetBaseMetrics(params: &mut CUpti_Profiler_Host_GetBaseMetrics_Params);
-        fn cuptiProfilerHostGetSubMetrics(params: &mut CUpti_Profiler_Host_GetSubMetrics_Params);
-        fn cuptiProfilerHostGetMetricProperties(params: &mut CUpti_Profiler_Host_GetMetricProperties_Params);
-        fn cuptiProfilerHostConfigAddMetrics(params: &mut CUpti_Profiler_Host_ConfigAddMetrics_Params);
-        fn cuptiProfilerHostGetConfigImageSize(params: &mut CUpti_Profiler_Host_GetConfigImageSize_Params);
-        fn cuptiProfilerHostGetConfigImage(params: &mut CUpti_Profiler_Host_GetConfigImage_Params);
-        fn cuptiProfilerHostGetNumOfPasses(params: &mut CUpti_Profiler_Host_GetNumOfPasses_Params);
-        fn cuptiProfilerHostEvaluateToGpuValues(params: &mut CUpti_Profiler_Host_EvaluateToGpuValues_Params);
-        fn cuptiRangeProfilerEnable(params: &mut CUpti_RangeProfiler_Enable_Params);
-        fn cuptiRangeProfilerDisable(params: &mut CUpti_RangeProfiler_Disable_Params);
-        fn cuptiRangeProfilerGetCounterDataSize(params: &mut CUpti_RangeProfiler_GetCounterDataSize_Params);
-        fn cuptiRangeProfilerCounterDataImageInitialize(params: &mut CUpti_RangeProfiler_CounterDataImage_Initialize_Params);
-        fn cuptiRangeProfilerSetConfig(params: &mut CUpti_RangeProfiler_SetConfig_Params);
-        fn cuptiRangeProfilerStart(params: &mut CUpti_RangeProfiler_Start_Params);
-        fn cuptiRangeProfilerStop(params: &mut CUpti_RangeProfiler_Stop_Params);
-        fn cuptiRangeProfilerDecodeData(params: &mut CUpti_RangeProfiler_DecodeData_Params);
-        fn cuptiRangeProfilerGetCounterDataInfo(params: &mut CUpti_RangeProfiler_GetCounterDataInfo_Params);
-        fn cuptiProfilerDeviceSupported(params: &mut CUpti_Profiler_DeviceSupported_Params);
+        fn cuptiProfilerInitialize(params: &mut Padded<CUpti_Profiler_Initialize_Params>);
+        fn cuptiDeviceGetChipName(params: &mut Padded<CUpti_Device_GetChipName_Params>);
+        fn cuptiProfilerHostGetSupportedChips(params: &mut Padded<CUpti_Profiler_Host_GetSupportedChips_Params>);
+        fn cuptiProfilerHostInitialize(params: &mut Padded<CUpti_Profiler_Host_Initialize_Params>);
+        fn cuptiProfilerHostDeinitialize(params: &mut Padded<CUpti_Profiler_Host_Deinitialize_Params>);
+        fn cuptiProfilerHostGetBaseMetrics(params: &mut Padded<CUpti_Profiler_Host_GetBaseMetrics_Params>);
+        fn cuptiProfilerHostGetSubMetrics(params: &mut Padded<CUpti_Profiler_Host_GetSubMetrics_Params>);
+        fn cuptiProfilerHostGetMetricProperties(params: &mut Padded<CUpti_Profiler_Host_GetMetricProperties_Params>);
+        fn cuptiProfilerHostConfigAddMetrics(params: &mut Padded<CUpti_Profiler_Host_ConfigAddMetrics_Params>);
+        fn cuptiProfilerHostGetConfigImageSize(params: &mut Padded<CUpti_Profiler_Host_GetConfigImageSize_Params>);
+        fn cuptiProfilerHostGetConfigImage(params: &mut Padded<CUpti_Profiler_Host_GetConfigImage_Params>);
+        fn cuptiProfilerHostGetNumOfPasses(params: &mut Padded<CUpti_Profiler_Host_GetNumOfPasses_Params>);
+        fn cuptiProfilerHostEvaluateToGpuValues(params: &mut Padded<CUpti_Profiler_Host_EvaluateToGpuValues_Params>);
+        fn cuptiRangeProfilerEnable(params: &mut Padded<CUpti_RangeProfiler_Enable_Params>);
+        fn cuptiRangeProfilerDisable(params: &mut Padded<CUpti_RangeProfiler_Disable_Params>);
+        fn cuptiRangeProfilerGetCounterDataSize(params: &mut Padded<CUpti_RangeProfiler_GetCounterDataSize_Params>);
+        fn cuptiRangeProfilerCounterDataImageInitialize(params: &mut Padded<CUpti_RangeProfiler_CounterDataImage_Initialize_Params>);
+        fn cuptiRangeProfilerSetConfig(params: &mut Padded<CUpti_RangeProfiler_SetConfig_Params>);
+        fn cuptiRangeProfilerStart(params: &mut Padded<CUpti_RangeProfiler_Start_Params>);
+        fn cuptiRangeProfilerStop(params: &mut Padded<CUpti_RangeProfiler_Stop_Params>);
+        fn cuptiRangeProfilerDecodeData(params: &mut Padded<CUpti_RangeProfiler_DecodeData_Params>);
+        fn cuptiRangeProfilerGetCounterDataInfo(params: &mut Padded<CUpti_RangeProfiler_GetCounterDataInfo_Params>);
+        fn cuptiProfilerDeviceSupported(params: &mut Padded<CUpti_Profiler_DeviceSupported_Params>);
     }
 });
 
@@ -147,12 +147,12 @@ impl Cupti {
     pub fn subscribe(&self, callback: Callback) -> Result<Handle> {
         let mut subscriber = std::ptr::null_mut();
         let mut holder = [0 as c_char; 128];
-        let mut params = SubscriberParams {
+        let mut params = Padded::new(SubscriberParams {
             struct_size: size_of::<SubscriberParams>(),
             name: c"gputrace".as_ptr(),
             holder: holder.as_mut_ptr(),
             holder_size: holder.len() - 1,
-        };
+        });
         let no_data = std::ptr::null_mut();
         // SAFETY: every pointer outlives the call.
         let subscribed = unsafe {

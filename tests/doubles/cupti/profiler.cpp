@@ -61,7 +61,6 @@ bool measure(uint32_t correlation, bool is_graph) {
 #define PLANNING(name) \
   CUPTI_FUNCTION(name, void *params) { return ((int (*)(void *))dlsym(real_cupti(), #name))(params); }
 PLANNING(cuptiProfilerHostGetSupportedChips)
-PLANNING(cuptiProfilerHostInitialize)
 PLANNING(cuptiProfilerHostDeinitialize)
 PLANNING(cuptiProfilerHostGetBaseMetrics)
 PLANNING(cuptiProfilerHostGetSubMetrics)
@@ -70,6 +69,13 @@ PLANNING(cuptiProfilerHostConfigAddMetrics)
 PLANNING(cuptiProfilerHostGetConfigImageSize)
 PLANNING(cuptiProfilerHostGetConfigImage)
 PLANNING(cuptiProfilerHostGetNumOfPasses)
+
+// CUPTI 13.2 writes past the end of this block, so the caller must have left room there.
+CUPTI_FUNCTION(cuptiProfilerHostInitialize, CUpti_Profiler_Host_Initialize_Params *params) {
+  const uint8_t zeros[64] = {};
+  if (std::memcmp((uint8_t *)params + params->structSize, zeros, sizeof zeros)) misuse("CUPTI would overwrite the caller's stack");
+  return ((int (*)(void *))dlsym(real_cupti(), "cuptiProfilerHostInitialize"))(params);
+}
 
 CUPTI_FUNCTION(cuptiProfilerInitialize) { return 0; }
 CUPTI_FUNCTION(cuptiRangeProfilerDisable) { return 0; }

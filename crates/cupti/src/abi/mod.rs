@@ -83,14 +83,36 @@ pub unsafe trait Plain: Sized {
     }
 }
 
+/// A parameter block with zeros after it. CUPTI 13.2 writes to a field that it added to one block, whatever
+/// `structSize` says, and would otherwise overwrite what comes next on the stack.
+#[repr(C)]
+pub struct Padded<T> {
+    block: T,
+    room_for_newer_fields: [u64; 16],
+}
+
+impl<T> Padded<T> {
+    pub fn new(block: T) -> Self {
+        Self { block, room_for_newer_fields: [0; 16] }
+    }
+}
+
+impl<T> std::ops::Deref for Padded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.block
+    }
+}
+
 /// A CUPTI parameter block with its `structSize` and the given fields set, and the rest zero.
 macro_rules! params {
     ($name:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
-        $name {
+        $crate::abi::Padded::new($name {
             structSize: <$name as $crate::abi::Plain>::END_OF_FIELDS,
             $($field $(: $value)?,)*
             ..$crate::abi::Plain::zeroed()
-        }
+        })
     };
 }
 pub(crate) use params;

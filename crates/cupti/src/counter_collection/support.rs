@@ -48,7 +48,7 @@ fn is_refused(level: u32) -> bool {
 }
 
 fn reason_for_refusal(support: &CUpti_Profiler_DeviceSupported_Params) -> String {
-    let uncountable_graphs = [
+    let conditions = [
         (support.architecture, "this CUPTI does not support its architecture"),
         (support.sli, "SLI is on"),
         (support.vGpu, "it is a virtual GPU on which the host does not allow profiling"),
@@ -56,10 +56,8 @@ fn reason_for_refusal(support: &CUpti_Profiler_DeviceSupported_Params) -> String
         (support.cmp, "it is a crypto-mining (CMP) card"),
         (support.wsl, "this version of WSL does not allow it"),
     ];
-    let reasons = uncountable_graphs
-        .into_iter()
-        .filter(|(level, _)| is_refused(*level))
-        .map(|(_, reason)| reason);
+    let reasons =
+        conditions.into_iter().filter(|(level, _)| is_refused(*level)).map(|(_, reason)| reason);
     let reasons = Vec::from_iter(reasons);
     if reasons.is_empty() {
         "CUPTI does not support this model".into()
