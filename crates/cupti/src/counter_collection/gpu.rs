@@ -161,6 +161,12 @@ impl Gpu {
         self.keep_tracing(context)
     }
 
+    /// Makes ready for a launch that would break even a stopped profiler. It runs as it would with no counters.
+    pub fn step_aside(&mut self, context: Handle) -> Result<()> {
+        self.close()?;
+        self.set_mode(context, TraceMode::Concurrent)
+    }
+
     /// Starts the profiler for one kernel.
     pub fn start_for_kernel(
         &mut self,

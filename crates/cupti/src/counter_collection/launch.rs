@@ -154,6 +154,14 @@ impl CallPlanner<'_> {
         let names = contents.as_ref().and_then(enabled_kernel_names).unwrap_or_default();
         self.gpu.call_begins(names.first().map_or("a graph", String::as_str));
         self.gpu.expect_unwanted_graph(context)?;
+        let has_disabled_node = contents
+            .as_ref()
+            .is_some_and(|contents| contents.kernels.iter().any(|kernel| !kernel.is_enabled));
+        let would_break_profiler =
+            has_disabled_node && !client.version.counts_around_disabled_nodes();
+        if would_break_profiler {
+            self.gpu.step_aside(context)?;
+        }
 
         let verdicts = Vec::from_iter(names.iter().map(|name| self.choose(name, false)));
         let choice = verdicts.iter().find_map(Verdict::choice);
@@ -173,7 +181,7 @@ impl CallPlanner<'_> {
         if let Some(reason) = reason {
             return Ok(self.uncounted_graph(reason));
         }
-        if names.len() < contents.kernels.len() && !client.version.counts_around_disabled_nodes() {
+        if would_break_profiler {
             return Ok(self.uncounted_graph(WhyNotCounted::DisabledNode));
         }
         if self.is_during_capture {
