@@ -147,7 +147,7 @@ fn every_set_gives_the_known_values() {
     assert_within(2.0, value("fma_kernel", "ipc"), 4.0, "ipc");
     assert_within(
         0.1,
-        value("fma_kernel", "flop_count"),
+        value("fma_kernel", "flop_count_sp"),
         multiprocessors * 1024.0 * 65536.0 * 2.0,
         "FLOPs",
     );
@@ -179,6 +179,7 @@ fn amds_names_give_the_known_values() {
         ("fma_kernel", "SQ_ITEMS", units * 1024.0, 0.0),
         ("fma_kernel", "SPI_CSN_NUM_THREADGROUPS", units, 0.0),
         ("tensor_kernel", "MfmaFlopsF16", units * 4000.0 * 8192.0, 0.0),
+        ("tensor_kernel", "SQ_INSTS_MFMA", units * 4000.0 * 2.0, 0.0),
         ("conflict_kernel", "SQ_INSTS_LDS_LOAD", units * 1000.0, 0.0),
         ("conflict_kernel", "SQ_INSTS_LDS_STORE", units * 1000.0, 0.0),
         ("conflict_kernel", "LDSInsts", 2000.0, 0.0),

@@ -240,9 +240,9 @@ fn blackwells_own_instructions_are_counted() {
     assert_eq!(value("GB100", "flop_count_sp", &arithmetic), 4222.0);
     assert_eq!(value("GH100", "flop_count_sp", &arithmetic), 2.0);
 
-    let matrix = [("pipe_tensor", 1.0), ("op_utcmma", 10.0), ("pipe_tc", 100.0)];
-    assert_eq!(value("GB100", "SQ_INSTS_MFMA", &matrix), 11.0);
-    assert_eq!(value("GH100", "SQ_INSTS_MFMA", &matrix), 1.0);
+    let matrix = [("hfma2", 1.0), ("pipe_tensor", 3.0), ("op_utcmma", 10.0), ("pipe_tc", 100.0)];
+    assert_eq!(value("GB100", "SQ_INSTS_MFMA", &matrix), 13.0);
+    assert_eq!(value("GH100", "SQ_INSTS_MFMA", &matrix), 2.0);
 }
 
 #[test]
@@ -292,7 +292,7 @@ fn amds_names_are_in_amds_units() {
         ("src_tf32", 512.0),
         ("warps_active", 400.0),
         ("bank_conflicts", 31.0),
-        ("wavefronts_mem_shared", 32.0),
+        ("wavefronts_mem_shared_op_ld", 32.0),
     ];
     for (name, expected) in [
         ("LDSInsts", 3.0),
