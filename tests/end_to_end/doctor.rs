@@ -21,7 +21,7 @@ fn each_thing_that_is_missing_comes_with_its_cure() {
         .attempt("doctor --cupti nowhere")
         .exited(1)
         .printed("PROBLEM CUPTI cannot use")
-        .printed("pip install nvidia-cuda-cupti");
+        .printed("pip install 'nvidia-cuda-cupti==13.0.*'");
     build_static(&sandbox);
     sandbox
         .attempt("doctor -- ./alone")

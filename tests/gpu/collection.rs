@@ -67,7 +67,7 @@ fn paired_kernels(gpu: &OnGpu) -> Table {
 
 #[test]
 fn regions_are_exact_beside_threads_that_are_launching() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::shared();
     let finished = gpu.gputrace("--selected-regions -- @workloads busy_regions 500");
     let inside = finished.without_warnings().stdout.trim().parse().unwrap();
     let kernels = paired_kernels(&gpu);

@@ -69,6 +69,10 @@ fn pytorch_is_traced() {
 
 #[test]
 fn pytorch_is_counted() {
+    // Python's first start compiles PyTorch's modules, and the other tests of counters need not wait for that.
+    let warming = OnGpu::shared();
+    Finished::of(&mut warming.command("python3 @train.py 1")).succeeded();
+    drop(warming);
     assert_eq!(count("python3 @train.py 20", "vectorized_layer_norm_kernel").len(), 20);
 }
 

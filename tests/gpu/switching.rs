@@ -18,13 +18,18 @@ const DIVIDE: &str = "_Z13divide_kernelPfPKfS1_i";
 
 #[test]
 fn contexts_start_and_stop_beside_threads_that_are_launching() {
-    in_a_new_process(&OnGpu::alone(), "many_stops");
+    in_a_new_process(&OnGpu::shared(), "many_stops");
+}
+
+#[test]
+fn counters_start_and_stop_beside_threads_that_are_launching() {
+    in_a_new_process(&OnGpu::counting(), "stops_of_counters");
 }
 
 /// Only a process's first stop can lose a thread, and it does so about half the time.
 #[test]
 fn the_first_stop_loses_no_thread() {
-    let gpu = OnGpu::alone();
+    let gpu = OnGpu::shared();
     (0..8).for_each(|_| in_a_new_process(&gpu, "first_stops"));
 }
 
@@ -163,11 +168,19 @@ fn many_stops() {
         let traced = workers.divide_for_a_moment();
         assert_eq!(divisions(&tracing.stop()), traced, "in round {round}");
     }
-    count_beside(&tracing, workers);
 }
 
-fn count_beside(tracing: &Traced, workers: &Workers) {
-    let (counters, (sender, losses)) = (Counters::plan(&["SQ_WAVES"]).unwrap(), mpsc::channel());
+#[test]
+#[ignore = "another test runs it in a new process"]
+fn stops_of_counters() {
+    let tracing = Traced::of_launches();
+    tracing.context.start().unwrap();
+    let workers = Workers::start();
+    let traced = workers.divide_for_a_moment();
+    assert_eq!(divisions(&tracing.stop()), traced);
+
+    let counters = Counters::plan(&["SQ_WAVES"]).unwrap();
+    let (sender, losses) = mpsc::channel();
     let chooser = counters.clone();
     let counting = Traced::new(|context, buffer| {
         context.count_dispatches(buffer, move |dispatch| match dispatch.mangled_name {

@@ -190,7 +190,7 @@ fn without_cupti_tracing_warns_and_counting_is_refused() {
     let gpu = OnGpu::shared();
     let finished = gpu
         .gputrace("--sys-trace --cupti /nowhere/libcupti.so -- @vector-ops")
-        .said("pip install nvidia-cuda-cupti");
+        .said("pip install 'nvidia-cuda-cupti");
     assert!(finished.stdout.contains("right results"));
     assert_eq!(finished.stderr.matches("warning").count(), 1, "{}", finished.stderr);
     assert_eq!(

@@ -36,7 +36,8 @@ fn a_blocked_launch_is_named_and_the_advice_works() {
 
 #[test]
 fn uncounted_kernels_that_wait_for_each_other_are_named_and_the_advice_works() {
-    let gpu = OnGpu::counting();
+    // No kernel is counted, so the GPU's counters stay free for other tests.
+    let gpu = OnGpu::shared();
     let flags = "--pmc SQ_WAVES --kernel-names bystander_kernel";
     gpu.profile(flags, "handshake").said("for the GPU since it launched handshake_kernel");
     gpu.profile(&format!("{flags} --concurrent-kernels handshake"), "handshake").succeeded();

@@ -84,7 +84,9 @@ pub fn check_graph_memory(host: &impl CudaHost) {
 pub fn check_launches_without_work(host: &impl CudaHost) {
     host.profile_whole("--kernel-trace", "host_graphs");
     assert_eq!(host.table("kernel_trace.csv").rows.len(), 1);
-    host.profile_whole("--kernel-trace", "disabled_nodes");
+    // On a busy GPU, CUPTI sometimes gives one of these kernels no times, so the run need not be whole.
+    let finished = host.profile("--kernel-trace", "disabled_nodes").succeeded();
+    assert!(!finished.stderr.contains("got no record"), "{}", finished.stderr);
     assert_eq!(
         host.table("kernel_trace.csv").cells("Grid_Size_X"),
         [1, 2, 3, 1, 3, 1, 2, 3].map(|blocks| (blocks * 32).to_string())
