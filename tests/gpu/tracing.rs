@@ -1,6 +1,6 @@
 //! Traces against what the programs are known to do.
 
-use gputrace_tests::cuda::{CudaHost, tracing};
+use gputrace_tests::cuda::{CudaHost, main_commands, tracing};
 use gputrace_tests::{Finished, assert_within};
 
 use crate::OnGpu;
@@ -68,20 +68,7 @@ fn our_own_driver_calls_are_not_traced() {
     let gpu = OnGpu::counting();
     for flags in ["--sys-trace", "--sys-trace --pmc SQ_WAVES"] {
         gpu.gputrace(&format!("{flags} -- @vector-ops"));
-        assert_eq!(
-            gpu.table("cuda_driver_api_trace.csv").tally("Function"),
-            [
-                "1 x cuCtxSetCurrent",
-                "1 x cuDevicePrimaryCtxRetain",
-                "16 x cuLaunchKernel",
-                "3 x cuMemAlloc_v2",
-                "3 x cuMemFree_v2",
-                "4 x cuMemcpyDtoH_v2",
-                "2 x cuMemcpyHtoD_v2",
-                "16 x cuModuleGetFunction",
-                "1 x cuModuleLoadData"
-            ]
-        );
+        main_commands::assert_only_the_programs_driver_calls(&gpu);
     }
 }
 

@@ -49,20 +49,7 @@ pub fn check_tracing(host: &impl CudaHost) {
     );
     assert_work_follows_its_call(host);
     // Any other call would be one that gputrace made itself.
-    assert_eq!(
-        host.table("cuda_driver_api_trace.csv").tally("Function"),
-        [
-            "1 x cuCtxSetCurrent",
-            "1 x cuDevicePrimaryCtxRetain",
-            "16 x cuLaunchKernel",
-            "3 x cuMemAlloc_v2",
-            "3 x cuMemFree_v2",
-            "4 x cuMemcpyDtoH_v2",
-            "2 x cuMemcpyHtoD_v2",
-            "16 x cuModuleGetFunction",
-            "1 x cuModuleLoadData"
-        ]
-    );
+    assert_only_the_programs_driver_calls(host);
 
     host.profile_whole("--kernel-trace --stats -T", "vector-ops").said("divide_kernel");
     let kernels = host.table("kernel_trace.csv");
@@ -119,4 +106,22 @@ pub fn assert_input_file_counters(sandbox: &Sandbox, kernel: &str, launches: usi
         .map(|row| row.number("Counter_Value"))
         .sum();
     assert!(fetched > 0.0, "{second:?}");
+}
+
+/// The last run must have been of `vector-ops`, with driver calls traced.
+pub fn assert_only_the_programs_driver_calls(host: &impl CudaHost) {
+    assert_eq!(
+        host.table("cuda_driver_api_trace.csv").tally("Function"),
+        [
+            "1 x cuCtxSetCurrent",
+            "1 x cuDevicePrimaryCtxRetain",
+            "16 x cuLaunchKernel",
+            "3 x cuMemAlloc_v2",
+            "3 x cuMemFree_v2",
+            "4 x cuMemcpyDtoH_v2",
+            "2 x cuMemcpyHtoD_v2",
+            "16 x cuModuleGetFunction",
+            "1 x cuModuleLoadData"
+        ]
+    );
 }
