@@ -207,7 +207,7 @@ fn messages(finished: &Finished, label: &str) -> Vec<String> {
 }
 
 #[test]
-fn one_error_has_the_bad_names_of_every_row() {
+fn one_run_reports_the_bad_names_of_every_row() {
     let sandbox = Sandbox::default();
     sandbox.write("bad.txt", "pmc: SQ_WAVE ipc dram__bytez\npmc: GPUBusy\npmc: ldst_executed\n");
     let refused = offline(&sandbox, "--dry-run -i bad.txt --set fast")
@@ -216,7 +216,7 @@ fn one_error_has_the_bad_names_of_every_row() {
         .said("bad.txt:1:1: unknown counter `SQ_WAVE`. Nearest: SQ_WAVES")
         .said("bad.txt:1:1: unknown counter `dram__bytez`. Nearest: dram__bytes")
         .said("bad.txt:3:1: `ldst_executed` cannot be measured on GH100");
-    assert_eq!(messages(&refused, "error").len(), 1);
+    assert_eq!(messages(&refused, "error").len(), 4);
 }
 
 #[test]
@@ -263,9 +263,10 @@ fn amd_counters_with_no_equivalent_are_left_out_with_one_warning() {
         let strict = offline(&sandbox, "--dry-run -i in.txt --strict")
             .exited(2)
             .said("in.txt:2:1: --strict");
+        assert_eq!(messages(&plan, "warning").len(), 1);
         for said in [messages(&plan, "warning"), messages(&strict, "error")] {
-            let [only] = &said[..] else { panic!("{said:?}") };
-            let quoted: Vec<_> = only.split('`').skip(1).step_by(2).collect();
+            let text = said.concat();
+            let quoted: Vec<_> = text.split('`').skip(1).step_by(2).collect();
             assert_eq!(quoted.join(" "), left_out);
         }
     }
