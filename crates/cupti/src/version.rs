@@ -57,7 +57,8 @@ impl Version {
         self >= Self::new(13, 1)
     }
 
-    /// In later releases, replaying a graph that has a disabled node breaks the profiler for good.
+    /// In later releases, a graph that has a disabled node breaks the profiler for good if it is replayed, or even
+    /// traced serially.
     pub fn counts_around_disabled_nodes(self) -> bool {
         self <= Self::new(13, 0)
     }

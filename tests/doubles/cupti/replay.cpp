@@ -13,6 +13,7 @@ namespace {
 uint64_t offset;
 // The times at which the calls in progress began, by domain.
 std::map<int, uint64_t> entry_times;
+std::set<CUgraphNode> disabled_nodes;
 
 void *handle(const std::string &word) { return (void *)std::stoull(word); }
 
@@ -39,7 +40,14 @@ void carry_out(const std::string &function, const CUpti_CallbackData &call) {
   std::lock_guard held(state_lock);
   CallState &state = calls[call.correlationId];
   state.kinds = kinds_on_in(call.context);
+  if (function == "cuGraphNodeSetEnabled") {
+    auto &change = *(cuGraphNodeSetEnabled_params *)call.functionParams;
+    change.isEnabled ? (void)disabled_nodes.erase(change.hNode) : (void)disabled_nodes.insert(change.hNode);
+  }
   if (!is_launch(function)) return;
+  bool skips_a_node = function == "cuGraphLaunch" && !disabled_nodes.empty();
+  if (skips_a_node && recording().cupti_version >= 130500 && state.kinds.count(CUPTI_ACTIVITY_KIND_KERNEL))
+    misuse("tracing a graph with a disabled node serially would break the profiler");
   state.is_measured = measure(call.correlationId, function == "cuGraphLaunch");
   if (state.is_measured && state.kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)) misuse("concurrent tracing would corrupt the counters");
   if (runs_beside_a_peer(call.correlationId) && (state.is_measured || state.kinds.count(CUPTI_ACTIVITY_KIND_KERNEL)))

@@ -84,7 +84,7 @@ pub fn check_graph_memory(host: &impl CudaHost) {
 pub fn check_launches_without_work(host: &impl CudaHost) {
     host.profile_whole("--kernel-trace", "host_graphs");
     assert_eq!(host.table("kernel_trace.csv").rows.len(), 1);
-    // On a busy GPU, CUPTI sometimes gives one of these kernels no times, so the run need not be whole.
+    // On a busy GPU, CUPTI gives one of these kernels no times, in a bare client too, so the run need not be whole.
     let finished = host.profile("--kernel-trace", "disabled_nodes").succeeded();
     assert!(!finished.stderr.contains("got no record"), "{}", finished.stderr);
     assert_eq!(

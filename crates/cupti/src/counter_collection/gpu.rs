@@ -161,9 +161,8 @@ impl Gpu {
         self.keep_tracing(context)
     }
 
-    /// Makes ready for a launch that would break even a stopped profiler. It runs as it would with no counters.
-    pub fn step_aside(&mut self, context: Handle) -> Result<()> {
-        self.close()?;
+    /// Makes ready for a launch that CUPTI cannot trace serially. The next counted launch restores serial tracing.
+    pub fn suspend_serial_tracing(&self, context: Handle) -> Result<()> {
         self.set_mode(context, TraceMode::Concurrent)
     }
 

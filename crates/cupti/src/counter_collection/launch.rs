@@ -160,7 +160,7 @@ impl CallPlanner<'_> {
         let would_break_profiler =
             has_disabled_node && !client.version.counts_around_disabled_nodes();
         if would_break_profiler {
-            self.gpu.step_aside(context)?;
+            self.gpu.suspend_serial_tracing(context)?;
         }
 
         let verdicts = Vec::from_iter(names.iter().map(|name| self.choose(name, false)));
