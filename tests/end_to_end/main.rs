@@ -12,6 +12,7 @@ mod diff;
 mod doctor;
 mod endings;
 mod formats;
+mod frozen;
 mod hooks;
 mod html;
 mod installed;
