@@ -149,3 +149,10 @@ fn what_a_killed_export_left_is_removed_by_the_next() {
     sandbox.gputrace("report . -f csv");
     assert!(!has_part());
 }
+
+#[test]
+fn a_report_with_no_files_still_has_its_folder_to_sort_in() {
+    let sandbox = Sandbox::with_capture("mixed");
+    sandbox.gputrace("report . -d new -f none --stats").printed("divide_kernel");
+    assert!(sandbox.list("new").is_empty() && sandbox.path("new").is_dir());
+}

@@ -28,6 +28,7 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
         _ => MERGED_FOLDER.into(),
     };
     let (chosen, outputs) = choose_outputs(source, options)?;
+    let is_named = chosen.is_some();
     let directory = chosen.unwrap_or_else(|| home.clone());
     if let Some(baseline) = &options.save_baseline {
         let (group_by, view) = (outputs[0].1.group_by, |index: usize| outputs[index].0.clone());
@@ -39,7 +40,9 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
             return Ok(0);
         }
     }
-    if source.is_merged() || outputs.iter().any(|(_, output)| !output.formats.is_empty()) {
+    let writes_files = outputs.iter().any(|(_, output)| !output.formats.is_empty());
+    // Even with no files to write, a long capture is sorted in the folder, so one that is named must exist.
+    if writes_files || is_named || source.is_merged() {
         OutputFolder::check(&directory)?;
     }
     if source.is_merged() {
