@@ -1,8 +1,10 @@
 //! gputrace beside its peers and its targets, in one run. Prints Markdown.
 
+mod captures;
 mod gate;
 mod host;
 mod measure;
+mod report;
 mod speed;
 mod tracing;
 mod turns;
@@ -15,7 +17,7 @@ use gputrace_tests::{Finished, Sandbox};
 const USAGE: &str = "usage: bench counters [values] [sm] [waves] [dram] [fetch] [replay] [filter]
        bench tracing [launches] [pytorch] [answer] [markers] [soak]
        bench gate [time] [instructions] [pytorch]
-       bench host [start] [markers] [report]";
+       bench host [start] [markers] [report] [ranges] [processes]";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -44,7 +46,13 @@ fn on_host(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
     if wanted("markers") {
         host::markers(sandbox);
     }
-    (!wanted("start") || host::start(sandbox)) & (!wanted("report") || host::report())
+    let met = [
+        !wanted("start") || host::start(sandbox),
+        !wanted("report") || report::launches(),
+        !wanted("ranges") || report::ranges(),
+        !wanted("processes") || report::processes(),
+    ];
+    met == [true; 4]
 }
 
 fn name_gpu(sandbox: &Sandbox) {

@@ -3,15 +3,19 @@
 
 use std::path::Path;
 
-use record::capture::{self, Capture, Host, Outcome, ProcessWriter, Run};
+use record::capture::{self, Capture, Host, MarkerPage, Outcome, ProcessWriter, Run};
 use record::*;
 
 pub const PID: u32 = 4000;
 
-/// One process, with one GPU and one function.
+/// A capture whose processes each have one GPU and one function. It is written one process at a time.
 pub struct MadeUp {
     capture: Capture,
+    process: Process,
+    /// What every process announces: its kernels, its GPU and its function.
+    facts: Vec<Fact>,
     writer: ProcessWriter,
+    marker_page: Option<MarkerPage>,
 }
 
 impl MadeUp {
@@ -50,7 +54,6 @@ impl MadeUp {
                 ..Run::default()
             })
             .unwrap();
-        let writer = ProcessWriter::create(&capture.run_path(0), process).unwrap();
         let function = Function {
             id: 0,
             name: "cudaLaunchKernel".into(),
@@ -63,10 +66,29 @@ impl MadeUp {
         });
         let uuid = "GPU-00000000-0000-0000-0000-000000000000".into();
         let device = Device { product: "made up".into(), uuid, ..Device::default() };
-        for fact in symbols.chain([Fact::Device(device), Fact::Function(function)]) {
-            writer.fact(&fact).unwrap();
-        }
-        Self { capture, writer }
+        let facts = Vec::from_iter(symbols.chain([Fact::Device(device), Fact::Function(function)]));
+        let writer = begin_process(&capture, &process, &facts);
+        Self { capture, process, facts, writer, marker_page: None }
+    }
+
+    /// Later records go to a new process, which has the next pid.
+    pub fn next_process(&mut self) {
+        self.process.pid += 1;
+        self.marker_page = None;
+        self.writer = begin_process(&self.capture, &self.process, &self.facts);
+    }
+
+    /// Without this, reports leave markers out.
+    pub fn request_markers(&mut self) {
+        self.capture.manifest.runs[0].request.domains.insert(Domain::Marker);
+        self.capture.save().unwrap();
+    }
+
+    /// Writes a marker of the thread that makes the calls.
+    pub fn write_marker(&mut self, time: u64, action: MarkerAction, text: &str) {
+        let marker = Marker { action, domain: "", text, category: 0, payload: None };
+        let event = MarkerEvent { time, thread: PID, range: 0, marker };
+        self.writer.marker(&mut self.marker_page, &event).unwrap();
     }
 
     pub fn write(&self, records: &[Record]) {
@@ -74,9 +96,16 @@ impl MadeUp {
     }
 
     pub fn compress(self) {
+        drop(self.marker_page);
         let processes = capture::processes_of_run(&self.capture.run_path(0)).unwrap();
         processes.iter().for_each(|process| capture::compact_process(process).unwrap());
     }
+}
+
+fn begin_process(capture: &Capture, process: &Process, facts: &[Fact]) -> ProcessWriter {
+    let writer = ProcessWriter::create(&capture.run_path(0), process.clone()).unwrap();
+    facts.iter().for_each(|fact| writer.fact(fact).unwrap());
+    writer
 }
 
 pub fn call(correlation: u64, span: Span) -> Record {
