@@ -119,10 +119,11 @@ impl CallPlanner<'_> {
         if let Some(reason) = earlier_reason {
             return blocked(reason);
         }
-        let (contents, names) = match countable(contents) {
-            Ok(countable) => countable,
+        let contents = match countable(contents) {
+            Ok(contents) => contents,
             Err(reason) => return blocked(reason),
         };
+        let names = enabled_kernel_names(&contents).unwrap_or_default();
         let mut choices =
             names.iter().filter_map(|name| Some((name, self.choose(name, true).choice()?.clone())));
         let Some((name, choice)) = choices.next() else {
@@ -174,7 +175,7 @@ impl CallPlanner<'_> {
         }
         // The kernels that cannot be listed may be wanted, whatever is said of the others.
         let contents = match countable(contents) {
-            Ok((contents, _)) => contents,
+            Ok(contents) => contents,
             Err(reason) => return Ok(self.uncounted_graph(reason)),
         };
         let Some(choice) = choice else { return Ok(AtExit::Nothing) };
@@ -239,16 +240,16 @@ pub fn report_uncounted_graph(shared: &ProcessState, reason: WhyNotCounted) {
     shared.client.warn(format!("a graph gets no counters, because {}", reason.describe()));
 }
 
-/// A graph of which every kernel is known, with the names of those that are enabled.
-fn countable(
-    contents: Option<Contents>,
-) -> std::result::Result<(Contents, Vec<String>), WhyNotCounted> {
+/// Returns the graph if every kernel that it will run is known by name.
+fn countable(contents: Option<Contents>) -> std::result::Result<Contents, WhyNotCounted> {
     let contents = contents.ok_or(WhyNotCounted::Unlisted)?;
     if contents.has_conditions {
         return Err(WhyNotCounted::Conditional);
     }
-    let names = enabled_kernel_names(&contents).ok_or(WhyNotCounted::Unlisted)?;
-    Ok((contents, names))
+    if contents.enabled_kernels().any(|kernel| kernel.name.is_none()) {
+        return Err(WhyNotCounted::Unlisted);
+    }
+    Ok(contents)
 }
 
 fn enabled_kernel_names(contents: &Contents) -> Option<Vec<String>> {
