@@ -83,8 +83,12 @@ guards! {
 
 /// What `dlsym` is to give in place of one of CUPTI's functions, if the code at `caller` may not have it.
 pub fn stand_in(name: &CStr, caller: Pointer) -> Option<Pointer> {
+    guard_named(name).filter(|_| !is_ours(caller) && traces_the_gpu())
+}
+
+fn guard_named(name: &CStr) -> Option<Pointer> {
     let (_, guard) = GUARDS.iter().find(|(guarded, _)| guarded.as_bytes() == name.to_bytes())?;
-    (!is_ours(caller) && traces_the_gpu()).then_some(*guard as Pointer)
+    Some(*guard as Pointer)
 }
 
 /// The request decides this, so that a tool that starts before CUDA does cannot get in first.
@@ -95,8 +99,7 @@ fn traces_the_gpu() -> bool {
 /// Whether `name` is a function of which only our stand-in is loaded. A tool that asks for it is to learn that
 /// there is none, as it would without gputrace.
 pub fn is_only_a_stand_in(name: &CStr, caller: Pointer) -> bool {
-    GUARDS.iter().any(|(guarded, _)| guarded.as_bytes() == name.to_bytes())
-        && original(name, library_of(caller)).is_none()
+    guard_named(name).is_some() && original(name, library_of(caller)).is_none()
 }
 
 fn is_ours(address: Pointer) -> bool {
