@@ -32,9 +32,9 @@ struct State {
 struct Kernel {
     number: u32,
     names: KernelNames,
-    /// The user has said that it waits for the host or for other kernels.
+    /// The user has said that the kernel waits for the host or for other kernels.
     is_concurrent: bool,
-    /// Its name suggests that it does.
+    /// The kernel's name suggests that it communicates, and so waits for other kernels.
     must_not_run_alone: bool,
 }
 

@@ -22,7 +22,7 @@ const MOST_MESSAGES: usize = 16;
 
 pub struct Client {
     pub cupti: &'static Cupti,
-    /// CUPTI's, not the driver's.
+    /// The release of CUPTI, which can differ from the driver's.
     pub version: Version,
     pub driver: &'static Driver,
     pub sink: &'static dyn Sink,

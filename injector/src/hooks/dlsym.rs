@@ -12,7 +12,7 @@ use super::rivals;
 type Pointer = *mut c_void;
 type Dlsym = unsafe extern "C" fn(Pointer, *const c_char) -> Pointer;
 
-/// Both halves come back in registers.
+/// What [`decide`] tells the assembly in [`dlsym`] to do. Two pointers are returned in registers, where it reads them.
 #[repr(C)]
 struct Decision {
     /// The answer, or null if the look-up is to go on to `next`.
@@ -20,6 +20,8 @@ struct Decision {
     next: Pointer,
 }
 
+/// Saves the arguments and calls [`decide`]. It then returns the stand-in, or jumps to the next function.
+///
 /// # Safety
 /// As for libc's.
 #[unsafe(no_mangle)]
