@@ -11,7 +11,7 @@ pub use identity::{
 };
 pub use wall_clock::wall_clock_error;
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
@@ -34,14 +34,14 @@ pub fn sleep(length: Duration) {
     unsafe { libc::syscall(libc::SYS_nanosleep, &length, std::ptr::null::<()>()) };
 }
 
-/// The file of the loaded library that holds `address`. The name is valid while that stays loaded.
+/// The path of the loaded library that holds `address`. It is a copy, since `dlclose` frees the loader's own.
 #[expect(clippy::not_unsafe_ptr_arg_deref, reason = "the address is only compared")]
-pub fn library_of(address: *const c_void) -> Option<&'static CStr> {
+pub fn library_of(address: *const c_void) -> Option<CString> {
     // SAFETY: `dladdr` takes any address, and gives a terminated name.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
         (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null())
-            .then(|| CStr::from_ptr(info.dli_fname))
+            .then(|| CStr::from_ptr(info.dli_fname).to_owned())
     }
 }
 
@@ -82,4 +82,21 @@ pub fn spawn_joinable<T: Send + 'static>(
 /// Waits for a thread, and takes over its panic if it had one.
 pub fn join<T>(thread: JoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_librarys_path_outlives_the_library() {
+        // SAFETY: glibc's resolver has no initialiser with side effects, and its function is never called.
+        let path = unsafe {
+            let library = libc::dlopen(c"libresolv.so.2".as_ptr(), libc::RTLD_NOW);
+            let path = library_of(libc::dlsym(library, c"inet_net_pton".as_ptr()));
+            assert_eq!(libc::dlclose(library), 0);
+            path
+        };
+        assert!(path.unwrap().to_bytes().ends_with(b"/libresolv.so.2"));
+    }
 }

@@ -99,7 +99,7 @@ fn traces_the_gpu() -> bool {
 /// Whether `name` is a function of which only our stand-in is loaded. A tool that asks for it is to learn that
 /// there is none, as it would without gputrace.
 pub fn is_only_a_stand_in(name: &CStr, caller: Pointer) -> bool {
-    guard_named(name).is_some() && original(name, library_of(caller)).is_none()
+    guard_named(name).is_some() && original(name, library_of(caller).as_deref()).is_none()
 }
 
 fn is_ours(address: Pointer) -> bool {
@@ -120,13 +120,13 @@ unsafe fn guard(name: &str, [a, b, c, d]: [Pointer; 4], caller: Pointer) -> u32 
     }
     let name = CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default();
     // SAFETY: the caller's promise. A function ignores the arguments that it does not take.
-    original(name, library_of(caller))
+    original(name, library_of(caller).as_deref())
         .map_or(NOT_INITIALIZED, |function| unsafe { function(a, b, c, d) })
 }
 
 fn refuse(function: &str, caller: Pointer) -> u32 {
     static WARNED: Once = Once::new();
-    let tool = tool_name(library_of(caller));
+    let tool = tool_name(library_of(caller).as_deref());
     // Some libraries flush or switch off at exit, though they never profiled.
     let starts_profiling = ["cuptiSubscribe", "cuptiActivityRegister", "cuptiActivityEnable"]
         .iter()
