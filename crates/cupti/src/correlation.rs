@@ -8,9 +8,13 @@ pub struct Correlation {
 }
 
 impl Correlation {
-    /// Right as long as a record is fewer than 2^31 calls late.
+    /// The result is right as long as a record is fewer than 2^31 calls late. An id of 0 stays 0, since it
+    /// means that CUPTI knows of no call.
     #[inline]
     pub fn widen(&self, id: u32) -> u64 {
+        if id == 0 {
+            return 0;
+        }
         let latest = self.latest.load(Ordering::Relaxed);
         let ahead = id.wrapping_sub(latest as u32) as i32;
         let widened = latest.checked_add_signed(ahead.into()).unwrap_or(id.into());
@@ -18,12 +22,6 @@ impl Correlation {
             self.latest.fetch_max(widened, Ordering::Relaxed);
         }
         widened
-    }
-
-    /// As [`Self::widen`], for a record in which 0 means that CUPTI knows of no call.
-    #[inline]
-    pub fn widen_if_known(&self, id: u32) -> u64 {
-        if id == 0 { 0 } else { self.widen(id) }
     }
 }
 
@@ -36,6 +34,14 @@ mod tests {
         let correlation = Correlation::default();
         let ids = [5, 1 << 30, 2 << 30, 3 << 30, (1 << 32) + 3, (1 << 32) - 2, (1 << 32) + 9];
         assert_eq!(ids.map(|id: u64| correlation.widen(id as u32)), ids);
-        assert_eq!(correlation.widen_if_known(0), 0);
+    }
+
+    #[test]
+    fn no_id_is_never_taken_for_the_wrap() {
+        let correlation = Correlation::default();
+        for latest in [1, 1 << 30, 2 << 30, 3 << 30, u32::MAX] {
+            assert_eq!(correlation.widen(latest), u64::from(latest));
+            assert_eq!(correlation.widen(0), 0);
+        }
     }
 }

@@ -83,7 +83,7 @@ impl RecordReader for Translator {
         // SAFETY: the caller's promise.
         let launches = activities.iter().filter_map(|&activity| unsafe { launch_of(activity) });
         let launched_names =
-            self.launches.arrived(launches.map(|id| self.client.correlation.widen_if_known(id)));
+            self.launches.arrived(launches.map(|id| self.client.correlation.widen(id)));
         let records = Vec::with_capacity(activities.len());
         let mut batch =
             Batch { translator: self, announced: &mut announced, launched_names, records };
@@ -205,7 +205,7 @@ impl Batch<'_> {
     /// For a record that names no thread.
     #[inline]
     fn push(&mut self, start: u64, end: u64, correlation: u32, body: Body) {
-        let correlation = self.translator.client.correlation.widen_if_known(correlation);
+        let correlation = self.translator.client.correlation.widen(correlation);
         self.records.push(Record { span: Span::checked(start, end), thread: 0, correlation, body });
     }
 
@@ -230,7 +230,7 @@ impl Batch<'_> {
     #[inline]
     unsafe fn add_kernel(&mut self, kernel: &CUpti_ActivityKernel9) {
         let Translator { client, graphs, replays, work_pauses, local_memory, .. } = self.translator;
-        let correlation = client.correlation.widen_if_known(kernel.correlationId);
+        let correlation = client.correlation.widen(kernel.correlationId);
         let name = if kernel.name.is_null() { c"".as_ptr() } else { kernel.name };
         // SAFETY: the caller's promise.
         let recorded_name = unsafe { CStr::from_ptr(name) };
