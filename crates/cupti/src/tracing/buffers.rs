@@ -1,8 +1,8 @@
 //! The buffers that CUPTI fills with activity records and hands back on its own thread.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
+use foldhash::HashMap;
 use host::ForkLocal;
 use record::{Fact, LossCause};
 
@@ -26,21 +26,37 @@ pub trait RecordReader: Sync {
 struct Buffers {
     client: &'static Client,
     reader: &'static dyn RecordReader,
-    /// Buffers are requested on the program's thread, where allocating would look like a slow launch.
-    pool: Mutex<Vec<Box<Buffer>>>,
-    lent: AtomicUsize,
+    pool: Mutex<Pool>,
+}
+
+/// Buffers are reused, because CUPTI asks for them on the program's thread, where allocating would look like a
+/// slow launch.
+#[derive(Default)]
+struct Pool {
+    free: Vec<Box<Buffer>>,
+    /// The buffers that CUPTI holds, by address.
+    lent: HashMap<usize, Box<Buffer>>,
+}
+
+impl Pool {
+    fn lend(&mut self) -> Option<*mut u8> {
+        let allocate = || vec![0; BUFFER_BYTES / 8].into_boxed_slice().try_into().ok();
+        let buffer = self.free.pop().or_else(allocate)?;
+        let lent = self.lent.entry(buffer.as_ptr().addr()).or_insert(buffer);
+        Some(lent.as_mut_ptr().cast())
+    }
+
+    /// CUPTI also hands back the buffers of a tool that used it before us. Those are not ours to reuse.
+    fn take_back(&mut self, buffer: *mut u8) {
+        self.free.extend(self.lent.remove(&buffer.addr()));
+    }
 }
 
 static BUFFERS: ForkLocal<Buffers> = ForkLocal::new();
 
 /// Must come before any kind is enabled, and only once: a second clock corrupts records.
 pub fn register(client: &'static Client, reader: &'static dyn RecordReader) -> Result<()> {
-    BUFFERS.get_or_init(|| Buffers {
-        client,
-        reader,
-        pool: Mutex::default(),
-        lent: AtomicUsize::new(0),
-    });
+    BUFFERS.get_or_init(|| Buffers { client, reader, pool: Mutex::default() });
     let cupti = client.cupti;
     let attributes = [
         // Records kept in host memory outlive a GPU fault. Confidential-computing GPUs refuse this.
@@ -62,7 +78,7 @@ pub fn register(client: &'static Client, reader: &'static dyn RecordReader) -> R
 
 /// Whether CUPTI still holds records. After a flush, those are of work that is still running.
 pub fn has_undelivered() -> bool {
-    BUFFERS.get().is_some_and(|buffers| buffers.lent.load(Ordering::Acquire) > 0)
+    BUFFERS.get().is_some_and(|buffers| !host::lock(&buffers.pool).lent.is_empty())
 }
 
 unsafe extern "C" fn buffer_requested(
@@ -70,14 +86,7 @@ unsafe extern "C" fn buffer_requested(
     size: *mut usize,
     max_records: *mut usize,
 ) {
-    let lend = || {
-        let buffers = BUFFERS.get()?;
-        let pooled = host::lock(&buffers.pool).pop();
-        let buffer =
-            pooled.or_else(|| vec![0; BUFFER_BYTES / 8].into_boxed_slice().try_into().ok())?;
-        buffers.lent.fetch_add(1, Ordering::AcqRel);
-        Some((Box::into_raw(buffer).cast(), BUFFER_BYTES))
-    };
+    let lend = || Some((host::lock(&BUFFERS.get()?.pool).lend()?, BUFFER_BYTES));
     let (pointer, bytes) = host::contain_panic(None, lend).unwrap_or((std::ptr::null_mut(), 0));
     // SAFETY: CUPTI passes valid places for all three.
     unsafe { (*buffer, *size, *max_records) = (pointer, bytes, 0) };
@@ -87,7 +96,7 @@ unsafe extern "C" fn buffer_completed(
     context: Handle,
     stream: u32,
     buffer: *mut u8,
-    size: usize,
+    _size: usize,
     valid: usize,
 ) {
     host::contain_panic((), || {
@@ -112,11 +121,22 @@ unsafe extern "C" fn buffer_completed(
                 time: host::now(),
             });
         }
-        // A buffer of another size was lent by another tool in this process, and is not ours to reuse.
-        if size == BUFFER_BYTES {
-            // SAFETY: it came from `Box::into_raw` in `buffer_requested`, and CUPTI is done with it.
-            host::lock(&buffers.pool).push(unsafe { Box::from_raw(buffer.cast()) });
-            buffers.lent.fetch_sub(1, Ordering::AcqRel);
-        }
+        host::lock(&buffers.pool).take_back(buffer);
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_tools_buffer_of_the_same_size_is_not_reused() {
+        let mut pool = Pool::default();
+        let ours = pool.lend().unwrap();
+        let mut theirs = vec![0u8; BUFFER_BYTES];
+        pool.take_back(theirs.as_mut_ptr());
+        assert_eq!((pool.free.len(), pool.lent.len()), (0, 1));
+        pool.take_back(ours);
+        assert_eq!(pool.lend(), Some(ours));
+    }
 }
