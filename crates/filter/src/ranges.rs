@@ -8,33 +8,42 @@ use crate::Pattern;
 /// A push/pop range covers its own thread, and a start/end range every thread of its process.
 pub struct OpenRanges {
     pattern: Pattern,
-    /// By thread: each open push's domain, and whether it matches.
-    stacks: HashMap<u32, Vec<(String, bool)>>,
+    threads: HashMap<u32, ThreadRanges>,
+    /// The ids of the start/end ranges that match.
     started: HashSet<u64>,
+}
+
+#[derive(Default)]
+struct ThreadRanges {
+    /// By domain, whether each open push matches.
+    stacks: HashMap<String, Vec<bool>>,
+    matching: usize,
 }
 
 impl OpenRanges {
     pub fn new(pattern: &str) -> Self {
         Self {
             pattern: Pattern::new(pattern),
-            stacks: HashMap::default(),
+            threads: HashMap::default(),
             started: HashSet::default(),
         }
     }
 
     /// Markers must come in the order in which they were made.
     pub fn add(&mut self, thread: u32, range: u64, marker: &Marker<impl AsRef<str>>) {
-        let (domain, matches) =
-            (marker.domain.as_ref(), || self.pattern.is_in(marker.text.as_ref()));
+        let domain = marker.domain.as_ref();
+        let matches = || self.pattern.is_in(marker.text.as_ref());
         match marker.action {
             MarkerAction::Push => {
-                self.stacks.entry(thread).or_default().push((domain.to_owned(), matches()))
+                let matches = matches();
+                let ranges = self.threads.entry(thread).or_default();
+                ranges.stacks.entry(domain.to_owned()).or_default().push(matches);
+                ranges.matching += usize::from(matches);
             }
             MarkerAction::Pop => {
-                let stack = self.stacks.entry(thread).or_default();
-                if let Some(at) = stack.iter().rposition(|(pushed_in, _)| pushed_in == domain) {
-                    stack.remove(at);
-                }
+                let ranges = self.threads.entry(thread).or_default();
+                let popped = ranges.stacks.get_mut(domain).and_then(Vec::pop);
+                ranges.matching -= usize::from(popped == Some(true));
             }
             MarkerAction::Start => self.started.extend(matches().then_some(range)),
             MarkerAction::End => _ = self.started.remove(&range),
@@ -43,10 +52,6 @@ impl OpenRanges {
     }
 
     pub fn cover(&self, thread: u32) -> bool {
-        !self.started.is_empty()
-            || self
-                .stacks
-                .get(&thread)
-                .is_some_and(|stack| stack.iter().any(|(_, matches)| *matches))
+        !self.started.is_empty() || self.threads.get(&thread).is_some_and(|it| it.matching > 0)
     }
 }

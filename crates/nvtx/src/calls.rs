@@ -3,7 +3,6 @@
 //! Each is called by the program under NVTX's contract: pointers are null or valid, and handles are
 //! ones that we returned.
 
-use std::cell::RefCell;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,12 +12,10 @@ use libc::wchar_t;
 use record::{Marker, MarkerAction, MarkerData, MarkerEvent};
 
 use crate::abi::{Argument, Attributes, Message, Payloads};
+use crate::depths::change_depth;
 use crate::handles::Interned;
 use crate::payloads::PayloadData;
 use crate::{LISTENER, Listener, definitions};
-
-/// What NVTX returns for a pop with no push, and when depth is not tracked.
-const NO_DEPTH: c_int = -1;
 
 /// Slots of the `CORE` module, by callback id.
 pub fn core() -> [(usize, *const c_void); 15] {
@@ -101,25 +98,6 @@ unsafe fn emit_payloads(listener: &dyn Listener, event: &MarkerEvent, payloads: 
         // SAFETY: NVTX's contract.
         listener.data(event.time, event.thread, MarkerData::Payload(unsafe { payload.copy() }));
     }
-}
-
-/// Moves this thread's depth in a domain by `step`, and returns the level of the range concerned.
-#[inline]
-fn change_depth(domain: *const Interned, step: c_int) -> c_int {
-    thread_local! {
-        static DEPTHS: RefCell<Vec<(*const Interned, c_int)>> = const { RefCell::new(Vec::new()) };
-    }
-    let changed = DEPTHS.try_with(|depths| {
-        let mut depths = depths.try_borrow_mut().ok()?;
-        let at = depths.iter().position(|entry| entry.0 == domain).unwrap_or_else(|| {
-            depths.push((domain, 0));
-            depths.len() - 1
-        });
-        let (before, after) = (depths[at].1, depths[at].1.saturating_add(step));
-        depths[at].1 = after.max(0);
-        Some(before.min(after))
-    });
-    changed.ok().flatten().unwrap_or(NO_DEPTH)
 }
 
 unsafe extern "C" fn mark_in<A: Argument>(domain: *const Interned, message: *const A) {

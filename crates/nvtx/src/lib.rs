@@ -8,6 +8,7 @@ mod abi;
 mod calls;
 mod counters;
 mod definitions;
+mod depths;
 mod handles;
 mod payloads;
 mod semantics;
