@@ -2,7 +2,9 @@
 //! test, since the state is the process's.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, c_char};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
 use libloading::Library;
@@ -41,6 +43,36 @@ fn names(records: &Receiver<Record>) -> Vec<String> {
     let mut names = Vec::from_iter(records.try_iter().map(|record| sdk::name_of(&record)));
     names.sort();
     names
+}
+
+fn a_matching_closure_cannot_pause(gpu: &Gpu) {
+    let (buffer, _records) = collector();
+    let (sender, refusals) = mpsc::channel();
+    let pausing = Operations::Matching(Arc::new(move |_| {
+        sender.send(matches!(sdk::set_paused(true), Err(Error::InCallback))).unwrap();
+        true
+    }));
+    let mut context = Context::new();
+    context.on_call(Kind::RuntimeApi, pausing.clone(), |_| {}).unwrap();
+    context.trace(Kind::RuntimeApi, pausing, &buffer).unwrap();
+    context.start().unwrap();
+    gpu.hip(c"hipFree", false);
+    context.stop().unwrap();
+    assert_eq!(BTreeSet::from_iter(refusals.try_iter()), [true].into());
+}
+
+fn a_dropped_context_records_until_it_is_stopped(gpu: &Gpu) {
+    let (buffer, records) = collector();
+    let mut context = Context::new();
+    context.trace(Kind::RuntimeApi, Operations::All, &buffer).unwrap();
+    context.start().unwrap();
+    drop(context);
+    gpu.hip(c"hipMalloc", false);
+    sdk::stop_dropped_contexts().unwrap();
+    gpu.hip(c"hipFree", false);
+    sdk::flush().unwrap();
+    buffer.flush().unwrap();
+    assert_eq!(names(&records), ["hipMalloc"]);
 }
 
 #[test]
@@ -95,6 +127,9 @@ fn contexts_start_and_stop_apart_and_misuse_is_an_error() {
             true
         ))
     );
+
+    a_matching_closure_cannot_pause(&gpu);
+    a_dropped_context_records_until_it_is_stopped(&gpu);
 
     let (mut counting, chooser) = (Context::new(), counters.clone());
     counting.count_dispatches(&wide_buffer, move |dispatch| chooser.choose(dispatch)).unwrap();

@@ -23,6 +23,8 @@ pub(crate) struct Services {
     pub on_marker: Option<MarkerCallback>,
     pub on_marker_data: Option<RecordCallback>,
     pub on_fact: Option<FactCallback>,
+    /// Nothing but [`crate::stop_dropped_contexts`] can then stop these services.
+    pub context_is_dropped: AtomicBool,
     /// By function. The vendor also records what other contexts asked for.
     takes_function: Mutex<HashMap<u32, bool>>,
 }
@@ -85,7 +87,10 @@ impl Services {
     }
 }
 
-/// A set of services. Configure them, then start it. It goes on recording if it is dropped while started.
+/// A set of services. Configure them, then start it.
+///
+/// A context that is dropped while started goes on recording, so a tool need not keep it anywhere.
+/// [`stop_dropped_contexts`](crate::stop_dropped_contexts) stops such contexts.
 #[derive(Default)]
 pub struct Context {
     services: Arc<Services>,
@@ -180,6 +185,12 @@ impl Context {
         Arc::get_mut(&mut self.services)
             .filter(|_| !*self.has_started.get_mut())
             .ok_or(Error::ConfigurationLocked)
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.services.context_is_dropped.store(true, Ordering::Relaxed);
     }
 }
 

@@ -48,7 +48,21 @@ pub fn set_paused(paused: bool) -> Result<()> {
     callback::refuse_if_restricted()?;
     let hub = Hub::get();
     let _changing = host::lock(&hub.control);
-    if hub.paused.swap(paused, Ordering::Relaxed) == paused { Ok(()) } else { hub.select(None) }
+    if hub.paused.swap(paused, Ordering::Relaxed) == paused {
+        return Ok(());
+    }
+    hub.select(None).inspect_err(|_| {
+        hub.paused.store(!paused, Ordering::Relaxed);
+        hub.roll_back();
+    })
+}
+
+/// Stops every context that was dropped while it was started, as [`Context::stop`](crate::Context::stop) would.
+pub fn stop_dropped_contexts() -> Result<()> {
+    let hub = Hub::get();
+    let started = hub.started.load_full();
+    let mut dropped = started.iter().filter(|it| it.context_is_dropped.load(Ordering::Relaxed));
+    dropped.try_for_each(|services| hub.stop(services))
 }
 
 /// Delivers every finished record to the callbacks, and returns whether the GPU had no more work. It does
@@ -136,7 +150,16 @@ impl Hub {
             }
             (false, _) => Ok(()),
         };
-        selected.inspect_err(|_| self.started.store(before))
+        selected.inspect_err(|_| {
+            self.started.store(before);
+            self.roll_back();
+        })
+    }
+
+    /// Undoes the part of a failed change that the back ends had already made. The caller reports the first
+    /// error, so a second one is dropped.
+    fn roll_back(&'static self) {
+        let _ = self.select(None);
     }
 
     pub fn stop(&'static self, services: &Arc<Services>) -> Result<()> {

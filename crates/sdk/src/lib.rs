@@ -116,15 +116,15 @@ mod vendors;
 pub use backend::{CallEvent, CounterChoice, Dispatch, Phase, Verdict};
 pub use buffer::{Batch, Buffer, BufferConfig, Policy};
 pub use context::Context;
-pub use hub::{flush, force_flush, set_paused, set_search, shutdown};
+pub use hub::{flush, force_flush, set_paused, set_search, shutdown, stop_dropped_contexts};
 pub use markers::{mark, range};
 pub use names::{device, name_of};
 pub use operations::{Kind, Operations};
 pub use record::{
     Allocation, Body, Call, ContextChange, CopyBatch, CounterSet, CounterValues, Device, Fact,
-    Function, GraphLaunch, GraphNode, Kernel, KernelSymbol, Layer, LossCause, Marker, MarkerAction,
-    MarkerEvent, Memory, MemoryCopy, MemoryFill, MemoryKind, MemoryOperation, Payload, Placement,
-    PoolSize, QueueScratch, Record, Scratch, Span,
+    Function, GraphLaunch, GraphNode, Kernel, KernelSymbol, Layer, Library, LossCause, Marker,
+    MarkerAction, MarkerEvent, Memory, MemoryCopy, MemoryFill, MemoryKind, MemoryOperation,
+    NewNode, Payload, Placement, PoolSize, Process, QueueScratch, Record, Scratch, Span,
 };
 pub use record::{
     CounterUnit, MarkerCounter, MarkerData, MarkerDefinition, Meaning, PayloadEnum, PayloadSchema,

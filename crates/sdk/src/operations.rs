@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use record::{Body, Layer, MarkerAction, Record};
 
+use crate::callback::{contained, restricted};
+
 /// What a tracing service records. Each says how its [`Operations`] are named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -99,7 +101,7 @@ pub enum Operations {
     All,
     /// The functions that launch, copy, allocate or wait.
     Essential,
-    /// Those whose name passes.
+    /// Those whose name passes. Like any callback, the closure cannot flush, pause, start or stop.
     Matching(Arc<dyn Fn(&str) -> bool + Send + Sync>),
 }
 
@@ -114,9 +116,8 @@ impl Operations {
         match self {
             Self::All => true,
             Self::Essential => backend::is_essential(operation),
-            Self::Matching(takes) => {
-                crate::callback::contained(|| takes(operation)).unwrap_or(false)
-            }
+            // The closure may run while a context starts, when pausing or flushing would wait for itself.
+            Self::Matching(takes) => restricted(|| contained(|| takes(operation))).unwrap_or(false),
         }
     }
 }

@@ -111,3 +111,26 @@ fn a_kernel_that_faulted_is_named() {
         .profile("-T", "fault 0")
         .said("the GPU faulted with an illegal address, in faulty_kernel");
 }
+
+/// The test runs itself again over the double, since the SDK's state belongs to the process.
+#[test]
+fn a_context_that_cupti_refused_is_refused_again_and_leaves_nothing_started() {
+    if std::env::var_os("CUPTI_DOUBLE_FAULTS").is_none() {
+        let double = Double::usual().with_faults("refuse-kind=10");
+        let this_program = std::env::current_exe().unwrap();
+        let mut command = double.command_playing("mixed.trace", this_program.to_str().unwrap());
+        command.args(["--exact", std::thread::current().name().unwrap()]);
+        gputrace_tests::Finished::of(&mut command).succeeded().printed("1 passed");
+        return;
+    }
+    let buffer = sdk::Buffer::new(sdk::BufferConfig::default(), |_| {}).unwrap();
+    let mut kernels = sdk::Context::new();
+    kernels.trace(sdk::Kind::KernelDispatch, sdk::Operations::All, &buffer).unwrap();
+    for _ in 0..2 {
+        let error = kernels.start().unwrap_err().to_string();
+        assert!(error.contains("cuptiActivityEnable"), "{error}");
+    }
+    let mut allocations = sdk::Context::new();
+    allocations.trace(sdk::Kind::Allocation, sdk::Operations::All, &buffer).unwrap();
+    allocations.start().unwrap();
+}

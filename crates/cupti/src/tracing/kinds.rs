@@ -20,7 +20,10 @@ const COPY_KINDS: [u32; 3] =
 /// What is switched on in CUPTI.
 #[derive(Default)]
 pub struct EnabledKinds {
+    /// Only the kinds that CUPTI has accepted.
     kinds: Vec<u32>,
+    /// The optional kinds that CUPTI has refused. Each is reported once, and not asked for again.
+    refused: Vec<u32>,
     /// The layers whose kind is off, each with the callback ids of the functions that are on.
     single_functions: BTreeMap<Layer, BTreeSet<u32>>,
 }
@@ -53,21 +56,28 @@ impl EnabledKinds {
             kinds.extend(wanted.map(|_| kind_of(layer)));
         }
 
-        let staying =
-            self.kinds.iter().filter(|&&kind| stays_on(kind, selection) && !kinds.contains(&kind));
-        kinds.extend(Vec::from_iter(staying));
-        let before = std::mem::replace(&mut self.kinds, kinds);
-        for &kind in before.iter().filter(|kind| !self.kinds.contains(kind)) {
+        let is_unwanted = |&kind: &u32| !kinds.contains(&kind) && !stays_on(kind, selection);
+        for kind in Vec::from_iter(self.kinds.iter().copied().filter(is_unwanted)) {
             // SAFETY: no preconditions.
             unsafe { client.cupti.cuptiActivityDisable(kind) }?;
+            self.kinds.retain(|&enabled| enabled != kind);
         }
-        for &kind in self.kinds.iter().filter(|kind| !before.contains(kind)) {
-            // SAFETY: no preconditions.
-            let Err(error) = (unsafe { client.cupti.cuptiActivityEnable(kind) }) else { continue };
-            match optional_records(kind) {
-                Some(records) => client.problem(format!("{records} are not recorded: {error}")),
-                None => return Err(error),
+        kinds.into_iter().try_for_each(|kind| self.enable(client, kind))
+    }
+
+    fn enable(&mut self, client: &Client, kind: u32) -> Result<()> {
+        if self.kinds.contains(&kind) || self.refused.contains(&kind) {
+            return Ok(());
+        }
+        // SAFETY: no preconditions.
+        let enabled = unsafe { client.cupti.cuptiActivityEnable(kind) };
+        match (enabled, optional_records(kind)) {
+            (Ok(()), _) => self.kinds.push(kind),
+            (Err(error), Some(records)) => {
+                client.problem(format!("{records} are not recorded: {error}"));
+                self.refused.push(kind);
             }
+            (Err(error), None) => return Err(error),
         }
         Ok(())
     }
