@@ -1,0 +1,193 @@
+//! Reading a run while it is being written. Damage is left for the full reader to count.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use model::Metadata;
+
+use crate::chunk::{COMMIT_OFFSET, Chunk, ChunkReader, Encoding, Extent};
+use crate::error::{Result, failed_to};
+use crate::reader::ProcessReader;
+use crate::segments::{METADATA_FILE, Stream};
+use crate::wire::{self, Frames};
+
+/// Something that a process has written since the last poll.
+pub enum Update<'a> {
+    Metadata(Vec<Metadata>),
+    Frames(Stream, Frames<'a>),
+}
+
+pub struct Follower {
+    run: PathBuf,
+    processes: BTreeMap<PathBuf, FollowedProcess>,
+    chunks: ChunkReader,
+}
+
+/// How far one process has been read.
+#[derive(Default)]
+struct FollowedProcess {
+    number: usize,
+    metadata_position: u64,
+    records: Cursor,
+    markers: Cursor,
+    /// The marker pages of each segment, any of which may still grow.
+    pages: BTreeMap<u32, Vec<Page>>,
+}
+
+/// A place in a stream of segments.
+#[derive(Clone, Copy, Default)]
+struct Cursor {
+    segment: u32,
+    position: u64,
+}
+
+struct Page {
+    position: u64,
+    committed_bytes: usize,
+    records_seen: usize,
+}
+
+impl Follower {
+    pub fn new(run: &Path) -> Self {
+        Self { run: run.to_owned(), processes: BTreeMap::new(), chunks: ChunkReader::default() }
+    }
+
+    /// Visits what is new, with a number for its process. Metadata come before the records that refer to them.
+    pub fn poll(&mut self, mut visit: impl FnMut(usize, Update)) -> Result<()> {
+        for reader in ProcessReader::of_running(&self.run)? {
+            let next_number = self.processes.len();
+            let new_process = || FollowedProcess { number: next_number, ..Default::default() };
+            let process = self.processes.entry(reader.folder.clone()).or_insert_with(new_process);
+            let number = process.number;
+            let advanced = process
+                .advance(&reader.folder, &mut self.chunks, &mut |update| visit(number, update));
+            advanced.map_err(failed_to("follow", &reader.folder))?;
+        }
+        Ok(())
+    }
+}
+
+impl FollowedProcess {
+    fn advance(
+        &mut self,
+        folder: &Path,
+        chunks: &mut ChunkReader,
+        visit: &mut dyn FnMut(Update),
+    ) -> io::Result<()> {
+        // The records are measured first, so the metadata that are read next hold all that they refer to.
+        let records_end = self.records.end_of(folder, Stream::Records);
+        if let Ok(file) = File::open(folder.join(METADATA_FILE)) {
+            let mut metadata = Vec::new();
+            let decode = |_, _, content: &[u8]| _ = wire::decode_metadata(content, &mut metadata);
+            let extent = Extent::whole(&file)?;
+            self.metadata_position = read_chunks(chunks, &extent, self.metadata_position, decode)?;
+            visit(Update::Metadata(metadata));
+        }
+
+        // A thread fills its page before it takes the next. New pages are measured first, so that no page is
+        // read before the last markers of the one that it follows.
+        let markers_end = self.markers.end_of(folder, Stream::Markers);
+        self.read_grown_pages(folder, chunks, visit)?;
+        self.markers.read_to(markers_end, folder, Stream::Markers, chunks, |page, content| {
+            let frames = Frames::new(content, 0);
+            if let Some(Cursor { segment, position }) = page {
+                let records_seen = frames.clone().count();
+                let page = Page { position, committed_bytes: content.len(), records_seen };
+                self.pages.entry(segment).or_default().push(page);
+            }
+            visit(Update::Frames(Stream::Markers, frames));
+        })?;
+        self.records.read_to(records_end, folder, Stream::Records, chunks, |_, content| {
+            visit(Update::Frames(Stream::Records, Frames::new(content, 0)));
+        })
+    }
+
+    fn read_grown_pages(
+        &mut self,
+        folder: &Path,
+        chunks: &mut ChunkReader,
+        visit: &mut dyn FnMut(Update),
+    ) -> io::Result<()> {
+        for (&segment, pages) in &mut self.pages {
+            let Ok(file) = File::open(Stream::Markers.segment_path(folder, segment)) else {
+                continue;
+            };
+            let extent = Extent::whole(&file)?;
+            for page in pages {
+                let mut committed = [0; 4];
+                file.read_exact_at(&mut committed, page.position + COMMIT_OFFSET as u64)?;
+                if u32::from_le_bytes(committed) as usize != page.committed_bytes
+                    && let Chunk::Sound { content, .. } = chunks.read(&extent, page.position)?
+                {
+                    let mut frames = Frames::new(content, 0);
+                    frames.by_ref().take(page.records_seen).for_each(drop);
+                    page.records_seen += frames.clone().count();
+                    page.committed_bytes = content.len();
+                    visit(Update::Frames(Stream::Markers, frames));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Cursor {
+    /// Where the stream ends now. Without that bound, a busy writer could keep the reader going for ever.
+    fn end_of(self, folder: &Path, stream: Stream) -> Self {
+        let mut end = self;
+        for segment in self.segment.. {
+            match stream.segment_path(folder, segment).metadata() {
+                Ok(about) => end = Self { segment, position: about.len() },
+                Err(_) if stream.is_deleted(folder, segment) => {}
+                Err(_) => break,
+            }
+        }
+        end
+    }
+
+    /// Visits the content of each whole chunk up to `end`. A page comes with its place.
+    fn read_to(
+        &mut self,
+        end: Self,
+        folder: &Path,
+        stream: Stream,
+        chunks: &mut ChunkReader,
+        mut visit: impl FnMut(Option<Self>, &[u8]),
+    ) -> io::Result<()> {
+        for segment in self.segment..=end.segment {
+            let start = if segment == self.segment { self.position } else { 0 };
+            let Ok(file) = File::open(stream.segment_path(folder, segment)) else { continue };
+            let mut extent = Extent::whole(&file)?;
+            if segment == end.segment {
+                extent.bytes = end.position;
+            }
+            let position = read_chunks(chunks, &extent, start, |position, encoding, content| {
+                visit((encoding == Encoding::Page).then_some(Self { segment, position }), content)
+            })?;
+            *self = Self { segment, position };
+        }
+        Ok(())
+    }
+}
+
+/// Visits the whole chunks from `position` on, and returns where to go on from next time.
+fn read_chunks(
+    chunks: &mut ChunkReader,
+    extent: &Extent,
+    mut position: u64,
+    mut visit: impl FnMut(u64, Encoding, &[u8]),
+) -> io::Result<u64> {
+    loop {
+        position = match chunks.read(extent, position)? {
+            Chunk::Sound { content, encoding, next } => {
+                visit(position, encoding, content);
+                next
+            }
+            Chunk::Damaged { next } => next,
+            _ => return Ok(position),
+        };
+    }
+}

@@ -1,0 +1,36 @@
+//! The capture on disk: a manifest, and files of checksummed chunks for each process.
+//! docs/capture-format.md describes the bytes.
+//!
+//! A process appends to its own files through a [`ProcessWriter`]. Once it has ended, the launcher seals them,
+//! which compresses and indexes them and puts their checksums in the [`Manifest`]. A [`ProcessReader`] reads a
+//! process in any of these states, and in any format that has been released.
+
+mod blobs;
+mod chunk;
+mod error;
+mod follower;
+mod format1;
+mod index;
+mod json;
+mod manifest;
+mod page;
+mod reader;
+mod room;
+mod seal;
+mod segments;
+mod store;
+mod wire;
+mod writer;
+
+pub use error::{Error, Result};
+pub use follower::{Follower, Update};
+pub use index::{ChunkEntry, ChunkSummary, Damage, Index, IndexedReader};
+pub use json::{UnknownValue, parse_leniently};
+pub use manifest::{FORMAT_VERSION, Host, Manifest, Outcome, ProcessSeal, Run, Unfollowed};
+pub use page::MarkerPage;
+pub use reader::ProcessReader;
+pub use room::spare_bytes;
+pub use segments::{Stream, delete_oldest_segment};
+pub use store::Capture;
+pub use wire::{Frame, Frames, append_postcard, encode_records};
+pub use writer::{ProcessWriter, announcement_path, finish_request_path, read_request};

@@ -1,0 +1,79 @@
+//! Whether a process may write more: within `--max-size`, the disk's free space and `ulimit -f`.
+#![allow(unsafe_code)]
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Seek, Write};
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// What one byte of the ledger stands for.
+const SHARE_BYTES: u64 = 4 << 10;
+/// Left for the program's own files. On a small disk it is a twentieth.
+const RESERVE_BYTES: u64 = 256 << 20;
+
+/// A limit that a run's processes share. Each takes its shares by appending to one file, which needs
+/// no lock and no thread.
+pub struct Allowance {
+    ledger: PathBuf,
+    max_bytes: u64,
+    unspent: AtomicU64,
+}
+
+impl Allowance {
+    pub fn new(ledger: PathBuf, max_bytes: u64) -> Self {
+        Self { ledger, max_bytes, unspent: AtomicU64::new(0) }
+    }
+
+    /// Returns false if the run has used it up.
+    pub fn take(&self, bytes: u64) -> io::Result<bool> {
+        if self
+            .unspent
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes))
+            .is_ok()
+        {
+            return Ok(true);
+        }
+        let shares = bytes.div_ceil(SHARE_BYTES);
+        let mut ledger = OpenOptions::new().append(true).create(true).open(&self.ledger)?;
+        check_size_limit(ledger.metadata()?.len() + shares)?;
+        ledger.write_all(&vec![0; shares as usize])?;
+        let granted = ledger.stream_position()? * SHARE_BYTES <= self.max_bytes;
+        if granted {
+            self.unspent.fetch_add(shares * SHARE_BYTES - bytes, Ordering::Relaxed);
+        }
+        Ok(granted)
+    }
+}
+
+/// How much may be written to the disk that holds `file`, or `None` if it does not say.
+pub fn spare_bytes(file: &File) -> Option<u64> {
+    // SAFETY: a zeroed `statvfs` is valid, and the descriptor is open.
+    let disk = unsafe {
+        let mut disk: libc::statvfs = std::mem::zeroed();
+        (libc::fstatvfs(file.as_raw_fd(), &mut disk) == 0 && disk.f_blocks > 0).then_some(disk)?
+    };
+    let [free, size] =
+        [disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize));
+    Some(free.saturating_sub(RESERVE_BYTES.min(size / 20)))
+}
+
+pub fn check_disk(file: &File, bytes: u64) -> io::Result<()> {
+    if spare_bytes(file).is_some_and(|spare| spare < bytes) {
+        Err(io::Error::other("the disk is nearly full, and the rest is left for the program"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Growing a file past the process's limit would kill the program with SIGXFSZ.
+pub fn check_size_limit(bytes: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `limit` is a valid place for the result.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if bytes > limit.rlim_cur {
+        Err(io::Error::other("it would pass the limit on file size (ulimit -f)"))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! A capture's folder: creating it, opening it, and finding its runs and processes.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::blobs;
+use crate::error::{Error, Result, failed_to};
+use crate::index::{Damage, UnfinishedEnd};
+use crate::json::{UnknownValue, damaged, parse_leniently, read_json, write_json};
+use crate::manifest::{FORMAT_VERSION, Host, Manifest, Run};
+use crate::reader::ProcessReader;
+use crate::writer::REQUEST_FILE;
+
+const MANIFEST_FILE: &str = "manifest.json";
+
+#[derive(Debug)]
+pub struct Capture {
+    path: PathBuf,
+    pub manifest: Manifest,
+    /// What a later release wrote to the manifest, and this one had to leave out.
+    pub unknown_values: Vec<UnknownValue>,
+}
+
+impl Capture {
+    /// Starts a capture in the existing folder `path`.
+    pub fn create(path: PathBuf, command: Vec<String>, host: Host) -> Result<Self> {
+        let manifest = Manifest {
+            format_version: FORMAT_VERSION,
+            gputrace_version: env!("CARGO_PKG_VERSION").to_owned(),
+            command: model::redact_secrets(command),
+            host,
+            ..Manifest::default()
+        };
+        let capture = Self { path, manifest, unknown_values: Vec::new() };
+        capture.save()?;
+        Ok(capture)
+    }
+
+    pub fn exists(path: &Path) -> bool {
+        path.join(MANIFEST_FILE).is_file()
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format_version: u32,
+            gputrace_version: String,
+        }
+        let manifest_path = path.join(MANIFEST_FILE);
+        let json: Value = read_json(&manifest_path)?;
+        let version = Version::deserialize(&json).map_err(damaged(&manifest_path))?;
+        if version.format_version > FORMAT_VERSION {
+            return Err(Error::NewerFormat {
+                path: path.to_owned(),
+                version: version.format_version,
+                written_by: version.gputrace_version,
+                newest_known: FORMAT_VERSION,
+            });
+        }
+        let (manifest, unknown_values) = parse_leniently(json).map_err(damaged(&manifest_path))?;
+        Ok(Self { path: path.to_owned(), manifest, unknown_values })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Only the launcher that created the capture may call this. For any other, it would drop what this
+    /// release does not know.
+    pub fn save(&self) -> Result<()> {
+        write_json(&self.path.join(MANIFEST_FILE), &self.manifest)
+    }
+
+    /// Adds to the manifest's list of output files, and leaves the rest of the stored manifest as it is.
+    pub fn add_outputs<'a>(&mut self, files: impl Iterator<Item = &'a Path>) -> Result<()> {
+        let outputs = &mut self.manifest.outputs;
+        let mut listed: HashSet<_> = outputs.iter().cloned().collect();
+        outputs.extend(files.map(Path::to_owned).filter(|file| listed.insert(file.clone())));
+        let path = self.path.join(MANIFEST_FILE);
+        let mut stored: serde_json::Map<String, Value> = read_json(&path)?;
+        stored.insert("outputs".into(), serde_json::to_value(outputs).map_err(damaged(&path))?);
+        write_json(&path, &stored)
+    }
+
+    /// The start time in the name keeps a process that outlives its run out of a later capture.
+    pub fn run_path(&self, index: usize) -> PathBuf {
+        self.path.join(format!("run_{}-{:x}", index + 1, self.manifest.runs[index].start))
+    }
+
+    /// Whether a run is writing to the capture. The launcher holds a lock on the folder for that long.
+    pub fn is_being_written(&self) -> bool {
+        let locked = fs::File::open(&self.path).map(|folder| folder.try_lock_shared());
+        matches!(locked, Ok(Err(fs::TryLockError::WouldBlock)))
+    }
+
+    /// Whether the program of a run may still be starting processes and writing records.
+    pub fn is_running(&self, index: usize) -> bool {
+        self.manifest.runs[index].outcome.is_none() && self.is_being_written()
+    }
+
+    /// When the manifest was last saved, which is after every file in its list was written.
+    pub fn saved_at(&self) -> std::io::Result<std::time::SystemTime> {
+        fs::metadata(self.path.join(MANIFEST_FILE))?.modified()
+    }
+
+    /// Makes the folder that the run's processes write to, and returns the run's index.
+    pub fn begin_run(&mut self, run: Run) -> Result<usize> {
+        let index = self.manifest.runs.len();
+        self.manifest.runs.push(run);
+        let path = self.run_path(index);
+        fs::create_dir(&path).map_err(failed_to("create", &path))?;
+        write_json(&path.join(REQUEST_FILE), &self.manifest.runs[index].request)?;
+        self.save()?;
+        Ok(index)
+    }
+
+    /// The processes of a run. The files of a sealed process whose folder has gone count as damage.
+    pub fn processes(&self, index: usize, damage: &mut Damage) -> Result<Vec<ProcessReader>> {
+        let mut seals = self.manifest.runs[index].seals.clone();
+        // Format 1 has no seals, so only the state of the run says whether a process may still be writing.
+        let is_over = self.manifest.format_version == 1 && !self.is_running(index);
+        let mut readers = ProcessReader::of_running(&self.run_path(index))?;
+        for reader in &mut readers {
+            reader.format_version = self.manifest.format_version;
+            reader.seal = seals.remove(&reader.name());
+            if is_over || reader.seal.is_some() {
+                reader.end = UnfinishedEnd::Damage;
+            }
+        }
+        damage.altered_files += seals.values().map(|seal| seal.files.len() as u64).sum::<u64>();
+        Ok(readers)
+    }
+
+    /// Stores a large object under a name in a process's seal. Save the manifest afterwards.
+    pub fn attach_blob(
+        &mut self,
+        run: usize,
+        process: &ProcessReader,
+        name: &str,
+        content: &[u8],
+    ) -> Result<()> {
+        let id = blobs::store(&self.path, content)?;
+        let seal = self.manifest.runs[run].seals.get_mut(&process.name());
+        seal.expect("only a sealed process has blobs").blobs.insert(name.to_owned(), id);
+        Ok(())
+    }
+}
