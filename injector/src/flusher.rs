@@ -1,90 +1,93 @@
 //! Getting GPU records out of the vendor's buffers: periodically, and when the process ends.
 //!
-//! It has a thread of its own, since the thread that is ending may be in a signal handler.
+//! The flushing is done on a thread of its own, since the thread that is ending may be in a signal handler.
+//! Every public method but [`Flusher::spawn`] is safe to call there.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use host::ForkLocal;
-use record::Fact;
+use model::Metadata;
 
 use crate::session::Session;
 
-/// Bounds what a killed program loses once its GPU is idle.
+/// The time between flushes, which bounds what a killed program loses once its GPU is idle.
 const PERIOD: Duration = Duration::from_millis(100);
 /// How long an ending waits for GPU work that is still running.
-const GPU_PATIENCE: Duration = Duration::from_secs(1);
-/// How long it waits in all. Finishing may need a lock that the ending thread holds.
-const PATIENCE: Duration = Duration::from_secs(5);
+const GPU_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long an ending waits in all. The last flush may need a lock that the ending thread holds.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(5);
 
-struct Flusher {
-    session: &'static Session,
-    thread: OnceLock<Thread>,
-    /// Once the process is ending, when it stops waiting. Otherwise 0.
-    deadline: AtomicU64,
-    finished: AtomicBool,
-    /// Rises while it waits for the GPU, and not while it waits for a lock.
-    rounds: AtomicU32,
-    /// How many threads are about to `exec`.
-    suspensions: AtomicU32,
-    suspended: AtomicBool,
+pub struct Flusher {
+    pub session: &'static Session,
+    /// The first fatal signal that the process got, or 0. It decides the exit status.
+    pub fatal_signal: AtomicI32,
+    state: State,
 }
 
-static FLUSHER: ForkLocal<Flusher> = ForkLocal::new();
-
-/// `at_end` runs on the flush thread, after its last flush.
-pub fn start(session: &'static Session, at_end: fn()) -> std::io::Result<()> {
-    let mut is_first = false;
-    let (thread, deadline, finished, rounds, suspensions, suspended) = Default::default();
-    let flusher = FLUSHER.get_or_init(|| {
-        is_first = true;
-        Flusher { session, thread, deadline, finished, rounds, suspensions, suspended }
-    });
-    if !is_first {
-        return Ok(());
-    }
-    host::spawn_background("gputrace-flush", move || {
-        flusher.run();
-        at_end();
-    })
-    .inspect_err(|_| flusher.finished.store(true, Ordering::Release))
+#[derive(Default)]
+struct State {
+    thread: OnceLock<Thread>,
+    /// Once the process is ending, the time at which it stops waiting for the last flush. Until then it is 0.
+    deadline: AtomicU64,
+    is_finished: AtomicBool,
+    /// Rises while the last flush waits for the GPU, and stands still while it waits for a lock.
+    heartbeat: AtomicU32,
+    /// How many threads are about to `exec`.
+    pending_execs: AtomicU32,
+    /// Everything has been written for an `exec`, which may yet fail.
+    is_suspended: AtomicBool,
 }
 
 impl Flusher {
-    fn run(&self) {
-        self.thread.get_or_init(thread::current);
-        while self.deadline.load(Ordering::Acquire) == 0 && !self.session.is_asked_to_finish() {
-            let suspend = self.suspensions.load(Ordering::Acquire) > 0;
-            match (self.suspended.load(Ordering::Relaxed), suspend) {
-                (false, false) => drop(sdk::flush()),
-                (false, true) => self.conclude(sdk::force_flush),
-                (true, false) => self.session.fact(&Fact::Resumed),
-                (true, true) => {}
-            }
-            self.suspended.store(suspend, Ordering::Release);
-            thread::park_timeout(PERIOD);
-        }
-        self.conclude(sdk::shutdown);
-        self.finished.store(true, Ordering::Release);
+    pub fn new(session: &'static Session) -> Self {
+        Self { session, fatal_signal: AtomicI32::new(0), state: State::default() }
     }
 
-    fn conclude(&self, force: fn() -> sdk::Result<()>) {
-        let until = from_now(GPU_PATIENCE);
+    /// Starts the flush thread, which runs `at_end` after its last flush.
+    pub fn spawn(&'static self, at_end: fn()) -> std::io::Result<()> {
+        let spawned = host::spawn_background("gputrace-flush", move || {
+            self.run();
+            at_end();
+        });
+        spawned.inspect_err(|_| self.state.is_finished.store(true, Ordering::Release))
+    }
+
+    fn run(&self) {
+        let state = &self.state;
+        state.thread.get_or_init(thread::current);
+        while state.deadline.load(Ordering::Acquire) == 0 && !self.session.is_asked_to_finish() {
+            let should_suspend = state.pending_execs.load(Ordering::Acquire) > 0;
+            match (state.is_suspended.load(Ordering::Relaxed), should_suspend) {
+                (false, false) => drop(sdk::flush()),
+                (false, true) => self.write_everything(sdk::force_flush),
+                (true, false) => self.session.write_metadata(&Metadata::Resumed),
+                (true, true) => {}
+            }
+            state.is_suspended.store(should_suspend, Ordering::Release);
+            thread::park_timeout(PERIOD);
+        }
+        self.write_everything(sdk::shutdown);
+        state.is_finished.store(true, Ordering::Release);
+    }
+
+    /// Gives running GPU work a moment to end, and then calls `force`, which delivers the rest without times.
+    fn write_everything(&self, force: fn() -> sdk::Result<()>) {
+        let until = from_now(GPU_TIMEOUT);
         while matches!(sdk::flush(), Ok(false)) && host::now() < until {
-            self.rounds.fetch_add(1, Ordering::Relaxed);
+            self.state.heartbeat.fetch_add(1, Ordering::Relaxed);
             thread::sleep(Duration::from_millis(2));
         }
         if force().is_ok() {
-            self.session.fact(&Fact::Finished { time: host::now() });
+            self.session.write_metadata(&Metadata::Finished { time: host::now() });
         }
     }
 
-    /// Returns false if the time came first.
+    /// Wakes the flush thread and waits for `is_done`. Returns false if the time `until` came first.
     fn wait(&self, until: u64, is_done: impl Fn() -> bool) -> bool {
-        self.thread.get().into_iter().for_each(Thread::unpark);
-        while !is_done() && !self.finished.load(Ordering::Acquire) {
+        self.state.thread.get().into_iter().for_each(Thread::unpark);
+        while !is_done() && !self.state.is_finished.load(Ordering::Acquire) {
             if host::now() >= until {
                 return false;
             }
@@ -92,52 +95,40 @@ impl Flusher {
         }
         true
     }
+
+    /// Has everything written, for the last time.
+    pub fn finish(&self) {
+        self.finish_within(2 * FINISH_TIMEOUT);
+    }
+
+    /// As [`Self::finish`], but it returns false after `wait` if the flush is still worth waiting for.
+    pub fn finish_within(&self, wait: Duration) -> bool {
+        let deadline = &self.state.deadline;
+        let first_deadline = from_now(FINISH_TIMEOUT);
+        let _ = deadline.compare_exchange(0, first_deadline, Ordering::AcqRel, Ordering::Acquire);
+        self.wait(from_now(wait), || host::now() >= deadline.load(Ordering::Acquire))
+    }
+
+    /// A number that changes for as long as the last flush is making progress.
+    pub fn heartbeat(&self) -> u32 {
+        self.state.heartbeat.load(Ordering::Relaxed)
+    }
+
+    /// Has everything written before an `exec`. If that fails, [`Self::resume`] takes the ending back.
+    pub fn suspend(&self) {
+        self.state.pending_execs.fetch_add(1, Ordering::AcqRel);
+        self.wait(from_now(FINISH_TIMEOUT), || self.state.is_suspended.load(Ordering::Acquire));
+    }
+
+    pub fn resume(&self) {
+        if self.state.pending_execs.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.wait(from_now(FINISH_TIMEOUT), || {
+                !self.state.is_suspended.load(Ordering::Acquire)
+            });
+        }
+    }
 }
 
 fn from_now(wait: Duration) -> u64 {
     host::now() + wait.as_nanos() as u64
-}
-
-fn of_this_process() -> Option<&'static Flusher> {
-    // A vfork child shares our memory and runs no fork handler, so only the pid gives it away.
-    FLUSHER.get().filter(|flusher| flusher.session.pid == std::process::id())
-}
-
-pub fn is_running() -> bool {
-    of_this_process().is_some()
-}
-
-/// Has everything written, for the last time. This and all below are safe in a signal handler.
-pub fn finish() {
-    finish_within(2 * PATIENCE);
-}
-
-/// Returns false if it is worth waiting longer.
-pub fn finish_within(wait: Duration) -> bool {
-    let Some(flusher) = of_this_process() else { return true };
-    let _ = flusher.deadline.compare_exchange(
-        0,
-        from_now(PATIENCE),
-        Ordering::AcqRel,
-        Ordering::Acquire,
-    );
-    flusher.wait(from_now(wait), || host::now() >= flusher.deadline.load(Ordering::Acquire))
-}
-
-pub fn rounds() -> u32 {
-    of_this_process().map_or(0, |flusher| flusher.rounds.load(Ordering::Relaxed))
-}
-
-/// Has everything written, as for an ending that may yet be called off with [`resume`].
-pub fn suspend() {
-    let Some(flusher) = of_this_process() else { return };
-    flusher.suspensions.fetch_add(1, Ordering::AcqRel);
-    flusher.wait(from_now(PATIENCE), || flusher.suspended.load(Ordering::Acquire));
-}
-
-pub fn resume() {
-    let Some(flusher) = of_this_process() else { return };
-    if flusher.suspensions.fetch_sub(1, Ordering::AcqRel) == 1 {
-        flusher.wait(from_now(PATIENCE), || !flusher.suspended.load(Ordering::Acquire));
-    }
 }

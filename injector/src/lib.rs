@@ -1,26 +1,28 @@
 //! The library that is preloaded into the profiled program.
 //!
 //! It does nothing until CUDA, ROCm or NVTX calls one of the entry points here: a process that uses
-//! none gets no thread and no file.
+//! none gets no thread and no file. [`lifecycle`] shows what happens from there.
 #![allow(unsafe_code)]
 
 mod chooser;
 mod flusher;
-mod gpu;
 mod hooks;
+mod lifecycle;
 mod markers;
 mod pausing;
 mod session;
+mod tracing;
 
 use std::ffi::{c_char, c_int, c_void};
 
 use host::contain_panic;
+use lifecycle::Injector;
 use sdk::tool;
 
 /// Called by the CUDA driver, from inside `cuInit`.
 #[unsafe(no_mangle)]
 pub extern "C" fn InitializeInjection() -> c_int {
-    contain_panic((), gpu::start_cuda);
+    contain_panic((), || Injector::get().into_iter().for_each(Injector::start_cuda));
     1
 }
 
@@ -32,7 +34,8 @@ pub extern "C" fn rocprofiler_configure(
     _priority: u32,
     _client: *mut c_void,
 ) -> *mut c_void {
-    contain_panic(None, || gpu::configure_rocm(version, version_text)).unwrap_or_default()
+    let configure = || Injector::get()?.configure_rocm(version, version_text);
+    contain_panic(None, configure).unwrap_or_default()
 }
 
 /// Called by each shared object's NVTX at its first marker. Returning 0 leaves its markers off.
@@ -41,9 +44,12 @@ pub extern "C" fn rocprofiler_configure(
 /// `get_export_table` must come from NVTX.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: tool::GetExportTable) -> c_int {
+    let is_wanted = || Injector::get().is_some_and(|injector| injector.request.needs_markers());
+    // This runs before every marker, since a forked child inherits NVTX's tables but not our state.
+    let prepare = || Injector::get().into_iter().for_each(Injector::start_markers);
     // SAFETY: the caller's promise.
-    let attach = || unsafe { tool::attach_nvtx(get_export_table, markers::start) };
-    contain_panic(false, || markers::wanted() && attach()).into()
+    let attach = || unsafe { tool::attach_nvtx(get_export_table, prepare) };
+    contain_panic(false, || is_wanted() && attach()).into()
 }
 
 /// Called at the first use of each NVTX extension, after the function above.

@@ -1,91 +1,108 @@
 //! Recording only in the windows that were asked for. The timeline trims to their exact edges.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use host::ForkLocal;
-use record::{Collection, Fact, Schedule};
+use model::{Collection, Metadata, Schedule};
 
 use crate::session::Session;
 
 /// A thread can wake late, so recording goes on for this long before and after a scheduled window.
 const MARGIN_NS: u64 = 50_000_000;
-const LATE: &str = "recording resumed after a window of -P had begun, so records may be missing. \
+const RESUMED_LATE: &str = "recording resumed after a window of -P had begun, so records may be missing. \
     The process or the GPU's driver was held up: run it again";
 
-static IN_REGION: ForkLocal<AtomicBool> = ForkLocal::new();
-static FIRST_GPU_TIME: ForkLocal<OnceLock<u64>> = ForkLocal::new();
+/// Says whether the run is collecting at this moment.
+pub enum CollectionWindows {
+    Always,
+    /// Holds whether the program has a region open.
+    Regions(Arc<AtomicBool>),
+    Scheduled(&'static Schedule),
+}
 
-/// Must come before tracing starts.
-pub fn start(session: &'static Session, collection: &'static Collection) -> sdk::Result<()> {
-    match collection {
-        Collection::Always => Ok(()),
-        Collection::Regions => {
-            let in_region = IN_REGION.get_or_init(AtomicBool::default);
-            let mut regions = sdk::Context::new();
-            regions.on_fact(move |fact| {
-                if let Fact::Region { open, .. } = *fact {
-                    in_region.store(open, Ordering::Relaxed);
-                    switch(session, open);
-                }
-            })?;
-            regions.start().and_then(|()| sdk::set_paused(true))
+impl CollectionWindows {
+    /// Pauses and resumes tracing from now on, as `collection` says. This must come before tracing starts.
+    pub fn start(session: &'static Session, collection: &'static Collection) -> sdk::Result<Self> {
+        match collection {
+            Collection::Always => Ok(Self::Always),
+            Collection::Regions => follow_regions(session).map(Self::Regions),
+            Collection::Scheduled(schedule) => {
+                follow_schedule(session, schedule).map(|()| Self::Scheduled(schedule))
+            }
         }
-        Collection::Scheduled(schedule) => {
-            let gpu_since = FIRST_GPU_TIME.get_or_init(OnceLock::new);
-            let mut devices = sdk::Context::new();
-            devices.on_fact(move |fact| {
-                if let Fact::Device(_) = fact {
-                    gpu_since.get_or_init(host::now);
-                }
-            })?;
-            devices.start()?;
-            let mut next_change = keep_to(session, schedule);
-            let follow = move || {
-                while let Some(Change { due, opens }) = next_change {
-                    std::thread::sleep(Duration::from_nanos(due.saturating_sub(host::now())));
-                    next_change = keep_to(session, schedule);
-                    // A runtime that is starting holds the switch up, but has no work to lose yet.
-                    let is_late = |&since: &u64| host::now() > due.max(since) + MARGIN_NS;
-                    if opens && gpu_since.get().is_some_and(is_late) {
-                        session.fact(&Fact::Problem { message: LATE.into() });
-                    }
-                }
-            };
-            host::spawn_background("gputrace-period", follow).map_err(sdk::Error::Thread)
+    }
+
+    pub fn is_open(&self) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Regions(is_in_region) => is_in_region.load(Ordering::Relaxed),
+            Self::Scheduled(schedule) => schedule.covers(host::now()),
         }
     }
 }
 
-pub fn is_collecting(collection: &Collection) -> bool {
-    match collection {
-        Collection::Always => true,
-        Collection::Regions => IN_REGION.get().is_some_and(|open| open.load(Ordering::Relaxed)),
-        Collection::Scheduled(schedule) => schedule.covers(host::now()),
-    }
+fn follow_regions(session: &'static Session) -> sdk::Result<Arc<AtomicBool>> {
+    let is_in_region = Arc::new(AtomicBool::new(false));
+    let shared = Arc::clone(&is_in_region);
+    let mut context = sdk::Context::new();
+    context.on_model_metadata(move |metadata| {
+        if let Metadata::Region { open, .. } = *metadata {
+            shared.store(open, Ordering::Relaxed);
+            set_recording(session, open);
+        }
+    })?;
+    context.start()?;
+    sdk::set_paused(true)?;
+    Ok(is_in_region)
 }
 
-struct Change {
+fn follow_schedule(session: &'static Session, schedule: &'static Schedule) -> sdk::Result<()> {
+    let first_gpu_time = Arc::new(OnceLock::new());
+    let shared = Arc::clone(&first_gpu_time);
+    let mut context = sdk::Context::new();
+    context.on_model_metadata(move |metadata| {
+        if let Metadata::Device(_) = metadata {
+            shared.get_or_init(host::now);
+        }
+    })?;
+    context.start()?;
+
+    let mut next_switch = apply_schedule(session, schedule);
+    let follow = move || {
+        while let Some(Switch { due, resumes }) = next_switch {
+            std::thread::sleep(Duration::from_nanos(due.saturating_sub(host::now())));
+            next_switch = apply_schedule(session, schedule);
+            // A runtime that is starting holds the switch up, but has no work to lose yet.
+            let is_late = |&since: &u64| host::now() > due.max(since) + MARGIN_NS;
+            if resumes && first_gpu_time.get().is_some_and(is_late) {
+                session.report_problem(RESUMED_LATE.into());
+            }
+        }
+    };
+    host::spawn_background("gputrace-period", follow).map_err(sdk::Error::Thread)
+}
+
+/// A pause or a resumption that is still to come.
+struct Switch {
     due: u64,
-    opens: bool,
+    resumes: bool,
 }
 
-/// Switches as the present time requires, and returns when to look again.
-fn keep_to(session: &Session, schedule: &Schedule) -> Option<Change> {
+/// Pauses or resumes as the present time requires, and returns when to do so next.
+fn apply_schedule(session: &Session, schedule: &Schedule) -> Option<Switch> {
     let now = host::now();
     let window = schedule.next_window(now.saturating_sub(MARGIN_NS));
-    let on = window.is_some_and(|window| window.start <= now + MARGIN_NS);
-    switch(session, on);
-    window.map(|window| match on {
-        true => Change { due: window.end.max(now).saturating_add(MARGIN_NS), opens: false },
-        false => Change { due: window.start - MARGIN_NS, opens: true },
+    let is_recording = window.is_some_and(|window| window.start <= now + MARGIN_NS);
+    set_recording(session, is_recording);
+    window.map(|window| match is_recording {
+        true => Switch { due: window.end.max(now).saturating_add(MARGIN_NS), resumes: false },
+        false => Switch { due: window.start - MARGIN_NS, resumes: true },
     })
 }
 
-fn switch(session: &Session, on: bool) {
-    if let Err(error) = sdk::set_paused(!on) {
-        session
-            .fact(&Fact::Problem { message: format!("cannot pause or resume tracing: {error}") });
+fn set_recording(session: &Session, is_recording: bool) {
+    if let Err(error) = sdk::set_paused(!is_recording) {
+        session.report_problem(format!("cannot pause or resume tracing: {error}"));
     }
 }

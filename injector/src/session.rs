@@ -2,41 +2,84 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use host::ForkLocal;
-use record::capture::{self, ProcessWriter};
-use record::{Fact, Position, Process, RUN_VARIABLE, Request};
+use capture::ProcessWriter;
+use model::{Metadata, Position, Process, Request};
 
 /// The only variables that a capture may hold, besides those that give a place in a job.
 const KEPT_VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "LOCAL_RANK"];
 
 pub struct Session {
     pub pid: u32,
-    run: PathBuf,
+    /// Completes when the user has been told of another profiler in the program.
+    pub rival_warning: Once,
+    run_folder: PathBuf,
+    is_quiet: bool,
     writer: ProcessWriter,
     write_failed: AtomicBool,
-    /// Kept so that facts reach the capture for as long as the process lives.
-    _facts: sdk::Context,
 }
 
-static SESSION: ForkLocal<Option<Session>> = ForkLocal::new();
+impl Session {
+    /// Makes the process's folder. If that fails, it says so and returns `None`.
+    pub fn open(run_folder: &Path, request: &Request) -> Option<Self> {
+        let created = ProcessWriter::create(run_folder, describe_this_process());
+        let writer = created.inspect_err(warn_not_recorded).ok()?;
+        Some(Self {
+            pid: std::process::id(),
+            rival_warning: Once::new(),
+            run_folder: run_folder.to_owned(),
+            is_quiet: request.quiet,
+            writer: writer.within(request.max_size),
+            write_failed: AtomicBool::new(false),
+        })
+    }
 
-/// What the launcher asked for, or `None` if it did not start this process or does not want it.
-pub fn request() -> Option<&'static Request> {
-    static REQUEST: ForkLocal<Option<Request>> = ForkLocal::new();
-    let read = || {
-        let request = capture::read_request(&run_folder()?).inspect_err(not_recorded).ok()?;
-        let process = this_process();
-        let wanted = filter::takes_process(&request.scope, &process)
-            && process.rank().is_none_or(|rank| request.takes_rank(rank.number));
-        wanted.then_some(request)
-    };
-    REQUEST.get_or_init(read).as_ref()
+    pub fn is_asked_to_finish(&self) -> bool {
+        capture::finish_request_path(&self.run_folder).exists()
+    }
+
+    pub fn write_metadata(&self, metadata: &Metadata) {
+        self.write(|writer| writer.metadata(metadata));
+        if let Metadata::Problem { message } | Metadata::Warning { message } = metadata {
+            self.announce(message);
+        }
+    }
+
+    /// Records something that stopped or limited recording. The message gives the cause and the cure.
+    pub fn report_problem(&self, message: String) {
+        self.write_metadata(&Metadata::Problem { message });
+    }
+
+    /// Shows a warning at once, since the run may be long. Only the first process to have it shows it.
+    pub fn announce(&self, message: &str) {
+        if File::create_new(capture::announcement_path(&self.run_folder, message)).is_ok() {
+            self.warn_unless_quiet(message);
+        }
+    }
+
+    /// Writes to the capture. After one failure nothing more is written, so that what is there stays readable.
+    #[inline]
+    pub fn write(&self, write: impl FnOnce(&ProcessWriter) -> capture::Result<()>) {
+        if !self.write_failed.load(Ordering::Relaxed)
+            && let Err(error) = write(&self.writer)
+            && !self.write_failed.swap(true, Ordering::Relaxed)
+        {
+            self.writer.mark_stopped(&error);
+            self.warn_unless_quiet(&format!("recording stopped in process {}: {error}", self.pid));
+        }
+    }
+
+    fn warn_unless_quiet(&self, message: &str) {
+        if !self.is_quiet {
+            warn(message);
+        }
+    }
 }
 
-fn this_process() -> Process {
+pub fn describe_this_process() -> Process {
     let pid = std::process::id();
     let variable = |name: &str| Some((name.to_string(), std::env::var(name).ok()?));
     let kept = KEPT_VARIABLES.into_iter().chain(Position::variables());
@@ -46,80 +89,14 @@ fn this_process() -> Process {
         pid,
         parent_pid: std::os::unix::process::parent_id(),
         start_ticks: host::process_start_ticks(pid).unwrap_or(0),
-        command: record::redact_secrets(host::command_line("self")),
+        command: model::redact_secrets(host::command_line("self")),
         time: host::now(),
         environment: kept.filter_map(variable).collect(),
     }
 }
 
-fn run_folder() -> Option<PathBuf> {
-    std::env::var_os(RUN_VARIABLE).map(PathBuf::from)
-}
-
-impl Session {
-    /// Made at first use, and again in a forked child.
-    #[inline]
-    pub fn get() -> Option<&'static Self> {
-        SESSION.get_or_init(Self::open).as_ref()
-    }
-
-    pub fn existing() -> Option<&'static Self> {
-        SESSION.get()?.as_ref()
-    }
-
-    #[cold]
-    fn open() -> Option<Self> {
-        let (run, pid) = (run_folder()?, std::process::id());
-        let writer = ProcessWriter::create(&run, this_process()).inspect_err(not_recorded).ok()?;
-        let writer = writer.within(request().and_then(|request| request.max_size));
-        sdk::tool::wait_for_runtimes();
-        let mut facts = sdk::Context::new();
-        facts
-            .on_fact(|fact| Self::existing().into_iter().for_each(|session| session.fact(fact)))
-            .ok()?;
-        facts.start().ok()?;
-        Some(Self { pid, run, writer, write_failed: AtomicBool::new(false), _facts: facts })
-    }
-
-    pub fn is_asked_to_finish(&self) -> bool {
-        capture::finish_request_path(&self.run).exists()
-    }
-
-    pub fn fact(&self, fact: &Fact) {
-        self.write(|writer| writer.fact(fact));
-        if let Fact::Problem { message } | Fact::Warning { message } = fact {
-            self.announce(message);
-        }
-    }
-
-    /// Warns at once, since the run may be long, but from one process only.
-    pub fn announce(&self, message: &str) {
-        if File::create_new(capture::announcement_path(&self.run, message)).is_ok() {
-            warn_unless_quiet(message);
-        }
-    }
-
-    /// After one failure nothing more is written, so that what is there stays readable.
-    #[inline]
-    pub fn write(&self, write: impl FnOnce(&ProcessWriter) -> capture::Result<()>) {
-        if !self.write_failed.load(Ordering::Relaxed)
-            && let Err(error) = write(&self.writer)
-            && !self.write_failed.swap(true, Ordering::Relaxed)
-        {
-            self.writer.mark_stopped(&error);
-            warn_unless_quiet(&format!("recording stopped in process {}: {error}", self.pid));
-        }
-    }
-}
-
-fn not_recorded(error: &capture::Error) {
+pub fn warn_not_recorded(error: &capture::Error) {
     warn(&format!("process {} is not recorded: {error}", std::process::id()));
-}
-
-fn warn_unless_quiet(message: &str) {
-    if !request().is_some_and(|request| request.quiet) {
-        warn(message);
-    }
 }
 
 fn warn(message: &str) {

@@ -111,6 +111,34 @@ static void distinct(int number) {
   }
 }
 
+// NUMBER ranges, each with a name of its own that takes 1 MiB.
+static void huge_names(int number) {
+  static char text[1 << 20];
+  for (int i = 0; i < number; i++) {
+    memset(text, 'x', sizeof text - 1);
+    text[sprintf(text, "%d", i)] = ' ';
+    nvtxRangePushA(text);
+    nvtxRangePop();
+  }
+}
+
+// NUMBER pushes, and no pop.
+static void unpopped(int number) {
+  for (int i = 0; i < number; i++) nvtxRangePushA("never popped");
+}
+
+// NUMBER domains, with one range in each.
+static void domains(int number) {
+  nvtxEventAttributes_t range = with_text("range");
+  for (int i = 0; i < number; i++) {
+    char name[24];
+    snprintf(name, sizeof name, "domain %d", i);
+    nvtxDomainHandle_t domain = nvtxDomainCreateA(name);
+    nvtxDomainRangePushEx(domain, &range);
+    nvtxDomainRangePop(domain);
+  }
+}
+
 // NUMBER numbered marks, a millisecond apart.
 static void ticks(int number) {
   for (int i = 0; i < number; i++) {
@@ -188,7 +216,8 @@ int main(int argc, char **argv) {
   struct { const char *name; void (*run)(int); } programs[] = {
       {"every-form", every_form}, {"many", many}, {"killed", killed}, {"family", family}, {"awkward-text", awkward_text},
       {"ticks", ticks}, {"waits", waits}, {"collective", collective}, {"staggered", staggered},
-      {"timed", timed}, {"ends", ends}, {"headless", headless}, {"hostile", hostile}, {"distinct", distinct}};
+      {"timed", timed}, {"ends", ends}, {"headless", headless}, {"hostile", hostile}, {"distinct", distinct},
+      {"huge-names", huge_names}, {"unpopped", unpopped}, {"domains", domains}};
   for (size_t i = 0; argc > 1 && i < sizeof programs / sizeof *programs; i++)
     if (strcmp(argv[1], programs[i].name) == 0) return programs[i].run(argc > 2 ? atoi(argv[2]) : 0), 0;
   return 2;

@@ -73,7 +73,7 @@ fn report_says_what_is_wrong_with_its_path() {
     let manifest = sandbox.read("capture.gputrace/manifest.json");
     sandbox.write(
         "capture.gputrace/manifest.json",
-        manifest.replace("\"format_version\": 1", "\"format_version\": 99"),
+        manifest.replace("\"format_version\": 2", "\"format_version\": 99"),
     );
     sandbox.attempt("report .").exited(2).said("has capture format 99");
     sandbox.write(

@@ -4,16 +4,16 @@
 use std::fs;
 use std::path::PathBuf;
 
+use capture::{Capture, ProcessReader};
 use gputrace_tests::Sandbox;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use record::capture::{Capture, processes_of_run};
 
 const HEADER_BYTES: usize = 16;
 
 fn files(sandbox: &Sandbox) -> Vec<PathBuf> {
     let run = Capture::open(&sandbox.path("capture.gputrace")).unwrap().run_path(0);
-    assert_eq!(processes_of_run(&run).unwrap().len(), 1);
+    assert_eq!(ProcessReader::of_running(&run).unwrap().len(), 1);
     let process = fs::read_dir(run).unwrap().flatten().find(|entry| entry.path().is_dir()).unwrap();
     let mut files: Vec<_> =
         fs::read_dir(process.path()).unwrap().map(|entry| entry.unwrap().path()).collect();

@@ -3,8 +3,9 @@
 
 use std::path::Path;
 
-use record::capture::{self, Capture, Host, MarkerPage, Outcome, ProcessWriter, Run};
-use record::*;
+use capture::{Capture, Damage, Host, MarkerPage, Outcome, ProcessWriter, Run};
+use model::*;
+use timeline::{RecordedRun, Source, View};
 
 pub const PID: u32 = 4000;
 
@@ -13,7 +14,7 @@ pub struct MadeUp {
     capture: Capture,
     process: Process,
     /// What every process announces: its kernels, its GPU and its function.
-    facts: Vec<Fact>,
+    metadata: Vec<Metadata>,
     writer: ProcessWriter,
     marker_page: Option<MarkerPage>,
 }
@@ -62,20 +63,26 @@ impl MadeUp {
             family: "cuda_api".into(),
         };
         let symbols = (0..).zip(kernels).map(|(id, mangled_name)| {
-            Fact::KernelSymbol(KernelSymbol { id, mangled_name, ..KernelSymbol::default() })
+            Metadata::KernelSymbol(KernelSymbol { id, mangled_name, ..KernelSymbol::default() })
         });
         let uuid = "GPU-00000000-0000-0000-0000-000000000000".into();
         let device = Device { product: "made up".into(), uuid, ..Device::default() };
-        let facts = Vec::from_iter(symbols.chain([Fact::Device(device), Fact::Function(function)]));
-        let writer = begin_process(&capture, &process, &facts);
-        Self { capture, process, facts, writer, marker_page: None }
+        let metadata =
+            Vec::from_iter(symbols.chain([Metadata::Device(device), Metadata::Function(function)]));
+        let writer = begin_process(&capture, &process, &metadata);
+        Self { capture, process, metadata, writer, marker_page: None }
+    }
+
+    /// Makes the present process begin a new segment sooner than a real one does.
+    pub fn with_segment_bytes(self, bytes: u64) -> Self {
+        Self { writer: self.writer.with_segment_bytes(bytes), ..self }
     }
 
     /// Later records go to a new process, which has the next pid.
     pub fn next_process(&mut self) {
         self.process.pid += 1;
         self.marker_page = None;
-        self.writer = begin_process(&self.capture, &self.process, &self.facts);
+        self.writer = begin_process(&self.capture, &self.process, &self.metadata);
     }
 
     /// Without this, reports leave markers out.
@@ -86,8 +93,13 @@ impl MadeUp {
 
     /// Writes a marker of the thread that makes the calls.
     pub fn write_marker(&mut self, time: u64, action: MarkerAction, text: &str) {
+        self.write_range_marker(time, action, 0, text);
+    }
+
+    /// As [`Self::write_marker`], with the id of a start/end range.
+    pub fn write_range_marker(&mut self, time: u64, action: MarkerAction, range: u64, text: &str) {
         let marker = Marker { action, domain: "", text, category: 0, payload: None };
-        let event = MarkerEvent { time, thread: PID, range: 0, marker };
+        let event = MarkerEvent { time, thread: PID, range, marker };
         self.writer.marker(&mut self.marker_page, &event).unwrap();
     }
 
@@ -95,36 +107,48 @@ impl MadeUp {
         self.writer.records(records).unwrap();
     }
 
-    pub fn compress(self) {
+    /// Leaves the capture as a run would: sealed, and with bookmarks.
+    pub fn seal(self) -> Capture {
         drop(self.marker_page);
-        let processes = capture::processes_of_run(&self.capture.run_path(0)).unwrap();
-        processes.iter().for_each(|process| capture::compact_process(process).unwrap());
+        let mut capture = self.capture;
+        for process in capture.processes(0, &mut Damage::default()).unwrap() {
+            let seal = process.seal(|error| panic!("{error}")).unwrap();
+            capture.manifest.runs[0].seals.insert(process.name(), seal);
+        }
+        let source = Source::single(&capture);
+        let run = RecordedRun::open(&source, 0).unwrap();
+        let view = View { makes_bookmarks: true, ..View::default() };
+        let processes = Vec::from_iter(run.processes(&view).map(|(number, _)| number));
+        let mut timeline = run.timeline(&processes, &view, capture.path(), &|_, _, _| {}).unwrap();
+        while timeline.next_batch().is_some() {}
+        for (process, content) in timeline.finish().unwrap().1.bookmarks {
+            capture.attach_blob(0, &process, timeline::BOOKMARKS_BLOB, &content).unwrap();
+        }
+        capture.save().unwrap();
+        capture
     }
 }
 
-fn begin_process(capture: &Capture, process: &Process, facts: &[Fact]) -> ProcessWriter {
+fn begin_process(capture: &Capture, process: &Process, metadata: &[Metadata]) -> ProcessWriter {
     let writer = ProcessWriter::create(&capture.run_path(0), process.clone()).unwrap();
-    facts.iter().for_each(|fact| writer.fact(fact).unwrap());
+    metadata.iter().for_each(|entry| writer.metadata(entry).unwrap());
     writer
 }
 
 pub fn call(correlation: u64, span: Span) -> Record {
-    Record {
-        span,
-        thread: PID,
-        correlation,
-        body: Body::Call(Call { layer: Layer::Runtime, function: 0, status: 0 }),
-    }
+    let call = Call { layer: Layer::Runtime, function: 0, status: 0 };
+    Record::new(span, PID, correlation, Body::Call(call))
 }
 
 pub fn kernel(correlation: u64, span: Span, symbol: u32, blocks: u64) -> Record {
-    let (placement, grid, workgroup) = (Placement::default(), [256 * blocks, 1, 1], [256, 1, 1]);
-    Record {
-        span,
-        thread: 0,
-        correlation,
-        body: Body::Kernel(Kernel { placement, symbol, grid, workgroup, dynamic_shared_bytes: 0 }),
-    }
+    let kernel = Kernel {
+        placement: Placement::default(),
+        symbol,
+        grid: [256 * blocks, 1, 1],
+        workgroup: [256, 1, 1],
+        dynamic_shared_bytes: 0,
+    };
+    Record::new(span, 0, correlation, Body::Kernel(kernel))
 }
 
 /// When every rank of [`job`] began, on the wall clock.

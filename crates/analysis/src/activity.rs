@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use record::Span;
+use model::Span;
 use timeline::{Catalog, Event};
 
 /// Work that starts later than this after its call was queued behind work from a pause, which has no record.
 const LONGEST_LATENCY_NS: u64 = 1_000_000;
 
-/// From a GPU's first work to its last.
+/// How one GPU spent the time from its first work to its last.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GpuActivity {
     /// The union of its kernels, copies and memsets.
     pub busy: u64,
-    /// The gaps between them, but for those that cross a pause.
+    /// The gaps between them. Time during a pause counts as neither busy nor idle, because gputrace cannot see what
+    /// the GPU did then.
     pub idle: u64,
+    /// When the work so far ends.
     until: u64,
 }
 
@@ -24,7 +26,7 @@ impl GpuActivity {
         (whole > 0.0).then(|| 100.0 * self.busy as f64 / whole)
     }
 
-    /// Spans come by start. Returns the gap before this one, which has no length if they overlap.
+    /// Spans must come in the order of their starts. Returns the gap before this one, which has no length if they overlap.
     #[inline]
     pub(crate) fn add(&mut self, span: Span, follows_pause: bool) -> Span {
         let is_first = self.until == 0 || follows_pause;
@@ -48,16 +50,34 @@ pub struct Activity {
 }
 
 impl Activity {
-    /// Returns the idle time before it, if it is timed GPU work.
+    /// Returns the idle gap before an event, if the event is timed GPU work.
     #[inline]
     pub(crate) fn add(&mut self, catalog: &Catalog, event: &Event) -> Option<Span> {
-        let (agent, span) = (event.placement()?.device, event.times()?);
-        let window = catalog.processes[event.process as usize].windows.label(event.issued_at);
+        let agent = event.placement()?.device;
+        let span = event.times()?;
+        let window = catalog.process(event).windows.label(event.issued_at);
         let gpu = self.gpus.entry(agent).or_default();
         let was_held_up =
             span.start.saturating_sub(gpu.until.max(event.issued_at)) > LONGEST_LATENCY_NS;
         let follows_pause = window != 0
             && (self.windows.insert((agent, event.process), window) != Some(window) || was_held_up);
         Some(gpu.add(span, follows_pause))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_work_counts_once_and_a_pause_is_not_idle() {
+        let mut gpu = GpuActivity::default();
+        for (start, end, follows_pause) in
+            [(10, 30, false), (20, 40, false), (45, 50, false), (900, 910, true)]
+        {
+            gpu.add(Span { start, end }, follows_pause);
+        }
+        assert_eq!((gpu.busy, gpu.idle), (45, 5));
+        assert_eq!(gpu.busy_percent(), Some(90.0));
     }
 }

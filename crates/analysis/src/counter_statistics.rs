@@ -3,25 +3,26 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use record::Counter;
-use timeline::{Catalog, Dispatch};
+use model::Counter;
+use timeline::{Catalog, Event};
 
-use crate::Spread;
+use crate::{CounterValue, Spread};
 
 /// One kernel's dispatches on one GPU.
+#[derive(Default)]
 pub struct KernelCounters {
     /// An index into the groups of work.
     pub group: usize,
     pub name: String,
     pub agent: u32,
     pub dispatches: u64,
-    /// In the order asked for. Undefined values are left out of the spread.
+    /// The counters, in the order asked for. Undefined values are left out of the spread.
     pub counters: Vec<(Counter, Spread)>,
     pub raw: BTreeMap<String, Spread>,
 }
 
 impl KernelCounters {
-    /// Of its dispatches' values of a counter.
+    /// The spread of a counter's values over the kernel's dispatches, if it has any.
     pub fn spread(&self, name: &str) -> Option<&Spread> {
         let found =
             self.counters.iter().find(|(counter, _)| counter.name.eq_ignore_ascii_case(name));
@@ -33,6 +34,7 @@ impl KernelCounters {
 pub struct CounterStatistics {
     /// In order of first launch.
     kernels: Vec<KernelCounters>,
+    /// By group of work and agent.
     index: HashMap<(usize, u32), usize>,
 }
 
@@ -40,30 +42,40 @@ impl CounterStatistics {
     pub(crate) fn add(
         &mut self,
         catalog: &Catalog,
-        dispatch: &Dispatch,
-        (group, name): (usize, &str),
-        values: &[(&Counter, Option<f64>)],
+        event: &Event,
+        group: usize,
+        name: &str,
+        values: &[CounterValue],
     ) {
-        let Some(sample) = &dispatch.counters else { return };
-        let agent = dispatch.kernel.placement.device;
-        let at = *self.index.entry((group, agent)).or_insert_with(|| {
-            let (name, counters, raw) = (name.to_owned(), Vec::new(), BTreeMap::new());
-            self.kernels.push(KernelCounters { group, name, agent, dispatches: 0, counters, raw });
+        let Some((sample, placement)) = event.counters().zip(event.placement()) else { return };
+        let agent = placement.device;
+        let index = *self.index.entry((group, agent)).or_insert_with(|| {
+            self.kernels.push(KernelCounters {
+                group,
+                name: name.to_owned(),
+                agent,
+                ..Default::default()
+            });
             self.kernels.len() - 1
         });
-        let kernel = &mut self.kernels[at];
+        let kernel = &mut self.kernels[index];
         kernel.dispatches += 1;
         for &(counter, value) in values {
-            let spread =
-                match kernel.counters.iter().position(|(known, _)| known.name == counter.name) {
-                    Some(at) => &mut kernel.counters[at].1,
-                    None => &mut kernel.counters.push_mut((counter.clone(), Spread::default())).1,
-                };
-            value.into_iter().for_each(|value| _ = spread.add(value));
+            let known = kernel.counters.iter().position(|(known, _)| known.name == counter.name);
+            let (_, spread) = match known {
+                Some(index) => &mut kernel.counters[index],
+                None => kernel.counters.push_mut((counter.clone(), Spread::default())),
+            };
+            if let Some(value) = value {
+                spread.add(value);
+            }
         }
-        let raw = catalog.counter_sets[sample.set as usize].counters.iter().zip(&sample.values);
-        raw.filter(|(_, value)| value.is_finite())
-            .for_each(|(name, &value)| _ = kernel.raw.entry(name.clone()).or_default().add(value));
+        let raw_names = &catalog.counter_sets[sample.set as usize].counters;
+        for (name, &value) in
+            raw_names.iter().zip(&sample.values).filter(|(_, value)| value.is_finite())
+        {
+            kernel.raw.entry(name.clone()).or_default().add(value);
+        }
     }
 
     pub fn kernels(&self) -> &[KernelCounters] {

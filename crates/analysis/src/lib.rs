@@ -1,11 +1,13 @@
-//! Numbers worked out from a timeline's events, and from comparing runs. No I/O.
+//! Numbers worked out from a timeline's events, and from comparing runs. This crate does no I/O.
 
 mod activity;
 mod counter_statistics;
 mod evaluator;
 mod findings;
 pub mod gate;
+mod histogram;
 mod memory;
+mod names;
 mod noise;
 mod occupancy;
 mod ranges;
@@ -18,12 +20,12 @@ mod work;
 
 pub use activity::{Activity, GpuActivity};
 pub use counter_statistics::{CounterStatistics, KernelCounters, is_additive};
-pub use evaluator::Evaluator;
+pub use evaluator::{CounterEvaluator, CounterValue};
 pub use findings::Finding;
 pub use occupancy::Occupancy;
-pub use ranges::{Amounts, RangeRow, Ranges};
-pub use ranks::{RankRow, Ranks, Straggling};
-pub use roofline::{Load, PRECISIONS, loads};
+pub use ranges::{Amounts, RangeRow, RangeStatistics};
+pub use ranks::{RankRow, RankStatistics, Straggling};
+pub use roofline::{PRECISIONS, Throughput, throughputs};
 pub use series::{Durations, Spread};
-pub use statistics::{DomainStatistics, Row, Statistics};
-pub use work::{Group, Work, WorkKind};
+pub use statistics::{CategoryStatistics, Row, Statistics};
+pub use work::{WorkGroup, WorkKind, WorkStatistics};

@@ -1,7 +1,8 @@
 //! How much of the GPUs' memory is allocated at each moment.
 
 use foldhash::HashMap;
-use timeline::{Catalog, Event, What};
+use model::Body;
+use timeline::{Catalog, Event};
 
 #[derive(Default)]
 pub(crate) struct MemoryInUse {
@@ -15,11 +16,12 @@ pub(crate) struct MemoryInUse {
 impl MemoryInUse {
     #[inline]
     pub fn add(&mut self, catalog: &Catalog, event: &Event) {
-        let What::Allocation(change) = &event.what else { return };
+        let Body::Allocation(change) = &event.body else { return };
         let has_ended = |process: &u32, _: &mut _| {
             catalog.processes[*process as usize].last_time < event.span.start
         };
-        let left: u128 = (self.blocks.extract_if(has_ended))
+        // A process that has ended gives its memory back without freeing it.
+        let released: u128 = (self.blocks.extract_if(has_ended))
             .flat_map(|(_, blocks)| blocks.into_values().map(u128::from))
             .sum();
         let blocks = self.blocks.entry(event.process).or_default();
@@ -33,7 +35,7 @@ impl MemoryInUse {
         if after > 0 {
             blocks.insert(change.address, after);
         }
-        self.now = self.now + u128::from(after) - left - u128::from(before);
+        self.now = self.now + u128::from(after) - released - u128::from(before);
         self.peak = self.peak.max(self.now);
     }
 }

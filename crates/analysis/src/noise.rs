@@ -5,9 +5,9 @@
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Scatter {
     launches: u64,
-    /// Of durations, from the mean of those with the same shape.
+    /// The squared distances of durations from the mean of those with the same shape.
     squares: f64,
-    /// Copies also depend on where the host's memory happens to lie.
+    /// The time in copies, which also depends on where the host's memory happens to lie.
     transfer_time: f64,
 }
 
@@ -17,7 +17,7 @@ impl Scatter {
     const SHIFT_NS: f64 = 350.0;
     const TRANSFER_SHIFT: f64 = 0.35;
 
-    /// The first launch of a shape shows no scatter, so it stands for a usual one.
+    /// The first launch of a shape shows no scatter, so it is taken to have a usual amount.
     pub fn assumed_square(duration: f64) -> f64 {
         (0.05 * duration).powi(2) + 1000f64.powi(2)
     }
@@ -33,7 +33,7 @@ impl Scatter {
         self.transfer_time += more.transfer_time;
     }
 
-    /// Its square. Those of different kernels add up.
+    /// The square of the noise. The squares of different kernels add up.
     pub fn noise_squared(self) -> f64 {
         let shift =
             Self::SHIFT_NS * self.launches as f64 + Self::TRANSFER_SHIFT * self.transfer_time;

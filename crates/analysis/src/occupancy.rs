@@ -1,13 +1,13 @@
 //! How many of a kernel's waves a compute unit can hold at once, and what stops it holding more.
 
-use record::{Device, Kernel};
+use model::{Device, Kernel};
 use timeline::KernelInfo;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Occupancy {
-    /// Of the most waves that a unit can hold.
+    /// The waves that fit, as a share of the most that a unit can hold.
     pub percent: f64,
-    /// `None` at 100%.
+    /// What stops more waves from fitting. It is `None` at 100%.
     pub limit: Option<&'static str>,
 }
 
@@ -57,5 +57,52 @@ impl std::fmt::Display for Occupancy {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(out, "{:.0}%", self.percent)?;
         self.limit.map_or(Ok(()), |limit| write!(out, " by {limit}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use filter::KernelNames;
+    use model::{KernelSymbol, Placement};
+
+    use super::*;
+
+    /// For blocks of 256 threads, on a GPU with the limits of compute capability 9.0.
+    fn occupancy(vector_registers: u32, dynamic_shared_bytes: u32) -> String {
+        let gpu = Device {
+            simds_per_unit: 4,
+            wave_size: 32,
+            max_waves_per_unit: 64,
+            max_workgroups_per_unit: 32,
+            registers_per_unit: 65_536,
+            shared_bytes_per_unit: 228 << 10,
+            reserved_shared_bytes_per_workgroup: 1024,
+            register_granule: 8,
+            shared_granule: 128,
+            ..Device::default()
+        };
+        let placement = Placement::default();
+        let kernel = Kernel {
+            placement,
+            symbol: 0,
+            grid: [256, 1, 1],
+            workgroup: [256, 1, 1],
+            dynamic_shared_bytes,
+        };
+        let symbol = KernelSymbol { vector_registers, ..KernelSymbol::default() };
+        let info = KernelInfo {
+            symbol,
+            names: KernelNames::new("k"),
+            communicates: false,
+            carve_out_bytes: None,
+        };
+        Occupancy::of(&kernel, &info, &gpu).unwrap().to_string()
+    }
+
+    #[test]
+    fn the_scarcest_resource_sets_the_limit() {
+        assert_eq!(occupancy(32, 0), "100%");
+        assert_eq!(occupancy(64, 0), "50% by registers");
+        assert_eq!(occupancy(32, 100 << 10), "25% by shared memory");
     }
 }

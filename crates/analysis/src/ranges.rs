@@ -3,28 +3,29 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use record::Counter;
-use timeline::{Catalog, Event, Paths, Purpose, What};
+use model::Body;
+use timeline::{Catalog, Event, Paths, Purpose};
 
-use crate::Durations;
 use crate::noise::Scatter;
-use crate::work::Added;
+use crate::work::AddedWork;
+use crate::{CounterValue, Durations};
 
+/// What some part of a run had the GPU do.
 #[derive(Clone, Debug, Default)]
 pub struct Amounts {
     pub kernels: u64,
-    /// Of whole graphs.
+    /// Launches of graphs whose nodes were not traced.
     pub graph_launches: u64,
-    /// Of kernels, graphs, copies and memsets, added up even where they overlap.
+    /// The time of kernels, graphs, copies and memsets, added up even where they overlap.
     pub gpu_time: u128,
     /// The part of that in copies and memsets.
     pub copy_time: u128,
-    /// Copied, without memsets.
+    /// The bytes that were copied. Memsets do not count.
     pub bytes: u128,
     pub waits: u64,
     pub(crate) untimed: u64,
     pub(crate) peak_memory: u128,
-    /// Each total, with the number of kernels that had a value.
+    /// Each counter's total, with the number of kernels that had a value.
     pub(crate) counters: BTreeMap<String, (f64, u64)>,
 }
 
@@ -57,24 +58,24 @@ impl Amounts {
 #[derive(Default)]
 pub struct RangeRow {
     pub path: u32,
-    /// With those that never ended, which have no host time.
+    /// This includes the ranges that never ended, which have no host time.
     pub calls: u64,
     pub host: Durations,
-    /// Of the work launched inside it and in no range within it.
+    /// The work that was launched inside the range, and in no range within it.
     pub own: Amounts,
     pub inclusive: Amounts,
     children: Vec<u32>,
 }
 
 impl RangeRow {
-    /// `None` if no call of it ended, as under a graph's launch.
+    /// `None` if the range never ended on the host, as for one that only a graph's nodes lie in.
     pub fn host_time(&self) -> Option<u128> {
         (self.host.spread.count > 0).then_some(self.host.total)
     }
 }
 
-pub struct Ranges {
-    /// Copies were recorded.
+pub struct RangeStatistics {
+    /// Whether copies were recorded.
     pub has_copies: bool,
     /// By path.
     rows: Vec<RangeRow>,
@@ -82,54 +83,61 @@ pub struct Ranges {
     scatters: HashMap<(u32, usize), Scatter>,
 }
 
-impl Ranges {
-    pub(crate) fn new(paths: &Paths, has_copies: bool) -> Self {
-        let rows = (0..paths.count() as u32).map(|path| RangeRow { path, ..RangeRow::default() });
-        Self { has_copies, rows: rows.collect(), scatters: HashMap::default() }
+impl RangeStatistics {
+    pub(crate) fn new(has_copies: bool) -> Self {
+        Self { has_copies, rows: Vec::new(), scatters: HashMap::default() }
+    }
+
+    /// Paths appear as the run is read, so the rows grow to hold them.
+    #[inline]
+    fn row_mut(&mut self, path: u32) -> &mut RangeRow {
+        while self.rows.len() <= path as usize {
+            self.rows.push(RangeRow { path: self.rows.len() as u32, ..RangeRow::default() });
+        }
+        &mut self.rows[path as usize]
     }
 
     #[inline]
-    pub(crate) fn add(
-        &mut self,
-        catalog: &Catalog,
-        event: &Event,
-        work: Option<Added>,
-        values: &[(&Counter, Option<f64>)],
-        memory_in_use: u128,
-    ) {
-        let RangeRow { calls, host, own, .. } = &mut self.rows[event.range as usize];
-        match &event.what {
-            What::Marker(_) if event.range != Paths::OUTSIDE => {
+    pub(crate) fn add_host_event(&mut self, catalog: &Catalog, event: &Event, memory_in_use: u128) {
+        let RangeRow { calls, host, own, .. } = self.row_mut(event.path);
+        match &event.body {
+            Body::Range(_) | Body::Collective(_) if event.path != Paths::OUTSIDE => {
                 *calls += 1;
                 event.duration().into_iter().for_each(|duration| host.add(duration));
                 own.peak_memory = own.peak_memory.max(memory_in_use);
             }
-            What::Allocation(_) => own.peak_memory = own.peak_memory.max(memory_in_use),
-            What::Call(_) => own.waits += u64::from(catalog.purpose(event) == Some(Purpose::Waits)),
+            Body::Allocation(_) => own.peak_memory = own.peak_memory.max(memory_in_use),
+            Body::Call(_) => own.waits += u64::from(catalog.purpose(event) == Some(Purpose::Waits)),
             _ => {}
         }
-        let Some(Added { group, bytes, scatter, .. }) = work else { return };
+    }
+
+    #[inline]
+    pub(crate) fn add_work(&mut self, event: &Event, work: &AddedWork, values: &[CounterValue]) {
+        let own = &mut self.row_mut(event.path).own;
         let time = u128::from(event.duration().unwrap_or(0));
         own.gpu_time += time;
         own.untimed += u64::from(event.duration().is_none());
-        match event.what {
-            What::Kernel(_) => own.kernels += 1,
-            What::Graph(_) => own.graph_launches += 1,
-            What::Copy(..) => {
+        match event.body {
+            Body::Kernel(_) => own.kernels += 1,
+            Body::GraphLaunch(_) => own.graph_launches += 1,
+            Body::Copy(_) => {
                 own.copy_time += time;
-                own.bytes += u128::from(bytes);
+                own.bytes += u128::from(work.bytes);
             }
             _ => own.copy_time += time,
         }
         for (counter, value) in values {
             value.iter().for_each(|&value| own.count(&counter.name, (value, 1)));
         }
-        if event.range != Paths::OUTSIDE {
-            self.scatters.entry((event.range, group)).or_default().add(scatter);
+        if event.path != Paths::OUTSIDE {
+            self.scatters.entry((event.path, work.group)).or_default().add(work.scatter);
         }
     }
 
+    /// Adds each row to its parent. Children have higher numbers than their parents, so one pass is enough.
     pub(crate) fn finish(&mut self, paths: &Paths) {
+        self.row_mut(paths.count() as u32 - 1);
         for path in (0..self.rows.len()).rev() {
             let (before, [row, ..]) = self.rows.split_at_mut(path) else { continue };
             row.inclusive.absorb(&row.own);
@@ -143,14 +151,15 @@ impl Ranges {
         }
     }
 
-    /// What was launched in no range is its own, and all that was launched is its inclusive.
+    /// The row above all ranges. Its own work was launched in no range, and its inclusive work is everything.
     pub fn outside(&self) -> &RangeRow {
         &self.rows[Paths::OUTSIDE as usize]
     }
 
     /// Each range followed by those in it, and of siblings the one with the most GPU time first.
     pub fn rows(&self) -> Vec<&RangeRow> {
-        let (mut rows, mut waiting) = (Vec::new(), vec![self.outside()]);
+        let mut rows = Vec::new();
+        let mut waiting = vec![self.outside()];
         while let Some(row) = waiting.pop() {
             let first = waiting.len();
             waiting.extend(row.children.iter().map(|&path| &self.rows[path as usize]));

@@ -2,24 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use record::{Position, Span};
+use model::{Position, Span};
 use timeline::{Catalog, Event};
 
-use crate::{Group, WorkKind};
+use crate::{WorkGroup, WorkKind};
 
 /// A straggler differs from the others' median by this share of their kernel time.
 const LEAST_DIFFERENCE: f64 = 0.05;
 
 #[derive(Clone, Debug, Default)]
 pub struct RankRow {
-    /// Such as `rank 3`. A capture with no rank has its number among the captures.
+    /// The name to show, such as `rank 3`. A capture with no rank has its number among the captures.
     pub label: String,
     pub position: Position,
     pub host: String,
     pub kernels: u64,
     pub compute_time: u128,
     pub communication_time: u128,
-    /// From its first kernel to its last.
+    /// From the rank's first kernel to its last.
     pub span: Option<Span>,
     pub straggles: Option<Straggling>,
 }
@@ -27,19 +27,19 @@ pub struct RankRow {
 /// What shows that a rank holds the others up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Straggling {
-    /// The others wait for it inside their communication kernels.
+    /// The other ranks wait for the straggler inside their communication kernels.
     CommunicatesLeast,
-    /// All that there is to go by where some rank has no such kernels.
+    /// If some rank has no communication kernels, this is all that there is to go by.
     ComputesLongest,
 }
 
-pub struct Ranks {
-    /// By process.
+pub struct RankStatistics {
+    /// The row of each process.
     row_of: Vec<usize>,
     rows: Vec<RankRow>,
 }
 
-impl Ranks {
+impl RankStatistics {
     pub(crate) fn new(catalog: &Catalog) -> Self {
         let keyed = catalog.processes.iter().map(|info| ((info.position, info.capture), info));
         let firsts: BTreeMap<_, _> = keyed.clone().rev().collect();
@@ -69,13 +69,14 @@ impl Ranks {
     }
 
     #[inline]
-    pub(crate) fn add(&mut self, event: &Event, group: &Group) {
+    pub(crate) fn add(&mut self, event: &Event, group: &WorkGroup) {
         let Some(span) = event.times().filter(|_| group.kind != WorkKind::Transfer) else { return };
         let row = &mut self.rows[self.row_of[event.process as usize]];
         row.kernels += 1;
         row.span = Some(row.span.map_or(span, |earlier| earlier.joined(span)));
-        *if group.communicates { &mut row.communication_time } else { &mut row.compute_time } +=
-            u128::from(span.end - span.start);
+        let time =
+            if group.communicates { &mut row.communication_time } else { &mut row.compute_time };
+        *time += u128::from(span.end - span.start);
     }
 
     pub(crate) fn finish(&mut self) {
@@ -88,7 +89,7 @@ impl Ranks {
             .for_each(mark_straggler);
     }
 
-    /// How many different ranks ran kernels. 1 outside a parallel job.
+    /// How many different ranks ran kernels. It is 1 outside a parallel job.
     pub(crate) fn count(&self) -> usize {
         let numbers = self.rows.iter().filter_map(|row| Some(row.position.rank?.number));
         BTreeSet::from_iter(numbers).len().max(1)
@@ -117,5 +118,34 @@ fn mark_straggler(team: &mut [RankRow]) {
         let whole = (usual.compute_time + usual.communication_time) as f64;
         last.straggles =
             (lateness(last) - lateness(usual) > LEAST_DIFFERENCE * whole).then_some(sign);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::Rank;
+
+    use super::*;
+
+    /// Each rank is given as its time in computation and in communication.
+    fn stragglers<const RANKS: usize>(times: [(u128, u128); RANKS]) -> [Option<Straggling>; RANKS] {
+        let position =
+            Position { rank: Some(Rank { number: 0, of: RANKS as u64 }), ..Position::default() };
+        let mut team = times.map(|(compute_time, communication_time)| RankRow {
+            position,
+            compute_time,
+            communication_time,
+            ..RankRow::default()
+        });
+        mark_straggler(&mut team);
+        team.map(|row| row.straggles)
+    }
+
+    #[test]
+    fn the_straggler_is_the_rank_that_the_others_wait_for() {
+        let waited_for = Some(Straggling::CommunicatesLeast);
+        assert_eq!(stragglers([(30, 70), (30, 10), (31, 69)]), [None, waited_for, None]);
+        assert_eq!(stragglers([(30, 0), (60, 0)]), [None, Some(Straggling::ComputesLongest)]);
+        assert_eq!(stragglers([(30, 70), (32, 68)]), [None, None]);
     }
 }

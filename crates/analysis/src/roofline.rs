@@ -5,7 +5,7 @@ use timeline::Catalog;
 use crate::{KernelCounters, Statistics};
 
 /// One kernel on one GPU. Rates are for each second that it ran.
-pub struct Load<'a> {
+pub struct Throughput<'a> {
     pub kernel: &'a KernelCounters,
     pub time: f64,
     pub bytes_per_second: Option<f64>,
@@ -14,33 +14,36 @@ pub struct Load<'a> {
     simds_per_unit: u32,
 }
 
-/// The counters of operations, and those of their peak rates.
+/// For each precision: its name, the counter of its operations, and the counter of their peak rate.
 pub const PRECISIONS: [(&str, &str, &str); 3] = [
     ("single precision", "flop_count_sp", "peak_flop_rate_sp"),
     ("double precision", "flop_count_dp", "peak_flop_rate_dp"),
     ("tensor cores", "tensor_flop_count", "peak_tensor_flop_rate"),
 ];
 
-pub fn loads<'a>(catalog: &Catalog, statistics: &'a Statistics) -> Vec<Load<'a>> {
-    let load = |kernel: &'a KernelCounters| {
-        let (gpu, group) = (catalog.gpu(kernel.agent)?, &statistics.work.groups[kernel.group]);
+pub fn throughputs<'a>(catalog: &Catalog, statistics: &'a Statistics) -> Vec<Throughput<'a>> {
+    let throughput = |kernel: &'a KernelCounters| {
+        let gpu = catalog.gpu(kernel.agent)?;
+        let group = &statistics.work.groups[kernel.group];
         let mean = |name: &str| kernel.spread(name)?.mean();
-        let each = mean("gpu_time").or(group.durations.spread.mean()).filter(|&each| each > 0.0)?;
+        let mean_time =
+            mean("gpu_time").or(group.durations.spread.mean()).filter(|&time| time > 0.0)?;
         let both = |names: [&str; 2]| Some(mean(names[0])? + mean(names[1])?);
         let bytes = both(["dram_read_bytes", "dram_write_bytes"])
             .or_else(|| both(["dram__bytes_read.sum", "dram__bytes_write.sum"]))
             .or_else(|| both(["FETCH_SIZE", "WRITE_SIZE"]).map(|kib| 1024.0 * kib));
-        Some(Load {
+        Some(Throughput {
             kernel,
-            time: each * kernel.dispatches as f64,
-            bytes_per_second: bytes.map(|bytes| 1e9 * bytes / each),
+            time: mean_time * kernel.dispatches as f64,
+            bytes_per_second: bytes.map(|bytes| 1e9 * bytes / mean_time),
             peak_bytes_per_second: Some(gpu.memory_bytes_per_second as f64)
                 .filter(|&peak| peak > 0.0),
-            operations_per_second: operations(kernel).map(|operations| 1e9 * operations / each),
+            operations_per_second: operations(kernel)
+                .map(|operations| 1e9 * operations / mean_time),
             simds_per_unit: gpu.simds_per_unit,
         })
     };
-    statistics.counters.kernels().iter().filter_map(load).collect()
+    statistics.counters.kernels().iter().filter_map(throughput).collect()
 }
 
 /// The floating-point operations of a mean dispatch, over the precisions that were collected.
@@ -61,7 +64,7 @@ fn half_precision_operations(kernel: &KernelCounters) -> Option<f64> {
     on_nvidia.or_else(|| kernel.spread("flop_count_hp")?.mean())
 }
 
-impl Load<'_> {
+impl Throughput<'_> {
     pub fn mean(&self, counter: &str) -> Option<f64> {
         self.kernel.spread(counter)?.mean()
     }
@@ -88,7 +91,7 @@ impl Load<'_> {
 
 #[cfg(test)]
 mod tests {
-    use record::Counter;
+    use model::Counter;
 
     use super::*;
     use crate::Spread;

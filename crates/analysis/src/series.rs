@@ -1,8 +1,8 @@
 //! The count, total, extremes, spread and percentiles of a series, in bounded memory.
 
-use hdrhistogram::Histogram;
+use crate::histogram::Histogram;
 
-/// Of any numbers.
+/// The count, total, extremes and variance of any numbers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spread {
     pub count: u64,
@@ -28,12 +28,14 @@ impl Default for Spread {
 }
 
 impl Spread {
-    /// Returns what it adds to the sum of squared distances from the mean.
+    /// Returns what the value adds to the sum of squared distances from the mean.
     #[inline]
     pub fn add(&mut self, value: f64) -> f64 {
         self.count += 1;
         self.total += value;
-        (self.min, self.max) = (self.min.min(value), self.max.max(value));
+        // These comparisons pass over a NaN as `f64::min` does, in fewer instructions.
+        self.min = if value < self.min { value } else { self.min };
+        self.max = if value > self.max { value } else { self.max };
         let distance = value - self.running_mean;
         self.running_mean += distance / self.count as f64;
         let square = distance * (value - self.running_mean);
@@ -51,41 +53,42 @@ impl Spread {
     }
 }
 
-/// Of durations, whose total is kept exactly.
+/// The same for durations, with an exact total and with percentiles.
 #[derive(Clone, Debug, Default)]
 pub struct Durations {
     pub total: u128,
     pub spread: Spread,
-    /// All of them, until there are too many and `histogram` takes over.
+    /// Every duration, until there are too many and `histogram` takes over.
     few: Vec<u64>,
-    histogram: Option<Box<Histogram<u64>>>,
+    histogram: Histogram,
 }
 
 impl Durations {
-    const KEPT_EXACTLY: usize = 512;
-    /// The middle of a bucket is then within 1/256 of all that it holds.
-    const SIGNIFICANT_DIGITS: u8 = 2;
+    const KEPT_EXACTLY: u64 = 512;
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, value: u64) {
         self.total += u128::from(value);
         self.spread.add(value as f64);
-        match &mut self.histogram {
-            Some(histogram) => record(histogram, value),
-            None if self.few.len() < Self::KEPT_EXACTLY => self.few.push(value),
-            None => {
-                let histogram =
-                    Histogram::new(Self::SIGNIFICANT_DIGITS).expect("2 is within 0 to 5");
-                let histogram = self.histogram.insert(Box::new(histogram));
-                let all = std::mem::take(&mut self.few).into_iter().chain([value]);
-                all.for_each(|value| record(histogram, value));
-            }
+        if self.spread.count > Self::KEPT_EXACTLY + 1 {
+            self.histogram.add(value);
+        } else {
+            self.add_to_few(value);
+        }
+    }
+
+    #[inline(never)]
+    fn add_to_few(&mut self, value: u64) {
+        self.few.push(value);
+        if self.spread.count > Self::KEPT_EXACTLY {
+            std::mem::take(&mut self.few).into_iter().for_each(|value| self.histogram.add(value));
         }
     }
 
     /// The least value that `percent` of them do not exceed.
     pub fn percentile(&self, percent: u64) -> u64 {
-        let (rank, mut seen) = ((self.spread.count * percent).div_ceil(100), 0);
+        let rank = (self.spread.count * percent).div_ceil(100);
+        let mut seen = 0;
         let reaches_rank = |(_, count): &(u64, u64)| {
             seen += count;
             seen >= rank
@@ -95,15 +98,14 @@ impl Durations {
 
     /// Values in order, each with how often it came.
     pub fn counts(&self) -> Vec<(u64, u64)> {
-        let Some(histogram) = &self.histogram else {
+        if self.spread.count <= Self::KEPT_EXACTLY {
             let mut counts: Vec<_> = self.few.iter().map(|&value| (value, 1)).collect();
             counts.sort_unstable();
             return counts;
-        };
-        let (least, most) = (self.spread.min as u64, self.spread.max as u64);
-        let middle = |value| histogram.median_equivalent(value).clamp(least, most);
-        let buckets = histogram.iter_recorded();
-        buckets.map(|at| (middle(at.value_iterated_to()), at.count_at_value())).collect()
+        }
+        let least = self.spread.min as u64;
+        let most = self.spread.max as u64;
+        self.histogram.buckets().map(|(middle, count)| (middle.clamp(least, most), count)).collect()
     }
 
     pub fn mean(&self) -> f64 {
@@ -114,12 +116,6 @@ impl Durations {
     pub fn percent_of(&self, whole: u128) -> Option<f64> {
         (whole > 0).then(|| 100.0 * self.total as f64 / whole as f64)
     }
-}
-
-#[inline]
-fn record(histogram: &mut Histogram<u64>, value: u64) {
-    // It grows to hold anything up to this, which is 146 years.
-    let _ = histogram.record(value.min(1 << 62));
 }
 
 #[cfg(test)]
@@ -134,7 +130,8 @@ mod tests {
             let mut durations = Durations::default();
             (1..=n).rev().for_each(|rank| durations.add(rank * step));
             for percent in 1..=100 {
-                let (ours, exact) = (durations.percentile(percent), n * percent / 100 * step);
+                let ours = durations.percentile(percent);
+                let exact = n * percent / 100 * step;
                 assert!(
                     ours.abs_diff(exact) as f64 <= tolerance * exact as f64,
                     "{ours} for {exact}"
@@ -146,7 +143,9 @@ mod tests {
     #[test]
     fn matches_the_closed_form_where_squares_overflow() {
         // The sample variance of 1..=n is n(n+1)/12, whatever is added to every value.
-        let (mut moments, offset, n) = (Durations::default(), 1 << 40, 1000);
+        let mut moments = Durations::default();
+        let offset = 1 << 40;
+        let n = 1000;
         (1..=n).for_each(|value| moments.add(offset + value));
         assert_eq!(
             (moments.spread.count, moments.spread.min as u64, moments.spread.max as u64),

@@ -2,45 +2,47 @@
 
 use std::collections::BTreeMap;
 
-use filter::NameStyle;
-use foldhash::HashMap;
-use record::{Counter, GroupBy, KernelFilter, Request};
-use timeline::{Catalog, Category, Event, OTHER_NAMES, What};
+use model::{GroupBy, KernelFilter, Kind, NameStyle, Request};
+use timeline::{Catalog, Category, Event, Paths};
 
-use crate::findings::Symptoms;
+use crate::evaluator::CounterValue;
+use crate::findings::Evidence;
 use crate::memory::MemoryInUse;
-use crate::{Activity, CounterStatistics, Durations, Finding, Occupancy, Ranges, Ranks, Work};
-
-/// Markers can have a new name at every step. Past this many, the rest share a row.
-const MAX_NAMES: usize = 100_000;
+use crate::names::DurationsByName;
+use crate::{
+    Activity, CounterStatistics, Durations, Finding, Occupancy, RangeStatistics, RankStatistics,
+    WorkKind, WorkStatistics,
+};
 
 pub struct Statistics {
-    domains: BTreeMap<Category, Domain>,
-    pub work: Work,
+    /// By kind, and then by API family.
+    categories: Vec<Vec<CategoryTotals>>,
+    pub work: WorkStatistics,
     pub counters: CounterStatistics,
-    pub ranges: Ranges,
-    pub ranks: Ranks,
-    /// `None` where a gap may hide work that was left out, or be the profiler's own doing.
+    pub ranges: RangeStatistics,
+    pub ranks: RankStatistics,
+    /// This is `None` where an idle gap may hide work that was left out, or may be the profiler's own doing.
     pub activity: Option<Activity>,
-    /// The most at stake first.
+    /// The finding with the most at stake comes first.
     pub findings: Vec<Finding>,
     pub(crate) memory: MemoryInUse,
-    symptoms: Symptoms,
+    evidence: Evidence,
 }
 
 #[derive(Default)]
-struct Domain {
+struct CategoryTotals {
     all: Durations,
-    /// Of what is not GPU work.
-    by_name: HashMap<String, Durations>,
-    /// Of what is.
+    /// The rows of a category that is not GPU work.
+    by_name: DurationsByName,
+    /// The rows of a category that is, as indices into the groups of work.
     groups: Vec<usize>,
 }
 
-pub struct DomainStatistics<'a> {
+/// The table of one category of events, which outputs call a domain.
+pub struct CategoryStatistics<'a> {
     pub category: Category,
     pub all: &'a Durations,
-    /// By total time, longest first.
+    /// By total time, the longest first.
     pub rows: Vec<Row<'a>>,
 }
 
@@ -48,14 +50,14 @@ pub struct Row<'a> {
     pub name: &'a str,
     pub durations: &'a Durations,
     pub occupancy: Option<Occupancy>,
-    /// Of copies and memsets.
+    /// The bytes that copies or memsets moved.
     pub bytes: Option<u128>,
-    /// While one was under way.
+    /// Their rate while one of them was under way.
     pub bytes_per_second: Option<f64>,
 }
 
 impl Statistics {
-    /// `view` is what narrows the run beyond its own request.
+    /// `view` is the filter that narrows the run beyond its own request.
     pub fn new(
         catalog: &Catalog,
         request: &Request,
@@ -63,86 +65,111 @@ impl Statistics {
         style: NameStyle,
         group_by: GroupBy,
     ) -> Self {
-        let is_whole = [&request.filter, view].map(KernelFilter::flags).concat().is_empty();
-        let shows_gaps = is_whole && request.records_kernels() && request.counters.is_none();
+        let is_unfiltered = [&request.filter, view].iter().all(|filter| filter.flags().is_empty());
+        let sees_idle_time =
+            is_unfiltered && request.records_kernels() && request.counters.is_none();
         Self {
-            domains: BTreeMap::new(),
-            work: Work::new(style, group_by),
+            categories: Kind::ALL.iter().map(|_| Vec::new()).collect(),
+            work: WorkStatistics::new(style, group_by),
             counters: CounterStatistics::default(),
-            ranges: Ranges::new(&catalog.paths, request.records_copies()),
-            ranks: Ranks::new(catalog),
-            activity: shows_gaps.then(Activity::default),
+            ranges: RangeStatistics::new(request.records_copies()),
+            ranks: RankStatistics::new(catalog),
+            activity: sees_idle_time.then(Activity::default),
             findings: Vec::new(),
             memory: MemoryInUse::default(),
-            symptoms: Symptoms::default(),
+            evidence: Evidence::default(),
         }
     }
 
-    /// Events come in time order, a kernel with its counters' values.
+    /// Events must come in time order. A kernel comes with its counters' values.
     #[inline]
-    pub fn add(&mut self, catalog: &Catalog, event: &Event, values: &[(&Counter, Option<f64>)]) {
-        let added = self.work.add(catalog, event);
-        added.iter().for_each(|added| self.ranks.add(event, &self.work.groups[added.group]));
-        self.memory.add(catalog, event);
-        self.ranges.add(catalog, event, added, values, self.memory.now);
-        let gap = self.activity.as_mut().and_then(|activity| activity.add(catalog, event));
-        self.symptoms.add(catalog, event, added, gap);
-        if let (What::Kernel(dispatch), Some(added)) = (&event.what, added) {
-            let name = &self.work.groups[added.group].name;
-            self.counters.add(catalog, dispatch, (added.group, name), values);
+    pub fn add(&mut self, catalog: &Catalog, event: &Event, values: &[CounterValue]) {
+        let Some(work) = self.work.add(catalog, event) else {
+            self.memory.add(catalog, event);
+            self.ranges.add_host_event(catalog, event, self.memory.now);
+            self.evidence.add_host_event(catalog, event);
+            if let Some((totals, duration)) = listed(&mut self.categories, catalog, event) {
+                totals.by_name.add(catalog, event, duration);
+            }
+            return;
+        };
+        let group = &self.work.groups[work.group];
+        self.ranks.add(event, group);
+        self.ranges.add_work(event, &work, values);
+        if let Some(gap) = self.activity.as_mut().and_then(|activity| activity.add(catalog, event))
+        {
+            self.evidence.add_work(event, &work, gap);
         }
-
-        let category = catalog.category(event);
-        let is_listed = !event.hidden && category != Category::Context;
-        let Some(duration) = event.duration().filter(|_| is_listed) else { return };
-        let domain = self.domains.entry(category).or_default();
-        domain.all.add(duration);
-        if let Some(added) = added {
-            let is_first = self.work.groups[added.group].durations.spread.count == 1;
-            return domain.groups.extend(is_first.then_some(added.group));
+        if event.counters().is_some() {
+            self.counters.add(catalog, event, work.group, &group.name, values);
         }
-        let name = catalog.name(event, NameStyle::default());
-        if let Some(durations) = domain.by_name.get_mut(name) {
-            return durations.add(duration);
+        if let Some((totals, _)) = listed(&mut self.categories, catalog, event)
+            && group.durations.spread.count == 1
+        {
+            totals.groups.push(work.group);
         }
-        let name = if domain.by_name.len() < MAX_NAMES { name } else { OTHER_NAMES };
-        domain.by_name.entry(name.to_owned()).or_default().add(duration);
     }
 
-    /// After the last event.
-    pub fn finish(&mut self, catalog: &Catalog) {
-        self.ranges.finish(&catalog.paths);
+    /// Must be called after the last event.
+    pub fn finish(&mut self, catalog: &Catalog, paths: &Paths) {
+        self.ranges.finish(paths);
         self.ranks.finish();
-        self.findings = std::mem::take(&mut self.symptoms).diagnose(catalog, self);
+        self.findings = std::mem::take(&mut self.evidence).diagnose(catalog, self);
     }
 
-    /// Events with no duration are left out.
-    pub fn domains(&self) -> impl Iterator<Item = DomainStatistics<'_>> {
-        self.domains.iter().map(|(&category, Domain { all, by_name, groups })| {
-            let named = by_name.iter().map(|(name, durations)| Row {
+    /// A table for each category that has events with durations.
+    pub fn categories(&self) -> impl Iterator<Item = CategoryStatistics<'_>> {
+        let mut used = BTreeMap::new();
+        for (&kind, families) in Kind::ALL.iter().zip(&self.categories) {
+            let families = (0..).zip(families).filter(|(_, totals)| totals.all.spread.count > 0);
+            used.extend(families.map(|(family, totals)| (Category { kind, family }, totals)));
+        }
+        used.into_iter().map(|(category, totals)| {
+            let named = totals.by_name.rows().map(|(name, durations)| Row {
                 name,
                 durations,
                 occupancy: None,
                 bytes: None,
                 bytes_per_second: None,
             });
-            let work = groups.iter().map(|&group| {
-                let group = &self.work.groups[group];
-                let (durations, moves) =
-                    (&group.durations, group.kind == crate::WorkKind::Transfer);
-                let is_timed = durations.spread.count == group.launches && durations.total > 0;
-                Row {
-                    name: &group.name,
-                    durations,
-                    occupancy: self.work.occupancy(group),
-                    bytes: moves.then_some(group.bytes),
-                    bytes_per_second: (moves && is_timed)
-                        .then(|| 1e9 * group.bytes as f64 / durations.total as f64),
-                }
-            });
-            let mut rows: Vec<_> = named.chain(work).collect();
+            let of_work = totals.groups.iter().map(|&group| self.row_of_work(group));
+            let mut rows = Vec::from_iter(named.chain(of_work));
             rows.sort_by_key(|row| (std::cmp::Reverse(row.durations.total), row.name));
-            DomainStatistics { category, all, rows }
+            CategoryStatistics { category, all: &totals.all, rows }
         })
     }
+
+    fn row_of_work(&self, group: usize) -> Row<'_> {
+        let group = &self.work.groups[group];
+        let durations = &group.durations;
+        let moves_bytes = group.kind == WorkKind::Transfer;
+        let all_are_timed = durations.spread.count == group.launches && durations.total > 0;
+        let rate = || 1e9 * group.bytes as f64 / durations.total as f64;
+        Row {
+            name: &group.name,
+            durations,
+            occupancy: self.work.occupancy(group),
+            bytes: moves_bytes.then_some(group.bytes),
+            bytes_per_second: (moves_bytes && all_are_timed).then(rate),
+        }
+    }
+}
+
+/// Adds an event to its category's total, and returns the category and the duration. Events that are hidden or have
+/// no duration are left out.
+#[inline]
+fn listed<'a>(
+    categories: &'a mut [Vec<CategoryTotals>],
+    catalog: &Catalog,
+    event: &Event,
+) -> Option<(&'a mut CategoryTotals, u64)> {
+    let Category { kind, family } = catalog.category(event);
+    let duration = event.duration().filter(|_| !event.hidden && kind != Kind::Context)?;
+    let families = &mut categories[kind as usize];
+    if families.len() <= family as usize {
+        families.resize_with(family as usize + 1, CategoryTotals::default);
+    }
+    let totals = &mut families[family as usize];
+    totals.all.add(duration);
+    Some((totals, duration))
 }

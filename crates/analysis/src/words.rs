@@ -1,6 +1,10 @@
-//! Numbers as people read them.
+//! Numbers and names as people read them.
 
-/// `1 copy`, `12,000 copies`.
+use std::path::Path;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// A number with its noun, such as `1 copy` or `12,000 copies`.
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
     let noun = match noun.strip_suffix('y') {
@@ -20,7 +24,7 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
-/// Whole numbers in full, and others to at least four digits. `-` is undefined.
+/// Writes a whole number in full, any other to at least four digits, and an undefined one as `-`.
 pub fn number(value: Option<f64>) -> String {
     match value {
         None => "-".into(),
@@ -43,7 +47,7 @@ pub fn bandwidth(bytes_per_second: f64) -> String {
     scaled(bytes_per_second, 1e3, &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"])
 }
 
-/// In `unit`, which is a counter's or a metric's.
+/// Writes a value in `unit`, which is a counter's or a metric's.
 pub fn quantity(value: f64, unit: &str) -> String {
     match unit {
         "ns" => duration(value),
@@ -56,12 +60,52 @@ pub fn quantity(value: f64, unit: &str) -> String {
 fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
     let mut unit = 0;
     while value.abs() >= step * 0.9995 && unit + 1 < units.len() {
-        (value, unit) = (value / step, unit + 1);
+        value /= step;
+        unit += 1;
     }
     let size = value.abs();
     let decimals =
         if unit == 0 { 0 } else { usize::from(size < 99.95) + usize::from(size < 9.995) };
     format!("{value:.decimals$} {}", units[unit])
+}
+
+/// Escapes control characters. Names come from the program, and must not be able to drive the terminal.
+pub fn printable(text: &str) -> String {
+    let reorders_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || reorders_text(c) {
+            shown.extend(c.escape_default())
+        } else {
+            shown.push(c)
+        }
+    }
+    shown
+}
+
+/// Cuts a name to this many columns of a terminal, and marks the cut.
+pub fn shortened(name: &str, width: usize) -> String {
+    if name.width() <= width {
+        return name.to_owned();
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < width
+    };
+    name.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// A path without its leading `./`.
+pub fn path(path: &Path) -> String {
+    let relative = path.strip_prefix(".").ok().filter(|rest| !rest.as_os_str().is_empty());
+    relative.unwrap_or(path).display().to_string()
+}
+
+/// What the system said, without the error's number or a temporary file's name.
+pub fn cause(error: &std::io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_owned()
 }
 
 #[cfg(test)]

@@ -1,11 +1,12 @@
-//! GPU work in groups: kernels as `--group-by` says, graphs, and copies by direction.
+//! GPU work in groups: kernels as `--group-by` says, graphs by their ids, and copies by direction.
 
 use std::collections::BTreeSet;
 
-use filter::NameStyle;
 use foldhash::HashMap;
-use record::{GroupBy, KernelSymbol, MemoryKind};
-use timeline::{Catalog, Dispatch, Event, OTHER_NAMES, What};
+use model::{
+    Body, GroupBy, Kernel, KernelSymbol, Kind, MemoryCopy, MemoryKind, Memset, NameStyle, Text,
+};
+use timeline::{Catalog, Event, OTHER_NAMES};
 
 use crate::noise::Scatter;
 use crate::{Durations, Occupancy, Spread};
@@ -17,22 +18,23 @@ const MAX_SHAPES: usize = 100_000;
 pub enum WorkKind {
     Kernel,
     Graph,
-    /// A copy or a memset.
+    /// A copy, a memset, or any other work that runs no kernel of the program's.
     Transfer,
 }
 
-pub struct Group {
+/// The work that shares a row of statistics.
+pub struct WorkGroup {
     pub kind: WorkKind,
     pub name: String,
-    /// With those that have no times.
+    /// This includes the launches that have no times.
     pub launches: u64,
     pub durations: Durations,
     pub bytes: u128,
-    /// The most of any of its kernels.
+    /// The most registers that any of the group's kernels uses.
     pub registers: u32,
     pub communicates: bool,
     pub(crate) scatter: Scatter,
-    /// Its shape with the most time.
+    /// The group's shape with the most time.
     main_shape: usize,
 }
 
@@ -40,10 +42,10 @@ pub struct Group {
 pub(crate) struct Shape {
     pub group: usize,
     pub spread: Spread,
-    pub launch: Option<Launch>,
+    pub launch: Option<LaunchConfiguration>,
 }
 
-pub(crate) struct Launch {
+pub(crate) struct LaunchConfiguration {
     pub blocks: u64,
     pub compute_units: u32,
     pub local_bytes: u32,
@@ -52,66 +54,79 @@ pub(crate) struct Launch {
 
 #[derive(PartialEq, Eq, Hash)]
 enum ShapeKey {
-    /// A symbol, an agent, a grid, a workgroup, dynamic shared bytes and a new name.
-    Kernel(u32, u32, [u64; 3], [u32; 3], u32, Option<String>),
+    Kernel { sizes: KernelSizes, new_name: Option<Text> },
     Graph(u32),
-    Transfer(&'static str, Option<[MemoryKind; 2]>, u64),
+    Copy { direction: &'static str, memory: [MemoryKind; 2], bytes: u64 },
+    Other { kind: Kind, bytes: u64 },
 }
 
-/// What one piece of work added.
-#[derive(Clone, Copy)]
-pub(crate) struct Added {
+/// A kernel's symbol, GPU, grid, workgroup and dynamic shared bytes, packed into words that hash quickly.
+#[derive(PartialEq, Eq, Hash)]
+struct KernelSizes(u64, u64, u64, u64, u64, u64);
+
+impl KernelSizes {
+    #[inline]
+    fn of(kernel: &Kernel) -> Self {
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let [grid_x, grid_y, grid_z] = kernel.grid;
+        let [x, y, z] = kernel.workgroup;
+        let code = pair(kernel.symbol, kernel.placement.device);
+        Self(code, grid_x, grid_y, grid_z, pair(x, y), pair(z, kernel.dynamic_shared_bytes))
+    }
+
+    fn of_any_launch(kernel: &Kernel) -> Self {
+        Self(u64::from(kernel.symbol) << 32, 0, 0, 0, 0, 0)
+    }
+}
+
+/// Where one piece of work was counted, and what it added.
+pub(crate) struct AddedWork {
     pub group: usize,
     pub shape: usize,
     pub bytes: u64,
     pub scatter: Scatter,
 }
 
-pub struct Work {
+#[derive(Default)]
+pub struct WorkStatistics {
     style: NameStyle,
     group_by: GroupBy,
     /// In the order of first launch.
-    pub groups: Vec<Group>,
-    /// Those that did any of it.
+    pub groups: Vec<WorkGroup>,
+    /// The agents that did any of the work.
     pub agents: BTreeSet<u32>,
     pub(crate) shapes: Vec<Shape>,
     group_index: HashMap<(WorkKind, String), usize>,
     shape_index: HashMap<ShapeKey, usize>,
 }
 
-impl Work {
+impl WorkStatistics {
     pub(crate) fn new(style: NameStyle, group_by: GroupBy) -> Self {
-        let (groups, agents, shapes, group_index, shape_index) = Default::default();
-        Self { style, group_by, groups, agents, shapes, group_index, shape_index }
+        Self { style, group_by, ..Self::default() }
     }
 
-    /// Theoretical, for the shape in which the group spent the most time.
-    pub fn occupancy(&self, group: &Group) -> Option<Occupancy> {
+    /// The theoretical occupancy of the shape in which the group spent the most time.
+    pub fn occupancy(&self, group: &WorkGroup) -> Option<Occupancy> {
         self.shapes[group.main_shape].launch.as_ref()?.occupancy
     }
 
-    /// `None` if it is not GPU work.
+    /// `None` if the event is not GPU work.
     #[inline]
-    pub(crate) fn add(&mut self, catalog: &Catalog, event: &Event) -> Option<Added> {
-        let (mut key, mut is_exact) = (shape_key(event, true)?, true);
-        if self.shapes.len() >= MAX_SHAPES && !self.shape_index.contains_key(&key) {
-            (key, is_exact) = (shape_key(event, false)?, false);
-        }
-        let shape = match self.shape_index.get(&key) {
+    pub(crate) fn add(&mut self, catalog: &Catalog, event: &Event) -> Option<AddedWork> {
+        event.placement()?;
+        let shape = match self.shape_index.get(&shape_key(event, true)) {
             Some(&known) => known,
-            None => self.add_shape(catalog, event, key, is_exact),
+            None => self.find_or_add_shape(catalog, event),
         };
-        let bytes = match &event.what {
-            What::Copy(record::MemoryCopy { bytes, .. }, _)
-            | What::Fill(record::MemoryFill { bytes, .. }) => *bytes,
-            _ => 0,
-        };
-        let Shape { group: number, spread, .. } = &mut self.shapes[shape];
-        let (number, mut scatter) = (*number, Scatter::default());
-        let group = &mut self.groups[number];
+        let bytes = bytes_of(event);
+        let group_number = self.shapes[shape].group;
+        let group = &mut self.groups[group_number];
         group.launches += 1;
         group.bytes += u128::from(bytes);
+
+        let mut scatter = Scatter::default();
         if let Some(duration) = event.duration() {
+            let spread = &mut self.shapes[shape].spread;
             let time = duration as f64;
             let assumed = if spread.count == 0 { Scatter::assumed_square(time) } else { 0.0 };
             let transfer_time = if group.kind == WorkKind::Transfer { time } else { 0.0 };
@@ -122,110 +137,137 @@ impl Work {
                 group.main_shape = shape;
             }
         }
-        Some(Added { group: number, shape, bytes, scatter })
+        Some(AddedWork { group: group_number, shape, bytes, scatter })
     }
 
+    /// Once there are too many shapes, a new one is told apart only by its name, and is no longer `exact`.
     #[cold]
-    fn add_shape(
-        &mut self,
-        catalog: &Catalog,
-        event: &Event,
-        key: ShapeKey,
-        is_exact: bool,
-    ) -> usize {
-        let (kind, dispatch) = match &event.what {
-            What::Kernel(dispatch) => (WorkKind::Kernel, Some(dispatch)),
-            What::Graph(_) => (WorkKind::Graph, None),
-            _ => (WorkKind::Transfer, None),
-        };
-        let kernel = dispatch.map(|dispatch| (dispatch, catalog.kernel(dispatch)));
-        let suffix = kernel.map_or_else(String::new, |(dispatch, kernel)| {
-            suffix(self.group_by, dispatch, &kernel.symbol, is_exact)
-        });
-        let is_renamed = dispatch.is_some_and(|dispatch| dispatch.renamed.is_some());
-        let named = |style| {
-            let name =
-                if is_renamed && !is_exact { OTHER_NAMES } else { catalog.name(event, style) };
-            format!("{name}{suffix}")
-        };
-        // Distinct kernels can demangle alike.
-        let exact_style =
-            if self.style == NameStyle::Short { self.style } else { NameStyle::Mangled };
-        let shape = self.shapes.len();
-        self.agents.extend(event.placement().map(|at| at.device));
-        let group = *self.group_index.entry((kind, named(exact_style))).or_insert_with(|| {
-            self.groups.push(Group {
-                kind,
-                name: named(self.style),
-                launches: 0,
-                durations: Durations::default(),
-                bytes: 0,
-                registers: 0,
-                communicates: kernel.is_some_and(|(_, kernel)| kernel.communicates),
-                scatter: Scatter::default(),
-                main_shape: shape,
-            });
-            self.groups.len() - 1
-        });
-        let launch = kernel.and_then(|(Dispatch { kernel, .. }, info)| {
+    fn find_or_add_shape(&mut self, catalog: &Catalog, event: &Event) -> usize {
+        let is_exact = self.shapes.len() < MAX_SHAPES;
+        let key = shape_key(event, is_exact);
+        if let Some(&known) = self.shape_index.get(&key) {
+            return known;
+        }
+        let group = self.find_or_add_group(catalog, event, is_exact);
+        let launch = event.kernel().and_then(|kernel| {
+            let info = catalog.kernel(kernel);
             let registers = &mut self.groups[group].registers;
             *registers = info.symbol.vector_registers.max(*registers);
             let gpu = catalog.gpu(kernel.placement.device).filter(|_| is_exact)?;
-            Some(Launch {
+            Some(LaunchConfiguration {
                 blocks: blocks(kernel).into_iter().fold(1, u64::saturating_mul),
                 compute_units: gpu.compute_units,
                 local_bytes: info.symbol.scratch_bytes.unwrap_or(0),
                 occupancy: Occupancy::of(kernel, info, gpu),
             })
         });
+        self.agents.extend(event.placement().map(|placement| placement.device));
         self.shapes.push(Shape { group, spread: Spread::default(), launch });
-        self.shape_index.insert(key, shape);
-        shape
+        *self.shape_index.entry(key).or_insert(self.shapes.len() - 1)
+    }
+
+    /// A new group's main shape is the one that is about to be added.
+    fn find_or_add_group(&mut self, catalog: &Catalog, event: &Event, is_exact: bool) -> usize {
+        let kind = match event.body {
+            Body::Kernel(_) => WorkKind::Kernel,
+            Body::GraphLaunch(_) => WorkKind::Graph,
+            _ => WorkKind::Transfer,
+        };
+        let kernel = event.kernel().map(|kernel| (kernel, catalog.kernel(kernel)));
+        let suffix =
+            kernel.map(|(kernel, info)| suffix(self.group_by, kernel, &info.symbol, is_exact));
+        let name_in = |style| {
+            let is_folded = event.new_name().is_some() && !is_exact;
+            let name = if is_folded { OTHER_NAMES.into() } else { catalog.name(event, style) };
+            format!("{name}{}", suffix.as_deref().unwrap_or_default())
+        };
+        // Distinct kernels can demangle alike, so groups go by the mangled name unless short names were asked for.
+        let key_style =
+            if self.style == NameStyle::Short { self.style } else { NameStyle::Mangled };
+        *self.group_index.entry((kind, name_in(key_style))).or_insert_with(|| {
+            self.groups.push(WorkGroup {
+                kind,
+                name: name_in(self.style),
+                launches: 0,
+                durations: Durations::default(),
+                bytes: 0,
+                registers: 0,
+                communicates: kernel.is_some_and(|(_, info)| info.communicates),
+                scatter: Scatter::default(),
+                main_shape: self.shapes.len(),
+            });
+            self.groups.len() - 1
+        })
     }
 }
 
 #[inline]
-fn shape_key(event: &Event, is_exact: bool) -> Option<ShapeKey> {
-    let size = |bytes: u64| if is_exact { bytes } else { 0 };
-    Some(match &event.what {
-        What::Kernel(Dispatch { kernel, renamed, .. }) if is_exact => ShapeKey::Kernel(
-            kernel.symbol,
-            kernel.placement.device,
-            kernel.grid,
-            kernel.workgroup,
-            kernel.dynamic_shared_bytes,
-            renamed.clone(),
-        ),
-        What::Kernel(Dispatch { kernel, renamed, .. }) => {
-            let renamed = renamed.as_ref().map(|_| String::new());
-            ShapeKey::Kernel(kernel.symbol, 0, [0; 3], [0; 3], 0, renamed)
-        }
-        What::Graph(graph) => ShapeKey::Graph(graph.launch.graph),
-        What::Copy(copy, _) => {
-            let kinds = [copy.source.kind, copy.destination.kind];
-            ShapeKey::Transfer(timeline::direction(copy), Some(kinds), size(copy.bytes))
-        }
-        What::Fill(fill) => ShapeKey::Transfer("", None, size(fill.bytes)),
-        _ => return None,
-    })
+fn bytes_of(event: &Event) -> u64 {
+    match event.body {
+        Body::Copy(MemoryCopy { bytes, .. }) | Body::Memset(Memset { bytes, .. }) => bytes,
+        _ => 0,
+    }
 }
 
-fn blocks(kernel: &record::Kernel) -> [u64; 3] {
+#[inline(always)]
+fn shape_key(event: &Event, is_exact: bool) -> ShapeKey {
+    let bytes = if is_exact { bytes_of(event) } else { 0 };
+    match &event.body {
+        Body::Kernel(kernel) if is_exact => {
+            ShapeKey::Kernel { sizes: KernelSizes::of(kernel), new_name: event.new_name().cloned() }
+        }
+        Body::Kernel(kernel) => {
+            let new_name = event.new_name().map(|_| Text::EMPTY);
+            ShapeKey::Kernel { sizes: KernelSizes::of_any_launch(kernel), new_name }
+        }
+        Body::GraphLaunch(launch) => ShapeKey::Graph(launch.graph),
+        Body::Copy(copy) => {
+            let memory = [copy.source.kind, copy.destination.kind];
+            ShapeKey::Copy { direction: copy.direction(), memory, bytes }
+        }
+        other => ShapeKey::Other { kind: other.kind(), bytes },
+    }
+}
+
+fn blocks(kernel: &Kernel) -> [u64; 3] {
     std::array::from_fn(|axis| kernel.grid[axis].div_ceil(kernel.workgroup[axis].max(1).into()))
 }
 
-fn suffix(group_by: GroupBy, dispatch: &Dispatch, symbol: &KernelSymbol, is_exact: bool) -> String {
-    let written = |sizes: [u64; 3]| {
-        let axes = sizes.iter().rposition(|&size| size != 1).unwrap_or(0);
-        sizes[..=axes].iter().map(u64::to_string).collect::<Vec<_>>().join("x")
-    };
+/// What `--group-by` adds to a kernel's name.
+fn suffix(group_by: GroupBy, kernel: &Kernel, symbol: &KernelSymbol, is_exact: bool) -> String {
     match group_by {
         GroupBy::Name => String::new(),
         GroupBy::Shape if !is_exact => " [other shapes]".into(),
         GroupBy::Shape => {
-            let workgroup = dispatch.kernel.workgroup.map(u64::from);
-            format!(" [{} blocks of {}]", written(blocks(&dispatch.kernel)), written(workgroup))
+            let workgroup = kernel.workgroup.map(u64::from);
+            format!(" [{} blocks of {}]", sizes_text(blocks(kernel)), sizes_text(workgroup))
         }
         GroupBy::Variant => format!(" [variant {}]", u64::from(symbol.variant) + 1),
+    }
+}
+
+/// Such as `4x2`. The last axes are left out if their size is 1.
+fn sizes_text(sizes: [u64; 3]) -> String {
+    let last_axis = sizes.iter().rposition(|&size| size != 1).unwrap_or(0);
+    Vec::from_iter(sizes[..=last_axis].iter().map(u64::to_string)).join("x")
+}
+
+#[cfg(test)]
+mod tests {
+    use model::Placement;
+
+    use super::*;
+
+    #[test]
+    fn a_shape_is_written_in_blocks_without_its_unused_axes() {
+        let kernel = Kernel {
+            placement: Placement::default(),
+            symbol: 0,
+            grid: [1000, 1, 6],
+            workgroup: [256, 1, 1],
+            dynamic_shared_bytes: 0,
+        };
+        let suffix = suffix(GroupBy::Shape, &kernel, &KernelSymbol::default(), true);
+        assert_eq!(suffix, " [4x1x6 blocks of 256]");
     }
 }

@@ -8,7 +8,7 @@ pub struct Dispatch<'a> {
     /// It is only being put into a graph. The question is whether it may be wanted when that is launched.
     pub foreseen: bool,
     pub mangled_name: &'a str,
-    /// A [`record::Device`]'s ordinal.
+    /// A [`model::Device`]'s ordinal.
     pub device: u32,
     /// Such as `GH100` or `gfx942`.
     pub chip: &'a str,
@@ -21,7 +21,7 @@ pub struct CounterChoice {
     pub counters: Vec<String>,
     /// Replay kernels even if the counters fit one pass.
     pub replay: bool,
-    /// Comes back in the [`record::CounterSet`] of the values.
+    /// Comes back in the [`model::CounterSet`] of the values.
     pub group: u32,
 }
 

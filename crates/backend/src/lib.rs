@@ -8,20 +8,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use counting::{CounterChoice, Dispatch, DispatchChooser, Verdict};
+use model::{Kind, KindSet, Layer, MarkerEvent, Metadata, Record};
 pub use oracle::{CounterRules, Oracle};
 pub use platform::{
     Answer, Check, FoundLibrary, Health, LaunchNeeds, Platform, Readiness, Survey, Vendor,
 };
-use record::{Fact, Layer, MarkerEvent, Record};
 
 /// Where a back end sends what it sees. Called from any thread.
 pub trait Sink: Sync {
     fn records(&self, records: &[Record]);
-    /// A fact is sent before any record that refers to it.
-    fn fact(&self, fact: Fact);
+    /// Metadata are sent before any record that refers to them.
+    fn metadata(&self, metadata: Metadata);
     /// Something stopped or limited recording. The message gives the cause and the cure.
     fn problem(&self, message: String) {
-        self.fact(Fact::Problem { message });
+        self.metadata(Metadata::Problem { message });
     }
     fn marker(&self, event: &MarkerEvent);
     fn call(&self, event: &CallEvent);
@@ -83,20 +83,22 @@ pub struct Selection {
     pub calls: BTreeMap<Layer, Calls>,
     /// Those to send as a [`CallEvent`].
     pub announced_calls: BTreeMap<Layer, Calls>,
-    /// Kernels, copies and memsets.
+    /// The kinds of record that a context traces, besides calls and markers.
+    ///
+    /// With [`Kind::GraphLaunch`], a graph's nodes have no records. [`Kind::NewNode`] is sent even during a pause.
+    pub kinds: KindSet,
+    /// Whether kernels, copies and memsets are needed, for their own sake or for that of counters or graphs.
     pub gpu_work: bool,
-    /// Copies and memsets are wanted for their own sake.
-    pub copies: bool,
-    /// A record for each graph launch, and none for its nodes.
-    pub whole_graphs: bool,
-    /// A record for each node that is added to a graph or copied, even during a pause.
-    pub graph_nodes: bool,
-    pub allocations: bool,
-    pub scratch: bool,
     pub markers: bool,
     pub counting: Option<&'static dyn DispatchChooser>,
     /// Send no records for now, but go on learning about contexts, kernels and graphs.
     pub paused: bool,
+}
+
+impl Selection {
+    pub fn traces(&self, kind: Kind) -> bool {
+        self.kinds.contains(kind)
+    }
 }
 
 /// Whether a function launches, copies, allocates or waits. Only such a call can be the origin of

@@ -1,6 +1,6 @@
 //! What a back end knows about counters before any is collected.
 
-use record::NativeCounter;
+use model::NativeCounter;
 
 use crate::Answer;
 

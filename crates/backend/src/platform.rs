@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use record::{Device, Request};
+use model::{Device, Request};
 use serde::{Deserialize, Serialize};
 
 use crate::{CounterRules, Oracle};

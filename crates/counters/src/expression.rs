@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use record::Device;
+use model::Device;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expression {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
-use record::{Counter, CounterGroup};
+use model::{Counter, CounterGroup};
 
 use crate::expression::Reduction;
 use crate::{Error, Resolver, Result};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use record::{Counter, NativeCounter};
+use model::{Counter, NativeCounter};
 
 use crate::catalogue::{Entry, Meaning};
 use crate::expression::{Expression, Operator, Reduction, constant};

@@ -2,7 +2,7 @@
 
 use backend::Answer;
 use gputrace_counters::{Catalogue, CounterRules, Oracle, Resolver};
-use record::NativeCounter;
+use model::NativeCounter;
 
 /// A chip that has just these counters.
 struct Chip(&'static [&'static str]);

@@ -39,7 +39,7 @@ fn meaning(catalogue: &Catalogue, chip: &str, name: &str) -> String {
 fn value(chip: &str, name: &str, raw: &[(&str, f64)]) -> f64 {
     let catalogue = Catalogue::built_in();
     let (_, formula) = Resolver::new(&catalogue, library(chip)).unwrap().resolve(name).unwrap();
-    let device = record::Device { clock_khz: 1, wave_size: 32, ..Default::default() };
+    let device = model::Device { clock_khz: 1, wave_size: 32, ..Default::default() };
     let measured = |counter: &str| {
         let given = raw.iter().find(|(part, _)| counter.contains(part));
         Some(given.map_or(0.0, |(_, value)| *value))

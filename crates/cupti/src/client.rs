@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use backend::Sink;
-use record::{Body, Device, Fact, Layer, Record, Span};
+use model::{Body, Device, Layer, Metadata, Record, Span};
 
 use crate::abi::Handle;
 use crate::api::Cupti;
@@ -74,7 +74,7 @@ impl Client {
                 self.problem(format!("the GPUs could not be described: {error}"));
                 Vec::new()
             });
-            devices.iter().for_each(|device| self.sink.fact(Fact::Device(device.clone())));
+            devices.iter().for_each(|device| self.sink.metadata(Metadata::Device(device.clone())));
             devices
         })
     }
@@ -103,18 +103,18 @@ impl Client {
     /// Records something that has just happened on this thread, and that CUPTI makes no record of.
     pub fn record_now(&self, body: Body) {
         let span = Span::instant(host::now());
-        self.sink.records(&[Record { span, thread: host::thread_id(), correlation: 0, body }]);
+        self.sink.records(&[Record::new(span, host::thread_id(), 0, body)]);
     }
 
-    /// Sends a [`Fact::Warning`], unless it has been sent already.
+    /// Sends a [`Metadata::Warning`], unless it has been sent already.
     #[track_caller]
     pub fn warn(&self, message: String) {
         if self.is_new(&message) {
-            self.sink.fact(Fact::Warning { message });
+            self.sink.metadata(Metadata::Warning { message });
         }
     }
 
-    /// Sends a [`Fact::Problem`], unless it has been sent already.
+    /// Sends a [`Metadata::Problem`], unless it has been sent already.
     #[track_caller]
     pub fn problem(&self, message: String) {
         if self.is_new(&message) {

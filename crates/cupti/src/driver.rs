@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use libloading::os::unix::Library;
-use record::Device;
+use model::Device;
 
 use crate::abi::cuda::*;
 use crate::abi::{self, Handle};

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use backend::{Calls, Sink};
-use record::{Fact, Function, Layer};
+use model::{Function, Layer, Metadata};
 
 use crate::abi::{self, callback::*};
 use crate::api::Cupti;
@@ -91,7 +91,7 @@ impl Functions {
                 _ => ("CUDA_DRIVER_API", "cuda_driver_api"),
             };
             let (id, name) = (sink.next_id(), entry.name.clone());
-            sink.fact(Fact::Function(Function {
+            sink.metadata(Metadata::Function(Function {
                 id,
                 name,
                 layer: self.layer,

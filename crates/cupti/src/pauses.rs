@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use record::Record;
+use model::Record;
 
 /// The end of a pause that has none yet.
 const OPEN: u64 = u64::MAX;
@@ -57,14 +57,14 @@ impl Pauses {
 
 #[cfg(test)]
 mod tests {
-    use record::{Body, Call, Layer, Span};
+    use model::{Body, Call, Layer, Span};
 
     use super::*;
 
     fn kept(pauses: &Pauses, ids: Range<u64>) -> Vec<u64> {
         let record = |correlation| {
             let body = Body::Call(Call { layer: Layer::Runtime, function: 1, status: 0 });
-            Record { span: Span::UNTIMED, thread: 0, correlation, body }
+            Record::new(Span::UNTIMED, 0, correlation, body)
         };
         let mut records = ids.map(record).collect();
         pauses.drop_paused(&mut records, |_| true);

@@ -6,7 +6,7 @@ use backend::{
     Answer, Check, CounterRules, FoundLibrary, LaunchNeeds, Oracle, Platform, Readiness, Survey,
     Vendor,
 };
-use record::{NativeCounter, Request};
+use model::{NativeCounter, Request};
 
 use crate::counter_collection::{self, Chip};
 use crate::driver::{self, Driver};

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use record::Fact;
+use model::Metadata;
 
 use crate::client::Client;
 use crate::clock;
@@ -33,7 +33,7 @@ impl Service for Regions {
             Action::GetVersion => EDGE.set(Some(call.correlation)),
             Action::Region { open } => {
                 EDGE.set(Some(call.correlation));
-                self.client.sink.fact(Fact::Region { open, time: host::now() });
+                self.client.sink.metadata(Metadata::Region { open, time: host::now() });
             }
             _ => {}
         }

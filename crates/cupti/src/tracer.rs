@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use backend::{Backend, Selection, Sink};
 use host::ForkLocal;
-use record::{Fact, Library};
+use model::{Kind, Library, Metadata};
 
 use crate::client::Client;
 use crate::clock;
@@ -67,7 +67,7 @@ impl Tracer {
         // Each service comes after those that it asks about the call in progress.
         let subscriber = Subscriber::start(client, vec![regions, graphs, tracing, counters])?;
         tracing.start()?;
-        sink.fact(Fact::Library(Library {
+        sink.metadata(Metadata::Library(Library {
             name: "CUPTI".into(),
             version: loaded.version.to_string(),
             path: loaded.path.to_string_lossy().into_owned(),
@@ -91,7 +91,8 @@ impl Tracer {
         let present_id =
             LazyCell::new(|| if is_early { Some(0) } else { self.regions.present_id() });
         // Some kinds stay on, and a context that starts again must not get their records.
-        let is_idle = wanted.calls.is_empty() && !wanted.gpu_work && !wanted.allocations;
+        let is_idle =
+            wanted.calls.is_empty() && !wanted.gpu_work && !wanted.traces(Kind::Allocation);
         self.client.pauses.set(wanted.paused || is_idle, || *present_id);
         self.graphs.select(wanted);
         self.tracing.select(wanted, is_early, || *present_id)?;

@@ -1,7 +1,7 @@
 //! Agents in rocprofv3's terms. A number that means nothing for an agent is 0, as it is there.
 
-use record::Device;
-use record::capture::Host;
+use capture::Host;
+use model::Device;
 use timeline::{Agent, Catalog};
 
 pub const NUMBERS: &str = "Cpu_Cores_Count,Simd_Count,Cpu_Core_Id_Base,Simd_Id_Base,Max_Waves_Per_Simd,Lds_Size_In_Kb,\
@@ -25,7 +25,7 @@ pub fn numbers(agent: &Agent) -> impl Iterator<Item = (&'static str, u64)> {
     })
 }
 
-/// Its name, vendor, product and model.
+/// The agent's name, vendor, product and model.
 pub fn names(agent: &Agent) -> [&str; 4] {
     match agent {
         Agent::Cpu(host) => [&host.cpu_model, &host.cpu_vendor, &host.cpu_model, ""],

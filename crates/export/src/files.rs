@@ -7,7 +7,16 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::{Error, Result};
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot write {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: io::Error },
+    /// A format that sets events aside could not use its temporary file.
+    #[error(transparent)]
+    Spill(#[from] timeline::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
 
 /// Where one run's files go, and what their names begin with.
 #[derive(Clone, Debug)]
@@ -22,30 +31,15 @@ impl Destination {
         file.write(content).map(|()| file.finish())
     }
 
-    /// Removes the unfinished files of a gputrace that was killed while it wrote here.
-    pub fn remove_abandoned(&self) {
-        let prefix = part_prefix();
-        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            let name = entry.file_name();
-            let writer = name
-                .to_str()
-                .and_then(|name| name.strip_prefix(&prefix)?.split('-').next()?.parse().ok());
-            if writer.is_some_and(|pid| host::process_start_ticks(pid).is_none()) {
-                let _ = fs::remove_file(entry.path());
-            }
-        }
-    }
-
     pub(crate) fn create(&self, name: &str) -> Result<OutputFile> {
-        let path = self.folder.join(
-            self.prefix
-                .as_ref()
-                .map_or_else(|| name.to_owned(), |prefix| format!("{prefix}_{name}")),
-        );
+        let path = match &self.prefix {
+            Some(prefix) => self.folder.join(format!("{prefix}_{name}")),
+            None => self.folder.join(name),
+        };
         let folder = path.parent().unwrap_or(&self.folder);
+        let prefix = format!("{}{}-", part_prefix(), std::process::id());
+        let mut builder = tempfile::Builder::new();
         // The umask then narrows the mode, as for any new file.
-        let (mut builder, prefix) =
-            (tempfile::Builder::new(), format!("{}{}-", part_prefix(), std::process::id()));
         builder.prefix(&prefix).permissions(Permissions::from_mode(0o666));
         let file = fs::create_dir_all(folder)
             .and_then(|()| builder.tempfile_in(folder))
@@ -54,7 +48,22 @@ impl Destination {
     }
 }
 
-/// The writer's pid follows it, which means something only on its own host and in its own container.
+/// Removes the unfinished files of a gputrace that was killed while it wrote to this folder.
+pub fn remove_abandoned_files(folder: &Path) {
+    let prefix = part_prefix();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let writer = name
+            .to_str()
+            .and_then(|name| name.strip_prefix(&prefix)?.split('-').next()?.parse().ok());
+        if writer.is_some_and(|pid| host::process_start_ticks(pid).is_none()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+/// How the names of unfinished files begin. The writer's pid follows this prefix, which names the host and the
+/// container because a pid means nothing outside them.
 fn part_prefix() -> String {
     let pids = fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino());
     format!(".gputrace-part-{}-{pids}-", host::hostname().replace('/', "_"))
@@ -70,17 +79,14 @@ impl OutputFile {
         self.file.as_file_mut().write_all(bytes).map_err(failed(&self.path))
     }
 
-    pub fn as_file(&self) -> &fs::File {
-        self.file.as_file()
+    /// Another handle on the file, which a second thread can write through.
+    pub fn handle(&self) -> Result<fs::File> {
+        self.file.as_file().try_clone().map_err(failed(&self.path))
     }
 
-    /// Where it is until it is published.
+    /// Where the file is until it is published.
     pub fn temporary_path(&self) -> &Path {
         self.file.path()
-    }
-
-    pub fn folder(&self) -> &Path {
-        self.file.path().parent().unwrap_or(Path::new("."))
     }
 
     pub fn failure(&self, cause: io::Error) -> Error {
@@ -92,7 +98,7 @@ impl OutputFile {
     }
 }
 
-/// Removed if it is dropped without being published.
+/// A complete file under its temporary name. It is removed if it is dropped without being published.
 pub struct FinishedFile {
     temporary: TempPath,
     path: PathBuf,
@@ -110,5 +116,5 @@ impl FinishedFile {
 }
 
 fn failed(path: &Path) -> impl Fn(io::Error) -> Error + '_ {
-    move |cause| Error { path: path.to_owned(), cause }
+    move |cause| Error::Write { path: path.to_owned(), cause }
 }

@@ -6,9 +6,9 @@ mod scope;
 mod selector;
 mod shortening;
 
+pub use model::NameStyle;
 pub use names::KernelNames;
 pub use ranges::OpenRanges;
-pub use record::NameStyle;
 pub use scope::{CallFilter, pids, takes_process};
 pub use selector::Selector;
 pub use shortening::{bare_name, shortened_apart};

@@ -1,7 +1,7 @@
 //! The three spellings of a kernel's name.
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
-use record::NameStyle;
+use model::NameStyle;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelNames {

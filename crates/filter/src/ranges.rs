@@ -1,7 +1,7 @@
 //! Which marker ranges that match a pattern are open.
 
 use foldhash::{HashMap, HashSet};
-use record::{Marker, MarkerAction};
+use model::{Marker, MarkerAction};
 
 use crate::Pattern;
 

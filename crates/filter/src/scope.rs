@@ -1,6 +1,6 @@
 //! Choosing processes and API functions.
 
-use record::{Process, Scope};
+use model::{Process, Scope};
 
 use crate::Pattern;
 

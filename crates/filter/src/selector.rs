@@ -1,7 +1,7 @@
 //! Applying a filter to one process's launches, in the order in which it made them.
 
 use foldhash::HashMap;
-use record::KernelFilter;
+use model::KernelFilter;
 
 use crate::{KernelNames, Pattern};
 

@@ -3,14 +3,14 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use capture::{self, Capture};
 use include_dir::{Dir, include_dir};
 use job::{InputFile, Options, Remarks};
-use record::Fact;
-use record::capture::{self, Capture};
+use model::Metadata;
 
 use crate::failure::{Failure, Result};
 use crate::probe::{self, Probe};
-use crate::{display, machine, report, run};
+use crate::{display, machine, report_command, run};
 
 /// Makes this binary run the sample.
 pub const SAMPLE_SUBCOMMAND: &str = "__vector-ops";
@@ -73,16 +73,17 @@ fn report_recorded(options: &Options) -> Result<()> {
     display::say(&format!(
         "2. The whole sample, recorded earlier on an {gpu} and not on this machine:"
     ));
-    report::report(&[unpacked.path().to_owned()], options).map(drop)
+    report_command::report(&[unpacked.path().to_owned()], options).map(drop)
 }
 
 fn recorded_gpu(path: &Path) -> capture::Result<String> {
-    let mut facts = Vec::new();
-    for process in capture::processes_of_run(&Capture::open(path)?.run_path(0))? {
-        facts.extend(process.facts(&mut capture::Damage::default())?);
+    let mut damage = capture::Damage::default();
+    for process in Capture::open(path)?.processes(0, &mut damage)? {
+        for entry in process.metadata(&mut damage)? {
+            if let Metadata::Device(gpu) = entry {
+                return Ok(gpu.product);
+            }
+        }
     }
-    Ok(facts
-        .into_iter()
-        .find_map(|fact| if let Fact::Device(gpu) = fact { Some(gpu.product) } else { None })
-        .unwrap_or_default())
+    Ok(String::new())
 }

@@ -28,6 +28,12 @@ impl Failure {
     }
 }
 
+impl From<report::Error> for Failure {
+    fn from(error: report::Error) -> Self {
+        Self::tool(error)
+    }
+}
+
 impl From<job::Error> for Failure {
     fn from(error: job::Error) -> Self {
         Self::bad_input(error)

@@ -4,9 +4,9 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use capture::Capture;
 use export::FinishedFile;
 use job::Job;
-use record::capture::Capture;
 
 use crate::failure::{Failure, Result};
 use crate::{display, machine};
@@ -107,7 +107,7 @@ fn place_of(job: &Job) -> (PathBuf, Option<String>) {
     )
 }
 
-pub fn publish(files: Vec<FinishedFile>) -> Result<Vec<PathBuf>> {
+pub fn publish(files: impl IntoIterator<Item = FinishedFile>) -> Result<Vec<PathBuf>> {
     files.into_iter().map(|file| file.publish().map_err(Failure::tool)).collect()
 }
 
@@ -116,15 +116,9 @@ pub fn list_outputs(
     capture: &mut Capture,
     directory: &Path,
     files: &[PathBuf],
-) -> record::capture::Result<()> {
-    let outputs = &mut capture.manifest.outputs;
+) -> capture::Result<()> {
     let relative = files.iter().filter_map(|file| file.strip_prefix(directory).ok());
-    let new: Vec<_> = relative
-        .filter(|file| !outputs.iter().any(|known| known == file))
-        .map(Path::to_owned)
-        .collect();
-    outputs.extend_from_slice(&new);
-    if files.is_empty() { Ok(()) } else { capture.save() }
+    if files.is_empty() { Ok(()) } else { capture.add_outputs(relative) }
 }
 
 /// Whether a path from a manifest, which may come from anywhere, stays in its folder.

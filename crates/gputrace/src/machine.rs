@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use capture::Host;
 use job::Surroundings;
 use nix::unistd::{getpgrp, getppid, getsid};
-use record::capture::Host;
 
 pub fn describe() -> Host {
     let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
@@ -61,7 +61,7 @@ pub fn surroundings(program: &[OsString]) -> Surroundings {
         as_rocprofv3: std::env::args_os()
             .next()
             .is_some_and(|name| Path::new(&name).ends_with("rocprofv3")),
-        command: record::redact_secrets(program.iter().map(text)),
+        command: model::redact_secrets(program.iter().map(text)),
         system: system.into(),
     }
 }

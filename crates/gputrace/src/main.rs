@@ -1,23 +1,21 @@
 //! The `gputrace` command: parse, launch, supervise, print.
 
-mod across_runs;
+mod allocator;
 mod captures;
-mod config;
-mod convert;
 mod demo;
 mod display;
 mod doctor;
 mod failure;
 mod folder;
-mod gaps;
 mod gate;
 mod launch;
 mod live;
 mod machine;
 mod plan;
 mod probe;
-mod report;
+mod report_command;
 mod run;
+mod seal;
 
 use std::process::ExitCode;
 
@@ -32,6 +30,7 @@ fn main() -> ExitCode {
         Some(demo::SAMPLE_SUBCOMMAND) => return vector_ops::main(),
         _ => {}
     }
+    allocator::keep_freed_batches();
     let mut remarks = Remarks::default();
     let invocation = job::cli::parse(arguments, &mut remarks).unwrap_or_else(|error| error.exit());
     let is_gate = matches!(invocation, Invocation::Diff(_) | Invocation::Check(_));
@@ -58,7 +57,7 @@ fn execute(invocation: Invocation, mut remarks: Remarks) -> Result<u8> {
             display::remarks(remarks);
             run::run(jobs?, &program)
         }
-        Invocation::Report { options, paths } => report::report(&paths, &options),
+        Invocation::Report { options, paths } => report_command::report(&paths, &options),
         Invocation::Demo { options } => demo::demo(&options),
         Invocation::Doctor { options, program } => doctor::doctor(&options, &program),
         Invocation::Print(text) => {

@@ -1,21 +1,19 @@
 //! Running the program once for each job, and making each run's outputs.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use capture::{Capture, Outcome, Run};
 use job::{Job, LogLevel};
-use record::capture::{self, Capture, Outcome, Run};
-use record::{Collection, Fact, LossCause, redact_secrets};
+use model::{Collection, LossCause, redact_secrets};
+use report::{AcrossRuns, Conversion, Converted, Diagnostic, Shortfall};
+use timeline::{Source, View};
 
-use timeline::Source;
-
-use crate::across_runs::AcrossRuns;
-use crate::convert::{Conversion, Converted};
 use crate::display::{self, Closing, Console};
 use crate::failure::{Failure, Result, TIMED_OUT, TOOL_FAILED};
 use crate::folder::OutputFolder;
 use crate::launch::{Ending, GpuSetup, Launcher};
-use crate::{config, live, plan, probe};
+use crate::{live, plan, probe, seal};
 
 /// Returns the exit status. Whatever can be refused is refused before the program first starts.
 pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
@@ -48,7 +46,8 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
     let setups = launcher.set_up(&jobs);
 
     let command = redact_secrets(program.iter().map(|word| word.to_string_lossy().into_owned()));
-    let (mut folders, mut status): (Vec<(OutputFolder, AcrossRuns)>, _) = (Vec::new(), 0);
+    let mut folders: Vec<(OutputFolder, AcrossRuns)> = Vec::new();
+    let mut status = 0;
     for ((done, job), gpus) in (1..).zip(&jobs).zip(&setups) {
         let (folder, across) = match folders.iter().position(|(folder, _)| folder.serves(job)) {
             Some(known) => &mut folders[known],
@@ -87,7 +86,7 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
         }
     }
     for (mut folder, across) in folders {
-        match across.finish(&folder.capture.manifest).and_then(|files| folder.publish(files)) {
+        match publish_dispatch_table(across, &mut folder) {
             Ok(written) => display::wrote(&written),
             Err(failure) => {
                 display::error(&failure.message);
@@ -101,6 +100,12 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
     Ok(status)
 }
 
+fn publish_dispatch_table(across: AcrossRuns, folder: &mut OutputFolder) -> Result<Vec<PathBuf>> {
+    let (table, diagnostic) = across.finish(&folder.capture.manifest)?;
+    diagnostic.iter().for_each(display::diagnostic);
+    folder.publish(Vec::from_iter(table))
+}
+
 /// Returns how the program ended, and whether gputrace did its own part.
 fn run_once(
     launcher: &Launcher,
@@ -109,14 +114,14 @@ fn run_once(
     across: &mut AcrossRuns,
     gpus: &GpuSetup,
 ) -> Result<(Ending, bool)> {
-    let gpu_is_missing = gpus.gpu_is_missing();
     let output = serde_json::to_value(&job.output).map_err(Failure::tool)?;
-    let (start, mut request) = (host::now(), job.request.clone());
+    let start = host::now();
+    let mut request = job.request.clone();
     if let Collection::Scheduled(schedule) = &mut request.collection {
         schedule.origin = start;
     }
     if matches!(job.launch.log_level, Some(LogLevel::Config | LogLevel::Info)) {
-        let config = config::describe(
+        let config = report::describe_options(
             &request,
             &job.output,
             &job.directory.join(&job.folder),
@@ -137,44 +142,19 @@ fn run_once(
             let _ = folder.capture.save();
         })?;
     let run = &mut folder.capture.manifest.runs[index];
-    (run.end, run.outcome, run.timed_out) = (host::now(), Some(ending.outcome), ending.timed_out);
+    run.end = host::now();
+    run.outcome = Some(ending.outcome);
+    run.timed_out = ending.timed_out;
     run.interrupted = ending.interrupted.is_some();
     run.unfollowed = unfollowed;
     let saved = folder.capture.save();
-    // Compressing replaces the files that it is reading.
+    // Sealing replaces the files that the live lines are read from.
     following.into_iter().for_each(live::Following::finish);
 
     let finished = saved
-        .and_then(|()| compress(&folder.capture, index))
+        .and_then(|()| seal::seal_ended_processes(&mut folder.capture, index))
         .map_err(Failure::tool)
-        .and_then(|()| {
-            let conversion = Conversion {
-                source: &Source::single(&folder.capture),
-                gaps: &[],
-                index,
-                output: &job.output,
-                view: Default::default(),
-                directory: &folder.directory,
-            };
-            let Converted { files, recorded, calls } = conversion.run(across)?;
-            let written = folder.publish(files)?;
-            let closing = Closing {
-                source: &Source::single(&folder.capture),
-                index,
-                recorded: &recorded,
-                written: &written,
-                narrowed: false,
-            };
-            closing.print_tables(&job.output, calls, Console::Stderr)?;
-            closing.tell_after_run(gpu_is_missing);
-            let tally = &recorded.tally;
-            let counters_failed = !tally.problems.is_empty()
-                || tally.losses.contains_key(&LossCause::CountersMismatched);
-            Ok((!job.launch.strict || closing.is_whole(gpu_is_missing))
-                && recorded.skipped.is_empty()
-                && tally.damage.stopped_processes == 0
-                && !(job.request.counters.is_some() && counters_failed))
-        });
+        .and_then(|()| report_run(job, folder, index, across, gpus.gpu_is_missing()));
     let explain = |failure: &Failure| {
         let capture = folder.capture.path();
         display::error(&if Capture::exists(capture) {
@@ -193,27 +173,39 @@ fn run_once(
     Ok((ending, finished.inspect_err(explain).unwrap_or(false)))
 }
 
-/// Compresses the files of the processes that have ended.
-fn compress(capture: &Capture, index: usize) -> capture::Result<()> {
-    let (this_host, mut running) = (host::hostname(), 0);
-    for reader in capture::processes_of_run(&capture.run_path(index))? {
-        let has_ended = |fact: &Fact| {
-            matches!(fact, Fact::Process(process)
-                if process.host == this_host && host::process_start_ticks(process.pid) != Some(process.start_ticks))
-        };
-        if reader.facts(&mut capture::Damage::default())?.iter().any(has_ended) {
-            // The raw files are as good, only larger.
-            capture::compact_process(&reader)
-                .unwrap_or_else(|error| display::warning(&error.to_string()));
-        } else {
-            running += 1;
+/// Writes a run's outputs and its closing lines. Returns whether gputrace did its own part.
+fn report_run(
+    job: &Job,
+    folder: &mut OutputFolder,
+    index: usize,
+    across: &mut AcrossRuns,
+    gpu_is_missing: bool,
+) -> Result<bool> {
+    let conversion = Conversion {
+        source: &Source::single(&folder.capture),
+        index,
+        job_gaps: &[],
+        output: &job.output,
+        view: View { makes_bookmarks: true, ..View::default() },
+        directory: &folder.directory,
+    };
+    let Converted { files, report, calls, bookmarks } =
+        display::with_progress(|progress| conversion.write(across, progress))?;
+    seal::store_bookmarks(&mut folder.capture, index, bookmarks);
+    let written = folder.publish(files)?;
+    let source = &Source::single(&folder.capture);
+    let closing = Closing { source, index, report: &report, written: &written, is_narrowed: false };
+    closing.print_tables(&job.output, calls, Console::Stderr)?;
+    closing.tell_after_run(gpu_is_missing);
+
+    let is_our_failure = |diagnostic: &Diagnostic| match diagnostic {
+        Diagnostic::Counted(Shortfall::ProcessesStoppedByFailedWrite, _) => true,
+        Diagnostic::Problem(_) | Diagnostic::Lost { cause: LossCause::CountersMismatched, .. } => {
+            job.request.counters.is_some()
         }
-    }
-    if running > 0 {
-        display::warning(&format!(
-            "{} outlived the program: `gputrace report` will show what is recorded from now on",
-            display::count(running, "process")
-        ));
-    }
-    Ok(())
+        _ => false,
+    };
+    Ok((!job.launch.strict || closing.is_whole(gpu_is_missing))
+        && report.skipped_formats.is_empty()
+        && !report.diagnostics.iter().any(is_our_failure))
 }

@@ -20,10 +20,10 @@ use std::time::Duration;
 pub use input::{Budget, InputFile, UserCounter, read_budget, read_user_counters};
 pub use launchers::{fewest_hosts_of, starts_ranks};
 pub use merge::jobs;
+use model::Request;
 pub use options::Options;
 pub use output::{AgentIndex, Format, Output, Presentation, SummaryTables};
 pub use placeholders::{Placeholders, differs_by_process, for_process};
-use record::Request;
 pub use schema::input_schema;
 pub use surroundings::Surroundings;
 pub use time::TimeUnit;
@@ -49,8 +49,8 @@ pub struct Launch {
     /// Goes before the name of the capture, so that runs with different outputs keep theirs apart.
     pub capture_prefix: Option<String>,
     /// Of gputrace itself.
-    pub position: record::Position,
-    /// See [`record::capture::Manifest::fewest_hosts`].
+    pub position: model::Position,
+    /// See [`capture::Manifest::fewest_hosts`].
     pub fewest_hosts: Option<usize>,
     /// This rank is not one of those to profile.
     pub unprofiled: bool,

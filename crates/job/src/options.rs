@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use record::GroupBy;
+use model::GroupBy;
 
 use crate::output::{AgentIndex, Formats, Prefix, Presentation};
 use crate::time::{Periods, Time, TimeUnit};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use filter::NameStyle;
-use record::GroupBy;
+use model::GroupBy;
 use serde::{Deserialize, Serialize};
 
 use crate::value::{Parsed, Shape, Value, one_of, only_word, split_list};

@@ -5,7 +5,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use record::{Process, RANK_VARIABLES, Rank};
+use model::{Process, RANK_VARIABLES, Rank};
 
 use crate::{Error, Result, Surroundings};
 

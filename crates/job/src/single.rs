@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use record::{
+use model::{
     Buffering, Collection, Domain, JOB_VARIABLES, KernelFilter, Layer, NameStyle, Position, Rank,
     Request, Schedule, Scope,
 };

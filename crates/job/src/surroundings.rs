@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use record::Rank;
+use model::Rank;
 
 use crate::options::Spec;
 use crate::{Error, Options, Result};

@@ -1,6 +1,6 @@
 //! Options that are lengths of time.
 
-use record::Period;
+use model::Period;
 use serde::{Deserialize, Serialize};
 
 use crate::value::{Parsed, Shape, Value, one_of, only_word, split_list};

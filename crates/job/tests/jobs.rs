@@ -4,8 +4,8 @@ use std::path::Path;
 
 use gputrace_job::cli::{self, Invocation};
 use gputrace_job::{Counters, InputFile, Job, Remarks, Surroundings, input_schema, jobs};
+use model::Domain;
 use proptest::prelude::*;
-use record::Domain;
 
 fn plan(flags: &str, file: Option<(&str, &[u8])>) -> Result<(Vec<Job>, Remarks), String> {
     let mut remarks = Remarks::default();

@@ -19,13 +19,13 @@ static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(Mutex::default);
 
 #[derive(Default)]
 struct Table {
-    ids: HashMap<&'static str, u32>,
+    ids: HashMap<&'static str, u16>,
     bytes: usize,
 }
 
 impl Table {
     /// `None` if the string is new and does not fit.
-    fn intern(&mut self, string: &str) -> Option<u32> {
+    fn intern(&mut self, string: &str) -> Option<u16> {
         if let Some(&id) = self.ids.get(string) {
             return Some(id);
         }
@@ -34,9 +34,9 @@ impl Table {
             return None;
         }
         let stored = STRINGS[id].get_or_init(|| String::from(string).leak());
-        self.ids.insert(stored, id as u32);
+        self.ids.insert(stored, id as u16);
         self.bytes += string.len();
-        Some(id as u32)
+        Some(id as u16)
     }
 }
 
@@ -47,7 +47,7 @@ pub struct Text(Storage);
 
 #[derive(Clone, Serialize, Deserialize)]
 enum Storage {
-    Interned(u32),
+    Interned(u16),
     Owned(Arc<str>),
 }
 
@@ -68,11 +68,17 @@ impl Text {
 
     /// A small number that stands for this string alone, if it is interned. It can index a cache.
     #[inline]
-    pub fn id(&self) -> Option<u32> {
+    pub fn id(&self) -> Option<u16> {
         match self.0 {
             Storage::Interned(id) => Some(id),
             Storage::Owned(_) => None,
         }
+    }
+
+    /// The text that [`Self::id`] gave this number for.
+    #[inline]
+    pub const fn with_id(id: u16) -> Self {
+        Self(Storage::Interned(id))
     }
 
     /// The memory that this text holds outside the table.
@@ -129,7 +135,7 @@ impl std::fmt::Debug for Text {
 /// One thread's cache in front of the shared table.
 #[derive(Default)]
 pub struct Interner {
-    known: HashMap<&'static str, u32>,
+    known: HashMap<&'static str, u16>,
 }
 
 impl Interner {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use libc::wchar_t;
-use record::Payload;
+use model::Payload;
 
 use crate::handles::Interned;
 use crate::payloads::PayloadData;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use host::contain_panic;
 use libc::wchar_t;
-use record::{Marker, MarkerAction, MarkerData, MarkerEvent};
+use model::{Marker, MarkerAction, MarkerData, MarkerEvent};
 
 use crate::abi::{Argument, Attributes, Message, Payloads};
 use crate::depths::change_depth;

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use host::contain_panic;
-use record::{MarkerCounter, MarkerData, Meaning, Payload, RawSample, SampleValue};
+use model::{MarkerCounter, MarkerData, Meaning, Payload, RawSample, SampleValue};
 
 use crate::abi::{array, text};
 use crate::handles::Interned;

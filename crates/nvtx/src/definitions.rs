@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 
 use host::ForkLocal;
-use record::{MarkerDefinition, Meaning};
+use model::{MarkerDefinition, Meaning};
 
 use crate::LISTENER;
 

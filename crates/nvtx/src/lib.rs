@@ -17,7 +17,7 @@ use std::ffi::c_uint;
 use std::sync::OnceLock;
 
 pub use abi::{Extension, GetExportTable};
-use record::{MarkerData, MarkerDefinition, MarkerEvent};
+use model::{MarkerData, MarkerDefinition, MarkerEvent};
 
 /// Receives markers on the thread that makes them.
 pub trait Listener: Sync {

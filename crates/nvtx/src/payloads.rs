@@ -6,7 +6,7 @@
 use std::ffi::{c_char, c_void};
 
 use host::contain_panic;
-use record::{Meaning, PayloadEnum, PayloadSchema, RawPayload, SchemaEntry};
+use model::{Meaning, PayloadEnum, PayloadSchema, RawPayload, SchemaEntry};
 
 use crate::abi::{array, text};
 use crate::definitions;

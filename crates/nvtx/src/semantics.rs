@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use record::CounterUnit;
+use model::CounterUnit;
 
 use crate::abi::text;
 

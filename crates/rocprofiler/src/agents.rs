@@ -1,6 +1,6 @@
 //! The GPUs that the SDK sees. It sees them all, whatever HIP_VISIBLE_DEVICES says.
 
-use record::Device;
+use model::Device;
 
 use crate::Result;
 use crate::abi::{Fields, Pointer, agent};

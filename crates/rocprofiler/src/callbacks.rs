@@ -1,7 +1,7 @@
 //! The SDK's synchronous callbacks, which run on the program's threads.
 
 use backend::{CallEvent, Phase};
-use record::{Fact, Marker, MarkerAction, MarkerEvent, Record, Span};
+use model::{Marker, MarkerAction, MarkerEvent, Metadata, Record, Span};
 
 use crate::Tracer;
 use crate::abi::{self, Abi, ByValue, Fields, Pointer, dispatch_info};
@@ -50,7 +50,7 @@ unsafe fn handle(tracer: &Tracer, record: Fields) -> Option<()> {
             let body = kernels.describe(tracer, info)?;
             kernels.enqueued(
                 info.u64(dispatch_info::DISPATCH)?,
-                Record { span: Span::UNTIMED, thread, correlation, body },
+                Record::new(Span::UNTIMED, thread, correlation, body),
             );
         }
         ("MARKER_CORE_API" | "MARKER_CONTROL_API" | "MARKER_NAME_API", _) => {
@@ -65,7 +65,7 @@ unsafe fn handle(tracer: &Tracer, record: Fields) -> Option<()> {
                     mark(MarkerAction::End, range(abi::marker::ARGUMENT)?, "")
                 }
                 ("roctxNameOsThread", abi::PHASE_ENTER) => {
-                    tracer.sink.fact(Fact::ThreadName { thread, name: text()? })
+                    tracer.sink.metadata(Metadata::ThreadName { thread, name: text()? })
                 }
                 ("roctxProfilerPause", abi::PHASE_ENTER) => tracer.pause(true),
                 ("roctxProfilerResume", abi::PHASE_EXIT) => tracer.pause(false),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use backend::{Answer, CounterRules, Oracle};
-use record::{Device, NativeCounter};
+use model::{Device, NativeCounter};
 
 use crate::abi::{self, CounterInfo, Pointer};
 use crate::api::{Api, items, place};

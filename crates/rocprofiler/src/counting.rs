@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use backend::{CounterChoice, Dispatch, DispatchChooser, Verdict};
 use foldhash::HashMap;
-use record::{Body, CounterSet, CounterValues, Fact, LossCause, Record};
+use model::{Body, CounterSet, CounterValues, LossCause, Metadata, Record};
 
 use crate::abi::{Abi, ByValue, Fields, Pointer, dispatch_info as info};
 use crate::api::Api;
@@ -103,7 +103,7 @@ impl Counting {
                 group: choice.group,
                 counters: names.clone(),
             };
-            tracer.sink.fact(Fact::CounterSet(set));
+            tracer.sink.metadata(Metadata::CounterSet(set));
             Ok(Arc::new(config))
         };
         let refused = |error: &_| {
@@ -118,7 +118,7 @@ impl Counting {
 
 fn lose(tracer: &Tracer, cause: LossCause, count: usize) {
     if count > 0 {
-        tracer.sink.fact(Fact::Loss { cause, count: count as u64, time: host::now() });
+        tracer.sink.metadata(Metadata::Loss { cause, count: count as u64, time: host::now() });
     }
 }
 

@@ -1,7 +1,7 @@
 //! Kernels' symbols, and the dispatches that have yet to end.
 
 use foldhash::{HashMap, HashSet};
-use record::{Body, Fact, Kernel, KernelSymbol, Record};
+use model::{Body, Kernel, KernelSymbol, Metadata, Record};
 
 use crate::Tracer;
 use crate::abi::{Fields, dispatch_info as info, symbol};
@@ -51,7 +51,7 @@ impl Kernels {
                     self.variants.entry(symbol.mangled_name.clone()).or_default(),
                 );
                 let variant = std::mem::replace(seen, *seen + 1);
-                tracer.sink.fact(Fact::KernelSymbol(KernelSymbol {
+                tracer.sink.metadata(Metadata::KernelSymbol(KernelSymbol {
                     id,
                     variant,
                     ..symbol.clone()

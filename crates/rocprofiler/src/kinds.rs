@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use foldhash::HashMap;
-use record::Layer;
+use model::Layer;
 
 use crate::Result;
 use crate::abi::{self, Pointer};

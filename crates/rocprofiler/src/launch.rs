@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use backend::{LaunchNeeds, Readiness};
-use record::{Collection, Request};
+use model::{Collection, Request};
 
 pub const TOOLS: &str = "ROCP_TOOL_LIBRARIES";
 /// The older libroctx64 never reaches the SDK, so one of these must be preloaded.

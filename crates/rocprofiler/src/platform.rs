@@ -7,7 +7,7 @@ use backend::{
     Answer, Check, CounterRules, FoundLibrary, LaunchNeeds, Oracle, Platform, Readiness, Survey,
     Vendor,
 };
-use record::{Device, Request};
+use model::{Device, Request};
 
 use crate::chip::Chip;
 use crate::locate::{Loaded, Search};

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use backend::{Backend, Calls, Selection, Sink};
 use foldhash::HashMap;
 use host::ForkLocal;
-use record::{Device, Domain, Fact, Layer, Library, Placement};
+use model::{Device, Domain, Kind, Layer, Library, Metadata, Placement};
 
 use crate::abi::{self, Abi};
 use crate::api::Api;
@@ -64,8 +64,8 @@ impl Part {
             Self::Calls(layer) => selection.calls.contains_key(&layer),
             Self::Collectives => selection.markers,
             Self::GpuWork => selection.gpu_work,
-            Self::Allocations => selection.allocations,
-            Self::Scratch => selection.scratch,
+            Self::Allocations => selection.traces(Kind::Allocation),
+            Self::Scratch => selection.traces(Kind::Scratch),
             Self::Counters => selection.counting.is_some(),
         }
     }
@@ -154,7 +154,7 @@ impl Tracer {
         let missing =
             optional.into_iter().filter(|(name, _)| tracer.buffer_kinds.named(name).is_none());
         let (version, path) = (abi::dotted(version), loaded.path.to_string_lossy().into_owned());
-        sink.fact(Fact::Library(Library {
+        sink.metadata(Metadata::Library(Library {
             name: AMD.library.into(),
             version,
             path,
@@ -162,8 +162,11 @@ impl Tracer {
             lacks: missing.map(|(_, domain)| domain).chain([Domain::Context]).collect(),
         }));
         for (_, gpu) in gpus {
-            sink.fact(Fact::DefaultStream { context: CONTEXTS_APART + gpu.ordinal, stream: 0 });
-            sink.fact(Fact::Device(gpu));
+            sink.metadata(Metadata::DefaultStream {
+                context: CONTEXTS_APART + gpu.ordinal,
+                stream: 0,
+            });
+            sink.metadata(Metadata::Device(gpu));
         }
         Ok(tracer)
     }
@@ -286,7 +289,7 @@ impl Tracer {
         if let Err(error) = self.switch(|switches| switches.paused_by_program = paused) {
             self.sink.problem(format!("cannot pause or resume tracing: {error}"));
         }
-        self.sink.fact(Fact::Region { open: !paused, time: host::now() });
+        self.sink.metadata(Metadata::Region { open: !paused, time: host::now() });
     }
 
     pub(crate) fn is_finished(&self) -> bool {

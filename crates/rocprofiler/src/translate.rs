@@ -1,9 +1,9 @@
 //! The SDK's buffer records as ours.
 
 use foldhash::HashMap;
-use record::{
-    Allocation, Body, Call, Fact, Function, LossCause, Marker, MarkerAction, Memory, MemoryCopy,
-    MemoryKind, MemoryOperation, QueueScratch, Record, Span,
+use model::{
+    Allocation, Body, Call, Function, LossCause, Marker, MarkerAction, Memory, MemoryCopy,
+    MemoryKind, MemoryOperation, Metadata, Record, Scratch, Span,
 };
 
 use crate::abi::{self, Common, Fields, Header, Pointer, dispatch_info};
@@ -52,7 +52,7 @@ pub unsafe extern "C" fn on_buffer(
             [(LossCause::DroppedByVendor, dropped), (LossCause::Unreadable, unreadable)]
         {
             if count > 0 {
-                tracer.sink.fact(Fact::Loss { cause, count, time: host::now() });
+                tracer.sink.metadata(Metadata::Loss { cause, count, time: host::now() });
             }
         }
     });
@@ -70,17 +70,10 @@ impl Translator {
         let (kind, operation) =
             (tracer.buffer_kinds.get(number)?, fields.u32(abi::OPERATION)? as i32);
         let record = |at: Common, body| {
-            let correlation = fields.u64(at.correlation)?;
-            Some(Record {
-                span: Span::checked(fields.u64(at.start)?, fields.u64(at.start + 8)?),
-                thread: fields.u32(at.thread)?,
-                correlation: if correlation == 0 {
-                    0
-                } else {
-                    tracer.first_correlation + correlation
-                },
-                body,
-            })
+            let span = Span::checked(fields.u64(at.start)?, fields.u64(at.start + 8)?);
+            let own_id = fields.u64(at.correlation)?;
+            let correlation = if own_id == 0 { 0 } else { tracer.first_correlation + own_id };
+            Some(Record::new(span, fields.u32(at.thread)?, correlation, body))
         };
         match kind.name.as_str() {
             "KERNEL_DISPATCH" => {
@@ -129,13 +122,11 @@ impl Translator {
             }
             "SCRATCH_MEMORY" => {
                 let (at, agent, flags) = tracer.abi.scratch();
-                let scratch = QueueScratch {
-                    operation: memory_operation(kind, operation)?,
-                    placement: tracer.place(fields.u64(agent)?, fields.u64(agent + 8)?)?,
-                    flags: fields.u32(flags)?,
-                    bytes: fields.u64(flags + 8).filter(|&bytes| bytes > 0),
-                };
-                records.push(record(at, Body::QueueScratch(scratch))?);
+                let operation = memory_operation(kind, operation)?;
+                let queue = tracer.place(fields.u64(agent)?, fields.u64(agent + 8)?)?;
+                let bytes = fields.u64(flags + 8).filter(|&bytes| bytes > 0);
+                let scratch = Scratch::of_queue(operation, queue, fields.u32(flags)?, bytes);
+                records.push(record(at, Body::Scratch(scratch))?);
             }
             // As NCCL's calls come on NVIDIA: ranges in a domain of their own.
             "RCCL_API" => {
@@ -160,7 +151,7 @@ impl Translator {
                 let function = *self.functions.entry((number, operation)).or_insert_with(|| {
                     let (id, name, domain) =
                         (tracer.sink.next_id(), name.clone(), kind.name.clone());
-                    tracer.sink.fact(Fact::Function(Function {
+                    tracer.sink.metadata(Metadata::Function(Function {
                         id,
                         name,
                         layer,

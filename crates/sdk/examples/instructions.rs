@@ -6,11 +6,13 @@ use std::sync::mpsc;
 use gputrace_sdk::{self as sdk, Body, Buffer, BufferConfig, Context, Counters, Kind, Operations};
 
 fn main() -> sdk::Result<()> {
-    let (counters, (sender, records)) = (Counters::plan(&["inst_executed"])?, mpsc::channel());
+    let counters = Counters::plan(&["inst_executed"])?;
+    let (sender, records) = mpsc::channel();
     let buffer = Buffer::new(BufferConfig::default(), move |batch| {
         batch.records.iter().for_each(|record| _ = sender.send(record.clone()));
     })?;
-    let (mut context, chooser) = (Context::new(), counters.clone());
+    let mut context = Context::new();
+    let chooser = counters.clone();
     context.trace(Kind::KernelDispatch, Operations::All, &buffer)?;
     context.count_dispatches(&buffer, move |dispatch| chooser.choose(dispatch))?;
     context.start()?;
@@ -18,7 +20,8 @@ fn main() -> sdk::Result<()> {
     sdk::shutdown()?;
 
     // Values and their kernel come in either order, and share a correlation id.
-    let (mut kernels, mut values) = (Vec::new(), HashMap::new());
+    let mut kernels = Vec::new();
+    let mut values = HashMap::new();
     for record in records.try_iter() {
         match &record.body {
             Body::Kernel(kernel) => {

@@ -6,7 +6,8 @@ use std::sync::mpsc;
 use gputrace_sdk::{self as sdk, Buffer, BufferConfig, Context, Kind, Operations, Phase};
 
 fn main() -> sdk::Result<()> {
-    let ((call_sender, calls), (work_sender, work)) = (mpsc::channel(), mpsc::channel());
+    let (call_sender, calls) = mpsc::channel();
+    let (work_sender, work) = mpsc::channel();
     let buffer = Buffer::new(BufferConfig::default(), move |batch| {
         batch
             .records

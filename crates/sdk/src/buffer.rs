@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use record::{Body, Record};
+use model::{Body, Record};
 
 use crate::{Error, Result, callback};
 
@@ -29,7 +29,7 @@ pub struct BufferConfig {
 impl Default for BufferConfig {
     fn default() -> Self {
         Self {
-            size: record::Buffering::DEFAULT_SIZE as usize,
+            size: model::Buffering::DEFAULT_SIZE as usize,
             watermark: 128 << 10,
             policy: Policy::Lossless,
         }
@@ -39,7 +39,7 @@ impl Default for BufferConfig {
 /// What a buffer's callback receives. Each producer's records are in the order it made them.
 #[non_exhaustive]
 pub struct Batch<'a> {
-    pub records: &'a [Record],
+    pub records: &'a [crate::Record],
     /// How many were dropped since the batch before.
     pub dropped: u64,
 }
@@ -48,6 +48,7 @@ pub struct Batch<'a> {
 #[derive(Clone)]
 pub struct Buffer(Arc<Owner>);
 
+/// Closes the queue when the last handle is dropped. The delivery thread holds only the [`Shared`] part.
 struct Owner(Arc<Shared>);
 
 struct Shared {
@@ -73,17 +74,32 @@ struct Queue {
 }
 
 thread_local! {
-    static DELIVERS: Cell<bool> = const { Cell::new(false) };
+    static IS_DELIVERY_THREAD: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Whether this is a buffer's thread, which must never wait for a buffer.
 fn in_callback() -> bool {
-    DELIVERS.get()
+    IS_DELIVERY_THREAD.get()
 }
 
 impl Buffer {
     /// `on_batch` is the callback. It is never called twice at once.
-    pub fn new(config: BufferConfig, on_batch: impl FnMut(Batch) + Send + 'static) -> Result<Self> {
+    pub fn new(
+        config: BufferConfig,
+        mut on_batch: impl FnMut(Batch) + Send + 'static,
+    ) -> Result<Self> {
+        Self::for_model_records(config, move |records, dropped| {
+            let records = Vec::from_iter(records.iter().filter_map(crate::Record::from_model));
+            on_batch(Batch { records: &records, dropped })
+        })
+    }
+
+    /// For gputrace's own injector. `on_batch` gets the model's records, and how many were dropped.
+    #[doc(hidden)]
+    pub fn for_model_records(
+        config: BufferConfig,
+        on_batch: impl FnMut(&[Record], u64) + Send + 'static,
+    ) -> Result<Self> {
         if config.watermark > config.size {
             return Err(Error::WatermarkAboveSize {
                 watermark: config.watermark,
@@ -110,9 +126,9 @@ impl Buffer {
         callback::refuse_if_restricted().and(self.check_process())?;
         let shared = &self.0.0;
         let mut queue = host::lock(&shared.queue);
-        let last_needed = queue.batches_taken + u64::from(queue.has_news());
+        let last_needed = queue.batches_taken + u64::from(queue.has_undelivered());
         while queue.batches_delivered < last_needed {
-            queue = shared.hurry(queue);
+            queue = shared.wait_for_delivery(queue);
         }
         if std::mem::take(&mut queue.panicked) { Err(Error::CallbackPanicked) } else { Ok(()) }
     }
@@ -132,7 +148,7 @@ impl Buffer {
                 if queue.records.is_empty() || in_callback() {
                     break;
                 }
-                queue = shared.hurry(queue);
+                queue = shared.wait_for_delivery(queue);
             }
             queue.bytes += bytes;
             queue.records.push(record);
@@ -142,7 +158,7 @@ impl Buffer {
         }
     }
 
-    /// A forked child has the buffer, but not its thread.
+    /// Fails in a forked child, which has the buffer but not its thread.
     pub(crate) fn check_process(&self) -> Result<()> {
         if self.0.0.fork_generation == host::fork_generation() {
             Ok(())
@@ -166,25 +182,26 @@ impl Drop for Owner {
 }
 
 impl Queue {
-    fn has_news(&self) -> bool {
+    fn has_undelivered(&self) -> bool {
         !self.records.is_empty() || self.dropped > 0
     }
 }
 
 impl Shared {
     fn is_due(&self, queue: &Queue) -> bool {
-        queue.has_news() && (queue.urgent || queue.closed || queue.bytes >= self.config.watermark)
+        queue.has_undelivered()
+            && (queue.urgent || queue.closed || queue.bytes >= self.config.watermark)
     }
 
     /// Asks for delivery now, and waits for any progress.
-    fn hurry<'a>(&self, mut queue: MutexGuard<'a, Queue>) -> MutexGuard<'a, Queue> {
-        queue.urgent = queue.has_news();
+    fn wait_for_delivery<'a>(&self, mut queue: MutexGuard<'a, Queue>) -> MutexGuard<'a, Queue> {
+        queue.urgent = queue.has_undelivered();
         self.work_arrived.notify_one();
         self.progress.wait(queue).unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn deliver(&self, mut callback: impl FnMut(Batch)) {
-        DELIVERS.set(true);
+    fn deliver(&self, mut callback: impl FnMut(&[Record], u64)) {
+        IS_DELIVERY_THREAD.set(true);
         let mut records = Vec::new();
         loop {
             let idle = |queue: &mut Queue| !self.is_due(queue) && !queue.closed;
@@ -192,18 +209,19 @@ impl Shared {
                 .work_arrived
                 .wait_while(host::lock(&self.queue), idle)
                 .unwrap_or_else(PoisonError::into_inner);
-            if !queue.has_news() {
+            if !queue.has_undelivered() {
                 return;
             }
             std::mem::swap(&mut records, &mut queue.records);
             let dropped = std::mem::take(&mut queue.dropped);
-            (queue.bytes, queue.urgent) = (0, false);
+            queue.bytes = 0;
+            queue.urgent = false;
             queue.batches_taken += 1;
             drop(queue);
             self.progress.notify_all();
 
             let panicked = host::contain_panic(true, || {
-                callback(Batch { records: &records, dropped });
+                callback(&records, dropped);
                 false
             });
             records.clear();
@@ -215,8 +233,9 @@ impl Shared {
     }
 }
 
+/// The room that a record takes up in a buffer, measured by the type that the client sees.
 fn bytes_of(record: &Record) -> usize {
-    size_of::<Record>()
+    size_of::<crate::Record>()
         + match &record.body {
             Body::Marker(marker) => marker.domain.len() + marker.text.len(),
             Body::Counters(counters) => size_of_val(&counters.values[..]),
@@ -228,19 +247,19 @@ fn bytes_of(record: &Record) -> usize {
 mod tests {
     use std::sync::mpsc;
 
-    use record::{Call, Layer, Span};
+    use model::{Call, Layer, Span};
 
     use super::*;
 
-    const RECORD: usize = size_of::<Record>();
+    const RECORD: usize = size_of::<crate::Record>();
 
     fn call(thread: u32, correlation: u64) -> Record {
         let body = Body::Call(Call { layer: Layer::Runtime, function: 1, status: 0 });
-        Record { span: Span::instant(1), thread, correlation, body }
+        Record::new(Span::instant(1), thread, correlation, body)
     }
 
     /// Pushes `each` records from 8 threads, in bursts and with flushes that the seed decides, and returns what arrived and how many were dropped.
-    fn stress(seed: u64, config: BufferConfig, each: u64) -> (Vec<Record>, u64) {
+    fn stress(seed: u64, config: BufferConfig, each: u64) -> (Vec<crate::Record>, u64) {
         let seen = Arc::new(Mutex::new((Vec::new(), 0)));
         let sink = Arc::clone(&seen);
         let buffer = Buffer::new(config, move |batch| {
@@ -319,7 +338,8 @@ mod tests {
 
     #[test]
     fn discard_does_not_wait_for_a_callback_that_is_stuck() {
-        let ((release, stuck), (sender, counts)) = (mpsc::channel::<()>(), mpsc::channel());
+        let (release, stuck) = mpsc::channel::<()>();
+        let (sender, counts) = mpsc::channel();
         let config = BufferConfig { size: 4 * RECORD, watermark: RECORD, policy: Policy::Discard };
         let buffer = Buffer::new(config, move |batch| {
             let _ = stuck.recv();

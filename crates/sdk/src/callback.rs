@@ -13,7 +13,7 @@ thread_local! {
 
 static PANICKED: ForkLocal<AtomicBool> = ForkLocal::new();
 
-/// `None` if it panicked.
+/// Runs a callback, and returns `None` if it panicked. The next flush reports that.
 #[inline]
 pub fn contained<T>(callback: impl FnOnce() -> T) -> Option<T> {
     let result = host::contain_panic(None, || Some(callback()));
@@ -23,7 +23,7 @@ pub fn contained<T>(callback: impl FnOnce() -> T) -> Option<T> {
     result
 }
 
-/// For a callback that a flush may be waiting for.
+/// Runs a callback that a flush, a start or a stop may be waiting for, and so must not ask for one itself.
 pub fn restricted<T>(callback: impl FnOnce() -> T) -> T {
     let before = IS_RESTRICTED.replace(true);
     let result = callback();
@@ -39,7 +39,7 @@ pub fn refuse_if_restricted() -> Result<()> {
     }
 }
 
-/// Each panic is reported once.
+/// Fails if a callback has panicked since this was last asked.
 pub fn report_panic() -> Result<()> {
     if PANICKED.get().is_some_and(|panicked| panicked.swap(false, Ordering::Relaxed)) {
         Err(Error::CallbackPanicked)

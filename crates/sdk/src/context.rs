@@ -1,91 +1,17 @@
 //! A set of services that start and stop together.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
-use record::{Body, Fact, Layer, MarkerEvent, Record};
+use model::Convert;
 
 use crate::hub::Hub;
-use crate::{Buffer, CallEvent, Dispatch, Error, Kind, Operations, Result, Verdict};
-
-type MarkerCallback = Box<dyn Fn(&MarkerEvent) + Send + Sync>;
-type RecordCallback = Box<dyn Fn(&Record) + Send + Sync>;
-type FactCallback = Box<dyn Fn(&Fact) + Send + Sync>;
-type CallCallback = Box<dyn Fn(&CallEvent) + Send + Sync>;
-type Chooser = Box<dyn Fn(&Dispatch) -> Verdict + Send + Sync>;
-
-#[derive(Default)]
-pub(crate) struct Services {
-    pub tracing: Vec<(Kind, Operations, Buffer)>,
-    pub counting: Option<(Chooser, Buffer)>,
-    pub on_call: Vec<(Kind, Operations, CallCallback)>,
-    pub on_marker: Option<MarkerCallback>,
-    pub on_marker_data: Option<RecordCallback>,
-    pub on_fact: Option<FactCallback>,
-    /// Nothing but [`crate::stop_dropped_contexts`] can then stop these services.
-    pub context_is_dropped: AtomicBool,
-    /// By function. The vendor also records what other contexts asked for.
-    takes_function: Mutex<HashMap<u32, bool>>,
-}
-
-impl Services {
-    pub fn operations(&self, kind: Kind) -> Option<&Operations> {
-        self.tracing.iter().find(|service| service.0 == kind).map(|service| &service.1)
-    }
-
-    pub fn needs_gpu(&self) -> bool {
-        self.counting.is_some()
-            || !self.on_call.is_empty()
-            || self.tracing.iter().any(|service| service.0 != Kind::Marker)
-    }
-
-    pub fn needs_markers(&self) -> bool {
-        self.on_marker.is_some() || self.operations(Kind::Marker).is_some()
-    }
-
-    /// Each buffer once, however many services share it.
-    pub fn buffers(&self) -> Vec<&Buffer> {
-        let mut buffers: Vec<&Buffer> = Vec::new();
-        for buffer in self
-            .tracing
-            .iter()
-            .map(|service| &service.2)
-            .chain(self.counting.iter().map(|service| &service.1))
-        {
-            if !buffers.iter().any(|known| known.is(buffer)) {
-                buffers.push(buffer);
-            }
-        }
-        buffers
-    }
-
-    pub fn route(&self, records: &[Record]) {
-        let destinations: Vec<_> = records.iter().map(|record| self.destination(record)).collect();
-        for buffer in self.buffers() {
-            let routed = records
-                .iter()
-                .zip(&destinations)
-                .filter(|(_, to)| to.is_some_and(|to| to.is(buffer)));
-            buffer.push(routed.map(|(record, _)| record.clone()));
-        }
-    }
-
-    fn destination(&self, record: &Record) -> Option<&Buffer> {
-        let Some((kind, operation)) = Kind::of(record) else {
-            return self.counting.as_ref().map(|service| &service.1);
-        };
-        let (_, operations, buffer) = self.tracing.iter().find(|service| service.0 == kind)?;
-        let takes = match (operations, &record.body) {
-            (Operations::All, _) => true,
-            (_, Body::Call(call)) => *host::lock(&self.takes_function)
-                .entry(call.function)
-                .or_insert_with(|| operations.include(&crate::name_of(record))),
-            _ => operations.include(operation),
-        };
-        takes.then_some(buffer)
-    }
-}
+use crate::operations::Channel;
+use crate::services::{CallCallback, CounterCollection, Services, Tracing};
+use crate::{
+    Buffer, CallEvent, Dispatch, Error, Fact, Kind, MarkerEvent, Operations, Record, Result,
+    Verdict,
+};
 
 /// A set of services. Configure them, then start it.
 ///
@@ -104,12 +30,7 @@ impl Context {
 
     /// Sends records of one kind to `buffer`. Kinds may share a buffer.
     pub fn trace(&mut self, kind: Kind, operations: Operations, buffer: &Buffer) -> Result<()> {
-        let services = self.configure()?;
-        if services.operations(kind).is_some() {
-            return Err(Error::AlreadyConfigured(format!("{kind:?} tracing")));
-        }
-        services.tracing.push((kind, operations, buffer.clone()));
-        Ok(())
+        self.trace_channels(&kind.channels(), &format!("{kind:?}"), operations, buffer)
     }
 
     /// Asks `choose` before each launch which counters to collect, and sends their values to
@@ -121,11 +42,8 @@ impl Context {
         buffer: &Buffer,
         choose: impl Fn(&Dispatch) -> Verdict + Send + Sync + 'static,
     ) -> Result<()> {
-        set_once(
-            &mut self.configure()?.counting,
-            (Box::new(choose), buffer.clone()),
-            "dispatch counting",
-        )
+        let collection = CounterCollection { choose: Box::new(choose), buffer: buffer.clone() };
+        set_once(&mut self.configure()?.counter_collection, collection, "dispatch counting")
     }
 
     /// Calls `callback` at the entry and the exit of an API's calls, on the thread that makes them. On
@@ -137,13 +55,13 @@ impl Context {
         callback: impl Fn(&CallEvent) + Send + Sync + 'static,
     ) -> Result<()> {
         let services = self.configure()?;
-        if !Layer::ALL.map(Kind::of_layer).contains(&kind) {
+        let [Channel::Calls(layer)] = kind.channels()[..] else {
             return Err(Error::NotAnApi(kind));
-        }
-        if services.on_call.iter().any(|service| service.0 == kind) {
+        };
+        if services.call_callback_of(layer).is_some() {
             return Err(Error::AlreadyConfigured(format!("a {kind:?} callback")));
         }
-        services.on_call.push((kind, operations, Box::new(callback)));
+        services.on_call.push(CallCallback { layer, operations, callback: Box::new(callback) });
         Ok(())
     }
 
@@ -152,39 +70,92 @@ impl Context {
         &mut self,
         callback: impl Fn(&MarkerEvent) + Send + Sync + 'static,
     ) -> Result<()> {
-        set_once(&mut self.configure()?.on_marker, Box::new(callback), "a marker callback")
+        self.on_model_marker(move |event| callback(&MarkerEvent::from_model(event)))
     }
 
-    /// Calls `callback` with a [`Body::MarkerData`] for each of NVTX's structured payloads and counter
+    /// Calls `callback` with a [`crate::Body::MarkerData`] for each of NVTX's structured payloads and counter
     /// samples, on the thread that makes it. [`Fact::MarkerDefinition`] says how to decode them.
     pub fn on_marker_data(
         &mut self,
         callback: impl Fn(&Record) + Send + Sync + 'static,
     ) -> Result<()> {
-        let slot = &mut self.configure()?.on_marker_data;
-        set_once(slot, Box::new(callback), "a marker data callback")
+        self.on_model_marker_data(move |record| {
+            Record::from_model(record).iter().for_each(&callback)
+        })
     }
 
     /// Calls `callback` for each fact, before any record that refers to it is buffered. A fact comes once,
     /// so one that came while this context was stopped is missed. [`name_of`](crate::name_of) knows them all.
     pub fn on_fact(&mut self, callback: impl Fn(&Fact) + Send + Sync + 'static) -> Result<()> {
-        set_once(&mut self.configure()?.on_fact, Box::new(callback), "a fact callback")
+        self.on_model_metadata(move |metadata| callback(&Fact::convert(metadata)))
     }
 
     /// Loads the vendor's library if a service needs it.
     pub fn start(&self) -> Result<()> {
-        Hub::get().start(&self.services).map(|()| self.has_started.store(true, Ordering::Relaxed))
+        Hub::get().start(&self.services)?;
+        self.has_started.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
-    /// Delivers the records of work that has ended. Wait for the GPU first, or its latest are missed.
+    /// Delivers the records of work that has ended. Wait for the GPU first, or the latest work is missed.
     pub fn stop(&self) -> Result<()> {
         Hub::get().stop(&self.services)
+    }
+
+    fn trace_channels(
+        &mut self,
+        channels: &[Channel],
+        name: &str,
+        operations: Operations,
+        buffer: &Buffer,
+    ) -> Result<()> {
+        let services = self.configure()?;
+        for &channel in channels {
+            if services.tracing_of(channel).is_some() {
+                return Err(Error::AlreadyConfigured(format!("{name} tracing")));
+            }
+            let operations = operations.clone();
+            services.tracing.push(Tracing { channel, operations, buffer: buffer.clone() });
+        }
+        Ok(())
     }
 
     fn configure(&mut self) -> Result<&mut Services> {
         Arc::get_mut(&mut self.services)
             .filter(|_| !*self.has_started.get_mut())
             .ok_or(Error::ConfigurationLocked)
+    }
+}
+
+/// gputrace's own injector takes the model's types unconverted, so that it can store what the SDK does not publish.
+/// These methods may change in any release.
+#[doc(hidden)]
+impl Context {
+    pub fn trace_model_kind(&mut self, kind: model::Kind, buffer: &Buffer) -> Result<()> {
+        let name = kind.declaration().name;
+        self.trace_channels(&[Channel::Records(kind)], name, Operations::All, buffer)
+    }
+
+    pub fn on_model_marker(
+        &mut self,
+        callback: impl Fn(&model::MarkerEvent) + Send + Sync + 'static,
+    ) -> Result<()> {
+        set_once(&mut self.configure()?.on_marker, Box::new(callback), "a marker callback")
+    }
+
+    pub fn on_model_marker_data(
+        &mut self,
+        callback: impl Fn(&model::Record) + Send + Sync + 'static,
+    ) -> Result<()> {
+        let slot = &mut self.configure()?.on_marker_data;
+        set_once(slot, Box::new(callback), "a marker data callback")
+    }
+
+    pub fn on_model_metadata(
+        &mut self,
+        callback: impl Fn(&model::Metadata) + Send + Sync + 'static,
+    ) -> Result<()> {
+        set_once(&mut self.configure()?.on_metadata, Box::new(callback), "a fact callback")
     }
 }
 

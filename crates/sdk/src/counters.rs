@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use counters::{Catalogue, Expression, Planner, Resolver};
-use record::{CounterGroup, CounterValues};
+use model::CounterGroup;
 
 use crate::hub::Hub;
-use crate::{CounterChoice, Dispatch, Error, Result, Verdict, names, probe, vendors};
+use crate::{
+    CounterChoice, CounterValues, Dispatch, Error, Result, Verdict, names, probe, vendors,
+};
 
-/// Some counters, worked out for each kind of GPU in the machine.
+/// A list of counters, worked out for each kind of GPU in the machine.
 #[derive(Clone)]
 pub struct Counters(Arc<[(CounterGroup, Arc<CounterChoice>)]>);
 
@@ -16,11 +18,12 @@ impl Counters {
     /// Takes the names that `gputrace -L` lists, such as `inst_executed`, `ipc` or `SQ_WAVES`. If they do
     /// not fit one pass, NVIDIA's GPUs replay each kernel, and on AMD's it is an error.
     pub fn plan(names: &[&str]) -> Result<Self> {
-        let (hub, refused) =
-            (Hub::get(), |error: counters::Error| Error::Counter(error.to_string()));
+        let hub = Hub::get();
+        let refused = |error: counters::Error| Error::Counter(error.to_string());
         // Asking ROCm anything starts it, after which it takes no services.
         hub.change(|| vendors::start_present(&hub.search()))?;
-        let (search, catalogue) = (hub.search(), Catalogue::built_in());
+        let search = hub.search();
+        let catalogue = Catalogue::built_in();
         let resolver = |chip: String| {
             Resolver::new(&catalogue, probe::oracle(&search, &chip).map_err(Error::Vendor)?)
                 .map_err(refused)
@@ -38,7 +41,7 @@ impl Counters {
         Ok(Self((0..).zip(groups).map(with_choice).collect()))
     }
 
-    /// The answer that has a dispatch counted.
+    /// The verdict that has these counters collected for a dispatch.
     pub fn choose(&self, dispatch: &Dispatch) -> Verdict {
         match self.0.iter().find(|(group, _)| group.chip == dispatch.chip) {
             _ if filter::KernelNames::new(dispatch.mangled_name).communicates() => {
@@ -51,9 +54,8 @@ impl Counters {
 
     /// Each counter's name and value, for a kernel that ran on this GPU. A value such as 0/0 is `None`.
     pub fn values(&self, raw: &CounterValues, device: u32) -> Vec<(String, Option<f64>)> {
-        let (Some(set), Some(device)) = (names::counter_set(raw.set), names::device(device)) else {
-            return Vec::new();
-        };
+        let Some(set) = names::counter_set(raw.set) else { return Vec::new() };
+        let Some(device) = names::model_device(device) else { return Vec::new() };
         let measured = |name: &str| {
             raw.values.get(set.counters.iter().position(|known| known == name)?).copied()
         };

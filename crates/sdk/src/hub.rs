@@ -1,5 +1,6 @@
 //! Joins the back ends to the contexts that are started.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -7,21 +8,23 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwapAny;
 use backend::{Backend, Calls, DispatchChooser, Selection, Sink};
 use host::ForkLocal;
-use record::{Fact, Layer, MarkerEvent, Record};
+use model::{Kind, KindSet, Layer, MarkerEvent, Metadata, Record};
 
 use crate::callback::{self, contained, restricted};
-use crate::context::Services;
+use crate::operations::Channel;
+use crate::services::Services;
 use crate::{
-    Buffer, CallEvent, Dispatch, Error, Kind, Operations, Result, Search, Verdict, markers, names,
+    Buffer, CallEvent, Dispatch, Error, Operations, Result, Search, Verdict, markers, names,
     vendors,
 };
 
-pub(crate) type Started = Arc<Vec<Arc<Services>>>;
+pub(crate) type StartedContexts = Arc<Vec<Arc<Services>>>;
 
+/// The one [`Sink`] of a process. It passes on what the back ends send to each context that asked for it.
 #[derive(Default)]
 pub(crate) struct Hub {
-    /// Read without a lock, since every marker and launch does.
-    pub started: ArcSwapAny<Started>,
+    /// Every marker and launch reads this, so it takes no lock.
+    pub started: ArcSwapAny<StartedContexts>,
     /// Held while contexts start and stop.
     control: Mutex<()>,
     search: Mutex<Search>,
@@ -31,7 +34,7 @@ pub(crate) struct Hub {
     is_shut_down: AtomicBool,
 }
 
-/// A record can come a moment after the program has seen its work end.
+/// How long to wait for the last records, since one can come a moment after the program has seen its work end.
 const SETTLING: Duration = Duration::from_millis(50);
 
 static HUB: ForkLocal<Hub> = ForkLocal::new();
@@ -43,7 +46,7 @@ pub fn set_search(search: Search) {
 
 /// Stops or resumes the tracing and counting of GPU calls and work, in every context. Unlike stopping
 /// a context, it still delivers the work that was issued before, and goes on sending facts and markers.
-/// On NVIDIA the cost of tracing goes on too. It may be called from the callback for a [`Fact::Region`].
+/// On NVIDIA the cost of tracing goes on too. It may be called from the callback for a [`crate::Fact::Region`].
 pub fn set_paused(paused: bool) -> Result<()> {
     callback::refuse_if_restricted()?;
     let hub = Hub::get();
@@ -120,40 +123,43 @@ impl Hub {
 
     pub fn start(&'static self, services: &Arc<Services>) -> Result<()> {
         callback::refuse_if_restricted()?;
-        let (_changing, before) = (host::lock(&self.control), self.started.load_full());
+        let _changing = host::lock(&self.control);
+        let before = self.started.load_full();
         if before.iter().any(|started| Arc::ptr_eq(started, services)) {
             return Ok(());
         }
         services.buffers().into_iter().try_for_each(Buffer::check_process)?;
-        if services.counting.is_some() && before.iter().any(|started| started.counting.is_some()) {
+        if collects_counters(services) && before.iter().any(collects_counters) {
             return Err(Error::CountingTaken);
         }
         if services.needs_gpu() && self.is_shut_down.load(Ordering::Relaxed) {
             return Err(Error::ShutDown);
         }
         self.started.store(Arc::new(before.iter().chain([services]).cloned().collect()));
-        let selected = match (services.needs_gpu(), self.waits_for_runtimes.load(Ordering::Relaxed))
-        {
-            (true, true) => self.select(None),
-            (true, false) => {
-                let mut search = self.search();
-                search.for_counters |= services.counting.is_some();
-                vendors::start_present(&search).and_then(|()| self.select(None))
-            }
-            // Markers work without ROCTx too.
-            (false, false)
-                if services.needs_markers()
-                    && self.search().has_amd()
-                    && vendors::start_amd_now(&self.search()).is_ok() =>
-            {
-                self.select(None)
-            }
-            (false, _) => Ok(()),
-        };
-        selected.inspect_err(|_| {
+        self.start_back_ends_for(services).inspect_err(|_| {
             self.started.store(before);
             self.roll_back();
         })
+    }
+
+    fn start_back_ends_for(&'static self, services: &Arc<Services>) -> Result<()> {
+        // In a tool, the program's own runtimes start the back ends when they come up.
+        let is_tool = self.waits_for_runtimes.load(Ordering::Relaxed);
+        let mut search = self.search();
+        if services.needs_gpu() {
+            if !is_tool {
+                search.for_counters |= collects_counters(services);
+                vendors::start_present(&search)?;
+            }
+            return self.select(None);
+        }
+        // Markers work without ROCTx too, so a failure to start ROCm is no error.
+        let wants_roctx = !is_tool && services.needs_markers() && search.has_amd();
+        if wants_roctx && vendors::start_amd_now(&search).is_ok() {
+            self.select(None)
+        } else {
+            Ok(())
+        }
     }
 
     /// Undoes the part of a failed change that the back ends had already made. The caller reports the first
@@ -167,14 +173,7 @@ impl Hub {
         let _changing = host::lock(&self.control);
         // Switching off sends the last counters, which must still find their context.
         let stopped = self.select(Some(services)).and(settle());
-        let remaining = self
-            .started
-            .load()
-            .iter()
-            .filter(|started| !Arc::ptr_eq(started, services))
-            .cloned()
-            .collect();
-        self.started.store(Arc::new(remaining));
+        self.started.store(Arc::new(self.started_except(Some(services))));
         stopped
     }
 
@@ -187,51 +186,57 @@ impl Hub {
 
     /// What the back ends must record to serve every started context.
     pub fn selection(&'static self, stopping: Option<&Arc<Services>>) -> Selection {
-        let mut started = Vec::clone(&self.started.load());
-        started
-            .retain(|services| !stopping.is_some_and(|stopping| Arc::ptr_eq(stopping, services)));
-        let traces = |kind| started.iter().any(|services| services.operations(kind).is_some());
-        let calls = |of: fn(&Services, Kind) -> Option<&Operations>| {
-            let union = |layer| {
-                let needs: Vec<_> = started
-                    .iter()
-                    .filter_map(|services| of(services, Kind::of_layer(layer)))
-                    .cloned()
-                    .collect();
-                needs.first()?;
-                Some(if needs.iter().any(|operations| matches!(operations, Operations::All)) {
-                    (layer, Calls::All)
-                } else {
-                    (
-                        layer,
-                        Calls::Chosen(Arc::new(move |name| {
-                            needs.iter().any(|need| need.include(name))
-                        })),
-                    )
-                })
-            };
-            Layer::ALL.into_iter().filter_map(union).collect()
+        let started = self.started_except(stopping);
+        let is_traced = |kind: Kind| {
+            started.iter().any(|services| services.tracing_of(Channel::Records(kind)).is_some())
         };
-        let counts = started.iter().any(|services| services.counting.is_some());
+        let counts = started.iter().any(collects_counters);
+        let work_kinds = [Kind::Kernel, Kind::Copy, Kind::Memset, Kind::GraphLaunch, Kind::NewNode];
         Selection {
-            calls: calls(Services::operations),
-            announced_calls: calls(|services, kind| {
-                services.on_call.iter().find(|service| service.0 == kind).map(|service| &service.1)
+            calls: calls_by_layer(&started, |services, layer| {
+                Some(&services.tracing_of(Channel::Calls(layer))?.operations)
             }),
-            gpu_work: counts
-                || [Kind::KernelDispatch, Kind::MemoryCopy, Kind::GraphLaunch, Kind::GraphNode]
-                    .into_iter()
-                    .any(traces),
-            copies: traces(Kind::MemoryCopy),
-            whole_graphs: traces(Kind::GraphLaunch),
-            graph_nodes: traces(Kind::GraphNode),
-            allocations: traces(Kind::Allocation),
-            scratch: traces(Kind::Scratch),
+            announced_calls: calls_by_layer(&started, |services, layer| {
+                Some(&services.call_callback_of(layer)?.operations)
+            }),
+            kinds: KindSet::from_iter(Kind::ALL.iter().copied().filter(|&kind| is_traced(kind))),
+            gpu_work: counts || work_kinds.into_iter().any(is_traced),
             markers: started.iter().any(|services| services.needs_markers()),
             counting: counts.then_some(self),
             paused: self.paused.load(Ordering::Relaxed),
         }
     }
+
+    fn started_except(&self, stopping: Option<&Arc<Services>>) -> Vec<Arc<Services>> {
+        let mut started = Vec::clone(&self.started.load());
+        started
+            .retain(|services| !stopping.is_some_and(|stopping| Arc::ptr_eq(stopping, services)));
+        started
+    }
+}
+
+fn collects_counters(services: &Arc<Services>) -> bool {
+    services.counter_collection.is_some()
+}
+
+/// For each layer that any context wants, the union of the calls that they want.
+fn calls_by_layer(
+    started: &[Arc<Services>],
+    wanted_by: fn(&Services, Layer) -> Option<&Operations>,
+) -> BTreeMap<Layer, Calls> {
+    let mut calls = BTreeMap::new();
+    for layer in Layer::ALL {
+        let wanted = started.iter().filter_map(|services| wanted_by(services, layer));
+        let wanted = Vec::from_iter(wanted.cloned());
+        if wanted.iter().any(|operations| matches!(operations, Operations::All)) {
+            calls.insert(layer, Calls::All);
+        } else if !wanted.is_empty() {
+            let is_wanted =
+                move |name: &str| wanted.iter().any(|operations| operations.include(name));
+            calls.insert(layer, Calls::Chosen(Arc::new(is_wanted)));
+        }
+    }
+    calls
 }
 
 impl Sink for Hub {
@@ -239,16 +244,16 @@ impl Sink for Hub {
         restricted(|| self.started.load().iter().for_each(|services| services.route(records)));
     }
 
-    fn fact(&self, fact: Fact) {
-        names::learn(&fact);
+    fn metadata(&self, metadata: Metadata) {
+        names::learn(&metadata);
         let send = || {
-            for on_fact in
-                self.started.load().iter().filter_map(|services| services.on_fact.as_ref())
-            {
-                contained(|| on_fact(&fact));
+            let started = self.started.load();
+            for callback in started.iter().filter_map(|services| services.on_metadata.as_ref()) {
+                contained(|| callback(&metadata));
             }
         };
-        if matches!(fact, Fact::Region { .. }) { send() } else { restricted(send) }
+        // A region's callback may pause and resume, which is what regions are for.
+        if matches!(metadata, Metadata::Region { .. }) { send() } else { restricted(send) }
     }
 
     fn marker(&self, event: &MarkerEvent) {
@@ -256,11 +261,11 @@ impl Sink for Hub {
     }
 
     fn call(&self, event: &CallEvent) {
-        for (kind, operations, on_call) in
-            self.started.load().iter().flat_map(|services| &services.on_call)
+        let started = self.started.load();
+        for on_call in started.iter().filter_map(|services| services.call_callback_of(event.layer))
         {
-            if *kind == Kind::of_layer(event.layer) && operations.include(event.function) {
-                restricted(|| contained(|| on_call(event)));
+            if on_call.operations.include(event.function) {
+                restricted(|| contained(|| (on_call.callback)(event)));
             }
         }
     }
@@ -274,13 +279,11 @@ impl DispatchChooser for Hub {
     fn choose(&self, dispatch: &Dispatch) -> Verdict {
         // The chooser is asked even while paused, since it knows which kernels must not run alone.
         let started = self.started.load();
-        let service = started.iter().find_map(|services| services.counting.as_ref());
-        match service.and_then(|(choose, _)| restricted(|| contained(|| choose(dispatch)))) {
-            Some(Verdict::Count(_))
-                if !dispatch.foreseen && self.paused.load(Ordering::Relaxed) =>
-            {
-                Verdict::Skip
-            }
+        let collection = started.iter().find_map(|services| services.counter_collection.as_ref());
+        let verdict = collection.and_then(|it| restricted(|| contained(|| (it.choose)(dispatch))));
+        let is_paused = !dispatch.foreseen && self.paused.load(Ordering::Relaxed);
+        match verdict {
+            Some(Verdict::Count(_)) if is_paused => Verdict::Skip,
             verdict => verdict.unwrap_or(Verdict::Skip),
         }
     }

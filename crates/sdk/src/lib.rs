@@ -84,9 +84,8 @@
 //!
 //! # Mistakes
 //!
-//! Misuse is an [`Error`], never a deadlock. A callback cannot flush, start or stop, and a marker made by a marker
-//! callback is dropped. If one panics, the
-//! next flush says so.
+//! Misuse is an [`Error`], never a deadlock. A callback cannot flush, pause, start or stop. A marker that a
+//! marker callback makes is dropped. If a callback panics, the next flush says so.
 //!
 //! ```
 //! use gputrace_sdk::{Buffer, BufferConfig, Error, Policy};
@@ -110,7 +109,9 @@ mod names;
 mod operations;
 #[doc(hidden)]
 pub mod probe;
+mod services;
 pub mod tool;
+mod types;
 mod vendors;
 
 pub use backend::{CallEvent, CounterChoice, Dispatch, Phase, Verdict};
@@ -118,18 +119,10 @@ pub use buffer::{Batch, Buffer, BufferConfig, Policy};
 pub use context::Context;
 pub use hub::{flush, force_flush, set_paused, set_search, shutdown, stop_dropped_contexts};
 pub use markers::{mark, range};
+pub use model::{Layer, Marker, MarkerAction, Payload, Span};
 pub use names::{device, name_of};
 pub use operations::{Kind, Operations};
-pub use record::{
-    Allocation, Body, Call, ContextChange, CopyBatch, CounterSet, CounterValues, Device, Fact,
-    Function, GraphLaunch, GraphNode, Kernel, KernelSymbol, Layer, Library, LossCause, Marker,
-    MarkerAction, MarkerEvent, Memory, MemoryCopy, MemoryFill, MemoryKind, MemoryOperation,
-    NewNode, Payload, Placement, PoolSize, Process, QueueScratch, Record, Scratch, Span,
-};
-pub use record::{
-    CounterUnit, MarkerCounter, MarkerData, MarkerDefinition, Meaning, PayloadEnum, PayloadSchema,
-    RawPayload, RawSample, SampleValue, SchemaEntry,
-};
+pub use types::*;
 pub use vendors::Search;
 
 pub use self::counters::Counters;

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use arc_swap::{ArcSwapAny, Cache};
 use backend::Sink;
-use record::{
-    Body, Fact, Marker, MarkerAction, MarkerData, MarkerDefinition, MarkerEvent, Record, Span,
+use model::{
+    Body, Marker, MarkerAction, MarkerData, MarkerDefinition, MarkerEvent, Metadata, Record, Span,
 };
 
-use crate::context::Services;
-use crate::hub::{Hub, Started};
-use crate::{Kind, callback};
+use crate::callback;
+use crate::hub::{Hub, StartedContexts};
+use crate::operations::Channel;
+use crate::services::Services;
 
 thread_local! {
-    /// Loading from an `ArcSwap` takes two locked instructions, a sixth of a marker's cost.
-    static STARTED: RefCell<Option<Cache<&'static ArcSwapAny<Started>, Started>>> = const { RefCell::new(None) };
+    /// This thread's copy of the started contexts. Loading from an `ArcSwap` takes two locked instructions, a sixth of a marker's cost.
+    static STARTED: RefCell<Option<Cache<&'static ArcSwapAny<StartedContexts>, StartedContexts>>> = const { RefCell::new(None) };
 }
 
 /// Marks this moment, for the contexts in this process.
@@ -74,17 +75,18 @@ fn deliver_to(started: &[Arc<Services>], event: &MarkerEvent) {
         if let Some(on_marker) = &services.on_marker {
             callback::contained(|| on_marker(event));
         }
-        if services.operations(Kind::Marker).is_some() {
+        if services.tracing_of(Channel::MARKERS).is_some() {
             services.route(&[event.to_record()]);
         }
     }
 }
 
-pub(crate) struct FromNvtx {
+pub(crate) struct NvtxListener {
+    /// Runs before anything is delivered, so that a forked child can start its contexts.
     pub prepare: fn(),
 }
 
-impl nvtx::Listener for FromNvtx {
+impl nvtx::Listener for NvtxListener {
     #[inline]
     fn marker(&self, event: &MarkerEvent) {
         (self.prepare)();
@@ -93,13 +95,13 @@ impl nvtx::Listener for FromNvtx {
 
     fn thread_named(&self, thread: u32, name: &str) {
         (self.prepare)();
-        Hub::get().fact(Fact::ThreadName { thread, name: name.to_owned() });
+        Hub::get().metadata(Metadata::ThreadName { thread, name: name.to_owned() });
     }
 
     fn data(&self, time: u64, thread: u32, data: MarkerData) {
         (self.prepare)();
         let body = Body::MarkerData(data);
-        let record = Record { span: Span::instant(time), thread, correlation: 0, body };
+        let record = Record::new(Span::instant(time), thread, 0, body);
         with_started(|started| {
             for on_data in started.iter().filter_map(|services| services.on_marker_data.as_ref()) {
                 callback::contained(|| on_data(&record));
@@ -109,7 +111,7 @@ impl nvtx::Listener for FromNvtx {
 
     fn defined(&self, definition: &MarkerDefinition) {
         (self.prepare)();
-        Hub::get().fact(Fact::MarkerDefinition(definition.clone()));
+        Hub::get().metadata(Metadata::MarkerDefinition(definition.clone()));
     }
 }
 
@@ -122,8 +124,9 @@ mod tests {
 
     #[test]
     fn a_marker_callback_can_neither_recurse_nor_flush() {
-        let (mut context, (sender, seen)) = (Context::new(), mpsc::channel());
-        let on_marker = move |event: &MarkerEvent| {
+        let mut context = Context::new();
+        let (sender, seen) = mpsc::channel();
+        let on_marker = move |event: &crate::MarkerEvent| {
             mark("again");
             crate::set_search(Default::default());
             sender

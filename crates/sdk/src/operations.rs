@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use record::{Body, Layer, MarkerAction, Record};
+use model::{Body, Layer};
 
 use crate::callback::{contained, restricted};
 
@@ -55,42 +55,48 @@ impl Kind {
         }
     }
 
-    /// With its operation, which for a call is empty. `None` for counters.
+    pub(crate) fn channels(self) -> Vec<Channel> {
+        let calls = |layer| vec![Channel::Calls(layer)];
+        let records = |kind| vec![Channel::Records(kind)];
+        match self {
+            Self::RuntimeApi => calls(Layer::Runtime),
+            Self::DriverApi => calls(Layer::Driver),
+            Self::CompilerApi => calls(Layer::Compiler),
+            Self::ExtensionApi => calls(Layer::Extension),
+            Self::ImageApi => calls(Layer::Image),
+            Self::FinalizerApi => calls(Layer::Finalizer),
+            Self::KernelDispatch => records(model::Kind::Kernel),
+            Self::GraphLaunch => records(model::Kind::GraphLaunch),
+            Self::GraphNode => records(model::Kind::NewNode),
+            Self::MemoryCopy => {
+                [model::Kind::Copy, model::Kind::Memset].map(Channel::Records).into()
+            }
+            Self::Allocation => records(model::Kind::Allocation),
+            Self::Scratch => records(model::Kind::Scratch),
+            Self::GpuContext => records(model::Kind::Context),
+            Self::Marker => records(model::Kind::Marker),
+            Self::CopyBatch => records(model::Kind::CopyBatch),
+        }
+    }
+}
+
+/// The records that a service can ask for, in the model's terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Channel {
+    Calls(Layer),
+    /// All the records of a kind other than calls.
+    Records(model::Kind),
+}
+
+impl Channel {
+    pub const MARKERS: Self = Self::Records(model::Kind::Marker);
+
     #[inline]
-    pub(crate) fn of(record: &Record) -> Option<(Self, &'static str)> {
-        let change = |operation: record::MemoryOperation| {
-            if operation.allocates() { "ALLOCATE" } else { "FREE" }
-        };
-        Some(match &record.body {
-            Body::Call(call) => (Self::of_layer(call.layer), ""),
-            Body::Kernel(_) => (Self::KernelDispatch, "DISPATCH"),
-            Body::Graph(_) => (Self::GraphLaunch, "LAUNCH"),
-            Body::NewNode(new) => {
-                (Self::GraphNode, if new.copy_of.is_some() { "COPY" } else { "CREATE" })
-            }
-            Body::Copy(copy) => match (copy.source.device, copy.destination.device) {
-                (None, None) => (Self::MemoryCopy, "HOST_TO_HOST"),
-                (None, Some(_)) => (Self::MemoryCopy, "HOST_TO_DEVICE"),
-                (Some(_), None) => (Self::MemoryCopy, "DEVICE_TO_HOST"),
-                (Some(_), Some(_)) => (Self::MemoryCopy, "DEVICE_TO_DEVICE"),
-            },
-            Body::CopyBatch(_) => (Self::CopyBatch, "BATCH"),
-            Body::Fill(_) => (Self::MemoryCopy, "MEMSET"),
-            Body::Allocation(allocation) => (Self::Allocation, change(allocation.operation)),
-            Body::Scratch(scratch) => (Self::Scratch, change(scratch.operation)),
-            Body::QueueScratch(scratch) => (Self::Scratch, change(scratch.operation)),
-            Body::Context(context) => {
-                (Self::GpuContext, if context.created { "CREATE" } else { "DESTROY" })
-            }
-            Body::Marker(marker) => match marker.action {
-                MarkerAction::Mark => (Self::Marker, "MARK"),
-                MarkerAction::Push => (Self::Marker, "PUSH"),
-                MarkerAction::Pop => (Self::Marker, "POP"),
-                MarkerAction::Start => (Self::Marker, "START"),
-                MarkerAction::End => (Self::Marker, "END"),
-            },
-            _ => return None,
-        })
+    pub fn of(body: &Body) -> Self {
+        match body {
+            Body::Call(call) => Self::Calls(call.layer),
+            _ => Self::Records(body.kind()),
+        }
     }
 }
 

@@ -15,7 +15,7 @@ pub fn vendors() -> Vec<&'static Vendor> {
     platforms(&Search::default()).iter().map(|platform| platform.vendor()).collect()
 }
 
-/// The one whose chip this is, going by its name.
+/// The platform whose chip this is, going by its name.
 pub fn platform_of(search: &Search, chip: &str) -> Box<dyn Platform> {
     let chip = chip.to_ascii_lowercase();
     let matched = |platform: &dyn Platform| {
@@ -30,7 +30,7 @@ pub fn rules_of(chip: &str) -> &'static CounterRules {
     &platform_of(&Search::default(), chip).vendor().counters
 }
 
-/// Whether it may have chips to plan for.
+/// Whether a platform may have chips to plan for.
 pub fn can_plan(platform: &dyn Platform) -> bool {
     platform.vendor().counters.plans_for_absent_chips || platform.seems_present()
 }
@@ -60,7 +60,7 @@ fn planners(search: &Search) -> impl Iterator<Item = Box<dyn Platform>> {
     platforms(search).into_iter().filter(|platform| can_plan(&**platform))
 }
 
-/// It fails only if every back end does, and then as the last did.
+/// Joins the back ends' lists. It fails only if every back end does, and then with the last one's error.
 fn chips(answers: impl Iterator<Item = Answer<Vec<String>>>) -> Answer<Vec<String>> {
     let all = answers.reduce(|earlier, later| match (earlier, later) {
         (Ok(earlier), later) => Ok([earlier, later.unwrap_or_default()].concat()),

@@ -17,7 +17,7 @@ pub use nvtx::{
 };
 
 use crate::hub::Hub;
-use crate::markers::FromNvtx;
+use crate::markers::NvtxListener;
 use crate::{Result, vendors};
 
 /// From now on, starting a context loads no vendor's library.
@@ -54,5 +54,5 @@ pub fn attach_rocm() -> Result<()> {
 #[allow(unsafe_code)]
 pub unsafe fn attach_nvtx(get_export_table: GetExportTable, prepare: fn()) -> bool {
     // SAFETY: the caller's promise.
-    unsafe { nvtx::attach(get_export_table, Box::leak(Box::new(FromNvtx { prepare }))) }
+    unsafe { nvtx::attach(get_export_table, Box::leak(Box::new(NvtxListener { prepare }))) }
 }

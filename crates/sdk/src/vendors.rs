@@ -43,7 +43,7 @@ pub(crate) fn running() -> impl Iterator<Item = &'static dyn Backend> {
     nvidia.into_iter().chain(rocprofiler::Tracer::running().map(|tracer| tracer as &dyn Backend))
 }
 
-/// For a process that traces itself. It fails only if no back end starts.
+/// Starts the back ends of a process that traces itself. It fails only if no back end starts.
 pub(crate) fn start_present(search: &Search) -> Result<()> {
     let nvidia = cupti::Tracer::start(&search.for_cupti(), Hub::get(), false).map(drop);
     match (nvidia, search.has_amd().then(|| start_amd_now(search))) {

@@ -1,20 +1,23 @@
 //! Lining up the same kernel execution across several runs of a program.
 //!
-//! Executions are the same if their processes have the same role, and they are the same occurrence of
-//! the same kernel in the same shape on the same GPU.
+//! Two executions are the same if their processes have the same role, and they are the same occurrence of the same
+//! kernel in the same shape on the same GPU.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use filter::KernelNames;
 use foldhash::HashMap;
+use model::Kernel;
 use serde::{Deserialize, Serialize};
 
-use crate::sorter::Sorter;
-use crate::{Catalog, Dispatch, Event, Result, spill_failed};
+use crate::catalog::Catalog;
+use crate::error::Error;
+use crate::event::Event;
+use crate::sorter::{Sortable, Sorter};
 
 /// One process's launches of one kernel in one shape on one GPU.
 pub struct Series {
-    /// From 1. The nth process to run a command with a rank has the same role in every run.
+    /// Numbered from 1. The nth process to run a command with a rank has the same role in every run.
     pub role: u32,
     pub names: KernelNames,
     pub grid: [u64; 3],
@@ -26,7 +29,7 @@ pub struct AlignedRow {
     /// An index into the list of series.
     pub series: u32,
     pub occurrence: u64,
-    /// The runs that have it, in order. The next three fields are from the first that has them.
+    /// The runs that have the execution, in order. The next three fields are from the first run that has them.
     pub runs: Vec<u32>,
     pub dispatch: u64,
     pub agent: u32,
@@ -35,56 +38,81 @@ pub struct AlignedRow {
     pub cells: Vec<(u32, f64)>,
 }
 
-/// A command, the variables that give a rank, and how many such processes came before.
-type Role = (Vec<String>, Vec<(String, String)>, usize);
+/// A row, with the key by which it is being sorted.
+#[derive(Serialize, Deserialize)]
+struct Keyed((u32, u64), AlignedRow);
 
-/// A role, a mangled name, a GPU, a grid and a workgroup.
-type SeriesKey = (u32, String, u32, [u64; 3], [u32; 3]);
+impl Sortable for Keyed {
+    type Key = (u32, u64);
+
+    fn key(&self) -> Self::Key {
+        self.0
+    }
+
+    fn heap_bytes(&self) -> usize {
+        size_of_val(&self.1.runs[..]) + size_of_val(&self.1.cells[..])
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Role {
+    command: Vec<String>,
+    /// The variables that give a rank.
+    environment: Vec<(String, String)>,
+    /// How many such processes came before this one.
+    predecessors: usize,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct SeriesKey {
+    role: u32,
+    mangled_name: String,
+    device_ordinal: u32,
+    grid: [u64; 3],
+    workgroup: [u32; 3],
+}
 
 pub struct Alignment {
-    spill: PathBuf,
-    roles: Vec<Role>,
-    role_of_process: Vec<u32>,
+    role_numbers: HashMap<Role, u32>,
+    /// The run that is being added, and the role of each of its processes.
     run: u32,
+    role_of_process: Vec<u32>,
     series: Vec<Series>,
     series_index: HashMap<SeriesKey, u32>,
-    pieces: Sorter<AlignedRow>,
+    /// Each run's part of each row, by series and occurrence.
+    pieces: Sorter<Keyed>,
+    /// The whole rows, by their first run and their dispatch number in it.
+    rows: Sorter<Keyed>,
 }
 
 impl Alignment {
-    pub fn new(spill: &Path) -> Self {
-        let (roles, role_of_process, series) = Default::default();
+    pub fn new(spill_folder: &Path) -> Self {
         Self {
-            spill: spill.to_owned(),
-            roles,
-            role_of_process,
+            role_numbers: HashMap::default(),
             run: 0,
-            series,
+            role_of_process: Vec::new(),
+            series: Vec::new(),
             series_index: HashMap::default(),
-            pieces: Sorter::new(spill),
+            pieces: Sorter::new(spill_folder),
+            rows: Sorter::new(spill_folder),
         }
     }
 
     pub fn begin_run(&mut self, run: usize, catalog: &Catalog) {
-        let mut seen: HashMap<_, usize> = HashMap::default();
         self.run = run as u32;
         self.role_of_process.clear();
+        let mut seen: HashMap<Role, usize> = HashMap::default();
         for info in &catalog.processes {
             // A spawned worker's arguments hold descriptor numbers, which differ from run to run.
-            let command: Vec<_> = info
-                .process
-                .command
-                .iter()
-                .map(|word| word.replace(|c: char| c.is_ascii_digit(), ""))
-                .collect();
-            let before = seen
-                .entry((command.clone(), &info.process.environment))
-                .and_modify(|before| *before += 1)
-                .or_default();
-            let role = (command, info.process.environment.clone(), *before);
-            let known = self.roles.iter().position(|known| *known == role);
-            self.role_of_process.push(known.unwrap_or(self.roles.len()) as u32 + 1);
-            self.roles.extend(known.is_none().then_some(role));
+            let without_digits = |word: &String| word.replace(|c: char| c.is_ascii_digit(), "");
+            let command = info.process.command.iter().map(without_digits).collect();
+            let mut role =
+                Role { command, environment: info.process.environment.clone(), predecessors: 0 };
+            let alike = seen.entry(role.clone()).or_default();
+            role.predecessors = *alike;
+            *alike += 1;
+            let next_number = self.role_numbers.len() as u32 + 1;
+            self.role_of_process.push(*self.role_numbers.entry(role).or_insert(next_number));
         }
     }
 
@@ -92,61 +120,51 @@ impl Alignment {
         &mut self,
         catalog: &Catalog,
         event: &Event,
-        dispatch: &Dispatch,
+        kernel: &Kernel,
         cells: Vec<(u32, f64)>,
     ) {
-        let (role, kernel) = (self.role_of_process[event.process as usize], &dispatch.kernel);
-        let names = &catalog.kernel(dispatch).names;
-        let series = *self
-            .series_index
-            .entry((role, names.mangled.clone(), dispatch.ordinal, kernel.grid, kernel.workgroup))
-            .or_insert_with(|| {
-                self.series.push(Series {
-                    role,
-                    names: names.clone(),
-                    grid: kernel.grid,
-                    workgroup: kernel.workgroup,
-                });
-                self.series.len() as u32 - 1
-            });
-        let (occurrence, agent) = (dispatch.occurrence, kernel.placement.device);
+        let role = self.role_of_process[event.process as usize];
+        let names = &catalog.kernel(kernel).names;
+        let Kernel { grid, workgroup, .. } = *kernel;
+        let mangled_name = names.mangled.clone();
+        let key = SeriesKey {
+            role,
+            mangled_name,
+            device_ordinal: event.device_ordinal(),
+            grid,
+            workgroup,
+        };
+        let series = *self.series_index.entry(key).or_insert_with(|| {
+            self.series.push(Series { role, names: names.clone(), grid, workgroup });
+            self.series.len() as u32 - 1
+        });
         let piece = AlignedRow {
             series,
-            occurrence,
+            occurrence: event.occurrence(),
             runs: vec![self.run],
-            dispatch: dispatch.number,
-            agent,
+            dispatch: event.dispatch,
+            agent: kernel.placement.device,
             duration: event.duration(),
             cells,
         };
-        self.pieces.push((series.into(), occurrence), &piece);
+        self.pieces.push(Keyed((series, piece.occurrence), piece));
     }
 
-    /// Visits a row for each execution: the first run's in launch order, then those that only later
-    /// runs had.
-    pub fn finish<E: From<crate::Error>>(
-        self,
-        mut visit: impl FnMut(&Series, &AlignedRow) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
-        let merge = || {
-            let (mut pieces, mut rows) =
-                (self.pieces.finish()?.peekable(), Sorter::new(&self.spill));
-            while let Some(mut row) = pieces.next().transpose()? {
-                let key = (row.series, row.occurrence);
-                while let Some(Ok(piece)) = pieces.next_if(|piece| {
-                    piece.as_ref().is_ok_and(|piece| (piece.series, piece.occurrence) == key)
-                }) {
-                    row.runs.extend(piece.runs);
-                    row.cells.extend(piece.cells);
-                    row.duration = row.duration.or(piece.duration);
-                }
-                rows.push((row.runs[0].into(), row.dispatch), &row);
+    /// Visits a row for each execution: the first run's in launch order, and then those that only later runs had.
+    pub fn finish<E: From<Error>>(
+        mut self,
+        mut visit: impl FnMut(&Series, &AlignedRow) -> Result<(), E>,
+    ) -> Result<(), E> {
+        while let Some(Keyed(execution, mut row)) = self.pieces.pop()? {
+            while let Some(Keyed(_, piece)) = self.pieces.pop_if(|next| next == execution)? {
+                row.runs.extend(piece.runs);
+                row.cells.extend(piece.cells);
+                row.duration = row.duration.or(piece.duration);
             }
-            rows.finish()
-        };
-        for row in merge().map_err(spill_failed(&self.spill))? {
-            let row: Result<AlignedRow> = row.map_err(spill_failed(&self.spill));
-            row.map_err(E::from).and_then(|row| visit(&self.series[row.series as usize], &row))?;
+            self.rows.push(Keyed((row.runs[0], row.dispatch), row));
+        }
+        while let Some(Keyed(_, row)) = self.rows.pop()? {
+            visit(&self.series[row.series as usize], &row)?;
         }
         Ok(())
     }

@@ -1,15 +1,18 @@
 //! The things that events refer to, merged across a run's processes.
 
+use std::borrow::Cow;
+
+use capture::Host;
 use filter::KernelNames;
 use foldhash::HashMap;
-use record::capture::Host;
-use record::{
-    CounterSet, Device, Fact, Function, KernelSymbol, Layer, MemoryOperation, PoolSize, Process,
-    Windows,
+use model::{
+    Body, Collection, CounterSet, Device, Function, Kernel, KernelSymbol, Layer, Metadata, Name,
+    NameStyle, PoolSize, Position, Process, Windows,
 };
 
-use crate::event::direction;
-use crate::{Category, Definitions, Dispatch, Event, Paths, Purpose, What};
+use crate::definitions::Definitions;
+use crate::event::{Category, Event};
+use crate::purpose::Purpose;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Agent {
@@ -19,17 +22,18 @@ pub enum Agent {
 
 #[derive(Clone, Debug, Default)]
 pub struct ProcessInfo {
-    /// Its pid is unique in the run.
+    /// The pid in here is unique in the run.
     pub process: Process,
-    /// The one that its host gave it.
+    /// The pid that the process's own host gave it.
     pub own_pid: u32,
-    pub position: record::Position,
+    pub position: Position,
     /// An index into the source's captures.
     pub capture: usize,
     pub thread_names: HashMap<u32, String>,
     pub definitions: Definitions,
-    /// The latest time in its records.
+    /// The latest time in the process's records.
     pub last_time: u64,
+    pub has_markers: bool,
     pub windows: Windows,
     /// In the order of time. Each `device` is an index into the catalog's agents.
     pub pool_sizes: Vec<PoolSize>,
@@ -39,269 +43,227 @@ pub struct ProcessInfo {
 pub struct KernelInfo {
     pub symbol: KernelSymbol,
     pub names: KernelNames,
-    /// As [`KernelNames::communicates`] says.
+    /// What [`KernelNames::communicates`] says of the kernel.
     pub communicates: bool,
-    /// The shared memory that a compute unit has for it, if it asked for only a part.
+    /// The shared memory that a compute unit sets aside for the kernel, if it asked for only a part.
     pub carve_out_bytes: Option<u32>,
 }
 
-#[derive(Debug, Default)]
+/// Functions that share a trace file.
+#[derive(Clone, Debug)]
+struct ApiFamily {
+    /// The stem of the family's file names, such as `cuda_api`.
+    stem: String,
+    layer: Layer,
+}
+
+/// What is worked out once for each function.
+#[derive(Clone, Copy, Debug)]
+struct FunctionTraits {
+    family: u32,
+    purpose: Option<Purpose>,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    /// The CPU, then each host's GPUs in PCI order.
+    /// The CPU, and then each host's GPUs in PCI order.
     pub agents: Vec<Agent>,
     pub processes: Vec<ProcessInfo>,
     pub functions: Vec<Function>,
-    /// The stems of the APIs' file names, such as `cuda_api`.
-    pub families: Vec<String>,
     pub kernels: Vec<KernelInfo>,
     pub counter_sets: Vec<CounterSet>,
-    pub paths: Paths,
-    purposes: Vec<Option<Purpose>>,
-    family_of_function: Vec<u32>,
-    layer_of_family: Vec<Layer>,
+    families: Vec<ApiFamily>,
+    function_traits: Vec<FunctionTraits>,
+    /// By host and UUID.
     agent_index: HashMap<(u32, String), u32>,
+    /// By domain and name.
     function_index: HashMap<(String, String), u32>,
+    /// By symbol and carve-out.
     kernel_index: HashMap<(KernelSymbol, Option<u32>), u32>,
 }
 
-/// From one process's ids to indices in the catalog.
+/// Maps one process's ids to indices in the catalog.
 #[derive(Default)]
 pub(crate) struct LocalIds {
-    pub index: u32,
     pub agents: HashMap<u32, u32>,
     pub functions: HashMap<u32, u32>,
     pub kernels: HashMap<u32, u32>,
     pub counter_sets: HashMap<u32, u32>,
-    /// By context.
+    /// The default stream of each context.
     pub default_streams: HashMap<u32, u32>,
-    pub finished_at: u64,
 }
 
 impl Catalog {
     pub const CPU_AGENT: u32 = 0;
 
-    /// Each GPU comes with the number of its host.
-    pub(crate) fn new<'a>(host: &Host, gpus: impl Iterator<Item = (u32, &'a Device)>) -> Self {
-        let mut gpus: Vec<_> = gpus.collect();
-        gpus.sort_by_key(|&(host, gpu)| (host, gpu.pci_domain, gpu.pci_location, &gpu.uuid));
-        gpus.dedup_by_key(|&mut (host, gpu)| (host, &gpu.uuid));
-        let agent_index =
-            gpus.iter().map(|(host, gpu)| (*host, gpu.uuid.clone())).zip(1..).collect();
-        let gpus = gpus.into_iter().map(|(_, gpu)| Agent::Gpu(gpu.clone()));
-        Self {
-            agents: [Agent::Cpu(host.clone())].into_iter().chain(gpus).collect(),
-            agent_index,
-            ..Self::default()
-        }
+    /// Each GPU comes with the number of its host, and may come more than once.
+    pub(crate) fn new(host: &Host, mut gpus: Vec<(u32, Device)>) -> Self {
+        gpus.sort_by_cached_key(|(host, gpu)| {
+            (*host, gpu.pci_domain, gpu.pci_location, gpu.uuid.clone())
+        });
+        gpus.dedup_by_key(|(host, gpu)| (*host, gpu.uuid.clone()));
+        let keys = gpus.iter().map(|(host, gpu)| (*host, gpu.uuid.clone()));
+        let agent_index = keys.zip(1..).collect();
+        let gpus = gpus.into_iter().map(|(_, gpu)| Agent::Gpu(gpu));
+        let agents = [Agent::Cpu(host.clone())].into_iter().chain(gpus).collect();
+        Self { agents, agent_index, ..Self::default() }
     }
 
     pub(crate) fn add_process(
         &mut self,
-        facts: &[Fact],
-        collection: &record::Collection,
+        metadata: &[Metadata],
+        collection: &Collection,
         host: u32,
-    ) -> LocalIds {
-        let mut local = LocalIds { index: self.processes.len() as u32, ..LocalIds::default() };
+    ) -> (&mut ProcessInfo, LocalIds) {
+        let mut local = LocalIds::default();
         let mut info = ProcessInfo { windows: Windows::new(collection), ..ProcessInfo::default() };
         let mut carve_outs = HashMap::default();
-        for fact in facts {
-            info.windows.learn(fact);
-            match fact {
-                Fact::Process(process) => info.process = process.clone(),
-                Fact::ThreadName { thread, name } => {
+        for entry in metadata {
+            info.windows.learn(entry);
+            match entry {
+                Metadata::Process(process) => info.process = process.clone(),
+                Metadata::ThreadName { thread, name } => {
                     info.thread_names.insert(*thread, name.clone());
                 }
-                Fact::Device(device) => {
+                Metadata::Device(device) => {
                     let agent = self.agent_index.get(&(host, device.uuid.clone()));
                     local.agents.extend(agent.map(|&agent| (device.ordinal, agent)));
                 }
-                Fact::DefaultStream { context, stream } => {
+                Metadata::DefaultStream { context, stream } => {
                     local.default_streams.insert(*context, *stream);
                 }
-                Fact::Function(function) => {
+                Metadata::Function(function) => {
                     local.functions.insert(function.id, self.add_function(function));
                 }
-                Fact::KernelSymbol(symbol) => {
+                Metadata::KernelSymbol(symbol) => {
                     let kernel = self.add_kernel(symbol, carve_outs.remove(&symbol.id));
                     local.kernels.insert(symbol.id, kernel);
                 }
-                Fact::CarveOut { symbol, bytes } => drop(carve_outs.insert(*symbol, *bytes)),
-                Fact::PoolSize(size) => {
+                Metadata::CarveOut { symbol, bytes } => _ = carve_outs.insert(*symbol, *bytes),
+                Metadata::PoolSize(size) => {
                     let agent = local.agents.get(&size.device);
                     info.pool_sizes.extend(agent.map(|&device| PoolSize { device, ..*size }));
                 }
-                Fact::CounterSet(set) => {
+                Metadata::CounterSet(set) => {
                     local.counter_sets.insert(set.id, self.counter_sets.len() as u32);
                     self.counter_sets.push(set.clone());
                 }
-                Fact::Finished { time } => local.finished_at = *time,
+                Metadata::Finished { time } => info.last_time = *time,
                 _ => {}
             }
         }
+        info.own_pid = info.process.pid;
         info.pool_sizes.retain(|size| info.windows.cover(size.time));
         info.pool_sizes.sort_by_key(|size| size.time);
-        info.definitions = Definitions::new(facts);
-        self.processes.push(info);
-        local
+        info.definitions = Definitions::new(metadata);
+        (self.processes.push_mut(info), local)
     }
 
     fn add_function(&mut self, function: &Function) -> u32 {
-        *self.function_index.entry((function.domain.clone(), function.name.clone())).or_insert_with(
-            || {
-                // The family becomes part of a file's name, and a capture may come from anywhere.
-                let family = function.family.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-                let known = self.families.iter().position(|known| *known == family);
-                self.family_of_function.push(known.unwrap_or(self.families.len()) as u32);
-                self.families.extend(known.is_none().then_some(family));
-                self.layer_of_family.extend(known.is_none().then_some(function.layer.main()));
-                self.purposes.push(Purpose::of(&function.name));
-                self.functions.push(function.clone());
-                self.functions.len() as u32 - 1
-            },
-        )
+        let key = (function.domain.clone(), function.name.clone());
+        if let Some(&known) = self.function_index.get(&key) {
+            return known;
+        }
+        let family = self.add_family(function);
+        self.function_traits.push(FunctionTraits { family, purpose: Purpose::of(&function.name) });
+        self.functions.push(function.clone());
+        *self.function_index.entry(key).or_insert(self.functions.len() as u32 - 1)
+    }
+
+    fn add_family(&mut self, function: &Function) -> u32 {
+        // The stem becomes part of a file's name, and a capture may come from anywhere.
+        let stem = function.family.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let known = self.families.iter().position(|family| family.stem == stem);
+        known.unwrap_or_else(|| {
+            self.families.push(ApiFamily { stem, layer: function.layer.main() });
+            self.families.len() - 1
+        }) as u32
     }
 
     fn add_kernel(&mut self, symbol: &KernelSymbol, carve_out_bytes: Option<u32>) -> u32 {
         let key = (KernelSymbol { id: 0, ..symbol.clone() }, carve_out_bytes);
         *self.kernel_index.entry(key).or_insert_with(|| {
             let names = KernelNames::new(&symbol.mangled_name);
+            let communicates = names.communicates();
             self.kernels.push(KernelInfo {
                 symbol: symbol.clone(),
-                communicates: names.communicates(),
                 names,
+                communicates,
                 carve_out_bytes,
             });
             self.kernels.len() as u32 - 1
         })
     }
 
+    #[inline]
     pub fn gpu(&self, agent: u32) -> Option<&Device> {
         if let Agent::Gpu(device) = self.agents.get(agent as usize)? { Some(device) } else { None }
     }
 
-    pub fn kernel(&self, dispatch: &Dispatch) -> &KernelInfo {
-        &self.kernels[dispatch.kernel.symbol as usize]
+    #[inline]
+    pub fn kernel(&self, kernel: &Kernel) -> &KernelInfo {
+        &self.kernels[kernel.symbol as usize]
     }
 
-    /// Static and dynamic together, for each workgroup.
-    pub fn shared_bytes(&self, dispatch: &Dispatch) -> u32 {
-        let fixed = self.kernel(dispatch).symbol.static_shared_bytes;
-        fixed.saturating_add(dispatch.kernel.dynamic_shared_bytes)
+    /// The shared memory of each of a kernel's workgroups, static and dynamic together.
+    #[inline]
+    pub fn shared_bytes(&self, kernel: &Kernel) -> u32 {
+        self.kernel(kernel).symbol.static_shared_bytes.saturating_add(kernel.dynamic_shared_bytes)
     }
 
-    /// `None` for a call that was made from another, too.
+    /// What a call does to the program's pace. A call that was made from another counts as part of that one.
     #[inline]
     pub fn purpose(&self, event: &Event) -> Option<Purpose> {
-        match event.what {
-            What::Call(call) if call.ancestor == 0 => self.purposes[call.function as usize],
+        match &event.body {
+            Body::Call(call) if event.ancestor == 0 => {
+                self.function_traits[call.function as usize].purpose
+            }
             _ => None,
         }
     }
 
-    /// What the markers of the event's process refer to.
-    pub fn definitions(&self, event: &Event) -> &Definitions {
-        &self.processes[event.process as usize].definitions
+    #[inline]
+    pub fn process(&self, event: &Event) -> &ProcessInfo {
+        &self.processes[event.process as usize]
     }
 
+    #[inline]
     pub fn pid(&self, event: &Event) -> u32 {
-        self.processes[event.process as usize].process.pid
+        self.process(event).process.pid
     }
 
     #[inline]
     pub fn category(&self, event: &Event) -> Category {
-        match &event.what {
-            What::Call(call) => Category::Api(self.family_of_function[call.function as usize]),
-            What::Marker(marker) if marker.collective => Category::Collective,
-            What::Marker(_) => Category::Marker,
-            What::Kernel(_) => Category::Kernel,
-            What::Graph(_) => Category::Graph,
-            What::Copy(..) => Category::Copy,
-            What::Fill(_) => Category::Fill,
-            What::Allocation(_) => Category::Allocation,
-            What::Scratch(_) => Category::Scratch,
-            What::Context(_) => Category::Context,
-        }
+        let family = match &event.body {
+            Body::Call(call) => self.function_traits[call.function as usize].family,
+            _ => 0,
+        };
+        Category { kind: event.body.kind(), family }
     }
 
-    /// The stem of a category's files, such as `kernel` or `cuda_api`.
+    /// The stem of a category's file names, such as `kernel` or `cuda_api`.
     pub fn stem(&self, category: Category) -> &str {
-        match category {
-            Category::Kernel => "kernel",
-            Category::Graph => "graph_launch",
-            Category::Copy => "memory_copy",
-            Category::Fill => "memory_set",
-            Category::Api(family) => &self.families[family as usize],
-            Category::Collective => "rccl_api",
-            Category::Marker => "marker_api",
-            Category::Allocation => "memory_allocation",
-            Category::Scratch => "scratch_memory",
-            Category::Context => "context",
-        }
+        self.family(category).map_or(category.kind.declaration().name, |family| &family.stem)
     }
 
-    /// A category's name in `domain_stats.csv`, such as `KERNEL_DISPATCH`.
-    pub fn domain_name(&self, category: Category) -> String {
-        if category == Category::Kernel {
-            "KERNEL_DISPATCH".into()
-        } else {
-            self.stem(category).to_uppercase()
-        }
+    /// For a category of calls, whether they belong to the runtime or to the driver.
+    pub fn layer(&self, category: Category) -> Option<Layer> {
+        self.family(category).map(|family| family.layer)
     }
 
-    /// The `Kind` or `Domain` column.
-    pub fn kind<'a>(&'a self, event: &Event) -> &'a str {
-        match &event.what {
-            What::Call(call) => &self.functions[call.function as usize].domain,
-            What::Marker(marker) if marker.collective => "RCCL_API",
-            What::Marker(_) => "MARKER_CORE_RANGE_API",
-            What::Kernel(_) => "KERNEL_DISPATCH",
-            What::Graph(_) => "GRAPH_LAUNCH",
-            What::Copy(..) => "MEMORY_COPY",
-            What::Fill(_) => "MEMORY_SET",
-            What::Allocation(_) => "MEMORY_ALLOCATION",
-            What::Scratch(_) => "SCRATCH_MEMORY",
-            What::Context(_) => "CONTEXT",
-        }
+    fn family(&self, category: Category) -> Option<&ApiFamily> {
+        self.families.get(category.family as usize).filter(|_| category.kind == model::Kind::Call)
     }
 
-    /// rocprofv3's name for a category in JSON and Perfetto, which is the same for every vendor.
-    pub fn neutral_name(&self, category: Category) -> &str {
-        match category {
-            Category::Kernel => "kernel_dispatch",
-            Category::Api(family) if self.layer_of_family[family as usize] == Layer::Runtime => {
-                "hip_api"
-            }
-            Category::Api(_) => "hsa_api",
-            _ => self.stem(category),
-        }
-    }
-
-    /// What an event is shown as: a kernel's or function's name, a marker's text, or an operation.
+    /// What an event is shown as: a kernel's or a function's name, a range's text, or an operation.
     #[inline]
-    pub fn name<'a>(&'a self, event: &'a Event, style: filter::NameStyle) -> &'a str {
-        match &event.what {
-            What::Call(call) => &self.functions[call.function as usize].name,
-            What::Marker(marker) => &marker.text,
-            What::Kernel(Dispatch { renamed: Some(name), .. }) => name,
-            What::Kernel(dispatch) => {
-                self.kernels[dispatch.kernel.symbol as usize].names.styled(style)
-            }
-            What::Graph(graph) => &graph.name,
-            What::Copy(copy, _) => direction(copy),
-            What::Fill(_) => "MEMORY_SET",
-            What::Allocation(change) => match change.operation {
-                MemoryOperation::Allocate => "MEMORY_ALLOCATION_ALLOCATE",
-                MemoryOperation::AllocateVirtual => "MEMORY_ALLOCATION_VMEM_ALLOCATE",
-                MemoryOperation::FreeVirtual => "MEMORY_ALLOCATION_VMEM_FREE",
-                _ => "MEMORY_ALLOCATION_FREE",
-            },
-            What::Scratch(change) => match change.operation {
-                MemoryOperation::Allocate => "SCRATCH_MEMORY_ALLOC",
-                MemoryOperation::Reclaim => "SCRATCH_MEMORY_ASYNC_RECLAIM",
-                _ => "SCRATCH_MEMORY_FREE",
-            },
-            What::Context(change) if change.created => "CONTEXT_CREATE",
-            What::Context(_) => "CONTEXT_DESTROY",
+    pub fn name<'a>(&'a self, event: &'a Event, style: NameStyle) -> Cow<'a, str> {
+        match event.new_name().map_or_else(|| event.body.name(), Name::Given) {
+            Name::Fixed(name) => name.into(),
+            Name::Given(text) => (&**text).into(),
+            Name::Function(index) => (&self.functions[index as usize].name).into(),
+            Name::KernelSymbol(index) => self.kernels[index as usize].names.styled(style).into(),
+            Name::Graph(graph) => format!("graph {graph}").into(),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! The samples of the counters that a program keeps itself, through NVTX.
 
-use record::{Payload, RawSample};
+use model::{Payload, RawSample};
 use serde::{Deserialize, Serialize};
 
-use crate::Definitions;
+use crate::definitions::Definitions;
+use crate::sorter::Sortable;
 
 /// One value of a counter at one time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,6 +18,18 @@ pub struct CounterSample {
     pub value: Payload,
 }
 
+impl Sortable for CounterSample {
+    type Key = u64;
+
+    fn key(&self) -> u64 {
+        self.time
+    }
+
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+}
+
 /// Where and when a raw sample was recorded.
 pub(crate) struct Origin {
     pub process: u32,
@@ -27,7 +40,7 @@ pub(crate) struct Origin {
 }
 
 impl CounterSample {
-    /// One for each value in `raw`. None if it cannot be decoded or has no usable time.
+    /// A sample for each value in `raw`. There are none if it cannot be decoded or has no usable time.
     pub(crate) fn decode(raw: &RawSample, origin: Origin, definitions: &Definitions) -> Vec<Self> {
         let Origin { process, thread, time: recorded_at, shift } = origin;
         let time = match raw.taken_at {

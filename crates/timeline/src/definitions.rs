@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
-use record::{
-    CounterUnit, Fact, Marker, MarkerCounter, MarkerDefinition, Meaning, Payload, RawPayload,
-    RawSample, SampleValue,
+use model::{
+    CounterUnit, Marker, MarkerCounter, MarkerDefinition, Meaning, Metadata, Payload, Range,
+    RawPayload, RawSample, SampleValue, Scalar,
 };
 
-use crate::Annotation;
-use crate::layout::{Field, FieldValue, Layout};
+use crate::payload_layout::{Field, Layout};
 
 /// What NCCL calls a message's size. Up to 2.24, its broadcasts, sends and receives use the second name.
 const MESSAGE_SIZE_FIELDS: [&str; 2] = ["Message size [bytes]", "Bytes"];
@@ -26,7 +25,7 @@ pub struct Definitions {
 #[derive(Clone, Debug, Default)]
 struct DomainDefinitions {
     categories: HashMap<u64, String>,
-    /// Of schemas and enums, which share their ids.
+    /// The layouts of schemas and enums, which share their ids.
     layouts: HashMap<u64, Layout>,
     counters: HashMap<u64, Counter>,
 }
@@ -35,25 +34,25 @@ struct DomainDefinitions {
 #[derive(Clone, Debug)]
 pub struct CounterSeries {
     pub domain: String,
-    /// Such as `loss`, or `memory.free` in a group.
+    /// The name, such as `loss`, or `memory.free` in a group.
     pub name: String,
     pub unit: String,
 }
 
 #[derive(Clone, Debug)]
 struct Counter {
-    /// Each with its index in [`Definitions::series`].
+    /// Each value, with its index in [`Definitions::series`].
     fields: Vec<(u32, Field)>,
     is_on_own_clock: bool,
 }
 
 impl Definitions {
-    pub(crate) fn new(facts: &[Fact]) -> Self {
+    pub(crate) fn new(metadata: &[Metadata]) -> Self {
         let mut definitions = Self::default();
         let mut first_meanings = HashMap::default();
         let mut counters = HashSet::default();
-        for fact in facts {
-            let Fact::MarkerDefinition(MarkerDefinition { domain, id, meaning }) = fact else {
+        for entry in metadata {
+            let Metadata::MarkerDefinition(MarkerDefinition { domain, id, meaning }) = entry else {
                 continue;
             };
             let defined = definitions.domains.entry(domain.clone()).or_default();
@@ -108,14 +107,14 @@ impl Definitions {
     }
 
     #[inline]
-    pub fn category_name(&self, marker: &Annotation) -> Option<&str> {
-        let categories = &self.domains.get(&marker.domain)?.categories;
+    pub fn category_name(&self, marker: &Range) -> Option<&str> {
+        let categories = &self.domains.get(&*marker.domain)?.categories;
         categories.get(&marker.category.into()).map(String::as_str)
     }
 
     /// Decodes a marker's structured payloads.
     #[inline]
-    pub fn fields(&self, marker: &Annotation) -> PayloadFields {
+    pub fn fields(&self, marker: &Range) -> PayloadFields {
         let mut fields = PayloadFields::default();
         for RawPayload { schema, bytes } in &marker.structured {
             let layout = self.layout(&marker.domain, *schema, bytes.len());
@@ -127,9 +126,9 @@ impl Definitions {
                 }
             }
         }
-        if marker.domain == Marker::COLLECTIVE_DOMAIN {
+        if &*marker.domain == Marker::COLLECTIVE_DOMAIN {
             fields.message_bytes = fields.values.iter().find_map(|(name, value)| match value {
-                FieldValue::Number(Payload::Unsigned(bytes)) => {
+                Scalar::Number(Payload::Unsigned(bytes)) => {
                     MESSAGE_SIZE_FIELDS.contains(&name.as_str()).then_some(*bytes)
                 }
                 _ => None,
@@ -148,8 +147,8 @@ impl Definitions {
         let value_of = |field: &Field| match &sample.value {
             SampleValue::Number(number) if fields.len() == 1 => Some(*number),
             SampleValue::Bytes(bytes) => match field.read(bytes)? {
-                FieldValue::Number(number) => Some(number),
-                FieldValue::Text(_) => None,
+                Scalar::Number(number) => Some(number),
+                Scalar::Text(_) => None,
             },
             SampleValue::Zero => Some(Payload::Unsigned(0)),
             _ => None,
@@ -174,8 +173,8 @@ fn scaled(value: Payload, unit: Option<&CounterUnit>) -> Payload {
 /// What a marker's structured payloads hold.
 #[derive(Debug, Default)]
 pub struct PayloadFields {
-    /// In the order of their schemas. No two have the same name.
-    pub values: Vec<(String, FieldValue)>,
+    /// The fields, in the order of their schemas. No two have the same name.
+    pub values: Vec<(String, Scalar)>,
     /// For a call of NCCL's, the size of its message.
     pub message_bytes: Option<u64>,
     /// Something in the payloads could not be decoded.
@@ -183,7 +182,7 @@ pub struct PayloadFields {
 }
 
 impl PayloadFields {
-    fn add(&mut self, name: &str, value: FieldValue) {
+    fn add(&mut self, name: &str, value: Scalar) {
         let mut name = if name.is_empty() { "value" } else { name }.to_owned();
         while self.values.iter().any(|(taken, _)| *taken == name) {
             name += &format!(" #{}", self.values.len() + 1);

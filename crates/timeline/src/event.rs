@@ -1,184 +1,200 @@
-//! What the timeline yields. Every number in an event is the run's, not a process's: a `device` is
-//! an index into the catalog's agents, and contexts, streams and queues are unique in the run.
+//! What the timeline yields.
 
-use record::{
-    Allocation, ContextChange, CopyBatch, GraphLaunch, Kernel, MemoryCopy, MemoryFill,
-    MemoryOperation, Payload, Placement, RawPayload, Span,
+use model::{
+    Attribute, Attributes, Body, CopyBatch, CounterValues, Kernel, Kind, Placement, Range, Span,
+    StackId, Text,
 };
 use serde::{Deserialize, Serialize};
 
+use crate::attribute::Paths;
+use crate::sorter::Sortable;
+
+/// A record, with what the join has learned about it.
+///
+/// Every id in an event is the run's, not its process's. Devices, functions, kernel symbols and counter sets are
+/// indices into the [`crate::Catalog`]. Contexts, streams and queues are numbered from 1 across the whole run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// An index into the catalog's processes.
     pub process: u32,
-    /// For GPU work, the thread of the call that issued it; 0 if that call was not recorded.
+    /// For GPU work, this is the thread of the call that issued it, or 0 if that call was not recorded.
     pub thread: u32,
-    /// The correlation id: a call's or marker's own, or that of the call that issued the work.
+    /// The correlation id: a call's or a range's own, or that of the call that issued the work.
     pub id: u64,
     pub span: Span,
-    /// For what a call caused, when that call began; 0 if it was not recorded.
+    /// For what a call caused, the time at which that call began. It is 0 if the call was not recorded.
     pub issued_at: u64,
-    /// For GPU work whose call is an event too: from 1, which of [`Call::links`] it is. Otherwise 0.
-    pub link: u32,
-    /// If ranges are nested: a range's own [path](crate::Paths), or that in which a call was made.
-    pub range: u32,
-    /// It was not asked for, and is there only for analysis.
-    pub hidden: bool,
-    pub what: What,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum What {
-    Call(Call),
-    Marker(Annotation),
-    Kernel(Dispatch),
-    Copy(MemoryCopy, CopyBatch),
-    Fill(MemoryFill),
-    Allocation(Allocation),
-    Scratch(ScratchChange),
-    Context(ContextChange),
-    Graph(Graph),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Graph {
-    pub launch: GraphLaunch,
-    /// Such as `graph 2`.
-    pub name: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Call {
-    /// An index into the catalog's functions.
-    pub function: u32,
-    pub status: Option<u32>,
-    /// The id of the call that this one was made from, or 0.
+    /// For a call that was made from another, the id of the outermost one. Otherwise it is 0.
     pub ancestor: u64,
-    /// How many events are timed GPU work that it issued.
-    pub links: u32,
-    /// That of the first of them, or 0.
-    pub stream: u32,
+    /// For a kernel, its number from 1 in the order of launch. Kernels that a filter left out count too.
+    pub dispatch: u64,
+    /// For a call, how many events are timed GPU work that it issued.
+    pub link_count: u32,
+    /// For a call, the stream of the first such event, or 0.
+    pub linked_stream: u32,
+    /// For GPU work whose call is an event too, which of that call's links it is, from 1. Otherwise it is 0.
+    pub link: u32,
+    /// A range's own [path](Paths), or the path in which a call was made or work was issued.
+    pub path: u32,
+    /// The stack of the call, in its process's numbering.
+    pub stack: Option<StackId>,
+    /// Whether the event is there only for analysis, and is left out of traces.
+    pub hidden: bool,
+    pub(crate) extras: Option<Box<Extras>>,
+    pub body: Body,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Dispatch {
-    /// From 1, in the order of launch, counting kernels that a filter left out.
-    pub number: u64,
-    /// With counters: from 1, among the process's launches of this kernel in this shape on this GPU. Otherwise 0.
+/// What few events have. It is kept apart so that the rest stay small.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Extras {
+    pub counters: Option<CounterValues>,
     pub occurrence: u64,
-    /// The number by which its process knows the GPU.
-    pub ordinal: u32,
-    /// Its `symbol` is an index into the catalog's kernels.
-    pub kernel: Kernel,
-    pub counters: Option<Sample>,
-    /// The innermost range around its launch, if kernels are renamed.
-    pub renamed: Option<String>,
+    pub device_ordinal: u32,
+    pub new_name: Option<Text>,
+    pub batch: Option<CopyBatch>,
+    pub attributes: Attributes,
 }
 
-/// A change in the memory reserved for kernels' stacks and spills, by a context or by a queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ScratchChange {
-    pub operation: MemoryOperation,
-    pub device: u32,
-    pub context: u32,
-    /// 0 if it is the whole context's.
-    pub queue: u32,
-    pub flags: u32,
-    pub bytes: Option<u64>,
-    pub bytes_per_work_item: Option<u64>,
-}
-
-/// Raw counter values.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sample {
-    /// An index into the catalog's counter sets.
-    pub set: u32,
-    pub values: Vec<f64>,
-}
-
-/// A mark, or both ends of a range.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Annotation {
-    pub kind: AnnotationKind,
-    pub domain: String,
-    pub text: String,
-    pub category: u32,
-    pub payload: Option<Payload>,
-    /// The structured payloads of both ends, which [`crate::Definitions::fields`] decodes.
-    pub structured: Vec<RawPayload>,
-    /// The range was never closed, and its end is the last time seen in its process.
-    pub unfinished: bool,
-    /// It stands for a call of a collectives library.
-    pub collective: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum AnnotationKind {
-    Mark,
-    PushPop,
-    StartEnd,
-}
-
-impl AnnotationKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Mark => "MARK",
-            Self::PushPop => "PUSH_POP",
-            Self::StartEnd => "START_END",
-        }
-    }
-}
-
-/// The groups that have a trace file and statistics of their own.
+/// The groups of events that have a trace file and statistics of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Category {
-    Kernel,
-    Graph,
-    Copy,
-    Fill,
-    /// An index into the catalog's API families.
-    Api(u32),
-    Collective,
-    Marker,
-    Allocation,
-    Scratch,
-    Context,
+pub struct Category {
+    pub kind: Kind,
+    /// For calls, an index into the catalog's API families. For every other kind it is 0.
+    pub family: u32,
+}
+
+impl From<Kind> for Category {
+    fn from(kind: Kind) -> Self {
+        Self { kind, family: 0 }
+    }
 }
 
 impl Event {
-    /// Where GPU work ran.
-    pub fn placement(&self) -> Option<&Placement> {
-        match &self.what {
-            What::Kernel(dispatch) => Some(&dispatch.kernel.placement),
-            What::Copy(copy, _) => Some(&copy.placement),
-            What::Fill(fill) => Some(&fill.placement),
-            What::Graph(graph) => Some(&graph.launch.placement),
-            _ => None,
+    #[inline(always)]
+    pub(crate) fn new(process: u32, thread: u32, id: u64, span: Span, body: Body) -> Self {
+        Self {
+            process,
+            thread,
+            id,
+            span,
+            issued_at: 0,
+            ancestor: 0,
+            dispatch: 0,
+            link_count: 0,
+            linked_stream: 0,
+            link: 0,
+            path: Paths::OUTSIDE,
+            stack: None,
+            hidden: false,
+            extras: None,
+            body,
         }
     }
 
-    /// Start and end, unless it came without times.
+    pub(crate) fn extras_mut(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
+    }
+
+    #[inline]
+    pub(crate) fn set_attributes(&mut self, attributes: Attributes) {
+        if !attributes.is_empty() {
+            self.extras_mut().attributes = attributes;
+        }
+    }
+
+    /// Where GPU work ran.
+    #[inline]
+    pub fn placement(&self) -> Option<&Placement> {
+        self.body.placement()
+    }
+
+    #[inline]
+    pub fn kernel(&self) -> Option<&Kernel> {
+        if let Body::Kernel(kernel) = &self.body { Some(kernel) } else { None }
+    }
+
+    /// The event's span, unless it came without times.
+    #[inline]
     pub fn times(&self) -> Option<Span> {
         self.span.duration().map(|_| self.span)
     }
 
-    /// How long it took, if both of its ends were seen.
+    /// How long the event took, if both of its ends were seen.
+    #[inline]
     pub fn duration(&self) -> Option<u64> {
-        match &self.what {
-            What::Marker(Annotation { unfinished: true, .. }) => None,
-            // An instant takes its length from its call.
-            What::Allocation(_) if self.issued_at == 0 && self.span.start == self.span.end => None,
+        match &self.body {
+            Body::Range(Range { unfinished: true, .. })
+            | Body::Collective(Range { unfinished: true, .. }) => None,
+            // An allocation that is reported as an instant takes its length from its call, and this one has none.
+            Body::Allocation(_) if self.issued_at == 0 && self.span.start == self.span.end => None,
             _ => self.span.duration(),
         }
     }
+
+    /// A kernel's raw counter values.
+    #[inline]
+    pub fn counters(&self) -> Option<&CounterValues> {
+        self.extras.as_ref()?.counters.as_ref()
+    }
+
+    /// In a run with counters, which of its process's launches of this kernel, in this shape and on this GPU, a
+    /// kernel is. They are numbered from 1.
+    pub fn occurrence(&self) -> u64 {
+        self.extras.as_ref().map_or(0, |extras| extras.occurrence)
+    }
+
+    /// In a run with counters, the number by which a kernel's process knows its GPU.
+    pub fn device_ordinal(&self) -> u32 {
+        self.extras.as_ref().map_or(0, |extras| extras.device_ordinal)
+    }
+
+    /// If kernels are renamed, the text of the innermost range around a kernel's launch.
+    #[inline]
+    pub fn new_name(&self) -> Option<&Text> {
+        self.extras.as_ref()?.new_name.as_ref()
+    }
+
+    /// How many copies a copy stands for.
+    pub fn copies(&self) -> u64 {
+        self.extras.as_ref().and_then(|extras| extras.batch).unwrap_or(CopyBatch::SINGLE).copies
+    }
+
+    #[inline]
+    pub fn attributes(&self) -> &[Attribute] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.attributes)
+    }
 }
 
-/// rocprofv3's name for a copy's direction.
-pub fn direction(copy: &MemoryCopy) -> &'static str {
-    match (copy.source.device, copy.destination.device) {
-        (None, None) => "MEMORY_COPY_HOST_TO_HOST",
-        (None, Some(_)) => "MEMORY_COPY_HOST_TO_DEVICE",
-        (Some(_), None) => "MEMORY_COPY_DEVICE_TO_HOST",
-        (Some(_), Some(_)) => "MEMORY_COPY_DEVICE_TO_DEVICE",
+/// The order of time, in which an enclosing span comes before those inside it.
+#[inline]
+pub(crate) fn time_order(span: Span) -> (u64, u64) {
+    (span.start, !span.end)
+}
+
+impl Sortable for Event {
+    type Key = (u64, u64);
+
+    /// An event without times stands where its call does, or else at the very end.
+    #[inline]
+    fn key(&self) -> Self::Key {
+        match (self.times(), self.issued_at) {
+            (Some(span), _) => time_order(span),
+            (None, 0) => (u64::MAX, u64::MAX),
+            (None, issued_at) => (issued_at, u64::MAX),
+        }
+    }
+
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        let of_extras = self.extras.as_deref().map_or(0, Extras::bytes);
+        of_extras + self.body.range().map_or(0, Range::heap_bytes)
+    }
+}
+
+impl Extras {
+    fn bytes(&self) -> usize {
+        let of_counters = self.counters.as_ref().map_or(0, |it| size_of_val(&it.values[..]));
+        let of_name = self.new_name.as_ref().map_or(0, Text::heap_bytes);
+        size_of::<Self>() + of_counters + of_name + self.attributes.heap_bytes()
     }
 }

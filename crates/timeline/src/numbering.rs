@@ -1,146 +1,141 @@
-//! From a process's own ids to numbers that are unique in the run.
+//! From one process's own ids to small numbers in the order of first use.
+//!
+//! Each process is numbered from 1 by itself, so that processes can be joined in parallel. [`crate::merge`] then adds
+//! the totals of the processes before it.
 
-use foldhash::HashMap;
-use record::{
-    Allocation, Body, ContextChange, CopyBatch, GraphLaunch, Memory, MemoryCopy, MemoryFill,
-    Placement, QueueScratch,
-};
+use foldhash::{HashMap, HashSet};
+use model::{Placement, Renumber};
+use serde::{Deserialize, Serialize};
 
 use crate::catalog::LocalIds;
-use crate::{Graph, ScratchChange, What};
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Numbering {
-    last_id: u64,
-    last_dispatch: u64,
-    contexts: Sequence,
-    streams: Sequence,
-    queues: Sequence,
-    /// Which is being read, if there are several.
-    pub capture: Option<usize>,
-    /// The capture that first had each pid or thread id, and the numbers that it has in the others.
-    id_owners: HashMap<u32, usize>,
-    stand_ins: HashMap<(usize, u32), u32>,
+    pub last_id: u64,
+    pub last_dispatch: u64,
+    pub contexts: Sequence,
+    pub streams: Sequence,
+    pub queues: Sequence,
+    /// The process's threads, in the order in which they were first seen.
+    pub threads: Vec<u32>,
+    seen_threads: HashSet<u32>,
+    /// The last thread that was noted, which is nearly always the next.
+    recent_thread: u32,
 }
 
-/// Numbers ids from 1, in the order in which they are first seen.
-#[derive(Default)]
-struct Sequence {
-    numbers: HashMap<(u32, u32), u32>,
-    /// Nearly always the one that is asked for next.
-    latest: Option<((u32, u32), u32)>,
-}
+/// Numbers ids from 1. Each id is unique only together with its owner, such as a stream's context.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Sequence(HashMap<(u32, u32), u32>);
 
 impl Sequence {
-    #[inline]
-    fn of(&mut self, owner: u32, id: u32) -> u32 {
-        if let Some((_, number)) = self.latest.filter(|latest| latest.0 == (owner, id)) {
-            return number;
-        }
-        let next = self.numbers.len() as u32 + 1;
-        self.latest.insert(((owner, id), *self.numbers.entry((owner, id)).or_insert(next))).1
+    fn number(&mut self, owner: u32, id: u32) -> u32 {
+        let next = self.count() + 1;
+        *self.0.entry((owner, id)).or_insert(next)
+    }
+
+    pub fn count(&self) -> u32 {
+        self.0.len() as u32
     }
 }
 
-/// Each method gives `None` if the record refers to a device that the capture lacks.
 impl Numbering {
+    #[inline]
     pub fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
     }
 
-    /// A pid or thread id, or a new number if another capture has had it.
     #[inline]
-    pub fn thread(&mut self, id: u32) -> u32 {
-        /// Above any that Linux gives.
-        const FIRST_STAND_IN: u32 = 10_000_000;
-        match self.capture {
-            Some(capture) if *self.id_owners.entry(id).or_insert(capture) != capture && id != 0 => {
-                let next = FIRST_STAND_IN + self.stand_ins.len() as u32;
-                *self.stand_ins.entry((capture, id)).or_insert(next)
-            }
-            _ => id,
-        }
-    }
-
     pub fn next_dispatch(&mut self) -> u64 {
         self.last_dispatch += 1;
         self.last_dispatch
     }
 
     #[inline]
-    pub fn place(&mut self, placement: Placement, local: &LocalIds) -> Option<Placement> {
-        let placed = self.place_on_stream(placement, local)?;
-        Some(Placement { queue: self.queues.of(placed.context, placement.queue), ..placed })
+    pub fn note_thread(&mut self, thread: u32) {
+        if thread != self.recent_thread {
+            self.recent_thread = thread;
+            self.threads.extend(self.seen_threads.insert(thread).then_some(thread));
+        }
+    }
+}
+
+/// A device, a context, a stream and a queue.
+type Place = [u32; 4];
+
+/// Renumbers the ids in one process's records.
+pub struct ProcessIds<'a> {
+    local: &'a LocalIds,
+    pub numbering: Numbering,
+    /// The last place that was renumbered, and what it became. Most work runs where the work before it did.
+    recent_place: Option<(Place, Place)>,
+}
+
+impl<'a> ProcessIds<'a> {
+    pub fn new(local: &'a LocalIds, numbering: Numbering) -> Self {
+        Self { local, numbering, recent_place: None }
+    }
+
+    #[inline(never)]
+    fn renumber_place(&mut self, mut placement: Placement) -> Option<Place> {
+        let own_queue = placement.queue;
+        self.stream(&mut placement)?;
+        let queue = self.numbering.queues.number(placement.context, own_queue);
+        Some([placement.device, placement.context, placement.stream, queue])
+    }
+}
+
+#[inline]
+fn look_up(indices: &HashMap<u32, u32>, id: &mut u32) -> Option<()> {
+    *id = *indices.get(id)?;
+    Some(())
+}
+
+impl Renumber for ProcessIds<'_> {
+    fn device(&mut self, device: &mut u32) -> Option<()> {
+        look_up(&self.local.agents, device)
+    }
+
+    fn context(&mut self, context: &mut u32) {
+        *context = self.numbering.contexts.number(0, *context);
     }
 
     #[inline]
-    pub fn place_on_stream(&mut self, placement: Placement, local: &LocalIds) -> Option<Placement> {
-        let context = self.contexts.of(local.index, placement.context);
-        let is_default = local.default_streams.get(&placement.context) == Some(&placement.stream);
-        Some(Placement {
-            device: *local.agents.get(&placement.device)?,
-            context,
-            stream: if is_default { 0 } else { self.streams.of(context, placement.stream) },
-            queue: 0,
-            graph: placement.graph,
-        })
+    fn function(&mut self, function: &mut u32) -> Option<()> {
+        look_up(&self.local.functions, function)
     }
 
-    /// For the records that need nothing but new numbers.
     #[inline]
-    pub fn renumber(&mut self, body: Body, local: &LocalIds) -> Option<What> {
-        let agent = |device| local.agents.get(&device).copied();
-        let memory = |memory: Memory| {
-            let device = memory.device.map_or(Some(None), |device| agent(device).map(Some))?;
-            Some(Memory { device, ..memory })
+    fn kernel_symbol(&mut self, symbol: &mut u32) -> Option<()> {
+        look_up(&self.local.kernels, symbol)
+    }
+
+    fn counter_set(&mut self, set: &mut u32) -> Option<()> {
+        look_up(&self.local.counter_sets, set)
+    }
+
+    /// The default stream of every context is stream 0.
+    fn stream(&mut self, placement: &mut Placement) -> Option<()> {
+        let is_default =
+            self.local.default_streams.get(&placement.context) == Some(&placement.stream);
+        self.context(&mut placement.context);
+        self.device(&mut placement.device)?;
+        let streams = &mut self.numbering.streams;
+        placement.stream =
+            if is_default { 0 } else { streams.number(placement.context, placement.stream) };
+        placement.queue = 0;
+        Some(())
+    }
+
+    #[inline]
+    fn queue(&mut self, placement: &mut Placement) -> Option<()> {
+        let own = [placement.device, placement.context, placement.stream, placement.queue];
+        let renumbered = match self.recent_place {
+            Some((recent, renumbered)) if recent == own => renumbered,
+            _ => self.renumber_place(*placement)?,
         };
-        Some(match body {
-            Body::Copy(copy) => {
-                let placement = self.place(copy.placement, local)?;
-                let source = memory(copy.source)?;
-                let destination = memory(copy.destination)?;
-                What::Copy(MemoryCopy { placement, source, destination, ..copy }, CopyBatch::SINGLE)
-            }
-            Body::Fill(fill) => What::Fill(MemoryFill {
-                placement: self.place(fill.placement, local)?,
-                destination: memory(fill.destination)?,
-                ..fill
-            }),
-            Body::Graph(GraphLaunch { placement, graph }) => What::Graph(Graph {
-                launch: GraphLaunch { placement: self.place_on_stream(placement, local)?, graph },
-                name: format!("graph {graph}"),
-            }),
-            Body::Allocation(change) => {
-                What::Allocation(Allocation { memory: memory(change.memory)?, ..change })
-            }
-            Body::Scratch(change) => What::Scratch(ScratchChange {
-                operation: change.operation,
-                device: agent(change.device)?,
-                context: self.contexts.of(local.index, change.context),
-                queue: 0,
-                flags: 0,
-                bytes: Some(change.bytes),
-                bytes_per_work_item: Some(change.bytes_per_work_item),
-            }),
-            Body::QueueScratch(QueueScratch { operation, placement, flags, bytes }) => {
-                let Placement { device, context, queue, .. } = self.place(placement, local)?;
-                What::Scratch(ScratchChange {
-                    operation,
-                    device,
-                    context,
-                    queue,
-                    flags,
-                    bytes,
-                    bytes_per_work_item: None,
-                })
-            }
-            Body::Context(change) => What::Context(ContextChange {
-                device: agent(change.device)?,
-                context: self.contexts.of(local.index, change.context),
-                ..change
-            }),
-            _ => return None,
-        })
+        self.recent_place = Some((own, renumbered));
+        [placement.device, placement.context, placement.stream, placement.queue] = renumbered;
+        Some(())
     }
 }

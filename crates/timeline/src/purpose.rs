@@ -2,11 +2,11 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// It returns only once GPU work has ended.
+    /// The function returns only once GPU work has ended.
     Waits,
-    /// Outside any stream, which is slow.
+    /// The function allocates outside any stream, which is slow.
     Allocates,
-    /// The same, and it waits for the GPU.
+    /// The function frees outside any stream, and waits for the GPU.
     Frees,
 }
 

@@ -2,38 +2,46 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use record::capture::{Capture, Host, Manifest, Outcome, Run};
-use record::{Collection, Request};
+use capture::{Capture, Host, Manifest, Outcome, Run};
+use model::{Collection, Request};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub struct Source<'a> {
     pub captures: &'a [Capture],
-    /// The first of those with the most runs. A rank that fails does not start its later ones.
-    pub model: &'a Capture,
-    /// For several, that of the model, with each run stretched over them all.
+    /// The capture whose settings stand for all. It is the first of those with the most runs, since a rank that
+    /// fails does not start its later ones.
+    pub representative: &'a Capture,
+    /// For several captures, this is the representative's manifest with each run stretched over them all.
     pub manifest: Cow<'a, Manifest>,
-    /// One for each clock, which is a machine between two boots.
+    /// One host for each clock, which is a machine between two boots.
     pub hosts: Vec<&'a Host>,
-    /// By capture: which of the hosts, and what is added to its times.
-    pub(crate) clocks: Vec<(u32, u64)>,
+    /// The clock of each capture.
+    pub(crate) clocks: Vec<Clock>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Clock {
+    /// An index into the source's hosts.
+    pub host: u32,
+    /// What is added to the capture's times, to put them on the shared clock.
+    pub shift: u64,
 }
 
 impl<'a> Source<'a> {
     pub fn single(capture: &'a Capture) -> Self {
-        let (captures, manifest) =
-            (std::slice::from_ref(capture), Cow::Borrowed(&capture.manifest));
         Self {
-            captures,
-            model: capture,
-            manifest,
+            captures: std::slice::from_ref(capture),
+            representative: capture,
+            manifest: Cow::Borrowed(&capture.manifest),
             hosts: vec![&capture.manifest.host],
-            clocks: vec![(0, 0)],
+            clocks: vec![Clock::default()],
         }
     }
 
-    /// There must be at least one.
+    /// There must be at least one capture.
     pub fn merged(captures: &'a [Capture]) -> Result<Self> {
         let mut source = Self::single(&captures[0]);
         if captures.len() == 1 {
@@ -49,28 +57,31 @@ impl<'a> Source<'a> {
         let hosts: Vec<_> = captures.iter().map(&mut host_of).collect();
         // On the clock that started first, no time is negative.
         let reference =
-            source.hosts.iter().copied().min_by_key(|host| booted_at(host)).expect("there is one");
-        let shift = |host: usize| booted_at(source.hosts[host]) - booted_at(reference);
-        source.clocks = hosts.into_iter().map(|host| (host as u32, shift(host))).collect();
+            source.hosts.iter().copied().min_by_key(|host| host.booted_at()).expect("there is one");
+        let shift = |host: usize| source.hosts[host].booted_at() - reference.booted_at();
+        source.clocks =
+            hosts.into_iter().map(|host| Clock { host: host as u32, shift: shift(host) }).collect();
         source.captures = captures;
 
         let with_most_runs =
             captures.iter().rev().max_by_key(|capture| capture.manifest.runs.len());
-        source.model = with_most_runs.expect("there is one");
-        let model = &source.model.manifest;
+        source.representative = with_most_runs.expect("there is one");
+        let manifest = &source.representative.manifest;
         let is_unalike = |other: &&Capture| {
-            let mut pairs = other.manifest.runs.iter().zip(&model.runs);
-            pairs.any(|(own, models)| own.request.counters != models.request.counters)
+            let mut pairs = other.manifest.runs.iter().zip(&manifest.runs);
+            pairs.any(|(own, theirs)| own.request.counters != theirs.request.counters)
         };
         if let Some(other) = captures.iter().find(is_unalike) {
-            return Err(Error::Unalike([source.model, other].map(|it| it.path().to_owned())));
+            return Err(Error::Unalike(
+                [source.representative, other].map(|it| it.path().to_owned()),
+            ));
         }
-        let runs = (0..model.runs.len()).map(|index| source.merged_run(index)).collect();
+        let runs = (0..manifest.runs.len()).map(|index| source.merged_run(index)).collect();
         source.manifest = Cow::Owned(Manifest {
             host: reference.clone(),
             runs,
             outputs: Vec::new(),
-            ..model.clone()
+            ..manifest.clone()
         });
         Ok(source)
     }
@@ -89,21 +100,21 @@ impl<'a> Source<'a> {
         captures.filter_map(move |(number, it)| Some((number, it.manifest.runs.get(index)?)))
     }
 
-    /// What the run was asked in each capture, on the shared clock. There is at least one.
-    pub(crate) fn requests(&self, index: usize) -> BTreeMap<usize, Request> {
+    /// What the run was asked in each capture, on the shared clock.
+    pub(crate) fn requests(&self, index: usize) -> BTreeMap<usize, Arc<Request>> {
         let shifted = |(capture, run): (usize, &Run)| {
             let mut request = run.request.clone();
             if let Collection::Scheduled(schedule) = &mut request.collection {
-                schedule.origin = schedule.origin.saturating_add(self.clocks[capture].1);
+                schedule.origin = schedule.origin.saturating_add(self.clocks[capture].shift);
             }
-            (capture, request)
+            (capture, Arc::new(request))
         };
         self.runs(index).map(shifted).collect()
     }
 
     fn merged_run(&self, index: usize) -> Run {
         let runs = self.runs(index).map(|(capture, run)| {
-            let shift = self.clocks[capture].1;
+            let shift = self.clocks[capture].shift;
             Run {
                 start: run.start.saturating_add(shift),
                 end: run.end.saturating_add(shift),
@@ -111,7 +122,8 @@ impl<'a> Source<'a> {
             }
         });
         let merged = runs.reduce(|mut whole, run| {
-            (whole.start, whole.end) = (whole.start.min(run.start), whole.end.max(run.end));
+            whole.start = whole.start.min(run.start);
+            whole.end = whole.end.max(run.end);
             if whole.outcome == Some(Outcome::Exited(0)) || run.outcome.is_none() {
                 whole.outcome = run.outcome;
             }
@@ -129,15 +141,10 @@ impl<'a> Source<'a> {
     }
 }
 
-/// In Unix nanoseconds.
-pub fn booted_at(host: &Host) -> u64 {
-    host.unix_time_ns.saturating_sub(host.boot_time_ns)
-}
-
 fn shares_clock(one: &Host, other: &Host) -> bool {
     /// The wall clock is corrected now and then. Copies of one virtual machine's snapshot differ by more.
     const SLACK_NS: u64 = 1_000_000_000;
     let is_same_boot =
         one.boot_id == other.boot_id && (!one.boot_id.is_empty() || one.name == other.name);
-    is_same_boot && booted_at(one).abs_diff(booted_at(other)) < SLACK_NS
+    is_same_boot && one.booted_at().abs_diff(other.booted_at()) < SLACK_NS
 }

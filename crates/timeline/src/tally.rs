@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use record::capture::Damage;
-use record::{Fact, Library, LossCause};
-
-use crate::InFlight;
+use capture::Damage;
+use model::{Library, LossCause, Metadata};
 
 #[derive(Debug)]
 pub struct Loss {
@@ -15,12 +13,37 @@ pub struct Loss {
     pub count: u64,
 }
 
+/// The first work on a stream that never finished, because its process hung, faulted or was cut off.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InFlight {
+    pub process: u32,
+    pub work: InFlightWork,
+    pub stream: u32,
+    /// How much other unfinished work belongs to the same graph launch or to a racing thread. Any of it may be
+    /// what was running.
+    pub beside: u64,
+    /// How much work was launched later on the same stream.
+    pub behind: u64,
+    /// The marker ranges around the launch, the outermost first.
+    pub ranges: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum InFlightWork {
+    /// An index into the catalog's kernels.
+    Kernel(u32),
+    Graph(u32),
+    /// A copy or a memset.
+    Transfer,
+}
+
+/// Processes are given by their indices in the catalog.
 #[derive(Debug, Default)]
 pub struct Tally {
-    /// The vendor libraries that traced a GPU. Empty if no process started one.
+    /// The vendors' libraries that traced a GPU. It is empty if no process started one.
     pub libraries: Vec<Library>,
     pub problems: BTreeSet<String>,
-    /// Unlike problems, they do not make the run incomplete.
+    /// Unlike problems, these do not make the run incomplete.
     pub warnings: BTreeSet<String>,
     /// Launches that succeeded and have no record.
     pub unrecorded_launches: u64,
@@ -28,17 +51,23 @@ pub struct Tally {
     pub timed_losses: Vec<Loss>,
     /// Processes that traced a GPU and did not get to write their last records.
     pub cut_short: Vec<u32>,
-    pub in_flight: Vec<InFlight>,
     /// Why GPU code crashed, by process.
     pub faults: BTreeMap<u32, String>,
+    /// Calls of `cudaProfilerStart` and the like.
+    pub regions: u64,
+    /// Segments that were deleted on purpose, which is no loss.
+    pub deleted_segments: u64,
+
+    // The fields from here on are known only once the records have been read.
     pub damage: Damage,
+    pub in_flight: Vec<InFlight>,
     /// Records that refer to a name or a device that the capture lacks.
     pub dangling: u64,
     pub untimed: u64,
-    /// Kernels that have no times because of how their counters were collected.
-    pub untimed_by_counting: u64,
+    /// Kernels that have no times because they were replayed for their counters.
+    pub untimed_by_replay: u64,
     /// Counter values whose kernel the capture lacks.
-    pub stray_samples: u64,
+    pub stray_counter_values: u64,
     pub unfinished_ranges: u64,
     /// Pops and ends of ranges that were not open.
     pub stray_range_ends: u64,
@@ -48,45 +77,45 @@ pub struct Tally {
     pub unread_counter_samples: u64,
     /// Launches before any filter.
     pub kernels_launched: u64,
-    /// Calls of `cudaProfilerStart` and the like.
-    pub regions: u64,
 }
 
 impl Tally {
-    /// Whether anything that the program did is missing. A range that it never ended is not.
-    pub fn lacks_something(&self) -> bool {
-        self.damage != Damage::default()
-            || self.dangling + self.untimed + self.stray_samples > 0
-            || self.unrecorded_launches > 0
-            || !(self.problems.is_empty() && self.losses.is_empty() && self.cut_short.is_empty())
-    }
-
-    pub(crate) fn add_facts(&mut self, facts: &[Fact], process: u32) {
-        for fact in facts {
-            match fact {
-                Fact::Library(library) if !self.libraries.contains(library) => {
+    pub(crate) fn add_metadata(&mut self, metadata: &[Metadata], process: u32) {
+        for entry in metadata {
+            match entry {
+                Metadata::Library(library) if !self.libraries.contains(library) => {
                     self.libraries.push(library.clone())
                 }
-                Fact::Region { open, .. } => self.regions += u64::from(*open),
-                Fact::Fault { cause } => drop(self.faults.insert(process, cause.clone())),
-                Fact::Problem { message } => drop(self.problems.insert(message.clone())),
-                Fact::Warning { message } => drop(self.warnings.insert(message.clone())),
-                Fact::UnrecordedLaunches { count } => {
+                Metadata::Region { open, .. } => self.regions += u64::from(*open),
+                Metadata::Fault { cause } => _ = self.faults.insert(process, cause.clone()),
+                Metadata::Problem { message } => _ = self.problems.insert(message.clone()),
+                Metadata::Warning { message } => _ = self.warnings.insert(message.clone()),
+                Metadata::UnrecordedLaunches { count } => {
                     self.unrecorded_launches = self.unrecorded_launches.saturating_add(*count)
                 }
-                Fact::Loss { cause, count, time } => {
-                    self.timed_losses.push(Loss {
-                        process,
-                        noticed_at: *time,
-                        cause: *cause,
-                        count: *count,
-                    });
-                    let total = self.losses.entry(*cause).or_default();
-                    *total = total.saturating_add(*count);
+                &Metadata::Loss { cause, count, time } => {
+                    self.timed_losses.push(Loss { process, noticed_at: time, cause, count });
+                    let total = self.losses.entry(cause).or_default();
+                    *total = total.saturating_add(count);
                 }
                 _ => {}
             }
         }
-        self.cut_short.extend(record::is_unfinished(facts).then_some(process));
+        self.cut_short.extend(model::is_unfinished(metadata).then_some(process));
+    }
+
+    /// Adds what was found in reading one process's records.
+    pub(crate) fn add_findings(&mut self, process: Self) {
+        self.damage += process.damage;
+        self.in_flight.extend(process.in_flight);
+        self.dangling += process.dangling;
+        self.untimed += process.untimed;
+        self.untimed_by_replay += process.untimed_by_replay;
+        self.stray_counter_values += process.stray_counter_values;
+        self.unfinished_ranges += process.unfinished_ranges;
+        self.stray_range_ends += process.stray_range_ends;
+        self.partial_payloads += process.partial_payloads;
+        self.unread_counter_samples += process.unread_counter_samples;
+        self.kernels_launched += process.kernels_launched;
     }
 }

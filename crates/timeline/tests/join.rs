@@ -1,17 +1,15 @@
 //! Joining and ordering, whatever the order in which records arrive.
 
-use gputrace_timeline::{Alignment, Dispatch, Error, Event, Timeline, View, What};
+use std::sync::Arc;
+
+use capture::{Capture, Host, ProcessWriter, Run};
+use gputrace_timeline::{Alignment, Catalog, Error, Event, RecordedRun, Source, Tally, View};
+use model::*;
 use proptest::prelude::*;
-use record::capture::{Capture, Host, ProcessWriter, Run};
-use record::*;
 
 fn call(layer: Layer, correlation: u64, thread: u32, start: u64) -> Record {
-    Record {
-        span: Span { start, end: start + 5 },
-        thread,
-        correlation,
-        body: Body::Call(Call { layer, function: 1, status: 0 }),
-    }
+    let call = Call { layer, function: 1, status: 0 };
+    Record::new(Span { start, end: start + 5 }, thread, correlation, Body::Call(call))
 }
 
 fn kernel(correlation: u64, span: Span) -> Record {
@@ -22,7 +20,14 @@ fn kernel(correlation: u64, span: Span) -> Record {
         workgroup: [1; 3],
         dynamic_shared_bytes: 0,
     };
-    Record { span, thread: 0, correlation, body: Body::Kernel(kernel) }
+    Record::new(span, 0, correlation, Body::Kernel(kernel))
+}
+
+/// A timeline that has been read to its end.
+struct Timeline {
+    catalog: Arc<Catalog>,
+    events: Vec<Event>,
+    tally: Tally,
 }
 
 /// The timeline of a capture with these records in each process.
@@ -34,7 +39,7 @@ fn filtered(processes: &[Vec<Record>], filter: &KernelFilter) -> Timeline {
     let folder = tempfile::tempdir().unwrap();
     let mut capture = Capture::create(folder.path().into(), Vec::new(), Host::default()).unwrap();
     let request = Request {
-        domains: [Domain::Kernel, Domain::RuntimeApi, Domain::DriverApi].into(),
+        domains: [Domain::Kernel, Domain::RuntimeApi, Domain::DriverApi, Domain::Marker].into(),
         counters: Some(CounterRequest { groups: Vec::new(), interval: 1 }),
         ..Request::default()
     };
@@ -53,33 +58,37 @@ fn filtered(processes: &[Vec<Record>], filter: &KernelFilter) -> Timeline {
             family: "api".into(),
         };
         let symbol = KernelSymbol { id: 2, mangled_name: "k".into(), ..KernelSymbol::default() };
-        for fact in [
-            Fact::Device(Device::default()),
-            Fact::Function(function),
-            Fact::KernelSymbol(symbol),
-            Fact::CounterSet(CounterSet {
+        for entry in [
+            Metadata::Device(Device::default()),
+            Metadata::Function(function),
+            Metadata::KernelSymbol(symbol),
+            Metadata::CounterSet(CounterSet {
                 id: 3,
                 chip: String::new(),
                 group: 0,
                 counters: Vec::new(),
             }),
         ] {
-            writer.fact(&fact).unwrap();
+            writer.metadata(&entry).unwrap();
         }
+        let is_marker = |record: &Record| matches!(record.body, Body::Marker(_) | Body::Range(_));
+        let (markers, records): (Vec<_>, Vec<_>) = records.iter().cloned().partition(is_marker);
+        let mut page = None;
+        markers.iter().for_each(|marker| writer.marker_record(&mut page, marker).unwrap());
         records.chunks(7).for_each(|chunk| writer.records(chunk).unwrap());
     }
-    Timeline::build(
-        &gputrace_timeline::Source::single(&capture),
-        0,
-        &View { filter: filter.clone(), ..View::default() },
-        folder.path(),
-        &|_, _, _| {},
-    )
-    .unwrap()
+    let source = Source::single(&capture);
+    let view = View { filter: filter.clone(), ..View::default() };
+    let numbers = Vec::from_iter(0..processes.len());
+    let run = RecordedRun::open(&source, 0).unwrap();
+    let mut timeline = run.timeline(&numbers, &view, folder.path(), &|_, _, _| {}).unwrap();
+    let events = std::iter::from_fn(|| timeline.next_batch()).flatten().collect();
+    let catalog = Arc::clone(&timeline.catalog);
+    Timeline { catalog, events, tally: timeline.finish().unwrap().1.tally }
 }
 
 fn events(timeline: Timeline) -> Vec<Event> {
-    timeline.events.map(Result::unwrap).collect()
+    timeline.events
 }
 
 /// Launch `n` is made by thread `n` at time `100n`, and runs `n % 3` kernels, the later ones sooner.
@@ -100,7 +109,7 @@ proptest! {
         prop_assert_eq!(events.len(), 2 * launches().len());
         prop_assert!(events.is_sorted_by_key(|event| event.span.start));
         for event in events {
-            let launch = if matches!(event.what, What::Kernel(_)) { event.span.end - 90_000 } else { event.span.start / 100 };
+            let launch = if event.kernel().is_some() { event.span.end - 90_000 } else { event.span.start / 100 };
             prop_assert_eq!((event.thread, event.id), (launch as u32, launch + 40 * u64::from(event.process)));
         }
     }
@@ -113,9 +122,7 @@ fn a_nested_call_gets_its_own_id_and_an_ancestor() {
         kernel(9, Span { start: 30, end: 40 }),
         call(Layer::Runtime, 9, 7, 10),
     ];
-    let ids = |event: &Event| {
-        (event.id, if let What::Call(call) = event.what { call.ancestor } else { 0 })
-    };
+    let ids = |event: &Event| (event.id, event.ancestor);
     assert_eq!(
         events(timeline(&[records])).iter().map(ids).collect::<Vec<_>>(),
         [(1, 0), (2, 1), (1, 0)]
@@ -137,13 +144,8 @@ fn untimed_work_is_counted_and_stands_at_its_call() {
     );
 }
 
-fn dispatches(timeline: Timeline) -> Vec<Dispatch> {
-    events(timeline)
-        .into_iter()
-        .filter_map(
-            |event| if let What::Kernel(dispatch) = event.what { Some(dispatch) } else { None },
-        )
-        .collect()
+fn kernels(timeline: Timeline) -> Vec<Event> {
+    timeline.events.into_iter().filter(|event| event.kernel().is_some()).collect()
 }
 
 /// A launch on thread 7 at `time`, of a kernel with `grid` threads.
@@ -170,7 +172,7 @@ fn a_graphs_values_go_to_its_kernels_in_the_order_they_ran() {
             position: Some(position),
             values: vec![position.into()],
         });
-        Record { span: Span::UNTIMED, thread: 0, correlation: 1, body }
+        Record::new(Span::UNTIMED, 0, 1, body)
     };
     let timeline = timeline(&[vec![
         node(30),
@@ -182,12 +184,12 @@ fn a_graphs_values_go_to_its_kernels_in_the_order_they_ran() {
         sample(1),
         call(Layer::Runtime, 1, 7, 10),
     ]]);
-    assert_eq!(timeline.tally.stray_samples, 1);
-    let pair = |dispatch: Dispatch| {
-        (dispatch.kernel.placement.graph.unwrap().order, dispatch.counters.unwrap().values[0])
+    assert_eq!(timeline.tally.stray_counter_values, 1);
+    let pair = |event: Event| {
+        (event.placement().unwrap().graph.unwrap().order, event.counters().unwrap().values[0])
     };
     assert_eq!(
-        dispatches(timeline).into_iter().map(pair).collect::<Vec<_>>(),
+        kernels(timeline).into_iter().map(pair).collect::<Vec<_>>(),
         [(10, 0.0), (20, 1.0), (30, 2.0)]
     );
 }
@@ -204,17 +206,17 @@ fn a_replayed_graph_shows_each_node_once_and_none_of_the_profilers_kernels() {
     let sample = |position: u32| {
         let values =
             CounterValues { set: 3, position: Some(position), values: vec![position.into()] };
-        Record { span: Span::UNTIMED, thread: 0, correlation: 1, body: Body::Counters(values) }
+        Record::new(Span::UNTIMED, 0, 1, Body::Counters(values))
     };
     let runs = (20..)
         .zip([Some(7), None, Some(7), Some(8), None, Some(8)])
         .map(|(order, node)| run(order, node));
     let records = runs.chain([call(Layer::Runtime, 1, 7, 10), sample(0), sample(1)]).collect();
-    let pair = |dispatch: Dispatch| {
-        (dispatch.kernel.placement.graph.unwrap().node, dispatch.counters.unwrap().values[0])
+    let pair = |event: Event| {
+        (event.placement().unwrap().graph.unwrap().node, event.counters().unwrap().values[0])
     };
     assert_eq!(
-        dispatches(timeline(&[records])).into_iter().map(pair).collect::<Vec<_>>(),
+        kernels(timeline(&[records])).into_iter().map(pair).collect::<Vec<_>>(),
         [(7, 0.0), (8, 1.0)]
     );
 }
@@ -242,10 +244,7 @@ fn a_marker_filter_goes_by_the_time_of_the_launch() {
         &[records],
         &KernelFilter { marker: Some("^wanted".into()), ..KernelFilter::default() },
     );
-    assert_eq!(
-        dispatches(timeline).iter().map(|dispatch| dispatch.number).collect::<Vec<_>>(),
-        [2, 4]
-    );
+    assert_eq!(kernels(timeline).iter().map(|event| event.dispatch).collect::<Vec<_>>(), [2, 4]);
 }
 
 #[test]
@@ -255,14 +254,9 @@ fn runs_line_up_by_shape_and_occurrence() {
         let Timeline { catalog, events, .. } =
             timeline(&[(1..).zip(grids).flat_map(|(n, &grid)| launch(n, 10 * n, grid)).collect()]);
         alignment.begin_run(run, &catalog);
-        for event in events.map(Result::unwrap) {
-            if let What::Kernel(dispatch) = &event.what {
-                alignment.add(
-                    &catalog,
-                    &event,
-                    dispatch,
-                    vec![(run as u32, dispatch.number as f64)],
-                );
+        for event in &events {
+            if let Some(kernel) = event.kernel() {
+                alignment.add(&catalog, event, kernel, vec![(run as u32, event.dispatch as f64)]);
             }
         }
     }
@@ -308,4 +302,34 @@ fn racing_threads_may_reach_a_stream_in_either_order() {
     ];
     let in_flight = timeline(&[[calls, kernels].concat()]).tally.in_flight;
     assert_eq!(Vec::from_iter(in_flight.iter().map(|work| (work.beside, work.behind))), [(1, 0)]);
+}
+
+#[test]
+fn a_complete_range_a_stack_and_attributes_come_through() {
+    let range = Range {
+        kind: RangeKind::PushPop,
+        domain: Text::EMPTY,
+        text: Text::new("aten::mm"),
+        category: 0,
+        payload: None,
+        structured: Vec::new(),
+        unfinished: false,
+    };
+    let shape = Attribute { name: "shape".into(), value: Scalar::Text("[2, 3]".into()) };
+    let mut operator = Record::new(Span { start: 5, end: 20 }, 7, 0, Body::Range(range));
+    operator.attributes = vec![shape.clone()].into();
+    let [mut call, kernel] = launch(1, 10, 1);
+    call.stack = StackId::new(42);
+
+    let filter = KernelFilter { marker: Some("aten".into()), ..KernelFilter::default() };
+    let events = filtered(&[vec![kernel, call, operator]], &filter).events;
+    let seen = events.iter().map(|it| (it.body.kind(), it.stack, it.attributes().to_vec()));
+    assert_eq!(
+        Vec::from_iter(seen),
+        [
+            (Kind::Range, None, vec![shape]),
+            (Kind::Call, StackId::new(42), vec![]),
+            (Kind::Kernel, StackId::new(42), vec![]),
+        ]
+    );
 }

@@ -1,48 +1,35 @@
 //! Between a fatal signal and the end of the process. All of it is safe in a signal handler.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use libc::{siginfo_t, ucontext_t};
 
 use super::signals;
-use crate::flusher;
+use crate::flusher::Flusher;
+use crate::lifecycle::Injector;
 
-/// The interrupted thread may hold a lock that the flush needs. If that is stuck this long, it gets
-/// `LEEWAY` to run, which to the program is only a signal that came a little later.
-const WAIT: Duration = Duration::from_millis(50);
+/// The interrupted thread may hold a lock that the flush needs. If the flush is stuck for `FLUSH_WAIT`, the thread
+/// is let go for `LEEWAY`. To the program, that is only a signal that came a little later.
+const FLUSH_WAIT: Duration = Duration::from_millis(50);
 const LEEWAY: Duration = Duration::from_millis(1);
 
-/// The pid, and below it the first fatal signal, which decides the status.
-static CAUSE: AtomicU64 = AtomicU64::new(0);
-
-fn cause() -> Option<c_int> {
-    let cause = CAUSE.load(Ordering::Acquire);
-    (cause >> 32 == u64::from(std::process::id())).then_some(cause as c_int)
-}
-
+/// Has everything written, and then lets the signal end the process.
 pub fn handle(number: c_int, info: &siginfo_t, context: &mut ucontext_t) {
-    let pid = std::process::id();
-    if flusher::is_running() {
-        match cause() {
-            None => CAUSE.store(u64::from(pid) << 32 | number as u64, Ordering::Release),
-            Some(first) if first != number => give_way(),
-            Some(_) => {}
+    if let Some(flusher) = Injector::flusher() {
+        let signal = &flusher.fatal_signal;
+        let first = signal.compare_exchange(0, number, Ordering::AcqRel, Ordering::Acquire);
+        if first.is_err_and(|first| first != number) {
+            die_if_signalled();
         }
-        let mut rounds = flusher::rounds();
-        while !flusher::finish_within(WAIT) {
-            let is_stuck = std::mem::replace(&mut rounds, flusher::rounds()) == rounds;
-            if is_stuck
-                && is_from_outside(number, info)
-                && !ended_a_wait(context)
-                && send_later(number)
-            {
-                return;
-            }
+        let can_postpone = is_from_outside(number, info) && !interrupted_a_system_call(context);
+        if flush_or_postpone(flusher, number, can_postpone) == Flush::Postponed {
+            return;
         }
     }
-    // Sent again as it came, it arrives when the handler returns, so a core dump shows the program's own state.
+    let pid = std::process::id();
+    // The signal is sent again as it came. It arrives when the handler returns, so a core dump shows the program's own state.
     signals::restore_default(number);
     // SAFETY: the pointers are valid.
     unsafe {
@@ -54,13 +41,35 @@ pub fn handle(number: c_int, info: &siginfo_t, context: &mut ucontext_t) {
     }
 }
 
-/// Other threads run on during the flush, and their exit must not turn a crash into a success. So this
-/// returns only if no fatal signal has come.
-pub fn give_way() {
-    let Some(number) = cause() else { return };
-    flusher::finish();
-    // The thread that has the signal should be first.
-    host::sleep(2 * WAIT);
+#[derive(PartialEq, Eq)]
+enum Flush {
+    Over,
+    /// The signal will come again, after the interrupted thread has had a moment to release its locks.
+    Postponed,
+}
+
+fn flush_or_postpone(flusher: &Flusher, number: c_int, can_postpone: bool) -> Flush {
+    let mut heartbeat = flusher.heartbeat();
+    while !flusher.finish_within(FLUSH_WAIT) {
+        let is_stuck = std::mem::replace(&mut heartbeat, flusher.heartbeat()) == heartbeat;
+        if is_stuck && can_postpone && send_later(number) {
+            return Flush::Postponed;
+        }
+    }
+    Flush::Over
+}
+
+/// Ends the process with its fatal signal, if it has had one. Other threads run on during the flush, and their
+/// exit must not turn a crash into a success.
+pub fn die_if_signalled() {
+    let Some(flusher) = Injector::flusher() else { return };
+    let number = flusher.fatal_signal.load(Ordering::Acquire);
+    if number == 0 {
+        return;
+    }
+    flusher.finish();
+    // The thread that got the signal should die of it first, so that a core dump shows that thread.
+    host::sleep(2 * FLUSH_WAIT);
     signals::restore_default(number);
     // SAFETY: a zeroed `sigset_t` is valid.
     unsafe {
@@ -71,7 +80,7 @@ pub fn give_way() {
     }
 }
 
-/// A thread must not run past a fault, or past a signal that it sent itself.
+/// Only a signal from outside may be postponed. A thread must not run past a fault, or past a signal that it sent itself.
 fn is_from_outside(number: c_int, info: &siginfo_t) -> bool {
     match info.si_code {
         libc::SI_TIMER => true,
@@ -81,8 +90,8 @@ fn is_from_outside(number: c_int, info: &siginfo_t) -> bool {
     }
 }
 
-/// The program would see such a call fail. It holds none of CUPTI's locks there.
-fn ended_a_wait(context: &ucontext_t) -> bool {
+/// If the signal were postponed, the program would see that call fail. A thread holds none of CUPTI's locks there.
+fn interrupted_a_system_call(context: &ucontext_t) -> bool {
     #[cfg(target_arch = "x86_64")]
     let result = context.uc_mcontext.gregs[libc::REG_RAX as usize];
     #[cfg(target_arch = "aarch64")]
@@ -90,12 +99,15 @@ fn ended_a_wait(context: &ucontext_t) -> bool {
     result == -i64::from(libc::EINTR)
 }
 
+/// Has the kernel send the signal again after [`LEEWAY`], and returns whether it will.
 fn send_later(number: c_int) -> bool {
     // SAFETY: zeroed values of both types are valid, and the kernel checks the rest.
     unsafe {
-        let (mut event, mut times, mut timer): (libc::sigevent, libc::itimerspec, c_int) =
-            std::mem::zeroed();
-        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, number);
+        let mut event: libc::sigevent = std::mem::zeroed();
+        let mut times: libc::itimerspec = std::mem::zeroed();
+        let mut timer: c_int = 0;
+        event.sigev_notify = libc::SIGEV_SIGNAL;
+        event.sigev_signo = number;
         times.it_value.tv_nsec = LEEWAY.subsec_nanos().into();
         libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, &event, &mut timer) == 0
             && libc::syscall(libc::SYS_timer_settime, timer, 0, &times, std::ptr::null::<()>()) == 0

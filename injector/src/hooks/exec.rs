@@ -5,51 +5,49 @@ use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
 
 use super::{dying, keeping_errno, originals};
-use crate::flusher;
+use crate::lifecycle::Injector;
 
-type Text = *const c_char;
-type List = *const Text;
+type CString = *const c_char;
+type CStrings = *const CString;
 
 originals! {
-    fn execve(path: Text, arguments: List, environment: List) -> c_int = -1;
-    fn execv(path: Text, arguments: List) -> c_int = -1;
-    fn execvp(name: Text, arguments: List) -> c_int = -1;
-    fn execvpe(name: Text, arguments: List, environment: List) -> c_int = -1;
-    fn fexecve(file: c_int, arguments: List, environment: List) -> c_int = -1;
-    fn execveat(folder: c_int, path: Text, arguments: List, environment: List, flags: c_int) -> c_int = -1;
+    fn execve(path: CString, arguments: CStrings, environment: CStrings) -> c_int = -1;
+    fn execv(path: CString, arguments: CStrings) -> c_int = -1;
+    fn execvp(name: CString, arguments: CStrings) -> c_int = -1;
+    fn execvpe(name: CString, arguments: CStrings, environment: CStrings) -> c_int = -1;
+    fn fexecve(file: c_int, arguments: CStrings, environment: CStrings) -> c_int = -1;
+    fn execveat(folder: c_int, path: CString, arguments: CStrings, environment: CStrings, flags: c_int) -> c_int = -1;
 }
 
 /// The flush gives up the times of work that is still running, so it is spared an `exec` that is bound
 /// to fail. Python tries one for each folder on the PATH.
-fn flushed(may_succeed: impl FnOnce() -> bool, exec: impl FnOnce() -> c_int) -> c_int {
-    if !(flusher::is_running() && may_succeed()) {
-        return exec();
-    }
-    flusher::suspend();
-    dying::give_way();
+fn exec_after_flush(may_succeed: impl FnOnce() -> bool, exec: impl FnOnce() -> c_int) -> c_int {
+    let Some(flusher) = Injector::flusher().filter(|_| may_succeed()) else { return exec() };
+    flusher.suspend();
+    dying::die_if_signalled();
     let failure = exec();
-    keeping_errno(flusher::resume);
+    keeping_errno(|| flusher.resume());
     failure
 }
 
-unsafe fn is_executable(path: Text) -> bool {
+unsafe fn is_executable(path: CString) -> bool {
     // SAFETY: the kernel checks the pointer.
     unsafe { libc::access(path, libc::X_OK) == 0 }
 }
 
-unsafe fn is_on_path(name: Text) -> bool {
+unsafe fn is_on_path(name: CString) -> bool {
     // SAFETY: the name is a terminated string, as is a variable's value.
     unsafe {
-        let (file, folders) =
-            (CStr::from_ptr(name).to_bytes_with_nul(), libc::getenv(c"PATH".as_ptr()));
+        let file = CStr::from_ptr(name).to_bytes_with_nul();
+        let folders = libc::getenv(c"PATH".as_ptr());
         if file.contains(&b'/') {
             return is_executable(name);
         }
         folders.is_null()
             || CStr::from_ptr(folders).to_bytes().split(|&byte| byte == b':').any(|folder| {
                 let mut path = [0; libc::PATH_MAX as usize];
-                let (mut space, folder) =
-                    (&mut path[..], if folder.is_empty() { b"." } else { folder });
+                let mut space = &mut path[..];
+                let folder = if folder.is_empty() { b"." } else { folder };
                 [folder, b"/", file].iter().all(|part| space.write_all(part).is_ok())
                     && is_executable(path.as_ptr().cast())
             })
@@ -63,22 +61,22 @@ macro_rules! hooks {
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
             // SAFETY: the caller's promise.
-            unsafe { flushed(|| $may_succeed, || original::$name($($argument),*)) }
+            unsafe { exec_after_flush(|| $may_succeed, || original::$name($($argument),*)) }
         }
     )*};
 }
 
 hooks! {
-    fn execve(path: Text, arguments: List, environment: List) if is_executable(path);
-    fn execv(path: Text, arguments: List) if is_executable(path);
-    fn execvp(name: Text, arguments: List) if is_on_path(name);
-    fn execvpe(name: Text, arguments: List, environment: List) if is_on_path(name);
-    fn fexecve(file: c_int, arguments: List, environment: List) if true;
-    fn execveat(folder: c_int, path: Text, arguments: List, environment: List, flags: c_int) if true;
+    fn execve(path: CString, arguments: CStrings, environment: CStrings) if is_executable(path);
+    fn execv(path: CString, arguments: CStrings) if is_executable(path);
+    fn execvp(name: CString, arguments: CStrings) if is_on_path(name);
+    fn execvpe(name: CString, arguments: CStrings, environment: CStrings) if is_on_path(name);
+    fn fexecve(file: c_int, arguments: CStrings, environment: CStrings) if true;
+    fn execveat(folder: c_int, path: CString, arguments: CStrings, environment: CStrings, flags: c_int) if true;
 }
 
 /// `execle`'s environment follows the null that ends its arguments.
-unsafe extern "C" fn exec_with_trailing_environment(path: Text, arguments: List) -> c_int {
+unsafe extern "C" fn exec_with_trailing_environment(path: CString, arguments: CStrings) -> c_int {
     // SAFETY: the caller of `execle` promises both.
     unsafe {
         let count = (0..).take_while(|&index| !(*arguments.add(index)).is_null()).count();
@@ -95,7 +93,7 @@ macro_rules! variadic_hooks {
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
         pub unsafe extern "C" fn $name() {
-            unsafe extern "C" fn gathered(path: Text, arguments: List) -> c_int {
+            unsafe extern "C" fn gathered(path: CString, arguments: CStrings) -> c_int {
                 // SAFETY: the caller's promise.
                 unsafe { $with_array(path, arguments) }
             }

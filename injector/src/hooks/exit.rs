@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 
 use super::dying;
-use crate::flusher;
+use crate::flusher::Flusher;
+use crate::lifecycle::Injector;
 
 #[unsafe(no_mangle)]
 pub extern "C" fn _exit(status: c_int) -> ! {
@@ -20,8 +21,8 @@ pub extern "C" fn _Exit(status: c_int) -> ! {
 }
 
 extern "C" fn finish() {
-    flusher::finish();
-    dying::give_way();
+    Injector::flusher().into_iter().for_each(Flusher::finish);
+    dying::die_if_signalled();
 }
 
 pub fn watch() {

@@ -12,7 +12,7 @@ mod signals;
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-pub use dying::give_way;
+pub use dying::die_if_signalled;
 
 /// Makes every way of ending wait for the flusher, which must be running.
 pub fn watch_endings() {

@@ -6,14 +6,10 @@
 
 use std::ffi::{CStr, c_void};
 use std::path::Path;
-use std::sync::Once;
-use std::sync::atomic::Ordering;
 
 use host::library_of;
-use record::Request;
 
-use crate::gpu;
-use crate::session::{self, Session};
+use crate::lifecycle::Injector;
 
 const SUCCESS: u32 = 0;
 const NOT_INITIALIZED: u32 = 15;
@@ -93,7 +89,7 @@ fn guard_named(name: &CStr) -> Option<Pointer> {
 
 /// The request decides this, so that a tool that starts before CUDA does cannot get in first.
 fn traces_the_gpu() -> bool {
-    session::request().is_some_and(Request::needs_gpu) && !gpu::CUDA_FAILED.load(Ordering::Relaxed)
+    Injector::get().is_some_and(Injector::claims_cupti)
 }
 
 /// Whether `name` is a function of which only our stand-in is loaded. A tool that asks for it is to learn that
@@ -125,14 +121,14 @@ unsafe fn guard(name: &str, [a, b, c, d]: [Pointer; 4], caller: Pointer) -> u32 
 }
 
 fn refuse(function: &str, caller: Pointer) -> u32 {
-    static WARNED: Once = Once::new();
     let tool = tool_name(library_of(caller).as_deref());
     // Some libraries flush or switch off at exit, though they never profiled.
     let starts_profiling = ["cuptiSubscribe", "cuptiActivityRegister", "cuptiActivityEnable"]
         .iter()
         .any(|prefix| function.starts_with(prefix));
-    if let Some(session) = starts_profiling.then(Session::get).flatten() {
-        WARNED.call_once(|| {
+    if let Some(session) = Injector::get().filter(|_| starts_profiling).and_then(Injector::session)
+    {
+        session.rival_warning.call_once(|| {
             session.announce(&format!(
                 "the program started {tool}, which will record no GPU activity, since a process can have only one \
                  GPU profiler. gputrace's own trace is not affected"

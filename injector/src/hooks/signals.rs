@@ -10,7 +10,7 @@ use std::ptr::{null, null_mut};
 use libc::{SIG_DFL, sighandler_t, siginfo_t};
 
 use super::{dying, keeping_errno, originals};
-use crate::flusher;
+use crate::lifecycle::Injector;
 
 const FATAL: [c_int; 21] = [
     libc::SIGHUP,
@@ -51,7 +51,7 @@ pub fn watch() {
     FATAL.into_iter().for_each(stand_in_for_default);
 }
 
-fn ours() -> sighandler_t {
+fn our_handler() -> sighandler_t {
     on_fatal as *const () as sighandler_t
 }
 
@@ -60,12 +60,14 @@ fn action(handler: sighandler_t) -> libc::sigaction {
     libc::sigaction { sa_sigaction: handler, ..unsafe { std::mem::zeroed() } }
 }
 
+/// Installs our handler for a fatal signal, if the signal has its default action.
 fn stand_in_for_default(number: c_int) {
     // The first process of a container is not ended by a signal that it has no handler for.
-    if !FATAL.contains(&number) || !flusher::is_running() || std::process::id() == 1 {
+    if !FATAL.contains(&number) || Injector::flusher().is_none() || std::process::id() == 1 {
         return;
     }
-    let (mut new, mut old) = (action(ours()), action(SIG_DFL));
+    let mut new = action(our_handler());
+    let mut old = action(SIG_DFL);
     new.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
     // SAFETY: the arguments are valid, and the handler lives as long as the process.
     keeping_errno(|| unsafe {
@@ -81,8 +83,10 @@ fn stand_in_for_default(number: c_int) {
 }
 
 extern "C" fn on_fatal(number: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passed both.
-    let (info, context) = unsafe { (&*info, &mut *context.cast()) };
+    // SAFETY: the kernel passed a valid description of the signal.
+    let info = unsafe { &*info };
+    // SAFETY: the kernel passed the interrupted thread's context.
+    let context = unsafe { &mut *context.cast() };
     keeping_errno(|| dying::handle(number, info, context));
 }
 
@@ -110,7 +114,7 @@ pub unsafe extern "C" fn sigaction(
     unsafe {
         let result = original::sigaction(number, new, old);
         if result == 0 {
-            if let Some(old) = old.as_mut().filter(|old| old.sa_sigaction == ours()) {
+            if let Some(old) = old.as_mut().filter(|old| old.sa_sigaction == our_handler()) {
                 *old = action(SIG_DFL);
             }
             if !new.is_null() {
@@ -130,7 +134,7 @@ macro_rules! forms_of_signal {
             // SAFETY: the caller's promise.
             let old = unsafe { original::$name(number, handler) };
             stand_in_for_default(number);
-            if old == ours() { SIG_DFL } else { old }
+            if old == our_handler() { SIG_DFL } else { old }
         }
     )*};
 }
@@ -153,7 +157,7 @@ pub extern "C" fn kill(pid: libc::pid_t, number: c_int) -> c_int {
         // A thread that kills its own process must not run on while another takes the signal.
         if pid == libc::getpid()
             && FATAL.contains(&number)
-            && current_handler(number) == Some(ours())
+            && current_handler(number) == Some(our_handler())
         {
             let mut blocked = std::mem::zeroed();
             libc::pthread_sigmask(libc::SIG_BLOCK, null(), &mut blocked);

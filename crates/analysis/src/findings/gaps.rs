@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use record::{MemoryKind, Span};
-use timeline::{Catalog, Event, Purpose, What};
+use model::{Body, MemoryCopy, MemoryKind, Span};
+use timeline::{Catalog, Event, Purpose};
 
 use super::Finding;
 use crate::Durations;
 use crate::words::{bandwidth, bytes, count, duration};
 
-/// Fewer than this is no loop.
+/// Something that happens fewer times than this is not taken for a loop.
 const LOOP: u64 = 20;
+/// Tiny launches and small copies matter only once there are this many.
 const MANY: u64 = 100;
 const TINY_KERNEL_NS: u64 = 20_000;
 const SMALL_COPY_BYTES: u64 = 64 << 10;
@@ -22,7 +23,7 @@ const LONGEST_IDLE_NS: u64 = 2_000_000;
 const CALLS_REMEMBERED: usize = 8;
 
 #[derive(Default)]
-pub struct Gaps {
+pub struct IdleGaps {
     /// By process and thread, the latest calls that hold a program up, and when each ended.
     calls: HashMap<(u32, u32), VecDeque<(Purpose, u64)>>,
     frees: u64,
@@ -30,15 +31,23 @@ pub struct Gaps {
     after_waiting: Durations,
     before_tiny_kernels: Durations,
     tiny_kernels: Durations,
-    /// Each with the gap before it.
+    /// The time of each small copy, with the gap before it.
     small_copies: Durations,
     small_bytes: f64,
     pageable_copies: Durations,
     pageable_bytes: f64,
+    /// The idle time, with each gap cut to [`LONGEST_IDLE_NS`].
     pub short_idle: f64,
 }
 
-impl Gaps {
+#[derive(Default)]
+struct HoldUps {
+    /// The thread allocated or freed memory.
+    allocated: bool,
+    waited: bool,
+}
+
+impl IdleGaps {
     #[inline]
     pub fn add_call(&mut self, catalog: &Catalog, event: &Event) {
         let Some(purpose) = catalog.purpose(event) else { return };
@@ -50,41 +59,24 @@ impl Gaps {
 
     #[inline]
     pub fn add_work(&mut self, event: &Event, gap: Span) {
-        let (idle, length) = (gap.end - gap.start, event.span.end - event.span.start);
+        let idle = gap.end - gap.start;
+        let length = event.span.end - event.span.start;
         self.short_idle += idle.min(LONGEST_IDLE_NS) as f64;
-        let is_node = event.placement().is_some_and(|at| at.graph.is_some());
-        let mut is_small_copy = false;
-        if let What::Copy(copy, _) = &event.what {
-            is_small_copy = copy.bytes < SMALL_COPY_BYTES && !is_node;
-            let sides = [copy.source, copy.destination];
-            if copy.bytes >= SMALL_COPY_BYTES
-                && sides.iter().any(|side| side.kind == MemoryKind::Pageable)
-                && sides.iter().any(|side| side.device.is_some())
-            {
-                self.pageable_copies.add(length);
-                self.pageable_bytes += copy.bytes as f64;
-            } else if is_small_copy {
-                self.small_bytes += copy.bytes as f64;
-            }
-        }
-        let (mut allocated, mut waited) = (false, false);
-        // Work that was issued before the gap began did not wait for the program.
-        if event.issued_at > gap.start {
-            let calls = self.calls.get(&(event.process, event.thread)).into_iter().flatten();
-            for (purpose, _) in calls.filter(|(_, end)| (gap.start..=event.issued_at).contains(end))
-            {
-                *if *purpose == Purpose::Waits { &mut waited } else { &mut allocated } = true;
-            }
-        }
+        let is_node = event.placement().is_some_and(|placement| placement.graph.is_some());
+        let is_small_copy = match &event.body {
+            Body::Copy(copy) => self.add_copy(copy, length, is_node),
+            _ => false,
+        };
+        let HoldUps { allocated, waited } = self.hold_ups_during(gap, event);
         let is_overhead = !allocated && idle < LONGEST_OVERHEAD_NS;
         if is_small_copy {
             self.small_copies.add(length.saturating_add(if is_overhead { idle } else { 0 }));
         }
-        match event.what {
+        match event.body {
             _ if allocated => self.after_allocating.add(idle),
             _ if is_small_copy && is_overhead => {}
             _ if waited => self.after_waiting.add(idle),
-            What::Kernel(_) if is_overhead && !is_node && length < TINY_KERNEL_NS => {
+            Body::Kernel(_) if is_overhead && !is_node && length < TINY_KERNEL_NS => {
                 self.before_tiny_kernels.add(idle);
                 self.tiny_kernels.add(length);
             }
@@ -92,11 +84,43 @@ impl Gaps {
         }
     }
 
+    /// Returns whether the copy is small, and was issued by itself.
+    fn add_copy(&mut self, copy: &MemoryCopy, length: u64, is_node: bool) -> bool {
+        let is_small = copy.bytes < SMALL_COPY_BYTES;
+        let sides = [copy.source, copy.destination];
+        let is_pageable = sides.iter().any(|side| side.kind == MemoryKind::Pageable);
+        let reaches_a_gpu = sides.iter().any(|side| side.device.is_some());
+        if !is_small && is_pageable && reaches_a_gpu {
+            self.pageable_copies.add(length);
+            self.pageable_bytes += copy.bytes as f64;
+        } else if is_small && !is_node {
+            self.small_bytes += copy.bytes as f64;
+        }
+        is_small && !is_node
+    }
+
+    /// What held up the work's thread between the start of the gap and the work's own call.
+    #[inline]
+    fn hold_ups_during(&self, gap: Span, work: &Event) -> HoldUps {
+        let mut hold_ups = HoldUps::default();
+        // Work that was issued before the gap began did not wait for the program.
+        if work.issued_at > gap.start {
+            let calls = self.calls.get(&(work.process, work.thread)).into_iter().flatten();
+            for (purpose, _) in calls.filter(|(_, end)| (gap.start..=work.issued_at).contains(end))
+            {
+                hold_ups.waited |= *purpose == Purpose::Waits;
+                hold_ups.allocated |= *purpose != Purpose::Waits;
+            }
+        }
+        hold_ups
+    }
+
     pub fn findings(&self) -> [Option<Finding>; 5] {
         let number = |series: &Durations| series.spread.count;
         let usual = |series: &Durations| duration(series.percentile(50) as f64);
         let Self { after_allocating, after_waiting, before_tiny_kernels, .. } = self;
-        let (small, pageable) = (&self.small_copies, &self.pageable_copies);
+        let small = &self.small_copies;
+        let pageable = &self.pageable_copies;
         [
             (number(before_tiny_kernels) >= MANY).then(|| Finding {
                 title: "Many tiny launches",
@@ -155,7 +179,7 @@ impl Gaps {
     }
 }
 
-/// A loop's few long gaps, such as that of its first turn, have other causes.
+/// The total, with the longest tenth cut down. A loop's few long gaps, such as that of its first turn, have other causes.
 fn steady_total(gaps: &Durations) -> f64 {
     let most = gaps.percentile(90);
     gaps.counts().into_iter().map(|(gap, count)| gap.min(most) as f64 * count as f64).sum()

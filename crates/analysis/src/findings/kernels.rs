@@ -3,60 +3,64 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use timeline::{Event, What};
+use timeline::Event;
 
 use super::Finding;
 use crate::words::{bandwidth, count, duration};
-use crate::work::{Added, Work};
-use crate::{Load, WorkKind};
+use crate::work::{AddedWork, WorkStatistics};
+use crate::{Throughput, WorkKind};
 
 /// A shorter kernel would gain little from more blocks.
 const LONG_KERNEL_NS: u64 = 50_000;
-/// Less is the stack frame of a maths function's rare path.
+/// Less local memory than this is only the stack frame of a maths function's rare path.
 const LEAST_LOCAL_BYTES: u32 = 64;
 const NEAR_PEAK: f64 = 0.7;
 
 /// The time in which long kernels had their GPU to themselves.
 #[derive(Default)]
-pub struct Solitude {
-    /// By agent: when its kernels end, and the shape and length of the latest if it has been alone.
-    running: HashMap<u32, (u64, Option<(usize, u64)>)>,
+pub struct TimeAlone {
+    /// By agent.
+    gpus: HashMap<u32, LatestKernel>,
     by_shape: BTreeMap<usize, f64>,
 }
 
-impl Solitude {
+#[derive(Default)]
+struct LatestKernel {
+    /// When all the kernels so far end.
+    busy_until: u64,
+    /// If the latest kernel is long, its shape and the time for which it has been alone.
+    alone: Option<(usize, u64)>,
+}
+
+impl TimeAlone {
     #[inline]
-    pub fn add(&mut self, event: &Event, work: Added) {
-        let What::Kernel(dispatch) = &event.what else { return };
-        let (until, alone) = self.running.entry(dispatch.kernel.placement.device).or_default();
-        let (overlap, length) =
-            (until.saturating_sub(event.span.start), event.span.end - event.span.start);
-        if let Some((shape, length)) = alone.take() {
-            *self.by_shape.entry(shape).or_default() += length.saturating_sub(overlap) as f64;
+    pub fn add(&mut self, event: &Event, work: &AddedWork) {
+        let Some(kernel) = event.kernel() else { return };
+        let latest = self.gpus.entry(kernel.placement.device).or_default();
+        let overlap = latest.busy_until.saturating_sub(event.span.start);
+        let length = event.span.end - event.span.start;
+        if let Some((shape, time_alone)) = latest.alone.take() {
+            *self.by_shape.entry(shape).or_default() += time_alone.saturating_sub(overlap) as f64;
         }
-        *alone = (length >= LONG_KERNEL_NS).then_some((work.shape, length.saturating_sub(overlap)));
-        *until = event.span.end.max(*until);
+        latest.alone =
+            (length >= LONG_KERNEL_NS).then_some((work.shape, length.saturating_sub(overlap)));
+        latest.busy_until = event.span.end.max(latest.busy_until);
     }
 
-    pub fn small_grid(mut self, work: &Work) -> Option<Finding> {
-        for (shape, length) in self.running.into_values().filter_map(|(_, alone)| alone) {
-            *self.by_shape.entry(shape).or_default() += length as f64;
+    pub fn small_grid(mut self, work: &WorkStatistics) -> Option<Finding> {
+        for (shape, time_alone) in self.gpus.into_values().filter_map(|latest| latest.alone) {
+            *self.by_shape.entry(shape).or_default() += time_alone as f64;
         }
         let small = self.by_shape.into_iter().filter_map(|(shape, time)| {
             let shape = &work.shapes[shape];
-            let (launch, units) =
-                shape.launch.as_ref().map(|it| (it, u64::from(it.compute_units)))?;
+            let group = &work.groups[shape.group];
+            let launch = shape.launch.as_ref()?;
+            let units = u64::from(launch.compute_units);
             // Communication kernels are small on purpose.
-            (launch.blocks <= units / 2 && !work.groups[shape.group].communicates).then(|| {
-                let evidence = format!(
-                    "ran alone with {} for {units} multiprocessors",
-                    count(launch.blocks, "block")
-                );
-                (
-                    &*work.groups[shape.group].name,
-                    time * (1.0 - launch.blocks as f64 / units as f64),
-                    evidence,
-                )
+            (launch.blocks <= units / 2 && !group.communicates).then(|| {
+                let blocks = count(launch.blocks, "block");
+                let evidence = format!("ran alone with {blocks} for {units} multiprocessors");
+                (&*group.name, time * (1.0 - launch.blocks as f64 / units as f64), evidence)
             })
         });
         worst(
@@ -67,9 +71,10 @@ impl Solitude {
     }
 }
 
-pub fn local_memory(work: &Work) -> Option<Finding> {
+pub fn local_memory(work: &WorkStatistics) -> Option<Finding> {
     let spilling = work.shapes.iter().filter_map(|shape| {
-        let (group, bytes) = (&work.groups[shape.group], shape.launch.as_ref()?.local_bytes);
+        let group = &work.groups[shape.group];
+        let bytes = shape.launch.as_ref()?.local_bytes;
         (bytes >= LEAST_LOCAL_BYTES && group.kind == WorkKind::Kernel && !group.communicates).then(
             || {
                 let evidence = format!(
@@ -87,21 +92,21 @@ pub fn local_memory(work: &Work) -> Option<Finding> {
     )
 }
 
-pub fn bounds(loads: &[Load]) -> [Option<Finding>; 2] {
-    let memory = loads.iter().filter_map(|load| {
-        let share = load.memory_share().filter(|&share| share >= NEAR_PEAK)?;
-        let rate = bandwidth(load.bytes_per_second?);
+pub fn bounds(throughputs: &[Throughput]) -> [Option<Finding>; 2] {
+    let memory = throughputs.iter().filter_map(|throughput| {
+        let share = throughput.memory_share().filter(|&share| share >= NEAR_PEAK)?;
+        let rate = bandwidth(throughput.bytes_per_second?);
         Some((
-            &*load.kernel.name,
-            load.time,
+            &*throughput.kernel.name,
+            throughput.time,
             format!("moves {rate}, {:.0}% of the peak", 100.0 * share),
         ))
     });
-    let compute = loads.iter().filter_map(|load| {
-        let (part, share) = load.compute_share().filter(|(_, share)| *share >= NEAR_PEAK)?;
+    let compute = throughputs.iter().filter_map(|throughput| {
+        let (part, share) = throughput.compute_share().filter(|(_, share)| *share >= NEAR_PEAK)?;
         Some((
-            &*load.kernel.name,
-            load.time,
+            &*throughput.kernel.name,
+            throughput.time,
             format!("reaches {:.0}% of the peak for {part}", 100.0 * share),
         ))
     });
@@ -126,16 +131,25 @@ fn worst<'a>(
     cure: &'static str,
 ) -> Option<Finding> {
     const NAME_WIDTH: usize = 60;
-    let mut by_name: BTreeMap<&str, (f64, f64, String)> = BTreeMap::new();
+    #[derive(Default)]
+    struct Suspect {
+        stake: f64,
+        /// The stake and the evidence of the kernel's worst shape.
+        worst_stake: f64,
+        evidence: String,
+    }
+    let mut by_name: BTreeMap<&str, Suspect> = BTreeMap::new();
     for (name, stake, evidence) in kernels {
-        let (total, most, shown) = by_name.entry(name).or_default();
-        *total += stake;
-        if stake > *most {
-            (*most, *shown) = (stake, evidence);
+        let suspect = by_name.entry(name).or_default();
+        suspect.stake += stake;
+        if stake > suspect.worst_stake {
+            suspect.worst_stake = stake;
+            suspect.evidence = evidence;
         }
     }
-    let stake = by_name.values().map(|kernel| kernel.0).sum();
-    let (name, (own, _, evidence)) = by_name.iter().max_by(|a, b| a.1.0.total_cmp(&b.1.0))?;
+    let stake = by_name.values().map(|suspect| suspect.stake).sum();
+    let worst = by_name.iter().max_by(|(_, one), (_, other)| one.stake.total_cmp(&other.stake));
+    let (name, Suspect { stake: own, evidence, .. }) = worst?;
     let name = filter::shortened_apart(&[name], NAME_WIDTH).concat();
     let others = match by_name.len() - 1 {
         0 => String::new(),

@@ -3,14 +3,14 @@
 mod gaps;
 mod kernels;
 
-use record::Span;
+use model::Span;
 use timeline::{Catalog, Event};
 
 use crate::Statistics;
-use crate::work::Added;
+use crate::work::AddedWork;
 
 const MOST_FINDINGS: usize = 5;
-/// A finding needs both: this share of the GPU's time, and this many nanoseconds.
+/// A finding is shown only if its stake is at least this share of the GPU's time, and this many nanoseconds.
 const LEAST_SHARE: f64 = 0.1;
 const LEAST_STAKE: f64 = 1e6;
 
@@ -30,47 +30,43 @@ impl std::fmt::Display for Finding {
     }
 }
 
+/// What is gathered from the events, for the findings to be made from.
 #[derive(Default)]
-pub(crate) struct Symptoms {
-    gaps: gaps::Gaps,
-    kernels: kernels::Solitude,
+pub(crate) struct Evidence {
+    gaps: gaps::IdleGaps,
+    time_alone: kernels::TimeAlone,
 }
 
-impl Symptoms {
-    /// `gap` is the GPU's idle time before the event.
+impl Evidence {
     #[inline]
-    pub fn add(
-        &mut self,
-        catalog: &Catalog,
-        event: &Event,
-        work: Option<Added>,
-        gap: Option<Span>,
-    ) {
-        match work.zip(gap) {
-            Some((work, gap)) => {
-                self.gaps.add_work(event, gap);
-                self.kernels.add(event, work);
-            }
-            None => self.gaps.add_call(catalog, event),
-        }
+    pub fn add_host_event(&mut self, catalog: &Catalog, event: &Event) {
+        self.gaps.add_call(catalog, event);
+    }
+
+    /// `gap` is the GPU's idle time before the work.
+    #[inline]
+    pub fn add_work(&mut self, event: &Event, work: &AddedWork, gap: Span) {
+        self.gaps.add_work(event, gap);
+        self.time_alone.add(event, work);
     }
 
     pub fn diagnose(self, catalog: &Catalog, statistics: &Statistics) -> Vec<Finding> {
-        let loads = crate::loads(catalog, statistics);
-        let whole = match &statistics.activity {
+        let throughputs = crate::throughputs(catalog, statistics);
+        let gpu_time = match &statistics.activity {
             Some(activity) => {
                 activity.gpus.values().map(|gpu| gpu.busy as f64).sum::<f64>()
                     + self.gaps.short_idle
             }
             None => (statistics.ranges.outside().inclusive.gpu_time as f64)
-                .max(loads.iter().map(|load| load.time).sum()),
+                .max(throughputs.iter().map(|throughput| throughput.time).sum()),
         };
         let work = &statistics.work;
-        let of_kernels = [self.kernels.small_grid(work), kernels::local_memory(work)];
-        let all = self.gaps.findings().into_iter().chain(of_kernels).chain(kernels::bounds(&loads));
+        let of_kernels = [self.time_alone.small_grid(work), kernels::local_memory(work)];
+        let all =
+            self.gaps.findings().into_iter().chain(of_kernels).chain(kernels::bounds(&throughputs));
         let mut findings: Vec<_> = all
             .flatten()
-            .filter(|found| found.stake >= LEAST_STAKE.max(LEAST_SHARE * whole))
+            .filter(|found| found.stake >= LEAST_STAKE.max(LEAST_SHARE * gpu_time))
             .collect();
         findings.sort_by(|a, b| b.stake.total_cmp(&a.stake));
         findings.truncate(MOST_FINDINGS);

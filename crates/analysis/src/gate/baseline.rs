@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Kind, Profile};
+use super::{Profile, Subject};
 
 /// The first key, whose value is the version of the format.
 pub const BASELINE_MARK: &str = "gputrace_baseline";
@@ -40,10 +40,10 @@ impl Profile {
         }
         let profile: Self = serde_json::from_value(document).map_err(damaged)?;
         let is_sound = |item: &super::Item| {
-            item.noise >= 0.0 && (item.kind == Kind::Total) == item.name.is_empty()
+            item.noise >= 0.0 && (item.kind == Subject::Total) == item.name.is_empty()
         };
         if profile.items.iter().all(is_sound)
-            && profile.items.iter().any(|item| item.kind == Kind::Total)
+            && profile.items.iter().any(|item| item.kind == Subject::Total)
         {
             Ok(profile)
         } else {

@@ -1,6 +1,7 @@
 //! Holding a run to absolute limits.
 
 use filter::Pattern;
+use model::budget::{Bound, Limit, Rule};
 use serde::Serialize;
 
 use super::profile::*;
@@ -8,33 +9,9 @@ use super::profile::*;
 /// A kernel's time for each launch, or a range's for each call.
 const MEAN_TIME: &str = "mean_time";
 
-pub struct Rule {
-    pub kind: Kind,
-    /// Empty for the total.
-    pub pattern: String,
-    pub limits: Vec<Limit>,
-}
-
-pub struct Limit {
-    pub metric: String,
-    pub bound: Bound,
-    pub value: f64,
-    /// `ns` or `bytes`, if it was written with a unit.
-    pub unit: Option<&'static str>,
-    /// The file, line and column.
-    pub origin: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Bound {
-    Max,
-    Min,
-}
-
 #[derive(Debug, Serialize)]
 pub struct Verdict {
-    pub kind: Kind,
+    pub kind: Subject,
     pub pattern: String,
     pub matches: usize,
     pub metric: String,
@@ -59,19 +36,20 @@ pub fn check(profile: &Profile, rules: &[Rule], filters: &str) -> Result<Vec<Ver
     Ok(verdicts)
 }
 
-/// A range inside one that matches is part of that one.
+/// The items that a rule is about. A range inside one that matches is already part of that one.
 fn matching<'a>(profile: &'a Profile, rule: &Rule) -> Vec<&'a Item> {
-    let (pattern, mut matches) = (Pattern::new(&rule.pattern), Vec::<&Item>::new());
-    for item in profile.items.iter().filter(|item| item.kind == rule.kind) {
+    let pattern = Pattern::new(&rule.pattern);
+    let mut matches = Vec::<&Item>::new();
+    for item in profile.items.iter().filter(|item| item.kind == rule.subject) {
         let own_name = item.name.last().map_or("", String::as_str);
         let is_match = match item.kind {
-            Kind::Total => true,
-            Kind::Range
+            Subject::Total => true,
+            Subject::Range
                 if matches.last().is_some_and(|outer| item.name.starts_with(&outer.name)) =>
             {
                 false
             }
-            Kind::Range => pattern.is_in(own_name) || pattern.is_in(&item.label()),
+            Subject::Range => pattern.is_in(own_name) || pattern.is_in(&item.label()),
             _ if own_name == rule.pattern => true,
             _ => pattern.is_in(own_name) || pattern.is_in(filter::bare_name(own_name)),
         };
@@ -98,13 +76,16 @@ fn judge(
                 "the run was filtered. If the budget is meant for that, give it the key `filters: {own}`"
             ),
         });
-    } else if rule.kind == Kind::Range && !profile.has_ranges {
+    } else if rule.subject == Subject::Range && !profile.has_ranges {
         return Err(
             "the run has no ranges, since markers were not traced. Add --marker-trace".into()
         );
     } else if metric.serialised {
         return Err("the run's times were taken while counters ran its kernels one at a time. Time it without counters".into());
-    } else if name == TIME && rule.kind == Kind::Total && !profile.metrics.contains_key(COPY_TIME) {
+    } else if name == TIME
+        && rule.subject == Subject::Total
+        && !profile.metrics.contains_key(COPY_TIME)
+    {
         return Err("the total time includes copies, which the run lacks. Put the limit on `kernels: {.: ...}`".into());
     } else if is_mean_time && matches.iter().any(|item| item.value(CALLS) == Some(0.0)) {
         return Err("a range in a graph has no calls of its own. Limit its `time`, or the range around the launch".into());
@@ -120,7 +101,7 @@ fn judge(
     let sum = |name| values(name).reduce(|sum, more| sum + more);
     let value = match (metric.combines, limit.bound) {
         _ if is_mean_time => {
-            let each = sum(if rule.kind == Kind::Range { CALLS } else { LAUNCHES });
+            let each = sum(if rule.subject == Subject::Range { CALLS } else { LAUNCHES });
             sum(TIME).zip(each.filter(|&each| each > 0.0)).map(|(time, each)| time / each)
         }
         (Combines::Sum, _) => sum(name),
@@ -128,7 +109,7 @@ fn judge(
         _ => values(name).reduce(f64::max),
     };
     if value.is_none() && !matches.is_empty() {
-        let what = if rule.kind == Kind::Total {
+        let what = if rule.subject == Subject::Total {
             "the total".into()
         } else {
             format!("what `{}` matches", rule.pattern)
@@ -136,7 +117,7 @@ fn judge(
         return Err(format!("{what} has no `{}`", limit.metric));
     }
     Ok(Verdict {
-        kind: rule.kind,
+        kind: rule.subject,
         pattern: rule.pattern.clone(),
         matches: matches.len(),
         metric: if is_mean_time { MEAN_TIME.into() } else { name.clone() },

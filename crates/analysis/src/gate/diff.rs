@@ -19,13 +19,13 @@ const DRIFT: f64 = 0.02;
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     Same,
-    /// It moved by no more than its noise.
+    /// The value moved by no more than its noise.
     WithinNoise,
-    /// The same, but by more than the limit, so a regression cannot be ruled out.
+    /// The value rose within its noise but by more than the limit, so a regression cannot be ruled out.
     Unclear,
     Less,
     More,
-    /// More, by over the limit, in a metric that is gated.
+    /// The value rose by more than the limit, in a metric that is gated.
     Regression,
     New,
     Gone,
@@ -35,7 +35,7 @@ pub enum Standing {
 pub struct Change {
     pub metric: String,
     pub unit: String,
-    pub kind: Kind,
+    pub kind: Subject,
     pub name: String,
     pub base: Option<f64>,
     pub new: Option<f64>,
@@ -48,7 +48,7 @@ pub struct Change {
 
 #[derive(Debug, Default)]
 pub struct Comparison {
-    /// As the profiles spell them.
+    /// The gated metrics, as the profiles spell them.
     pub gated: Vec<String>,
     /// The gated metrics first. Within a metric the total, and then by the size of the change.
     pub changes: Vec<Change>,
@@ -56,13 +56,13 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// Why it can be called neither a pass nor a regression, if so.
+    /// Why the comparison can be called neither a pass nor a regression, if so.
     pub fn doubt(&self) -> Option<String> {
         let is_in_doubt = |change: &&Change| {
             let is_noisy_by_copies = change.name == "total"
                 && self.changes.iter().any(|other| other.name == KERNEL_TOTAL);
             change.standing == Standing::Unclear
-                && change.kind == Kind::Total
+                && change.kind == Subject::Total
                 && !(change.metric == TIME && is_noisy_by_copies)
         };
         let change = self
@@ -81,7 +81,7 @@ impl Comparison {
     }
 }
 
-/// Each run comes with what to call it. Fails, saying why, if a gated metric cannot be compared.
+/// Compares the base runs with the new ones. Each run comes with its name. Fails, saying why, if a gated metric cannot be compared.
 pub fn compare(
     mut sides: [Vec<(String, Profile)>; 2],
     gated: &[String],
@@ -119,13 +119,13 @@ pub fn compare(
     }
     let has_ranges = runs.iter().all(|(_, run)| run.has_ranges);
     if !has_ranges
-        && runs.iter().flat_map(|(_, run)| &run.items).any(|item| item.kind == Kind::Range)
+        && runs.iter().flat_map(|(_, run)| &run.items).any(|item| item.kind == Subject::Range)
     {
         comparison.warnings.push("not every run traced markers, so ranges are left out".into());
     }
 
     let any_range = |runs: &[(String, Profile)]| {
-        runs.iter().flat_map(|(_, run)| &run.items).any(|item| item.kind == Kind::Range)
+        runs.iter().flat_map(|(_, run)| &run.items).any(|item| item.kind == Subject::Range)
     };
     if has_ranges && any_range(&sides[0]) && !any_range(&sides[1]) {
         comparison.warnings.push("every marker range is gone".into());
@@ -148,7 +148,7 @@ pub fn compare(
     let mut table: BTreeMap<_, [Vec<Option<&Item>>; 2]> = BTreeMap::new();
     for (side, runs) in sides.iter().enumerate() {
         for (repeat, (_, run)) in runs.iter().enumerate() {
-            for item in run.items.iter().filter(|item| has_ranges || item.kind != Kind::Range) {
+            for item in run.items.iter().filter(|item| has_ranges || item.kind != Subject::Range) {
                 let blank = || sides.each_ref().map(|runs| vec![None; runs.len()]);
                 table.entry(item.key()).or_insert_with(blank)[side][repeat] = Some(item);
             }
@@ -166,8 +166,8 @@ pub fn compare(
             return Err(format!("nothing in both runs has a value of `{name}`"));
         }
         comparison.changes[start..].sort_by(|a, b| {
-            (b.kind == Kind::Total)
-                .cmp(&(a.kind == Kind::Total))
+            (b.kind == Subject::Total)
+                .cmp(&(a.kind == Subject::Total))
                 .then(b.change.abs().total_cmp(&a.change.abs()))
         });
     }
@@ -192,7 +192,8 @@ fn common_metric<'a>(
             filters => format!("`{filters}`"),
         };
         if metric.filters != first.filters {
-            let (these, those) = (flags(first), flags(metric));
+            let these = flags(first);
+            let those = flags(metric);
             return Err(format!(
                 "the runs were filtered differently: {first_path} has {these}, and {path} has {those}"
             ));
@@ -212,13 +213,13 @@ fn common_metric<'a>(
 }
 
 /// One side's repeats of one item.
-struct Sample {
+struct Repeats {
     spread: Spread,
     /// The square of the noise in the mean, as each run shows it alone.
     own_noise: f64,
 }
 
-impl Sample {
+impl Repeats {
     fn of(repeats: &[Option<&Item>], name: &str, combines: Combines) -> Option<Self> {
         let values: Vec<_> = repeats.iter().map(|item| (*item)?.value(name)).collect();
         values.iter().flatten().next()?;
@@ -234,24 +235,25 @@ impl Sample {
     }
 }
 
-struct Measure {
-    /// Of the base and of the new runs.
+/// How one metric of one item differs between the two sides.
+struct Difference {
+    /// The means of the base runs and of the new runs.
     means: [Option<f64>; 2],
-    /// In their difference.
+    /// The noise in the difference of those means.
     noise: f64,
     /// By how much the least new run exceeds the greatest base run, if that is beyond noise.
     clear_rise: f64,
 }
 
-fn measure(items: &[Vec<Option<&Item>>; 2], name: &str, combines: Combines) -> Measure {
-    let samples = items.each_ref().map(|repeats| Sample::of(repeats, name, combines));
+fn difference(items: &[Vec<Option<&Item>>; 2], name: &str, combines: Combines) -> Difference {
+    let samples = items.each_ref().map(|repeats| Repeats::of(repeats, name, combines));
     let means = samples.each_ref().map(|sample| sample.as_ref()?.spread.mean());
     let [Some(base), Some(new)] = &samples else {
-        return Measure { means, noise: 0.0, clear_rise: 0.0 };
+        return Difference { means, noise: 0.0, clear_rise: 0.0 };
     };
     let [base_runs, new_runs] = [base, new].map(|sample| sample.spread.count as f64);
     let squares =
-        |sample: &Sample| sample.spread.deviation().powi(2) * (sample.spread.count - 1) as f64;
+        |sample: &Repeats| sample.spread.deviation().powi(2) * (sample.spread.count - 1) as f64;
     let pooled = (squares(base) + squares(new)) / (base_runs + new_runs - 2.0).max(1.0);
     let shrinkage = 1.0 / base_runs + 1.0 / new_runs;
     let between = Scatter::STANDARD_ERRORS * (pooled * shrinkage).sqrt();
@@ -264,7 +266,7 @@ fn measure(items: &[Vec<Option<&Item>>; 2], name: &str, combines: Combines) -> M
         _ => 0.0,
     };
     let rise = new.spread.min - base.spread.max;
-    Measure {
+    Difference {
         means,
         noise: between.max(within),
         clear_rise: if rise > within { rise } else { 0.0 },
@@ -277,13 +279,14 @@ fn change(
     limit: Option<f64>,
 ) -> Option<Change> {
     let item = items.iter().rev().flatten().flatten().next()?;
-    let Measure { means: [base, new], noise, clear_rise } = measure(items, name, metric.combines);
+    let Difference { means: [base, new], noise, clear_rise } =
+        difference(items, name, metric.combines);
     base.or(new)?;
     let change = new.unwrap_or(0.0) - base.unwrap_or(0.0);
     let is_over = |base: f64, change: f64| limit.is_some_and(|limit| change > base * limit / 100.0);
     // More launches of a tiny kernel take more time, however little each one adds.
-    let launches_rose = || match measure(items, LAUNCHES, Combines::Sum) {
-        Measure { means: [Some(base), Some(new)], noise, .. } => {
+    let launches_rose = || match difference(items, LAUNCHES, Combines::Sum) {
+        Difference { means: [Some(base), Some(new)], noise, .. } => {
             name == TIME && new - base > noise && is_over(base, new - base)
         }
         _ => false,

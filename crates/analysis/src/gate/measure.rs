@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use record::{Collection, Counter, Domain, GroupBy, Request};
-use timeline::{Agent, Catalog, View};
+use model::{Collection, Counter, Domain, GroupBy, Memset, Request};
+use timeline::{Agent, Catalog, Paths, View};
 
 use super::profile::*;
 use crate::noise::Scatter;
@@ -27,8 +27,7 @@ pub fn selection(request: &Request, view: &View) -> String {
         }
     });
     if !request.ranks.is_empty() {
-        flags
-            .push(format!("--profile-mpi-ranks {}", record::range_words(&request.ranks).join(",")));
+        flags.push(format!("--profile-mpi-ranks {}", model::range_words(&request.ranks).join(",")));
     }
     flags.extend(request.whole_graphs.then(|| "--cuda-graph-trace graph".into()));
     flags.extend_from_slice(&view.window_flags);
@@ -44,9 +43,10 @@ pub struct KernelTotals {
 }
 
 impl Profile {
-    /// Of one pass. `filters` is its [`selection`].
+    /// The profile of one pass. `filters` is the pass's [`selection`].
     pub fn of_pass(
         catalog: &Catalog,
+        paths: &Paths,
         statistics: &Statistics,
         request: &Request,
         group_by: GroupBy,
@@ -76,14 +76,15 @@ impl Profile {
                     vec![(LAUNCHES, group.launches as f64), (REGISTERS, group.registers.into())]
                 }
                 WorkKind::Graph => vec![(LAUNCHES, group.launches as f64)],
-                WorkKind::Transfer if group.name == "MEMORY_SET" => Vec::new(),
+                WorkKind::Transfer if group.name == Memset::NAME => Vec::new(),
                 WorkKind::Transfer => vec![(BYTES, group.bytes as f64)],
             });
             values.extend(spreads.into_iter().filter_map(|(name, spread)| {
                 let is_mean = metrics.get(name)?.combines == Combines::Mean;
                 Some((name, if is_mean { spread.mean()? } else { spread.total }))
             }));
-            let kind = if group.kind == WorkKind::Transfer { Kind::Copy } else { Kind::Kernel };
+            let kind =
+                if group.kind == WorkKind::Transfer { Subject::Copy } else { Subject::Kernel };
             items.add(kind, vec![group.name.clone()], values, group.scatter.noise_squared());
         }
 
@@ -93,15 +94,15 @@ impl Profile {
         values.extend(
             groups.iter().map(|group| group.registers).max().map(|most| (REGISTERS, most.into())),
         );
-        items.add(Kind::Total, Vec::new(), values, noise);
-        let (paths, noises) = (&catalog.paths, statistics.ranges.noise_squared(&catalog.paths));
+        items.add(Subject::Total, Vec::new(), values, noise);
+        let noises = statistics.ranges.noise_squared(paths);
         for row in statistics.ranges.rows() {
             let mut name: Vec<_> =
                 paths.outward(row.path).map(|at| paths.get(at).name.clone()).collect();
             name.reverse();
             let mut values = amounts(&row.inclusive, &metrics);
             values.push((CALLS, row.calls as f64));
-            items.add(Kind::Range, name, values, noises[row.path as usize]);
+            items.add(Subject::Range, name, values, noises[row.path as usize]);
         }
         let used = |agent: &u32| statistics.work.agents.contains(agent);
         let gpus = (0..).zip(&catalog.agents).filter_map(|(number, agent)| match agent {
@@ -115,7 +116,8 @@ impl Profile {
 
     pub fn of_kernel_totals(kernels: &[KernelTotals]) -> Self {
         let metrics = [(TIME, "ns"), (LAUNCHES, "")].map(|(name, unit)| {
-            let (unit, filters) = (unit.into(), String::new());
+            let unit = unit.into();
+            let filters = String::new();
             (name.to_owned(), Metric { unit, combines: Combines::Sum, filters, serialised: false })
         });
         let metrics = BTreeMap::from(metrics);
@@ -125,8 +127,8 @@ impl Profile {
                 + Scatter::assumed_square(nanoseconds / (*calls).max(1) as f64);
             let noise = Scatter::new(*calls, squares, 0.0).noise_squared();
             let values = vec![(TIME, *nanoseconds), (LAUNCHES, *calls as f64)];
-            items.add(Kind::Kernel, vec![name.clone()], values.clone(), noise);
-            items.add(Kind::Total, Vec::new(), values, noise);
+            items.add(Subject::Kernel, vec![name.clone()], values.clone(), noise);
+            items.add(Subject::Total, Vec::new(), values, noise);
         }
         Self { items: items.finish(), metrics, ..Self::default() }
     }
@@ -191,14 +193,20 @@ fn amounts<'a>(amounts: &Amounts, metrics: &'a BTreeMap<String, Metric>) -> Vec<
         .collect()
 }
 
-/// Kernels whose names read alike make one item.
+/// Gathers a profile's items. Kernels whose names read alike make one item.
 struct Items<'a> {
     metrics: &'a BTreeMap<String, Metric>,
-    by_key: BTreeMap<(Kind, Vec<String>), Item>,
+    by_key: BTreeMap<(Subject, Vec<String>), Item>,
 }
 
 impl Items<'_> {
-    fn add(&mut self, kind: Kind, name: Vec<String>, values: Vec<(&str, f64)>, noise_squared: f64) {
+    fn add(
+        &mut self,
+        kind: Subject,
+        name: Vec<String>,
+        values: Vec<(&str, f64)>,
+        noise_squared: f64,
+    ) {
         let new = Item { kind, name, values: BTreeMap::new(), noise: 0.0, copy_noise: 0.0 };
         let item = self.by_key.entry(new.key()).or_insert(new);
         item.noise += noise_squared;

@@ -7,7 +7,7 @@ mod measure;
 mod profile;
 
 pub use baseline::BASELINE_MARK;
-pub use budget::{Bound, Limit, Rule, Verdict, check};
+pub use budget::{Verdict, check};
 pub use diff::{Change, Comparison, METHOD, Standing, compare};
 pub use measure::{KernelTotals, selection};
 pub use profile::*;

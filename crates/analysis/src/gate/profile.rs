@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use record::GroupBy;
+use model::GroupBy;
+pub use model::budget::Subject;
 use serde::{Deserialize, Serialize};
 
-/// Of kernels, graphs, copies and memsets, added up.
+/// The time of kernels, graphs, copies and memsets, added up.
 pub const TIME: &str = "time";
 /// The part of that in copies and memsets.
 pub const COPY_TIME: &str = "copy_time";
@@ -16,20 +17,20 @@ pub const PEAK_MEMORY: &str = "peak_memory";
 pub const REGISTERS: &str = "registers";
 /// The name of a second total, which the noise in copies does not blur.
 pub(super) const KERNEL_TOTAL: &str = "total of kernels";
-/// Of a range.
+/// How often a range was entered.
 pub const CALLS: &str = "calls";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
     pub gpus: BTreeSet<String>,
-    /// How many ran kernels, if that is known.
+    /// How many ranks ran kernels, if that is known.
     #[serde(default)]
     pub ranks: Option<usize>,
     pub group_by: GroupBy,
-    /// Markers were traced.
+    /// Whether markers were traced.
     pub has_ranges: bool,
-    /// Those that were measured for all of the work.
+    /// The metrics that were measured for all of the work.
     pub metrics: BTreeMap<String, Metric>,
     /// The total, kernels and copies by name, and then each range followed by those in it.
     pub items: Vec<Item>,
@@ -43,7 +44,7 @@ pub struct Metric {
     /// The flags that chose what was measured.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub filters: String,
-    /// It is a time, taken while counters made kernels run one at a time.
+    /// Whether the metric is a time that was taken while counters made kernels run one at a time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub serialised: bool,
 }
@@ -58,25 +59,14 @@ pub enum Combines {
     Mean,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Total,
-    /// Or a whole graph.
-    Kernel,
-    /// Or memsets.
-    Copy,
-    Range,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Item {
-    pub kind: Kind,
+    pub kind: Subject,
     /// A range has the names of those around it first.
     pub name: Vec<String>,
     pub values: BTreeMap<String, f64>,
-    /// How far its time may differ in another run, in nanoseconds.
+    /// How far the item's time may differ in another run, in nanoseconds.
     pub noise: f64,
     /// The part of that in its copies, which is worked out for a comparison.
     #[serde(skip)]
@@ -84,10 +74,10 @@ pub struct Item {
 }
 
 impl Item {
-    /// Demanglers place spaces differently.
-    pub fn key(&self) -> (Kind, Vec<String>) {
+    /// What items are matched by. Spaces in a kernel's name are ignored, since demanglers place them differently.
+    pub fn key(&self) -> (Subject, Vec<String>) {
         let part = |part: &String| {
-            if self.kind == Kind::Kernel { part.replace(' ', "") } else { part.clone() }
+            if self.kind == Subject::Kernel { part.replace(' ', "") } else { part.clone() }
         };
         (self.kind, self.name.iter().map(part).collect())
     }
@@ -146,7 +136,7 @@ impl Profile {
         self.gpus.extend(pass.gpus);
     }
 
-    fn noise_of_all(&self, kind: Kind) -> f64 {
+    fn noise_of_all(&self, kind: Subject) -> f64 {
         self.items
             .iter()
             .filter(|item| item.kind == kind)
@@ -157,33 +147,32 @@ impl Profile {
 
     /// Gives copies a time and a noise of their own, and kernels a total.
     pub(super) fn separate_copies(&mut self) {
-        let of_copies = self.noise_of_all(Kind::Copy);
+        let of_copies = self.noise_of_all(Subject::Copy);
         for item in &mut self.items {
             item.copy_noise = item.noise.min(of_copies);
-            if let Some(time) = item.value(TIME).filter(|_| item.kind == Kind::Copy) {
+            if let Some(time) = item.value(TIME).filter(|_| item.kind == Subject::Copy) {
                 item.values.insert(COPY_TIME.into(), time);
             }
         }
-        let total = self.items.iter().find(|item| item.kind == Kind::Total);
+        let total = self.items.iter().find(|item| item.kind == Subject::Total);
         if let Some((time, copies)) =
             total.and_then(|total| total.value(TIME).zip(total.value(COPY_TIME)))
         {
-            let (name, values) = (vec![KERNEL_TOTAL.into()], [(TIME.into(), time - copies)].into());
             self.items.push(Item {
-                kind: Kind::Total,
-                name,
-                values,
-                noise: self.noise_of_all(Kind::Kernel),
+                kind: Subject::Total,
+                name: vec![KERNEL_TOTAL.into()],
+                values: [(TIME.into(), time - copies)].into(),
+                noise: self.noise_of_all(Subject::Kernel),
                 copy_noise: 0.0,
             });
         }
     }
 
-    /// For comparing with a run that has no times for copies.
+    /// Takes the copies out, for comparing with a run that has no times for copies.
     pub(super) fn leave_out_copies(&mut self) {
         self.metrics.remove(COPY_TIME);
-        self.items.retain(|item| item.kind != Kind::Copy);
-        let of_kernels = self.noise_of_all(Kind::Kernel);
+        self.items.retain(|item| item.kind != Subject::Copy);
+        let of_kernels = self.noise_of_all(Subject::Kernel);
         for item in &mut self.items {
             if let Some((copies, time)) =
                 item.values.remove(COPY_TIME).zip(item.values.get_mut(TIME))

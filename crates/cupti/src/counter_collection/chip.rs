@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 use std::sync::Mutex;
 
-use record::NativeCounter;
+use model::NativeCounter;
 
 use crate::abi::profiler::*;
 use crate::abi::{self, Handle, params};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use backend::CounterChoice;
 use filter::KernelNames;
-use record::LossCause;
+use model::LossCause;
 
 use super::concurrency::{ConcurrentWork, TraceMode, TraceModes};
 use super::profiler::Mode;

@@ -4,7 +4,7 @@
 //! GPU's lock is held from the entry of a launch to its exit, to keep the two orders the same.
 
 use backend::{Dispatch, DispatchChooser, Verdict};
-use record::LossCause;
+use model::LossCause;
 
 use super::gpu::{Gpu, ProcessState};
 use super::results::CountedKernel;

@@ -24,7 +24,7 @@ pub use cost::{counts_elapsed_time, is_costly};
 use foldhash::HashMap;
 use gpu::{Gpu, ProcessState};
 use launch::{AtExit, CallPlanner, WhyNotCounted};
-use record::LossCause;
+use model::{Kind, LossCause};
 use results::{CountedKernel, Results};
 pub use support::chips_present;
 use watchdog::Watchdog;
@@ -81,7 +81,7 @@ impl CounterCollection {
     }
 
     pub fn select(&self, wanted: &Selection) {
-        self.traces_copies.store(wanted.copies, Ordering::Relaxed);
+        self.traces_copies.store(wanted.traces(Kind::Copy), Ordering::Relaxed);
         if wanted.counting.is_some() {
             *host::lock(&self.chooser) = wanted.counting;
             self.is_active.store(true, Ordering::Release);

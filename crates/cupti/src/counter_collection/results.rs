@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use record::{Body, CounterValues, Fact, LossCause, Record, Span};
+use model::{Body, CounterValues, LossCause, Metadata, Record, Span};
 
 use crate::client::Client;
 use crate::tracing::Replays;
@@ -15,7 +15,7 @@ pub type Values = Vec<f64>;
 #[derive(Clone, Copy)]
 pub struct CountedKernel {
     pub correlation: u64,
-    /// The id of its [`record::CounterSet`].
+    /// The id of its [`model::CounterSet`].
     pub set: u32,
     /// Its place among the kernels of a graph launch.
     pub position: Option<u32>,
@@ -44,7 +44,7 @@ impl Results {
     pub fn send(&self, measured: impl IntoIterator<Item = (CountedKernel, Values)>) {
         let record = |(CountedKernel { correlation, set, position }, values)| {
             let body = Body::Counters(CounterValues { set, position, values });
-            Record { span: Span::UNTIMED, thread: 0, correlation, body }
+            Record::new(Span::UNTIMED, 0, correlation, body)
         };
         let mut records = measured.into_iter().map(record).collect();
         // A slow call can begin in a pause, and be chosen after it.
@@ -104,7 +104,7 @@ impl Results {
         }
         let losses = std::mem::take(&mut *host::lock(&self.losses));
         for (cause, count) in losses {
-            self.client.sink.fact(Fact::Loss { cause, count, time: host::now() });
+            self.client.sink.metadata(Metadata::Loss { cause, count, time: host::now() });
         }
     }
 }

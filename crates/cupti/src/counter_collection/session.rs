@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use backend::CounterChoice;
 use foldhash::HashMap;
-use record::{CounterSet, Fact, LossCause};
+use model::{CounterSet, LossCause, Metadata};
 
 use super::chip::Config;
 use super::cost::is_costly;
@@ -108,7 +108,7 @@ impl Session {
     pub fn set_of(&mut self, client: &Client, group: u32) -> u32 {
         *self.sets.entry(group).or_insert_with(|| {
             let id = client.sink.next_id();
-            client.sink.fact(Fact::CounterSet(CounterSet {
+            client.sink.metadata(Metadata::CounterSet(CounterSet {
                 id,
                 chip: self.chip.clone(),
                 group,

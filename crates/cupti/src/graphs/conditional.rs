@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use foldhash::{HashMap, HashSet};
-use record::{Allocation, Record};
+use model::{Allocation, Record};
 
 use crate::abi::Handle;
 use crate::abi::cuda::CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -162,7 +162,7 @@ impl ConditionalLaunches {
 
     fn take_end_marker(&mut self, record: &Record) -> bool {
         let is_plain_memset =
-            matches!(record.body, record::Body::Fill(fill) if fill.placement.graph.is_none());
+            matches!(record.body, model::Body::Memset(fill) if fill.placement.graph.is_none());
         let Some(graph) =
             is_plain_memset.then(|| self.unended.remove(&record.correlation)).flatten()
         else {
@@ -199,19 +199,19 @@ fn graph_of(record: &Record) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
-    use record::{Body, GraphNode, Memory, MemoryFill, MemoryKind, Placement, Span};
+    use model::{Body, GraphNode, Memory, MemoryKind, Memset, Placement, Span};
 
     use super::*;
 
     fn memset(correlation: u64, start: u64, graph: Option<u32>) -> Record {
         let graph = graph.map(|graph| GraphNode { graph, node: 1, order: 0 });
-        let body = Body::Fill(MemoryFill {
+        let body = Body::Memset(Memset {
             placement: Placement { graph, ..Placement::default() },
             destination: Memory { device: Some(0), kind: MemoryKind::Device },
             bytes: 1,
             value: 0,
         });
-        Record { span: Span::instant(start), thread: 0, correlation, body }
+        Record::new(Span::instant(start), 0, correlation, body)
     }
 
     #[test]

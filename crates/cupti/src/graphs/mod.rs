@@ -19,7 +19,7 @@ use executable::Executable;
 use foldhash::HashMap;
 use history::History;
 pub use history::NodeState;
-use record::{Allocation, Body, NewNode, Record};
+use model::{Allocation, Body, Kind, NewNode, Record};
 
 use crate::abi::Handle;
 use crate::abi::cuda::CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH;
@@ -70,7 +70,7 @@ impl Graphs {
     }
 
     pub fn select(&self, wanted: &Selection) {
-        let traces_nodes = wanted.gpu_work && !wanted.whole_graphs;
+        let traces_nodes = wanted.gpu_work && !wanted.traces(Kind::GraphLaunch);
         self.traces_nodes.store(traces_nodes, Ordering::Relaxed);
     }
 

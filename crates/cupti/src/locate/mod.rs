@@ -134,7 +134,7 @@ fn ask_loader(soname: &str, driver: Option<Version>) -> Option<Loaded> {
     // SAFETY: CUPTI's initialisers have no preconditions, and the symbol is not called.
     let function: *const std::ffi::c_void =
         unsafe { *Library::open(Some(soname), NEVER_UNLOAD).ok()?.get("cuptiGetVersion").ok()? };
-    let path = PathBuf::from(host::library_of(function)?.to_str().ok()?);
+    let path = PathBuf::from(host::library_of(function)?.into_string().ok()?);
     open(&path, Abilities::of_file(&path).ok()?, driver).ok()
 }
 

@@ -12,7 +12,7 @@ use backend::{CallEvent, Phase, Selection};
 use calls::WatchedFunction;
 pub use calls::{Action, DriverCall};
 use host::ForkLocal;
-use record::Layer;
+use model::{Kind, Layer};
 pub use resources::ResourceChange;
 
 use crate::abi::{self, callback::*};
@@ -73,14 +73,14 @@ impl Subscriber {
 
     /// No callback is ever switched off, since a thread that is inside the call would miss its exit.
     pub fn select(&self, wanted: &Selection) {
-        if wanted.gpu_work || wanted.scratch {
+        if wanted.gpu_work || wanted.traces(Kind::Scratch) {
             self.enable(CUPTI_CB_DOMAIN_RESOURCE, resources::WORK_CALLBACKS);
             self.watch(|function| !function.waits_for_gpu());
         }
         if wanted.counting.is_some() {
             self.watch(WatchedFunction::waits_for_gpu);
         }
-        if wanted.graph_nodes {
+        if wanted.traces(Kind::NewNode) {
             self.enable(CUPTI_CB_DOMAIN_RESOURCE, [CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED]);
         }
         self.announces_calls.store(!wanted.announced_calls.is_empty(), Ordering::Relaxed);

@@ -1,8 +1,8 @@
 //! The fields of CUPTI's activity records as the bodies of ours. Nothing here depends on another record.
 
-use record::{
-    Allocation, Body, GraphLaunch, GraphNode, Kernel, Memory, MemoryCopy, MemoryFill, MemoryKind,
-    MemoryOperation, Placement,
+use model::{
+    Allocation, Body, GraphLaunch, GraphNode, Kernel, Memory, MemoryCopy, MemoryKind,
+    MemoryOperation, Memset, Placement,
 };
 
 use crate::abi::activity::*;
@@ -51,12 +51,12 @@ pub fn whole_graph(run: &CUpti_ActivityGraphTrace2) -> Option<Body> {
     let (device, context) =
         ends.into_iter().find(|&(device, context)| device != HOST && context != 0)?;
     let placement = Placement { device, context, stream: run.streamId, ..Placement::default() };
-    Some(Body::Graph(GraphLaunch { placement, graph: run.graphId }))
+    Some(Body::GraphLaunch(GraphLaunch { placement, graph: run.graphId }))
 }
 
 pub fn memset(set: &CUpti_ActivityMemset4) -> Body {
     let destination = memory(set.memoryKind.into(), set.deviceId);
-    Body::Fill(MemoryFill {
+    Body::Memset(Memset {
         placement: placement!(set),
         destination,
         bytes: set.bytes,

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use foldhash::HashMap;
 use host::ForkLocal;
-use record::{Fact, LossCause};
+use model::{LossCause, Metadata};
 
 use crate::abi::Handle;
 use crate::abi::activity::*;
@@ -115,7 +115,7 @@ unsafe extern "C" fn buffer_completed(
             let _ = cupti.cuptiActivityGetNumDroppedRecords(context, stream, &mut dropped);
         }
         if dropped > 0 {
-            sink.fact(Fact::Loss {
+            sink.metadata(Metadata::Loss {
                 cause: LossCause::DroppedByVendor,
                 count: dropped as u64,
                 time: host::now(),

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use backend::Sink;
-use record::Fact;
+use model::Metadata;
 
 use crate::abi::cuda::*;
 
@@ -33,7 +33,7 @@ impl Faults {
             _ => return,
         };
         if !self.reported.swap(true, Ordering::Relaxed) {
-            sink.fact(Fact::Fault { cause: cause.into() });
+            sink.metadata(Metadata::Fault { cause: cause.into() });
         }
     }
 }

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use backend::{Calls, Selection};
-use record::Layer;
+use model::{Kind, Layer};
 
 use crate::abi::activity::*;
 use crate::client::Client;
@@ -136,9 +136,10 @@ fn work_kinds(selection: &Selection) -> Vec<u32> {
         kinds.extend([CUPTI_ACTIVITY_KIND_CONTEXT, kernel]);
         // Copies come too, since graphs otherwise exhaust CUPTI's pool.
         kinds.extend(COPY_KINDS);
-        kinds.extend(selection.whole_graphs.then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
+        kinds
+            .extend(selection.traces(Kind::GraphLaunch).then_some(CUPTI_ACTIVITY_KIND_GRAPH_TRACE));
     }
-    if selection.allocations {
+    if selection.traces(Kind::Allocation) {
         kinds.extend([CUPTI_ACTIVITY_KIND_MEMORY2, CUPTI_ACTIVITY_KIND_MEMORY_POOL]);
     }
     kinds

@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use backend::Selection;
 use kinds::EnabledKinds;
-use record::{Body, ContextChange, Fact};
+use model::{Body, ContextChange, Kind, Metadata};
 pub use replays::Replays;
 use scratch::ScratchWatch;
 use translate::Translator;
@@ -71,7 +71,8 @@ impl Tracing {
     ) -> Result<()> {
         self.translator.work_pauses.set(!wanted.gpu_work, present_id);
         host::lock(&self.kinds).change_to(self.client, wanted, is_early)?;
-        self.watches_scratch.store(wanted.scratch && !wanted.paused, Ordering::Relaxed);
+        self.watches_scratch
+            .store(wanted.traces(Kind::Scratch) && !wanted.paused, Ordering::Relaxed);
         self.awaits_launches.store(wanted.gpu_work, Ordering::Relaxed);
         Ok(())
     }
@@ -91,7 +92,7 @@ impl Tracing {
         let count =
             missing.filter(|&id| self.client.pauses.keeps(id) && work_pauses.keeps(id)).count();
         if count > 0 {
-            self.client.sink.fact(Fact::UnrecordedLaunches { count: count as u64 });
+            self.client.sink.metadata(Metadata::UnrecordedLaunches { count: count as u64 });
         }
     }
 

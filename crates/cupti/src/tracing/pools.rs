@@ -3,7 +3,7 @@
 
 use backend::Sink;
 use foldhash::HashMap;
-use record::{Fact, PoolSize};
+use model::{Metadata, PoolSize};
 
 use crate::abi::activity::*;
 
@@ -42,7 +42,7 @@ impl Pools {
 
     fn report(&mut self, size: PoolSize, sink: &dyn Sink) {
         if self.0.insert(size.pool, size.bytes).unwrap_or(0) != size.bytes {
-            sink.fact(Fact::PoolSize(size));
+            sink.metadata(Metadata::PoolSize(size));
         }
     }
 }

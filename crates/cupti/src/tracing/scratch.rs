@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::Mutex;
 
 use foldhash::HashMap;
-use record::{Body, MemoryOperation, Record, Scratch, Span};
+use model::{Body, MemoryOperation, Record, Scratch, Span};
 
 use crate::client::Client;
 use crate::subscriber::DriverCall;
@@ -45,18 +45,11 @@ impl ScratchWatch {
         let gpu = client.devices().get(device as usize)?;
         let resident_threads =
             u64::from(gpu.compute_units * gpu.max_waves_per_unit * gpu.wave_size);
-        let scratch = Scratch {
-            operation: if now > before { MemoryOperation::Allocate } else { MemoryOperation::Free },
-            device,
-            context,
-            bytes: now.abs_diff(before) * resident_threads,
-            bytes_per_work_item: now,
-        };
-        Some(Record {
-            span: Span { start, end: host::now() },
-            thread: host::thread_id(),
-            correlation: call.correlation,
-            body: Body::Scratch(scratch),
-        })
+        let operation =
+            if now > before { MemoryOperation::Allocate } else { MemoryOperation::Free };
+        let bytes = now.abs_diff(before) * resident_threads;
+        let body = Body::Scratch(Scratch::of_context(operation, device, context, bytes, now));
+        let span = Span { start, end: host::now() };
+        Some(Record::new(span, host::thread_id(), call.correlation, body))
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use backend::Sink;
 use foldhash::HashMap;
-use record::{Fact, KernelSymbol};
+use model::{KernelSymbol, Metadata};
 
 use crate::abi::Handle;
 use crate::abi::activity::CUpti_ActivityKernel9;
@@ -128,10 +128,10 @@ impl Symbols {
             std::mem::replace(seen, *seen + 1)
         });
         if let Some(bytes) = carve_out_bytes {
-            sink.fact(Fact::CarveOut { symbol: id, bytes });
+            sink.metadata(Metadata::CarveOut { symbol: id, bytes });
         }
         let vector_registers = kernel.registersPerThread.into();
-        sink.fact(Fact::KernelSymbol(KernelSymbol {
+        sink.metadata(Metadata::KernelSymbol(KernelSymbol {
             id,
             variant,
             vector_registers,

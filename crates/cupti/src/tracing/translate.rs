@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
-use record::{Body, Call, CopyBatch, Fact, Layer, Record, Span};
+use model::{Body, Call, CopyBatch, Layer, Metadata, Record, Span};
 
 use super::bodies;
 use super::buffers::RecordReader;
@@ -34,7 +34,7 @@ pub struct Translator {
     announced: Mutex<Announced>,
 }
 
-/// What the sink has been told, so that each fact is sent once.
+/// What the sink has been told, so that each entry of metadata is sent once.
 #[derive(Default)]
 struct Announced {
     symbols: Symbols,
@@ -192,7 +192,7 @@ impl Batch<'_> {
                 }
                 CUPTI_ACTIVITY_KIND_CONTEXT => {
                     let context = &*activity.cast::<CUpti_ActivityContext3>();
-                    client.sink.fact(Fact::DefaultStream {
+                    client.sink.metadata(Metadata::DefaultStream {
                         context: context.contextId,
                         stream: context.nullStreamId.into(),
                     });
@@ -206,7 +206,7 @@ impl Batch<'_> {
     #[inline]
     fn push(&mut self, start: u64, end: u64, correlation: u32, body: Body) {
         let correlation = self.translator.client.correlation.widen(correlation);
-        self.records.push(Record { span: Span::checked(start, end), thread: 0, correlation, body });
+        self.records.push(Record::new(Span::checked(start, end), 0, correlation, body));
     }
 
     #[inline]
@@ -217,12 +217,10 @@ impl Batch<'_> {
         }
         faults.notice(api.returnValue, client.sink);
         let Some(function) = client.functions(layer).id(api.cbid, client.sink) else { return };
-        self.records.push(Record {
-            span: Span::checked(api.start, api.end),
-            thread: api.threadId,
-            correlation: client.correlation.widen(api.correlationId),
-            body: Body::Call(Call { layer, function, status: api.returnValue }),
-        });
+        let span = Span::checked(api.start, api.end);
+        let correlation = client.correlation.widen(api.correlationId);
+        let body = Body::Call(Call { layer, function, status: api.returnValue });
+        self.records.push(Record::new(span, api.threadId, correlation, body));
     }
 
     /// # Safety

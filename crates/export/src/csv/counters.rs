@@ -1,30 +1,26 @@
 //! `counter_collection.csv`: a row for each dispatch and counter. And `counter_stats.csv`.
 
 use analysis::CounterStatistics;
-use timeline::{Dispatch, Event};
 
+use super::layouts::{ACCUMULATOR_REGISTERS, KERNEL_ID, LDS_BLOCK_SIZE, SCALAR_REGISTERS};
 use super::table::{AgentId, Decimal, Table};
-use super::traces::{resources, thread, times};
-use crate::{Destination, Result, Run, Style};
+use crate::row::*;
+use crate::{Destination, Result, Style};
 
 pub const HEADER: &str = "Correlation_Id,Dispatch_Id,Agent_Id,Queue_Id,Process_Id,Thread_Id,Grid_Size,Kernel_Id,Kernel_Name,\
     Workgroup_Size,LDS_Block_Size,Scratch_Size,VGPR_Count,Accum_VGPR_Count,SGPR_Count,Counter_Name,Counter_Value,\
     Start_Timestamp,End_Timestamp,Duration,Stream_Id";
 
-pub fn write_rows(row: &mut Table, run: Run, event: &Event, dispatch: &Dispatch) -> Result<()> {
-    let (kernel, at) = (&dispatch.kernel, &dispatch.kernel.placement);
-    for (counter, value) in run.counters.values(dispatch) {
-        row.cells([event.id, dispatch.number])
-            .cell(AgentId(at.device, run.style))
-            .cells([at.queue, run.catalog.pid(event)])
-            .cell(thread(event));
-        row.cell(product(kernel.grid))
-            .cell(kernel.symbol + 1)
-            .cell(run.catalog.name(event, run.style.names));
-        row.cell(product(kernel.workgroup.map(u64::from)))
-            .cells(resources(&run.catalog.kernels[kernel.symbol as usize].symbol));
-        row.cell(counter.name.as_str()).cell(value.map(Decimal::Counter));
-        row.cells(times(event)).cell(event.duration()).cell(at.stream).end_row()?;
+pub fn write_rows(table: &mut Table, row: &Row) -> Result<()> {
+    const RESOURCES: &[Field] =
+        &[LDS_BLOCK_SIZE, SCRATCH_BYTES, REGISTERS, ACCUMULATOR_REGISTERS, SCALAR_REGISTERS];
+    let Some(kernel) = row.event.kernel() else { return Ok(()) };
+    for (counter, value) in row.run.counters.values(row.event) {
+        table.fields(&[CORRELATION, DISPATCH, DEVICE, QUEUE, PID, THREAD], row);
+        table.cell(product(kernel.grid)).fields(&[KERNEL_ID, NAME], row);
+        table.cell(product(kernel.workgroup.map(u64::from))).fields(RESOURCES, row);
+        table.cell(counter.name.as_str()).cell(value.map(Decimal::Counter));
+        table.fields(&[START, END, DURATION, STREAM], row).end_row()?;
     }
     Ok(())
 }
@@ -50,15 +46,17 @@ pub fn statistics_table(
                 .cell(AgentId(kernel.agent, style))
                 .cells([counter.name.as_str(), &counter.unit])
                 .cell(spread.count);
-            let figures =
-                [spread.mean(), Some(spread.min), Some(spread.max), Some(spread.deviation())];
-            let figures =
-                [analysis::is_additive(counter).then_some(spread.total)].into_iter().chain(figures);
-            table
-                .cells(
-                    figures.map(|figure| figure.filter(|_| spread.count > 0).map(Decimal::Counter)),
-                )
-                .end_row()?;
+            let total = analysis::is_additive(counter).then_some(spread.total);
+            let figures = [
+                total,
+                spread.mean(),
+                Some(spread.min),
+                Some(spread.max),
+                Some(spread.deviation()),
+            ];
+            let is_defined = spread.count > 0;
+            table.cells(figures.map(|figure| figure.filter(|_| is_defined).map(Decimal::Counter)));
+            table.end_row()?;
         }
     }
     Ok(Some(table))

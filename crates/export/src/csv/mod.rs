@@ -1,108 +1,127 @@
-//! CSV: a file for each domain that has events. Columns are rocprofv3's, in its order, then ours.
+//! CSV: a file for each category that has events. The columns are rocprofv3's, in its order, and then ours.
 
 mod agents;
 mod by_dispatch;
 mod counters;
+mod layouts;
 mod pools;
 mod processes;
 mod stats;
 mod table;
-mod traces;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use analysis::Statistics;
 pub use by_dispatch::DispatchTable;
-use record::Domain;
+use model::Domain;
 use table::Table;
-use timeline::{Category, CounterSample, Event, What};
-pub(crate) use traces::memory_name;
+use timeline::{Category, CounterSample, Event, Paths};
 
-use crate::{Destination, Exporter, FinishedFile, Result, Run};
+use crate::row::{Field, Row};
+use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
 
 pub struct Csv<'a> {
-    run: Run<'a>,
+    run: &'a RunContext<'a>,
     destination: Destination,
-    traces: BTreeMap<Category, Table>,
+    traces: BTreeMap<Category, Trace>,
     counters: Option<Table>,
     marker_counters: Option<Table>,
+    /// Counters record kernels even if no kernel trace was asked for.
+    traces_kernels: bool,
+}
+
+struct Trace {
+    table: Table,
+    fields: Vec<Field>,
 }
 
 impl<'a> Csv<'a> {
-    pub fn new(run: Run<'a>, destination: Destination) -> Self {
-        Self { run, destination, traces: BTreeMap::new(), counters: None, marker_counters: None }
+    pub fn new(run: &'a RunContext<'a>, destination: Destination) -> Self {
+        Self {
+            run,
+            destination,
+            traces: BTreeMap::new(),
+            counters: None,
+            marker_counters: None,
+            traces_kernels: run.about.request.traces(Domain::Kernel),
+        }
+    }
+
+    fn trace_for(&mut self, event: &Event) -> Result<&mut Trace> {
+        let category = self.run.catalog.category(event);
+        Ok(match self.traces.entry(category) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let (headings, fields): (Vec<_>, _) =
+                    layouts::layout_for(event).into_iter().unzip();
+                let name = format!("{}_trace.csv", self.run.catalog.stem(category));
+                let table = Table::create(&self.destination, &name, &headings.join(","))?;
+                entry.insert(Trace { table, fields })
+            }
+        })
+    }
+}
+
+/// The table in `slot`, which is created when its first row is due.
+fn open_table<'t>(
+    slot: &'t mut Option<Table>,
+    destination: &Destination,
+    name: &str,
+    header: &str,
+) -> Result<&'t mut Table> {
+    match slot {
+        Some(table) => Ok(table),
+        empty => Ok(empty.insert(Table::create(destination, name, header)?)),
     }
 }
 
 impl Exporter for Csv<'_> {
-    fn event(&mut self, event: &Event) -> Result<()> {
-        if let What::Kernel(dispatch) = &event.what {
-            if dispatch.counters.is_some() {
-                let table = match &mut self.counters {
-                    Some(table) => table,
-                    empty => empty.insert(Table::create(
-                        &self.destination,
-                        "counter_collection.csv",
-                        counters::HEADER,
-                    )?),
-                };
-                counters::write_rows(table, self.run, event, dispatch)?;
-            }
-            if !self.run.about.request.domains.contains(&Domain::Kernel) {
-                return Ok(());
-            }
+    fn add_event(&mut self, event: &Event, _: &Paths) -> Result<()> {
+        let row = Row::new(self.run, event);
+        if event.counters().is_some() {
+            let name = "counter_collection.csv";
+            let table = open_table(&mut self.counters, &self.destination, name, counters::HEADER)?;
+            counters::write_rows(table, &row)?;
         }
-        let category = self.run.catalog.category(event);
-        let table = match self.traces.entry(category) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let name = format!("{}_trace.csv", self.run.catalog.stem(category));
-                entry.insert(Table::create(&self.destination, &name, traces::header(category))?)
-            }
-        };
-        traces::write_row(table, self.run, event)
+        if event.kernel().is_some() && !self.traces_kernels {
+            return Ok(());
+        }
+        let Trace { table, fields } = self.trace_for(event)?;
+        table.fields(fields, &row).end_row()
     }
 
-    fn counter_sample(&mut self, sample: &CounterSample) -> Result<()> {
-        const HEADER: &str = "Counter_Name,Marker_Domain,Process_Id,Thread_Id,Timestamp,Value,Unit";
-        let row = match &mut self.marker_counters {
-            Some(table) => table,
-            empty => {
-                empty.insert(Table::create(&self.destination, "marker_counter_trace.csv", HEADER)?)
-            }
-        };
+    fn add_counter_sample(&mut self, sample: &CounterSample) -> Result<()> {
+        let name = "marker_counter_trace.csv";
+        let header = "Counter_Name,Marker_Domain,Process_Id,Thread_Id,Timestamp,Value,Unit";
+        let table = open_table(&mut self.marker_counters, &self.destination, name, header)?;
         let info = &self.run.catalog.processes[sample.process as usize];
         let series = &info.definitions.series[sample.series as usize];
-        row.cells([series.name.as_str(), &series.domain]).cells([info.process.pid, sample.thread]);
-        row.cell(sample.time).cell(sample.value).cell(series.unit.as_str()).end_row()
+        table.cells([series.name.as_str(), &series.domain]);
+        table.cells([info.process.pid, sample.thread]);
+        table.cell(sample.time).cell(sample.value).cell(series.unit.as_str()).end_row()
     }
 
-    fn finish(self: Box<Self>, statistics: Option<&Statistics>) -> Result<Vec<FinishedFile>> {
-        let style = self.run.style;
-        let traces = self
-            .traces
-            .into_values()
-            .chain(self.marker_counters)
-            .filter(|table| table.rows() >= style.minimum_records);
-        let mut tables: Vec<_> = traces.chain(self.counters).collect();
+    fn finish(self: Box<Self>, results: &RunResults) -> Result<Vec<FinishedFile>> {
+        let Self { run, destination, traces, counters, marker_counters, .. } = *self;
+        let traces = traces.into_values().map(|trace| trace.table).chain(marker_counters);
+        let large_enough = traces.filter(|table| table.rows() >= run.style.minimum_records);
+        let mut tables = Vec::from_iter(large_enough.chain(counters));
         if !tables.is_empty() {
-            tables.push(agents::table(&self.destination, self.run.catalog)?);
-            tables.extend(pools::table(&self.destination, self.run)?);
-            tables.extend(processes::table(&self.destination, self.run.catalog)?);
+            tables.push(agents::table(&destination, run.catalog)?);
+            tables.extend(pools::table(&destination, run)?);
+            tables.extend(processes::table(&destination, run.catalog)?);
         }
-        if let Some(statistics) = statistics.filter(|_| style.writes_statistics) {
-            tables.extend(stats::tables(&self.destination, self.run, statistics)?);
+        if let Some(statistics) = results.statistics.filter(|_| run.style.writes_statistics) {
+            tables.extend(stats::tables(&destination, run, statistics, results.paths)?);
             tables.extend(counters::statistics_table(
-                &self.destination,
+                &destination,
                 &statistics.counters,
-                style,
+                run.style,
             )?);
         }
-        if !self.run.gaps.is_empty() {
-            let table =
-                tables.push_mut(Table::create(&self.destination, "incomplete.csv", "Reason")?);
-            self.run.gaps.iter().try_for_each(|gap| table.cell(gap.as_str()).end_row())?;
+        if !results.gaps.is_empty() {
+            let table = tables.push_mut(Table::create(&destination, "incomplete.csv", "Reason")?);
+            results.gaps.iter().try_for_each(|gap| table.cell(gap.as_str()).end_row())?;
         }
         tables.into_iter().map(Table::finish).collect()
     }

@@ -1,10 +1,10 @@
 //! `memory_pool_trace.csv`: how much memory each pool for stream-ordered allocations held, and from when.
 
-use super::table::{AgentId, Table};
-use crate::{Destination, Result, Run};
+use super::table::{Address, AgentId, Table};
+use crate::{Destination, Result, RunContext};
 
 /// `None` if no pool grew or shrank.
-pub fn table(destination: &Destination, run: Run) -> Result<Option<Table>> {
+pub fn table(destination: &Destination, run: &RunContext) -> Result<Option<Table>> {
     let processes = &run.catalog.processes;
     if processes.iter().all(|info| info.pool_sizes.is_empty()) {
         return Ok(None);
@@ -14,10 +14,7 @@ pub fn table(destination: &Destination, run: Run) -> Result<Option<Table>> {
     for info in processes {
         for size in &info.pool_sizes {
             table.cell(info.process.pid).cell(AgentId(size.device, run.style));
-            table
-                .cell(format!("{:#018x}", size.pool).as_str())
-                .cells([size.time, size.bytes])
-                .end_row()?;
+            table.cell(Address(size.pool)).cells([size.time, size.bytes]).end_row()?;
         }
     }
     Ok(Some(table))

@@ -1,20 +1,27 @@
 //! The `*_stats.csv` files.
 
-use analysis::{Activity, Durations, Ranges, RankRow, Statistics};
-use timeline::{Catalog, Category};
+use analysis::{Activity, Durations, RangeStatistics, RankRow, Statistics};
+use model::Kind;
+use timeline::Paths;
 
 use super::table::{AgentId, Decimal, Table};
-use crate::{Destination, Result, Run};
+use crate::{Destination, Result, RunContext, names};
 
 const HEADER: &str =
     "Name,Calls,TotalDurationNs,AverageNs,Percentage,MinNs,MaxNs,StdDev,MedianNs,P95Ns,P99Ns";
 
-pub fn tables(destination: &Destination, run: Run, statistics: &Statistics) -> Result<Vec<Table>> {
-    let (mut tables, mut domains) = (Vec::new(), Vec::new());
-    for domain in statistics.domains() {
-        let own_columns = match domain.category {
-            Category::Kernel => ",TheoreticalOccupancy,OccupancyLimit",
-            Category::Copy | Category::Fill => ",Bytes,BytesPerSecond",
+pub fn tables(
+    destination: &Destination,
+    run: &RunContext,
+    statistics: &Statistics,
+    paths: &Paths,
+) -> Result<Vec<Table>> {
+    let mut tables = Vec::new();
+    let mut domains = Vec::new();
+    for domain in statistics.categories() {
+        let own_columns = match domain.category.kind {
+            Kind::Kernel => ",TheoreticalOccupancy,OccupancyLimit",
+            Kind::Copy | Kind::Memset => ",Bytes,BytesPerSecond",
             _ => "",
         };
         let name = format!("{}_stats.csv", run.catalog.stem(domain.category));
@@ -22,7 +29,7 @@ pub fn tables(destination: &Destination, run: Run, statistics: &Statistics) -> R
             tables.push_mut(Table::create(destination, &name, &format!("{HEADER}{own_columns}"))?);
         for row in &domain.rows {
             begin_row(table, row.name, row.durations, domain.all.total);
-            if domain.category == Category::Kernel {
+            if domain.category.kind == Kind::Kernel {
                 table.cell(row.occupancy.map(|occupancy| Decimal::Percentage(occupancy.percent)));
                 table.cell(row.occupancy.and_then(|occupancy| occupancy.limit));
             } else if row.bytes.is_some() {
@@ -30,7 +37,7 @@ pub fn tables(destination: &Destination, run: Run, statistics: &Statistics) -> R
             }
             table.end_row()?;
         }
-        domains.push((run.catalog.domain_name(domain.category), domain.all));
+        domains.push((names::domain_name(run.catalog, domain.category), domain.all));
     }
     if !domains.is_empty() {
         domains.sort_by_key(|(_, durations)| std::cmp::Reverse(durations.total));
@@ -38,7 +45,7 @@ pub fn tables(destination: &Destination, run: Run, statistics: &Statistics) -> R
         let table = tables.push_mut(Table::create(destination, "domain_stats.csv", HEADER)?);
         domains.iter().try_for_each(|(name, all)| begin_row(table, name, all, whole).end_row())?;
     }
-    tables.extend(ranges(destination, run.catalog, &statistics.ranges)?);
+    tables.extend(ranges(destination, paths, &statistics.ranges)?);
     if let Some(activity) =
         statistics.activity.as_ref().filter(|activity| !activity.gpus.is_empty())
     {
@@ -69,16 +76,21 @@ fn begin_row<'a>(
     table.cells([50, 95, 99].map(|percent| durations.percentile(percent)))
 }
 
-fn ranges(destination: &Destination, catalog: &Catalog, ranges: &Ranges) -> Result<Option<Table>> {
+fn ranges(
+    destination: &Destination,
+    paths: &Paths,
+    ranges: &RangeStatistics,
+) -> Result<Option<Table>> {
     const HEADER: &str = "Path,Name,Depth,Calls,HostDurationNs,Kernels,GpuDurationNs,ExclusiveKernels,\
         ExclusiveGpuDurationNs,CopyDurationNs,Bytes,Syncs";
-    let (rows, paths) = (ranges.rows(), &catalog.paths);
+    let rows = ranges.rows();
     if rows.is_empty() {
         return Ok(None);
     }
     let mut table = Table::create(destination, "range_stats.csv", HEADER)?;
     for row in rows {
-        let (path, all) = (paths.get(row.path), &row.inclusive);
+        let path = paths.get(row.path);
+        let all = &row.inclusive;
         table
             .cells([&*paths.text(row.path), &path.name])
             .cell(path.depth)
@@ -95,7 +107,7 @@ fn ranges(destination: &Destination, catalog: &Catalog, ranges: &Ranges) -> Resu
     Ok(Some(table))
 }
 
-fn gpus(destination: &Destination, run: Run, activity: &Activity) -> Result<Table> {
+fn gpus(destination: &Destination, run: &RunContext, activity: &Activity) -> Result<Table> {
     let mut table =
         Table::create(destination, "gpu_stats.csv", "Agent_Id,BusyNs,IdleNs,BusyPercentage")?;
     for (&agent, gpu) in &activity.gpus {

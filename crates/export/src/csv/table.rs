@@ -1,21 +1,22 @@
 //! rocprofv3's dialect of CSV: text is always quoted, and numbers never are.
 
+use std::fs::File;
 use std::io::Write;
 
-use record::Payload;
+use model::{Payload, Value};
+use timeline::Catalog;
 
-use crate::behind::Behind;
+use crate::background::BackgroundWriter;
 use crate::files::OutputFile;
-use crate::numbers::append_decimal;
-use crate::{Destination, FinishedFile, Result, Style, agents, scientific};
-
-const BUFFER_BYTES: usize = 256 << 10;
+use crate::numbers::{append_decimal, scientific};
+use crate::row::{Field, Row};
+use crate::{Destination, FinishedFile, Result, Style, agents};
 
 pub struct Table {
     file: OutputFile,
-    behind: Behind,
+    writer: BackgroundWriter<File>,
     pending: Vec<u8>,
-    /// The header is one.
+    /// The header counts as a line.
     lines: u64,
 }
 
@@ -23,10 +24,28 @@ impl Table {
     /// `header` holds the column names, separated by commas.
     pub fn create(destination: &Destination, name: &str, header: &str) -> Result<Self> {
         let file = destination.create(name)?;
-        let behind = Behind::appending_to(file.as_file()).map_err(|cause| file.failure(cause))?;
-        let mut table = Self { file, behind, pending: Vec::new(), lines: 0 };
-        header.split(',').fold(&mut table, |table, column| table.cell(column.trim())).end_row()?;
+        let writer = BackgroundWriter::new(file.handle()?);
+        let mut table = Self { file, writer, pending: Vec::new(), lines: 0 };
+        table.cells(header.split(',').map(str::trim)).end_row()?;
         Ok(table)
+    }
+
+    /// Adds a cell for each of these fields of an event.
+    #[inline]
+    pub fn fields(&mut self, fields: &[Field], row: &Row) -> &mut Self {
+        for field in fields {
+            match field.read(row) {
+                Value::Integer(number) => self.cell(number),
+                Value::Number(number) => self.cell(number),
+                Value::Flag(flag) => self.cell(u32::from(flag)),
+                Value::Text(text) => self.cell(text),
+                Value::Device(device) => {
+                    self.cell(AgentId(device.unwrap_or(Catalog::CPU_AGENT), row.run.style))
+                }
+                Value::Address(address) => self.cell(Address(address)),
+            };
+        }
+        self
     }
 
     #[inline]
@@ -49,19 +68,15 @@ impl Table {
         self.lines += 1;
         self.pending.pop();
         self.pending.push(b'\n');
-        if self.pending.len() >= BUFFER_BYTES {
-            self.behind.take(&mut self.pending).map_err(|cause| self.file.failure(cause))?;
-        }
-        Ok(())
+        self.writer.write_if_full(&mut self.pending).map_err(|cause| self.file.failure(cause))
     }
 
     pub fn rows(&self) -> u64 {
         self.lines - 1
     }
 
-    pub fn finish(mut self) -> Result<FinishedFile> {
-        let written = self.behind.take(&mut self.pending).and_then(|()| self.behind.finish());
-        written.map_err(|cause| self.file.failure(cause))?;
+    pub fn finish(self) -> Result<FinishedFile> {
+        self.writer.finish(self.pending).map_err(|cause| self.file.failure(cause))?;
         Ok(self.file.finish())
     }
 }
@@ -118,6 +133,14 @@ impl Cell for Payload {
             Self::Signed(value) => value.write(out),
             Self::Float(value) => Decimal::Shortest(value).write(out),
         }
+    }
+}
+
+pub struct Address(pub u64);
+
+impl Cell for Address {
+    fn write(self, out: &mut Vec<u8>) {
+        let _ = write!(out, "\"{:#018x}\"", self.0);
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use model::Body;
 use serde_json::{Value, json};
-use timeline::{Event, What};
+use timeline::Event;
 
 use crate::agents::by_type;
 
@@ -16,12 +17,13 @@ pub struct Busy {
     last: u64,
     /// A bin is 2 to this power nanoseconds wide.
     scale: u32,
-    /// By agent, and whether it is of copies.
+    /// By agent, and by whether the series is of copies rather than kernels.
     series: BTreeMap<(u32, bool), Series>,
     has_left_some_out: bool,
 }
 
 struct Series {
+    /// The end of the latest work, so that overlapping work counts once.
     until: u64,
     bins: Vec<u64>,
 }
@@ -29,7 +31,7 @@ struct Series {
 impl Busy {
     pub fn add(&mut self, event: &Event) {
         let Some((at, span)) = event.placement().zip(event.times()) else { return };
-        let key = (at.device, matches!(event.what, What::Copy(..) | What::Fill(_)));
+        let key = (at.device, matches!(event.body, Body::Copy(_) | Body::Memset(_)));
         if self.series.is_empty() {
             self.first = span.start;
         } else if self.series.len() == MOST_SERIES && !self.series.contains_key(&key) {
@@ -56,7 +58,8 @@ impl Busy {
     }
 
     pub fn data(&self, origin: u64) -> Value {
-        let (width, used) = (1u64 << self.scale, (self.last >> self.scale) as usize + 1);
+        let width = 1u64 << self.scale;
+        let used = (self.last >> self.scale) as usize + 1;
         let series = self.series.iter().map(|(&(agent, is_of_copies), series)| {
             let percents = series.bins[..used]
                 .iter()

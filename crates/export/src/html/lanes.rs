@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use record::Span;
+use model::{Body, RangeKind, Span};
 use serde_json::{Value, json};
-use timeline::{AnnotationKind, Event, OTHER_NAMES, What};
+use timeline::{Event, OTHER_NAMES};
 
 use super::{cut, embedded};
-use crate::Run;
+use crate::RunContext;
 use crate::agents::by_type;
 
 const MOST_BLOCKS: usize = 50_000;
-/// Of the GPUs', and as many of the host's.
+/// The GPUs may have this many lanes, and so may the host.
 const MOST_LANES: usize = 24;
 const DEEPEST_RANGE: usize = 6;
 const NAMES_BYTES: usize = 400_000;
@@ -48,15 +48,15 @@ impl Block {
 
 #[derive(Default)]
 struct Names {
-    /// From 1, since 0 is for those that did not fit.
+    /// Names are numbered from 1, since 0 stands for those that did not fit.
     numbers: HashMap<String, u32>,
     bytes: usize,
 }
 
 impl Names {
     fn number(&mut self, name: &str) -> u32 {
-        let (key, next) =
-            (&name[..name.ceil_char_boundary(LONGEST_NAME + 1)], self.numbers.len() as u32 + 1);
+        let key = &name[..name.ceil_char_boundary(LONGEST_NAME + 1)];
+        let next = self.numbers.len() as u32 + 1;
         match self.numbers.get(key) {
             Some(&known) => known,
             None if self.bytes >= NAMES_BYTES => 0,
@@ -69,7 +69,7 @@ impl Names {
 }
 
 pub struct Lanes<'a> {
-    run: Run<'a>,
+    run: &'a RunContext<'a>,
     lanes: BTreeMap<Lane, Vec<Block>>,
     blocks: usize,
     /// What starts within this long of a block joins it.
@@ -81,20 +81,27 @@ pub struct Lanes<'a> {
 }
 
 impl<'a> Lanes<'a> {
-    pub fn new(run: Run<'a>) -> Self {
-        let (lanes, names, range_ends) = Default::default();
-        Self { run, lanes, blocks: 0, resolution: 0, names, range_ends, left_out: 0 }
+    pub fn new(run: &'a RunContext<'a>) -> Self {
+        Self {
+            run,
+            lanes: BTreeMap::new(),
+            blocks: 0,
+            resolution: 0,
+            names: Names::default(),
+            range_ends: HashMap::default(),
+            left_out: 0,
+        }
     }
 
     pub fn add(&mut self, event: &Event) {
         let Some(span) = event.times() else { return };
-        let lane = match (&event.what, event.placement()) {
+        let lane = match (&event.body, event.placement()) {
             (_, Some(at)) => Some(Lane::Stream(at.device, at.stream)),
-            (What::Call(call), _) if call.ancestor == 0 => {
+            (Body::Call(_), _) if event.ancestor == 0 => {
                 Some(Lane::Host(event.process, event.thread, CALLS))
             }
-            (What::Marker(marker), _) if marker.kind != AnnotationKind::Mark => {
-                let thread = if marker.kind == AnnotationKind::PushPop { event.thread } else { 0 };
+            (Body::Range(range) | Body::Collective(range), _) if range.kind != RangeKind::Mark => {
+                let thread = if range.kind == RangeKind::PushPop { event.thread } else { 0 };
                 let ends = self.range_ends.entry((event.process, thread)).or_default();
                 let depth = ends.iter().position(|&end| end <= span.start);
                 depth
@@ -109,8 +116,9 @@ impl<'a> Lanes<'a> {
             self.left_out += 1;
             return;
         };
-        let (blocks, length) = (self.lanes.entry(lane).or_default(), span.end - span.start);
-        let mut name = || self.names.number(self.run.catalog.name(event, self.run.style.names));
+        let blocks = self.lanes.entry(lane).or_default();
+        let length = span.end - span.start;
+        let mut name = || self.names.number(&self.run.catalog.name(event, self.run.style.names));
         let block = |name| Block { span, events: 1, busy: length, longest: (length, name) };
         match blocks
             .last_mut()

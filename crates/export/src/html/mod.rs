@@ -6,42 +6,42 @@ mod busy;
 mod lanes;
 mod tables;
 
-use analysis::Statistics;
 use busy::Busy;
 use lanes::Lanes;
 use serde_json::{Value, json};
-use timeline::Event;
+use timeline::{Event, Paths};
 
-use crate::{Destination, Exporter, FinishedFile, Result, Run};
+use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
 
 pub struct Html<'a> {
-    run: Run<'a>,
+    run: &'a RunContext<'a>,
     destination: Destination,
     busy: Busy,
     lanes: Lanes<'a>,
 }
 
 impl<'a> Html<'a> {
-    pub fn new(run: Run<'a>, destination: Destination) -> Self {
+    pub fn new(run: &'a RunContext<'a>, destination: Destination) -> Self {
         Self { run, destination, busy: Busy::default(), lanes: Lanes::new(run) }
     }
 }
 
 impl Exporter for Html<'_> {
-    fn event(&mut self, event: &Event) -> Result<()> {
+    fn add_event(&mut self, event: &Event, _: &Paths) -> Result<()> {
         self.busy.add(event);
         self.lanes.add(event);
         Ok(())
     }
 
-    fn finish(self: Box<Self>, statistics: Option<&Statistics>) -> Result<Vec<FinishedFile>> {
-        let (run, statistics) = (self.run, statistics.expect("html asks for statistics"));
+    fn finish(self: Box<Self>, results: &RunResults) -> Result<Vec<FinishedFile>> {
+        let run = self.run;
+        let statistics = results.statistics.expect("html asks for statistics");
         let data = json!({
-            "overview": tables::overview(run, statistics),
+            "overview": tables::overview(run, results, statistics),
             "busy": self.busy.data(run.about.start),
             "timeline": self.lanes.data(),
             "kernels": tables::kernels(run.catalog, statistics),
-            "ranges": tables::ranges(run.catalog, statistics),
+            "ranges": tables::ranges(results.paths, statistics),
             "roofline": tables::roofline(run.catalog, statistics),
         });
         let page = format!(
@@ -63,12 +63,12 @@ impl Exporter for Html<'_> {
     }
 }
 
-/// With no `<`, no name can end the element that holds it.
+/// JSON with every `<` escaped, so that no name can end the script element that holds it.
 fn embedded(data: &Value) -> String {
     data.to_string().replace('<', "\\u003c")
 }
 
-/// As many of the first as fit in `bytes` of the page.
+/// As many of the first items as fit in `bytes` of the page.
 fn fitting(mut bytes: usize, items: impl Iterator<Item = Value>) -> Vec<Value> {
     let fits = |item: &Value| {
         bytes.checked_sub(embedded(item).len() + 1).map(|left| bytes = left).is_some()

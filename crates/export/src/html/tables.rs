@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use analysis::words::{bandwidth, bytes, duration, grouped};
 use analysis::{Durations, PRECISIONS, Statistics, WorkKind};
-use record::capture::Outcome;
+use capture::Outcome;
+use model::Kind;
 use serde_json::{Value, json};
-use timeline::{Catalog, Category};
+use timeline::{Catalog, Paths};
 
 use super::{cut, fitting};
-use crate::Run;
+use crate::{RunContext, RunResults};
 
 const MOST_ROWS: usize = 1000;
 const TABLE_BYTES: usize = 600_000;
@@ -17,8 +18,9 @@ const LIST_BYTES: usize = 100_000;
 const NAME_WIDTH: usize = 56;
 const LONGEST_NAME: usize = 2000;
 
-pub fn overview(run: Run, statistics: &Statistics) -> Value {
-    let (all, work) = (&statistics.ranges.outside().inclusive, &statistics.work);
+/// The labelled figures at the top of the page.
+fn headline_figures(run: &RunContext, statistics: &Statistics) -> Vec<(&'static str, String)> {
+    let all = &statistics.ranges.outside().inclusive;
     let mut figures =
         vec![("Run time", duration(run.end().saturating_sub(run.about.start) as f64))];
     figures.push(("Kernels", grouped(all.kernels)));
@@ -28,10 +30,8 @@ pub fn overview(run: Run, statistics: &Statistics) -> Value {
     if let Some(activity) =
         statistics.activity.as_ref().filter(|activity| !activity.gpus.is_empty())
     {
-        let [busy, idle] = activity
-            .gpus
-            .values()
-            .fold([0.0; 2], |[busy, idle], gpu| [busy + gpu.busy as f64, idle + gpu.idle as f64]);
+        let busy: f64 = activity.gpus.values().map(|gpu| gpu.busy as f64).sum();
+        let idle: f64 = activity.gpus.values().map(|gpu| gpu.idle as f64).sum();
         figures.push((
             "GPU busy",
             format!("{} ({:.1}%)", duration(busy), 100.0 * busy / (busy + idle).max(1.0)),
@@ -39,8 +39,8 @@ pub fn overview(run: Run, statistics: &Statistics) -> Value {
         figures.push(("GPU idle", duration(idle)));
     }
     let copies = statistics
-        .domains()
-        .filter(|domain| domain.category == Category::Copy)
+        .categories()
+        .filter(|domain| domain.category.kind == Kind::Copy)
         .flat_map(|domain| domain.rows);
     figures.extend(copies.filter_map(|row| {
         let name = match row.name.trim_start_matches("MEMORY_COPY_") {
@@ -54,62 +54,65 @@ pub fn overview(run: Run, statistics: &Statistics) -> Value {
             format!("{} at {}", bytes(row.bytes? as f64), bandwidth(row.bytes_per_second?)),
         ))
     }));
+    figures
+}
 
-    let failure = run.about.outcome.filter(|&outcome| outcome != Outcome::Exited(0));
-    let failure =
-        failure.map(|outcome| format!("the program ended with status {}", outcome.status()));
-    let losses = run
-        .tally
-        .losses
-        .iter()
-        .map(|(cause, count)| format!("{}: {}", cause.label(), grouped(*count)));
-    let serialised = run
-        .about
-        .request
-        .counters
-        .as_ref()
-        .map(|_| "counters ran the kernels one at a time, so calls and gaps are longer".into());
-    let warnings = failure
-        .into_iter()
-        .chain(run.gaps.iter().chain(&run.tally.problems).chain(&run.tally.warnings).cloned())
-        .chain(losses)
-        .chain(serialised);
-    let part = (!run.selection.is_empty()).then(|| {
-        format!("this is only the part of the run that these flags chose: {}", run.selection)
-    });
-    let unsought = statistics.activity.is_none() && all.kernels > 0;
-    let unsought = unsought.then(|| {
-        "with a kernel filter or counters, idle time and its findings are not looked for".into()
-    });
-    let warnings = warnings.chain(part).chain(unsought);
+fn warnings(run: &RunContext, results: &RunResults, statistics: &Statistics) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if let Some(outcome) = run.about.outcome.filter(|&outcome| outcome != Outcome::Exited(0)) {
+        warnings.push(format!("the program ended with status {}", outcome.status()));
+    }
+    warnings.extend(results.gaps.iter().chain(results.warnings).cloned());
+    if run.is_serialised() {
+        warnings
+            .push("counters ran the kernels one at a time, so calls and gaps are longer".into());
+    }
+    if !run.selection.is_empty() {
+        let flags = run.selection;
+        warnings.push(format!("this is only the part of the run that these flags chose: {flags}"));
+    }
+    if statistics.activity.is_none() && statistics.ranges.outside().inclusive.kernels > 0 {
+        warnings.push(
+            "with a kernel filter or counters, idle time and its findings are not looked for"
+                .into(),
+        );
+    }
+    warnings
+}
+
+pub fn overview(run: &RunContext, results: &RunResults, statistics: &Statistics) -> Value {
+    let warnings = warnings(run, results, statistics).into_iter();
     let findings = statistics.findings.iter().map(|finding| {
         json!({ "title": finding.title, "stake": finding.stake, "evidence": finding.evidence, "cure": finding.cure })
     });
-    let gpus = work
+    let gpus = statistics
+        .work
         .agents
         .iter()
         .filter_map(|&agent| Some(cut(&run.catalog.gpu(agent)?.product, NAME_WIDTH)));
     json!({
         "command": cut(&run.manifest.command.join(" "), LONGEST_NAME),
         "gpus": fitting(LIST_BYTES, BTreeSet::from_iter(gpus).into_iter().map(Value::from)),
-        "figures": figures,
+        "figures": headline_figures(run, statistics),
         "warnings": fitting(LIST_BYTES, warnings.map(|warning| cut(&warning, LONGEST_NAME).into())),
         "findings": findings.collect::<Vec<_>>(),
     })
 }
 
 pub fn kernels(catalog: &Catalog, statistics: &Statistics) -> Value {
-    let (work, loads) = (&statistics.work, analysis::loads(catalog, statistics));
+    let work = &statistics.work;
+    let throughputs = analysis::throughputs(catalog, statistics);
     // Replayed kernels have no timestamps, but may have a counter of their time.
     let mut totals: Vec<_> = work
         .groups
         .iter()
         .map(|group| (group.durations.spread.count > 0).then_some(group.durations.total as f64))
         .collect();
-    for load in
-        loads.iter().filter(|load| work.groups[load.kernel.group].durations.spread.count == 0)
+    for throughput in throughputs
+        .iter()
+        .filter(|throughput| work.groups[throughput.kernel.group].durations.spread.count == 0)
     {
-        *totals[load.kernel.group].get_or_insert(0.0) += load.time;
+        *totals[throughput.kernel.group].get_or_insert(0.0) += throughput.time;
     }
     let mut groups: Vec<_> = work
         .groups
@@ -122,7 +125,8 @@ pub fn kernels(catalog: &Catalog, statistics: &Statistics) -> Value {
     let names: Vec<_> =
         groups.iter().take(MOST_ROWS).map(|(group, _)| group.name.as_str()).collect();
     let rows = groups.iter().zip(filter::shortened_apart(&names, NAME_WIDTH)).map(|((group, total), name)| {
-        let (durations, occupancy) = (&group.durations, work.occupancy(group));
+        let durations = &group.durations;
+        let occupancy = work.occupancy(group);
         let timed = |figure: u64| (durations.spread.count > 0).then_some(figure);
         json!({
             "name": name, "whole": cut(&group.name, LONGEST_NAME), "calls": group.launches,
@@ -134,11 +138,12 @@ pub fn kernels(catalog: &Catalog, statistics: &Statistics) -> Value {
     json!({ "rows": fitting(TABLE_BYTES, rows), "of": groups.len() })
 }
 
-pub fn ranges(catalog: &Catalog, statistics: &Statistics) -> Value {
+pub fn ranges(paths: &Paths, statistics: &Statistics) -> Value {
     let mut ranges = statistics.ranges.rows();
     ranges.sort_by_key(|row| std::cmp::Reverse((row.inclusive.gpu_time, row.inclusive.kernels)));
     let rows = ranges.iter().take(MOST_ROWS).map(|row| {
-        let (path, time) = (catalog.paths.text(row.path), |time: Option<u128>| time.map(|time| time as f64));
+        let path = paths.text(row.path);
+        let time = |time: Option<u128>| time.map(|time| time as f64);
         // The end of a path says most.
         let tail = &path[path.ceil_char_boundary(path.len().saturating_sub(NAME_WIDTH))..];
         json!({
@@ -150,27 +155,28 @@ pub fn ranges(catalog: &Catalog, statistics: &Statistics) -> Value {
     json!({ "rows": fitting(TABLE_BYTES, rows), "of": ranges.len() })
 }
 
-/// Of the GPU that ran the longest kernel. Null without the counters for it.
+/// The roofline of the GPU that ran the longest kernel. It is null if the run lacks the counters for one.
 pub fn roofline(catalog: &Catalog, statistics: &Statistics) -> Value {
-    let mut loads = analysis::loads(catalog, statistics);
-    loads
-        .retain(|load| load.operations_per_second > Some(0.0) && load.bytes_per_second > Some(0.0));
-    loads.sort_by(|a, b| b.time.total_cmp(&a.time));
-    let Some(first) = loads.first() else { return Value::Null };
+    let mut throughputs = analysis::throughputs(catalog, statistics);
+    throughputs.retain(|throughput| {
+        throughput.operations_per_second > Some(0.0) && throughput.bytes_per_second > Some(0.0)
+    });
+    throughputs.sort_by(|a, b| b.time.total_cmp(&a.time));
+    let Some(first) = throughputs.first() else { return Value::Null };
     let peaks = PRECISIONS.iter().filter_map(|(name, _, peak)| Some((name, first.mean(peak)?)));
-    let alike: Vec<_> = loads
+    let alike: Vec<_> = throughputs
         .iter()
-        .filter(|load| load.peak_bytes_per_second == first.peak_bytes_per_second)
+        .filter(|throughput| throughput.peak_bytes_per_second == first.peak_bytes_per_second)
         .collect();
     let names: Vec<_> =
-        alike.iter().take(MOST_ROWS).map(|load| load.kernel.name.as_str()).collect();
-    let rows = alike.iter().zip(filter::shortened_apart(&names, NAME_WIDTH)).map(|(load, name)| {
+        alike.iter().take(MOST_ROWS).map(|throughput| throughput.kernel.name.as_str()).collect();
+    let rows = alike.iter().zip(filter::shortened_apart(&names, NAME_WIDTH)).map(|(throughput, name)| {
         json!({
-            "name": name, "whole": cut(&load.kernel.name, LONGEST_NAME), "total": load.time,
-            "operations": load.operations_per_second, "bytes": load.bytes_per_second,
+            "name": name, "whole": cut(&throughput.kernel.name, LONGEST_NAME), "total": throughput.time,
+            "operations": throughput.operations_per_second, "bytes": throughput.bytes_per_second,
         })
     });
-    json!({ "rows": fitting(LIST_BYTES, rows), "of": loads.len(), "bandwidth": first.peak_bytes_per_second, "peaks": peaks.collect::<Vec<_>>() })
+    json!({ "rows": fitting(LIST_BYTES, rows), "of": throughputs.len(), "bandwidth": first.peak_bytes_per_second, "peaks": peaks.collect::<Vec<_>>() })
 }
 
 /// Bins of equal ratio, from the least duration to the most.
@@ -179,7 +185,9 @@ fn histogram(durations: &Durations) -> Value {
     if durations.spread.count == 0 {
         return Value::Null;
     }
-    let (least, most, mut bins) = (durations.spread.min, durations.spread.max, [0; BINS]);
+    let least = durations.spread.min;
+    let most = durations.spread.max;
+    let mut bins = [0; BINS];
     for (value, count) in durations.counts() {
         let place = ((value as f64).ln_1p() - least.ln_1p()) / (most.ln_1p() - least.ln_1p());
         bins[((place * BINS as f64) as usize).min(BINS - 1)] += count;

@@ -2,12 +2,12 @@
 
 use analysis::{Durations, Statistics};
 use filter::{KernelNames, NameStyle};
-use record::{Counter, KernelSymbol, Process};
+use model::{Counter, KernelSymbol, Process};
 use serde_json::{Map, Value, json};
 use timeline::{Agent, Catalog, KernelInfo, ProcessInfo};
 
 use super::records::agent_handle;
-use crate::{RECORD_BYTES, Run, agents};
+use crate::{RECORD_BYTES, RunContext, RunResults, agents, names};
 
 const CAPABILITY_BITS: &str = "HotPluggable HSAMMUPresent SharedWithGraphics QueueSizePowerOfTwo QueueSize32bit \
     QueueIdleEvent VALimit WatchPointsSupported WatchPointsTotalBits DoorbellType AQLQueueDoubleMap DebugTrapSupported \
@@ -19,20 +19,28 @@ fn zeros(keys: &str) -> Value {
     keys.split(' ').map(|key| (key, 0)).collect()
 }
 
-pub fn metadata(run: Run) -> Value {
-    let (host, first) = (&run.manifest.host, run.catalog.processes.first());
+pub fn metadata(run: &RunContext, results: &RunResults) -> Value {
+    let host = &run.manifest.host;
+    let first = run.catalog.processes.first();
     let process = |ProcessInfo { process, thread_names, position, .. }: &ProcessInfo| {
         let Process { pid, parent_pid, command, .. } = process;
         let mut threads: Vec<_> = thread_names.iter().collect();
         threads.sort();
         let threads: Vec<_> =
             threads.iter().map(|(key, value)| json!({ "key": key, "value": value })).collect();
-        json!({ "pid": pid, "ppid": parent_pid, "command": command, "rank": position.rank.map(|rank| rank.number), "host": process.host, "step": position.step, "array_task": position.task, "thread_names": threads })
+        json!({
+            "pid": pid, "ppid": parent_pid, "command": command,
+            "rank": position.rank.map(|rank| rank.number), "host": process.host,
+            "step": position.step, "array_task": position.task, "thread_names": threads,
+        })
     };
     let losses =
-        run.tally.losses.iter().map(|(cause, count)| json!({ "cause": cause, "count": count }));
+        results.tally.losses.iter().map(|(cause, count)| json!({ "cause": cause, "count": count }));
     json!({
-        "node": { "id": 0, "hash": 0, "machine_id": "", "system_name": "Linux", "hostname": host.name, "release": "", "version": "", "hardware_name": "", "domain_name": "" },
+        "node": {
+            "id": 0, "hash": 0, "machine_id": "", "system_name": "Linux", "hostname": host.name,
+            "release": "", "version": "", "hardware_name": "", "domain_name": "",
+        },
         "pid": first.map_or(0, |first| first.process.pid),
         "init_time": run.about.start,
         "fini_time": run.end(),
@@ -40,9 +48,9 @@ pub fn metadata(run: Run) -> Value {
         "config": run.config,
         "gputrace_version": env!("CARGO_PKG_VERSION"),
         "processes": run.catalog.processes.iter().map(process).collect::<Value>(),
-        "libraries": run.tally.libraries,
-        "serialised": run.about.request.counters.is_some(),
-        "incomplete": run.gaps,
+        "libraries": results.tally.libraries,
+        "serialised": run.is_serialised(),
+        "incomplete": results.gaps,
         "losses": losses.collect::<Value>(),
     })
 }
@@ -73,7 +81,8 @@ pub fn agent(id: u32, agent: &Agent) -> Value {
             )
         })
         .collect();
-    let ([name, vendor, product, model], index) = (agents::names(agent), agents::by_type(id).1);
+    let [name, vendor, product, model] = agents::names(agent);
+    let (_, index) = agents::by_type(id);
     let mut all = json!({
         "size": RECORD_BYTES, "id": { "handle": agent_handle(id) }, "type": if gpu.is_some() { 2 } else { 1 },
         "node_id": id, "logical_node_id": id, "logical_node_type_id": index,
@@ -95,7 +104,7 @@ pub fn agent(id: u32, agent: &Agent) -> Value {
 }
 
 /// An entry for each counter on each GPU.
-pub fn counters(run: Run, names: &[&str]) -> Value {
+pub fn counters(run: &RunContext, names: &[&str]) -> Value {
     let entry = |(agent, counter): (u32, &Counter)| {
         let id = json!({ "handle": names.iter().position(|name| *name == counter.name)? + 1 });
         let is_derived = counter.formula != counter.name;
@@ -117,8 +126,8 @@ pub fn counters(run: Run, names: &[&str]) -> Value {
         .collect()
 }
 
-/// By `kernel_id`, which starts at 1.
-pub fn kernel_symbols(run: Run) -> Value {
+/// The list is indexed by `kernel_id`, which starts at 1, so its first entry is blank.
+pub fn kernel_symbols(run: &RunContext) -> Value {
     let symbol = KernelSymbol { scratch_bytes: Some(0), ..KernelSymbol::default() };
     let blank = KernelInfo {
         symbol,
@@ -150,20 +159,21 @@ pub fn kernel_symbol(
 }
 
 pub fn summary(catalog: &Catalog, statistics: Option<&Statistics>) -> Value {
-    let domains = statistics.into_iter().flat_map(Statistics::domains).map(|domain| {
+    let domains = statistics.into_iter().flat_map(Statistics::categories).map(|domain| {
         let mut stats = figures(domain.all);
         stats["operations"] = domain
             .rows
             .iter()
             .map(|row| json!({ "key": row.name, "value": figures(row.durations) }))
             .collect();
-        json!({ "domain": catalog.domain_name(domain.category), "stats": stats })
+        json!({ "domain": names::domain_name(catalog, domain.category), "stats": stats })
     });
     domains.collect()
 }
 
 fn figures(durations: &Durations) -> Value {
-    let (spread, variance) = (durations.spread, durations.spread.deviation().powi(2));
+    let spread = durations.spread;
+    let variance = spread.deviation().powi(2);
     let count = spread.count as f64;
     json!({
         "count": spread.count, "sum": u64::try_from(durations.total).ok(),

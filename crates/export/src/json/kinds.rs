@@ -1,9 +1,14 @@
 //! The table that names each record's `kind` and `operation`.
 
+use foldhash::HashMap;
+use model::{Body, NameStyle};
 use serde_json::{Value, json};
-use timeline::{Catalog, Event, What};
+use timeline::{Catalog, Event};
 
-/// rocprofv3's, at its numbers, and then ours. After `=` come a kind's operations.
+use crate::names::kind_name;
+
+/// rocprofv3's kinds at its own numbers, and then ours. After `=` come a kind's operations. Any other kind or
+/// operation is added when it is first seen.
 const KINDS: &str = "NONE HSA_CORE_API HSA_AMD_EXT_API HSA_IMAGE_EXT_API HSA_FINALIZE_EXT_API HIP_RUNTIME_API \
     HIP_COMPILER_API MARKER_CORE_API MARKER_CONTROL_API MARKER_NAME_API \
     MEMORY_COPY=MEMORY_COPY_NONE,MEMORY_COPY_HOST_TO_HOST,MEMORY_COPY_HOST_TO_DEVICE,MEMORY_COPY_DEVICE_TO_HOST,\
@@ -18,62 +23,63 @@ const KINDS: &str = "NONE HSA_CORE_API HSA_AMD_EXT_API HSA_IMAGE_EXT_API HSA_FIN
     MARKER_CORE_RANGE_API=roctxMarkA,roctxThreadRangeA,roctxProcessRangeA,roctxGetThreadId \
     MEMORY_SET=MEMORY_SET CONTEXT=CONTEXT_CREATE,CONTEXT_DESTROY CUDA_RUNTIME_API CUDA_DRIVER_API GRAPH_LAUNCH=GRAPH_LAUNCH";
 
-pub struct Kinds<'a> {
-    catalog: &'a Catalog,
-    kinds: Vec<(&'a str, Vec<String>)>,
-    by_function: Vec<Option<(usize, usize)>>,
-    of_kernels: (usize, usize),
+/// The numbers of a record's kind, and of its operation within that kind.
+#[derive(Clone, Copy)]
+pub struct KindNumbers {
+    pub kind: usize,
+    pub operation: usize,
 }
 
-impl<'a> Kinds<'a> {
+pub struct KindTable<'a> {
+    catalog: &'a Catalog,
+    kinds: Vec<KindEntry<'a>>,
+    kind_numbers: HashMap<&'a str, usize>,
+}
+
+struct KindEntry<'a> {
+    name: &'a str,
+    operation_numbers: HashMap<String, usize>,
+}
+
+impl<'a> KindTable<'a> {
     pub fn new(catalog: &'a Catalog) -> Self {
-        let kinds = KINDS.split(' ').map(|entry| {
-            let (kind, operations) = entry.split_once('=').unwrap_or((entry, ""));
-            (kind, operations.split_terminator(',').map(String::from).collect())
-        });
-        let by_function = vec![None; catalog.functions.len()];
-        let mut table = Self { catalog, kinds: kinds.collect(), by_function, of_kernels: (0, 0) };
-        table.of_kernels = table.number("KERNEL_DISPATCH", Some("KERNEL_DISPATCH_COMPLETE"));
-        table
+        let entry = |text: &'a str| {
+            let (name, operations) = text.split_once('=').unwrap_or((text, ""));
+            let operations = operations.split_terminator(',').map(String::from);
+            KindEntry { name, operation_numbers: operations.zip(0..).collect() }
+        };
+        let kinds = Vec::from_iter(KINDS.split(' ').map(entry));
+        let kind_numbers = kinds.iter().map(|kind| kind.name).zip(0..).collect();
+        Self { catalog, kinds, kind_numbers }
     }
 
-    /// The numbers of an event's kind and operation.
-    pub fn of(&mut self, event: &Event) -> (usize, usize) {
-        let (kind, name) = (self.catalog.kind(event), self.catalog.name(event, Default::default()));
-        match &event.what {
-            What::Call(call) => {
-                let known = self.by_function[call.function as usize];
-                let numbers = known.unwrap_or_else(|| self.number(kind, Some(name)));
-                *self.by_function[call.function as usize].insert(numbers)
-            }
-            What::Marker(marker) if !marker.collective => {
-                (self.number(kind, None).0, marker.kind as usize)
-            }
-            What::Kernel(_) => self.of_kernels,
-            What::Graph(_) => self.number(kind, Some(kind)),
-            _ => self.number(kind, Some(name)),
-        }
-    }
-
-    fn number(&mut self, kind: &'a str, operation: Option<&str>) -> (usize, usize) {
-        let number = self.kinds.iter().position(|known| known.0 == kind).unwrap_or_else(|| {
-            self.kinds.push((kind, Vec::new()));
+    #[inline]
+    pub fn numbers_of(&mut self, event: &Event) -> KindNumbers {
+        let name = kind_name(self.catalog, event);
+        let kind = *self.kind_numbers.entry(name).or_insert_with(|| {
+            self.kinds.push(KindEntry { name, operation_numbers: HashMap::default() });
             self.kinds.len() - 1
         });
-        let operations = &mut self.kinds[number].1;
-        let operation = operation.map_or(0, |name| {
-            operations.iter().position(|known| known == name).unwrap_or_else(|| {
-                operations.push(name.to_owned());
-                operations.len() - 1
-            })
-        });
-        (number, operation)
+        let operation = match &event.body {
+            Body::Range(range) => return KindNumbers { kind, operation: range.kind as usize },
+            Body::Kernel(_) => "KERNEL_DISPATCH_COMPLETE".into(),
+            Body::GraphLaunch(_) => name.into(),
+            _ => self.catalog.name(event, NameStyle::default()),
+        };
+        let numbers = &mut self.kinds[kind].operation_numbers;
+        let next = numbers.len();
+        let known = numbers.get(&*operation).copied();
+        let operation =
+            known.unwrap_or_else(|| *numbers.entry(operation.into_owned()).or_insert(next));
+        KindNumbers { kind, operation }
     }
 
-    pub fn table(&self) -> Value {
-        self.kinds
-            .iter()
-            .map(|(kind, operations)| json!({ "kind": kind, "operations": operations }))
-            .collect()
+    pub fn to_json(&self) -> Value {
+        let entry = |kind: &KindEntry| {
+            let mut operations = Vec::from_iter(kind.operation_numbers.keys());
+            operations.sort_by_key(|&name| kind.operation_numbers[name]);
+            json!({ "kind": kind.name, "operations": operations })
+        };
+        self.kinds.iter().map(entry).collect()
     }
 }

@@ -1,179 +1,165 @@
-//! `results.json`, in rocprofv3's structure. It is twenty times the size of the events, so they are set
-//! aside by list, and each is formatted only when its list's turn comes.
+//! `results.json`, in rocprofv3's structure.
+//!
+//! The file has a list for each category, and is twenty times the size of the events. So events are set aside by
+//! list, and each is formatted only when its list's turn comes.
 
 mod header;
 mod kinds;
 mod records;
 
-use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::fs::File;
 
-use analysis::Statistics;
 pub(crate) use header::{agent, kernel_symbol};
-use kinds::Kinds;
+use kinds::KindTable;
 use serde_json::json;
-use timeline::{Category, Dispatch, Event, Sorted, Sorter, What};
+use timeline::{Event, Paths, Spill, Spool};
 
-use crate::behind::Behind;
+use crate::background::BackgroundWriter;
 use crate::files::OutputFile;
-use crate::{Destination, Exporter, FinishedFile, Result, Run};
+use crate::names::neutral_name;
+use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
 
-const BATCH_BYTES: usize = 256 << 10;
 const ROOT: &str = "rocprofiler-sdk-tool";
-/// rocprofv3's, and then ours.
+/// The lists that `buffer_records` always has: rocprofv3's, and then ours. Any other kind's list follows these.
 const BUFFER_RECORDS: &str = "kernel_dispatch hip_api hsa_api marker_api rccl_api memory_copy memory_allocation \
     scratch_memory rocdecode_api rocjpeg_api pc_sample_host_trap pc_sample_stochastic memory_set context graph_launch";
 
-/// The lists in the order of the file.
-const MARKER_TEXTS: u64 = 0;
-const NEW_NAMES: u64 = 1;
-const COUNTERS: u64 = 2;
-const FIRST_BUFFER: u64 = 3;
-
 pub struct Json<'a> {
-    run: Run<'a>,
+    run: &'a RunContext<'a>,
     file: OutputFile,
-    kinds: Kinds<'a>,
-    /// Each event once for each list that it is in.
-    events: Sorter<Event>,
-    lengths: Vec<usize>,
-    buffer_of: BTreeMap<Category, u64>,
+    kinds: KindTable<'a>,
+    spill: Spill,
+    /// Each range's text, by its id.
+    range_texts: Spool<(u64, model::Text)>,
+    /// Each renamed kernel's new name, by its dispatch number.
+    new_names: Spool<(u64, model::Text)>,
+    kernels_with_counters: Spool<Event>,
+    buffer_records: Vec<(&'a str, Spool<Event>)>,
 }
 
 impl<'a> Json<'a> {
-    pub fn new(run: Run<'a>, destination: &Destination) -> Result<Self> {
-        let (file, kinds) = (destination.create("results.json")?, Kinds::new(run.catalog));
-        let lengths = vec![0; FIRST_BUFFER as usize + BUFFER_RECORDS.split(' ').count()];
+    pub fn new(run: &'a RunContext<'a>, destination: &Destination) -> Result<Self> {
+        let spill = Spill::new(run.spill_folder);
         Ok(Self {
             run,
-            events: Sorter::new(file.folder()),
-            file,
-            kinds,
-            lengths,
-            buffer_of: BTreeMap::new(),
+            file: destination.create("results.json")?,
+            kinds: KindTable::new(run.catalog),
+            range_texts: spill.spool(),
+            new_names: spill.spool(),
+            kernels_with_counters: spill.spool(),
+            buffer_records: BUFFER_RECORDS.split(' ').map(|name| (name, spill.spool())).collect(),
+            spill,
         })
     }
 
-    fn set_aside(&mut self, list: u64, event: &Event) {
-        self.lengths[list as usize] += 1;
-        self.events.push((list, 0), event);
+    fn list_for(&mut self, event: &Event) -> &mut Spool<Event> {
+        let name = neutral_name(self.run.catalog, self.run.catalog.category(event));
+        let lists = &mut self.buffer_records;
+        match lists.iter().position(|(known, _)| *known == name) {
+            Some(index) => &mut lists[index].1,
+            None => &mut lists.push_mut((name, self.spill.spool())).1,
+        }
     }
 }
 
 impl Exporter for Json<'_> {
-    fn event(&mut self, event: &Event) -> Result<()> {
-        // The table of kinds comes before the records.
-        self.kinds.of(event);
-        let (catalog, category) = (self.run.catalog, self.run.catalog.category(event));
-        let buffer = *self.buffer_of.entry(category).or_insert_with(|| {
-            let before = BUFFER_RECORDS
-                .split(' ')
-                .take_while(|name| *name != catalog.neutral_name(category));
-            FIRST_BUFFER + before.count() as u64
-        });
-        self.set_aside(buffer, event);
-        match &event.what {
-            What::Marker(_) => self.set_aside(MARKER_TEXTS, event),
-            What::Kernel(dispatch) => {
-                if dispatch.renamed.is_some() {
-                    self.set_aside(NEW_NAMES, event);
-                }
-                if dispatch.counters.is_some() && !self.run.counters.values(dispatch).is_empty() {
-                    self.set_aside(COUNTERS, event);
-                }
-            }
-            _ => {}
+    fn add_event(&mut self, event: &Event, _: &Paths) -> Result<()> {
+        // The table of kinds is written before the records, so it must learn of each one now.
+        self.kinds.numbers_of(event);
+        self.list_for(event).push(event)?;
+        if let Some(range) = event.body.range() {
+            self.range_texts.push(&(event.id, range.text.clone()))?;
+        }
+        if let Some(name) = event.new_name() {
+            self.new_names.push(&(event.dispatch, name.clone()))?;
+        }
+        if !self.run.counters.values(event).is_empty() {
+            self.kernels_with_counters.push(event)?;
         }
         Ok(())
     }
 
-    fn finish(self: Box<Self>, statistics: Option<&Statistics>) -> Result<Vec<FinishedFile>> {
-        let Self { run, file, kinds, events, lengths, .. } = *self;
-        let counter_names =
-            run.about.request.counters.iter().flat_map(|request| request.names()).collect();
-        let write = || {
-            let (events, behind) = (events.finish()?, Behind::appending_to(file.as_file())?);
-            Document { run, kinds, counter_names, events, lengths, behind, out: Vec::new() }
-                .write(statistics)
-        };
-        write().map_err(|cause| file.failure(cause))?;
-        Ok(vec![file.finish()])
+    fn finish(self: Box<Self>, results: &RunResults) -> Result<Vec<FinishedFile>> {
+        let Self { run, file, mut kinds, .. } = *self;
+        let requested = run.about.request.counters.iter();
+        let counter_names = Vec::from_iter(requested.flat_map(|request| request.names()));
+        let pair = |(key, text): (u64, model::Text), out: &mut _| records::pair(key, &text, out);
+        let writer = BackgroundWriter::new(file.handle()?);
+        let mut out = Document { file, writer, pending: Vec::new() };
+
+        out.line(&format!(r#"{{"{ROOT}":[{{"metadata":{},"#, header::metadata(run, results)));
+        out.line(&format!(r#""agents":{},"#, header::agents(run.catalog)));
+        out.line(&format!(r#""counters":{},"#, header::counters(run, &counter_names)));
+        let kind_table = kinds.to_json();
+        out.line(&format!(r#""strings":{{"callback_records":[],"buffer_records":{kind_table},"#));
+        out.text(r#""marker_api":"#).list(self.range_texts, pair)?;
+        out.text(r#","correlation_id":{"external":"#).list(self.new_names, pair)?;
+        out.text(r#"},"counters":{"dimension_ids":[]},"#);
+        out.text(r#""pc_sample_instructions":[],"pc_sample_comments":[],"#);
+        out.line(r#""att_filenames":[],"code_object_snapshot_filenames":[]},"code_objects":[],"#);
+        let symbols = header::kernel_symbols(run);
+        out.line(&format!(r#""kernel_symbols":{symbols},"host_functions":[],"#));
+        out.line(&format!(r#""summary":{},"#, header::summary(run.catalog, results.statistics)));
+        out.text(r#""callback_records":{"counter_collection":"#);
+        out.list(self.kernels_with_counters, |event, out| {
+            records::counters(run, &event, &counter_names, out)
+        })?;
+        out.text(r#"},"buffer_records":{"#);
+        for (index, (name, events)) in self.buffer_records.into_iter().enumerate() {
+            out.text(if index == 0 { "" } else { ",\n" }).text(&format!(r#""{name}":"#));
+            out.list(events, |event, out| {
+                records::trace(run.catalog, &event, kinds.numbers_of(&event), out)
+            })?;
+        }
+        out.line("}}]}");
+        out.writer.finish(out.pending).map_err(|cause| out.file.failure(cause))?;
+        Ok(vec![out.file.finish()])
     }
 }
 
-struct Document<'a> {
-    run: Run<'a>,
-    kinds: Kinds<'a>,
-    counter_names: Vec<&'a str>,
-    events: Sorted<Event>,
-    lengths: Vec<usize>,
-    behind: Behind,
-    out: Vec<u8>,
+struct Document {
+    file: OutputFile,
+    writer: BackgroundWriter<File>,
+    pending: Vec<u8>,
 }
 
-impl Document<'_> {
-    fn write(mut self, statistics: Option<&Statistics>) -> io::Result<()> {
-        let run = self.run;
-        writeln!(self.out, r#"{{"{ROOT}":[{{"metadata":{},"#, header::metadata(run))?;
-        writeln!(self.out, r#""agents":{},"#, header::agents(run.catalog))?;
-        writeln!(self.out, r#""counters":{},"#, header::counters(run, &self.counter_names))?;
-        writeln!(
-            self.out,
-            r#""strings":{{"callback_records":[],"buffer_records":{},"#,
-            self.kinds.table()
-        )?;
-        self.list(r#""marker_api":"#, MARKER_TEXTS)?;
-        self.list(r#","correlation_id":{"external":"#, NEW_NAMES)?;
-        write!(
-            self.out,
-            r#"}},"counters":{{"dimension_ids":[]}},"pc_sample_instructions":[],"pc_sample_comments":[],"#
-        )?;
-        writeln!(
-            self.out,
-            r#""att_filenames":[],"code_object_snapshot_filenames":[]}},"code_objects":[],"#
-        )?;
-        writeln!(
-            self.out,
-            r#""kernel_symbols":{},"host_functions":[],"#,
-            header::kernel_symbols(run)
-        )?;
-        writeln!(self.out, r#""summary":{},"#, header::summary(run.catalog, statistics))?;
-        self.list(r#""callback_records":{"counter_collection":"#, COUNTERS)?;
-        for (list, name) in (FIRST_BUFFER..).zip(BUFFER_RECORDS.split(' ')) {
-            let before = if list == FIRST_BUFFER { r#"},"buffer_records":{"# } else { ",\n" };
-            self.list(&format!(r#"{before}"{name}":"#), list)?;
-        }
-        writeln!(self.out, "}}}}]}}")?;
-        self.behind.take(&mut self.out).and_then(|()| self.behind.finish())
+impl Document {
+    fn text(&mut self, text: &str) -> &mut Self {
+        self.pending.extend_from_slice(text.as_bytes());
+        self
     }
 
-    fn list(&mut self, before: &str, list: u64) -> io::Result<()> {
-        let out = &mut self.out;
-        write!(out, "{before}[")?;
-        for (index, event) in self.events.by_ref().take(self.lengths[list as usize]).enumerate() {
-            let event = &event?;
-            out.extend((index > 0).then_some(b','));
-            out.push(b'\n');
-            match (list, &event.what) {
-                (MARKER_TEXTS, What::Marker(marker)) => records::pair(event.id, &marker.text, out),
-                (NEW_NAMES, What::Kernel(Dispatch { number, renamed: Some(name), .. })) => {
-                    records::pair(*number, name, out)
-                }
-                (COUNTERS, What::Kernel(dispatch)) => {
-                    records::counters(self.run, event, dispatch, &self.counter_names, out)
-                }
-                _ => records::trace(self.run.catalog, event, self.kinds.of(event), out),
-            }
-            if out.len() >= BATCH_BYTES {
-                self.behind.take(out)?;
-            }
+    fn line(&mut self, text: &str) {
+        self.text(text).text("\n");
+    }
+
+    /// Writes an array with one item to a line.
+    fn list<T: serde::Serialize + serde::de::DeserializeOwned>(
+        &mut self,
+        items: Spool<T>,
+        mut write_item: impl FnMut(T, &mut Vec<u8>),
+    ) -> Result<()> {
+        let mut items = items.read()?;
+        let mut separator = "\n";
+        self.text("[");
+        while let Some(item) = items.next_item()? {
+            self.text(separator);
+            separator = ",\n";
+            write_item(item, &mut self.pending);
+            let written = self.writer.write_if_full(&mut self.pending);
+            written.map_err(|cause| self.file.failure(cause))?;
         }
-        write!(out, "]")
+        self.text("]");
+        Ok(())
     }
 }
 
 /// `config.json`, which is `results.json`'s metadata alone.
-pub fn config_file(run: Run, destination: &Destination) -> Result<FinishedFile> {
-    let content = json!({ ROOT: [{ "metadata": header::metadata(run) }] });
+pub fn config_file(
+    run: &RunContext,
+    results: &RunResults,
+    destination: &Destination,
+) -> Result<FinishedFile> {
+    let content = json!({ ROOT: [{ "metadata": header::metadata(run, results) }] });
     destination.write("config.json", format!("{content:#}\n").as_bytes())
 }

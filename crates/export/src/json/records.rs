@@ -2,10 +2,11 @@
 //!
 //! They are written directly, since serde_json would escape every key of every record.
 
-use record::Placement;
-use timeline::{Catalog, Dispatch, Event, Graph, What};
+use model::{Body, Kernel, Placement, Range};
+use timeline::{Catalog, Definitions, Event};
 
-use crate::{RECORD_BYTES, Run, payloads};
+use super::kinds::KindNumbers;
+use crate::{RECORD_BYTES, RunContext, payloads};
 
 trait Value {
     fn write(self, out: &mut Vec<u8>);
@@ -85,7 +86,7 @@ fn handle(id: u32) -> impl Value {
     Object(move |out: &mut Vec<u8>| members!(out, handle: id))
 }
 
-/// From 1, since 0 means no agent. `None` is the CPU.
+/// Handles count from 1, since 0 means no agent. `None` is the CPU.
 pub fn agent_handle(agent: impl Into<Option<u32>>) -> u32 {
     agent.into().unwrap_or(Catalog::CPU_AGENT) + 1
 }
@@ -101,7 +102,7 @@ pub fn pair(key: u64, value: &str, out: &mut Vec<u8>) {
 pub fn trace(
     catalog: &Catalog,
     event: &Event,
-    (kind, operation): (usize, usize),
+    KindNumbers { kind, operation }: KindNumbers,
     out: &mut Vec<u8>,
 ) {
     let members = |out: &mut Vec<u8>| {
@@ -114,109 +115,134 @@ pub fn trace(
                 members!(out, graph_exec_id: node.graph, graph_node_id: node.node);
             }
         }
+        if let Some(attributes) = payloads::attributes(event.attributes()) {
+            members!(out, attributes: Plain(attributes));
+        }
     };
     Object(members).write(out);
 }
 
+/// The members that are particular to the event's kind.
 fn detail(catalog: &Catalog, event: &Event, out: &mut Vec<u8>) {
-    match &event.what {
-        What::Call(call) => members!(out,
-            args: Vec::<u32>::new(), retval: object!(uint64_t_retval: call.status), stream_id: handle(call.stream),
+    match &event.body {
+        Body::Call(call) => members!(out,
+            args: Vec::<u32>::new(),
+            retval: object!(uint64_t_retval: call.known_status()),
+            stream_id: handle(event.linked_stream),
         ),
-        What::Marker(marker) => {
-            let payload = marker.payload.map(payloads::number);
-            members!(out,
-                domain: Plain(&marker.domain), category: marker.category, payload: Plain(payload),
-                unfinished: Plain(marker.unfinished),
-            );
-            let definitions = catalog.definitions(event);
-            let fields = definitions.fields(marker);
-            if let Some(name) = definitions.category_name(marker) {
-                members!(out, category_name: Plain(name));
-            }
-            if let Some(bytes) = fields.message_bytes {
-                members!(out, bytes: bytes);
-            }
-            if let Some(object) = payloads::object(&fields) {
-                members!(out, payload_fields: Plain(object));
-            }
+        Body::Range(range) | Body::Collective(range) => {
+            range_detail(range, &catalog.process(event).definitions, out)
         }
-        What::Kernel(dispatch) => dispatch_info(catalog, dispatch, out),
-        What::Graph(Graph { launch, .. }) => {
+        Body::Kernel(kernel) => dispatch_info(catalog, event, kernel, out),
+        Body::GraphLaunch(launch) => {
             members!(out, agent_id: agent(launch.placement.device), graph_exec_id: launch.graph)
         }
-        What::Copy(copy, batch) => members!(out,
-            dst_agent_id: agent(copy.destination.device), src_agent_id: agent(copy.source.device), bytes: copy.bytes,
-            copies: batch.copies,
+        Body::Copy(copy) => members!(out,
+            dst_agent_id: agent(copy.destination.device),
+            src_agent_id: agent(copy.source.device),
+            bytes: copy.bytes,
+            copies: event.copies(),
         ),
-        What::Fill(fill) => {
-            members!(out, agent_id: agent(fill.destination.device), bytes: fill.bytes, value: fill.value)
-        }
-        What::Allocation(change) => {
-            let (agent, size) = if change.operation.allocates() {
-                (agent_handle(change.memory.device), change.bytes)
-            } else {
-                (0, 0)
-            };
+        Body::Memset(memset) => members!(out,
+            agent_id: agent(memset.destination.device),
+            bytes: memset.bytes,
+            value: memset.value,
+        ),
+        // rocprofv3 gives a free no agent and no size. Our own `bytes` has the size.
+        Body::Allocation(change) => {
+            let allocates = change.operation.allocates();
             members!(out,
-                agent_id: handle(agent), address: Plain(format!("{:#018x}", change.address)), allocation_size: size,
-                stream_id: handle(0), bytes: change.bytes,
+                agent_id: handle(if allocates { agent_handle(change.memory.device) } else { 0 }),
+                address: Plain(format!("{:#018x}", change.address)),
+                allocation_size: if allocates { change.bytes } else { 0 },
+                stream_id: handle(0),
+                bytes: change.bytes,
             );
         }
-        What::Scratch(change) => members!(out,
-            agent_id: agent(change.device), queue_id: handle(change.queue), flags: change.flags, allocation_size: change.bytes,
-            context_id: change.context,
+        Body::Scratch(change) => members!(out,
+            agent_id: agent(change.owner.device),
+            queue_id: handle(change.owner.queue),
+            flags: change.flags,
+            allocation_size: change.bytes,
+            context_id: change.owner.context,
         ),
-        What::Context(change) => {
+        Body::Context(change) => {
             members!(out, agent_id: agent(change.device), context_id: change.context)
         }
+        body => members!(out, fields: Plain(payloads::declared_columns(body))),
     }
 }
 
-/// A counter's id is its place in `names`, from 1.
-pub fn counters(run: Run, event: &Event, dispatch: &Dispatch, names: &[&str], out: &mut Vec<u8>) {
-    let records = run.counters.values(dispatch).into_iter().filter_map(|(counter, value)| {
+fn range_detail(range: &Range, definitions: &Definitions, out: &mut Vec<u8>) {
+    members!(out,
+        domain: Plain(&*range.domain),
+        category: range.category,
+        payload: Plain(range.payload.map(payloads::number)),
+        unfinished: Plain(range.unfinished),
+    );
+    if let Some(name) = definitions.category_name(range) {
+        members!(out, category_name: Plain(name));
+    }
+    let fields = definitions.fields(range);
+    if let Some(bytes) = fields.message_bytes {
+        members!(out, bytes: bytes);
+    }
+    if let Some(object) = payloads::object(&fields) {
+        members!(out, payload_fields: Plain(object));
+    }
+}
+
+/// A kernel's counter values. A counter's id is its place in `names`, from 1.
+pub fn counters(run: &RunContext, event: &Event, names: &[&str], out: &mut Vec<u8>) {
+    let kernel = event.kernel().expect("only a kernel has counters");
+    let records = run.counters.values(event).into_iter().filter_map(|(counter, value)| {
         let id = names.iter().position(|name| *name == counter.name)? as u32 + 1;
         Some(Object(
             move |out: &mut Vec<u8>| members!(out, counter_id: handle(id), value: Plain(value)),
         ))
     });
-    let symbol = &run.catalog.kernel(dispatch).symbol;
+    let symbol = &run.catalog.kernel(kernel).symbol;
     let data = Object(|out: &mut Vec<u8>| {
         timing(event, out);
-        dispatch_info(run.catalog, dispatch, out);
+        dispatch_info(run.catalog, event, kernel, out);
     });
     let record = object!(
-        process_id: run.catalog.pid(event), thread_id: event.thread, dispatch_data: data,
-        records: Vec::from_iter(records), stream_id: handle(dispatch.kernel.placement.stream),
-        arch_vgpr_count: symbol.vector_registers, sgpr_count: symbol.scalar_registers,
+        process_id: run.catalog.pid(event),
+        thread_id: event.thread,
+        dispatch_data: data,
+        records: Vec::from_iter(records),
+        stream_id: handle(kernel.placement.stream),
+        arch_vgpr_count: symbol.vector_registers,
+        sgpr_count: symbol.scalar_registers,
         lds_block_size_v: symbol.static_shared_bytes,
     );
     record.write(out);
 }
 
 fn timing(event: &Event, out: &mut Vec<u8>) {
-    let (external, ancestor) = match &event.what {
-        What::Kernel(Dispatch { renamed: Some(_), number, .. }) => (*number, 0),
-        What::Call(call) => (0, call.ancestor),
-        _ => (0, 0),
-    };
+    // A renamed kernel finds its new name under its external id.
+    let external = if event.new_name().is_some() { event.dispatch } else { 0 };
     members!(out,
-        size: RECORD_BYTES, correlation_id: object!(internal: event.id, external: external, ancestor: ancestor),
-        start_timestamp: event.times().map(|span| span.start), end_timestamp: event.times().map(|span| span.end),
+        size: RECORD_BYTES,
+        correlation_id: object!(internal: event.id, external: external, ancestor: event.ancestor),
+        start_timestamp: event.times().map(|span| span.start),
+        end_timestamp: event.times().map(|span| span.end),
     );
 }
 
-fn dispatch_info(catalog: &Catalog, dispatch: &Dispatch, out: &mut Vec<u8>) {
+fn dispatch_info(catalog: &Catalog, event: &Event, kernel: &Kernel, out: &mut Vec<u8>) {
     let axes =
         |[x, y, z]: [u64; 3]| Object(move |out: &mut Vec<u8>| members!(out, x: x, y: y, z: z));
-    let kernel = &dispatch.kernel;
     let info = object!(
-        size: RECORD_BYTES, agent_id: agent(kernel.placement.device), queue_id: handle(kernel.placement.queue),
-        kernel_id: kernel.symbol + 1, dispatch_id: dispatch.number,
-        private_segment_size: catalog.kernel(dispatch).symbol.scratch_bytes,
-        group_segment_size: catalog.shared_bytes(dispatch),
-        workgroup_size: axes(kernel.workgroup.map(u64::from)), grid_size: axes(kernel.grid),
+        size: RECORD_BYTES,
+        agent_id: agent(kernel.placement.device),
+        queue_id: handle(kernel.placement.queue),
+        kernel_id: kernel.symbol + 1,
+        dispatch_id: event.dispatch,
+        private_segment_size: catalog.kernel(kernel).symbol.scratch_bytes,
+        group_segment_size: catalog.shared_bytes(kernel),
+        workgroup_size: axes(kernel.workgroup.map(u64::from)),
+        grid_size: axes(kernel.grid),
     );
     members!(out, dispatch_info: info);
 }

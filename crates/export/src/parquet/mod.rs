@@ -1,98 +1,68 @@
 //! Parquet: `parquet/TABLE/run=NAME/rank=N/part.parquet`.
 
-mod columns;
-mod rows;
+mod layouts;
+mod partition;
+mod table;
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-use std::io;
+use std::collections::BTreeSet;
 
-use analysis::Statistics;
-use columns::{Cell, Table};
-use record::Position;
-use rows::Row;
-use timeline::{Event, Paths, ProcessInfo, Sorter, What};
+use model::Position;
+use partition::{Partition, PartitionKey};
+use serde::{Deserialize, Serialize};
+use timeline::{Event, Paths, ProcessInfo, Sortable, Sorter};
 
-use crate::{Destination, Error, Exporter, FinishedFile, Result, Run};
+use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
 
 pub const PARQUET_FOLDER: &str = "parquet";
-/// With more, events are first sorted by partition, so that memory and open files stay few.
+/// With more partitions than this, events are first sorted by partition, so that memory and open files stay few.
 const PARTITIONS_AT_ONCE: usize = 2;
 
-/// A run's name, and a rank.
-type Partition = (String, u64);
-
 pub struct Parquet<'a> {
-    run: Run<'a>,
-    destination: Destination,
-    partitions: Vec<Partition>,
-    /// By process.
-    partition_of: Vec<usize>,
-    waiting: Option<Sorter<Event>>,
-    open: BTreeMap<(usize, &'static str), Table>,
-    finished: Vec<FinishedFile>,
-    /// The latest path of ranges, with its text.
-    range: (u32, String),
+    partitions: Vec<Partition<'a>>,
+    partition_of_process: Vec<usize>,
+    /// The events that wait for their partition's turn, if there are too many partitions to write at once.
+    waiting: Option<Sorter<WaitingEvent>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WaitingEvent {
+    partition: usize,
+    event: Event,
+}
+
+impl Sortable for WaitingEvent {
+    type Key = usize;
+
+    fn key(&self) -> usize {
+        self.partition
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.event.heap_bytes()
+    }
 }
 
 impl<'a> Parquet<'a> {
-    pub fn new(
-        run: Run<'a>,
-        destination: Destination,
-        name: Option<&str>,
-        spill: &std::path::Path,
-    ) -> Self {
-        let of_process = |ProcessInfo { position, .. }: &ProcessInfo| {
-            (
-                run_name(name, position, &run.about.folder),
-                position.rank.map_or(0, |rank| rank.number),
-            )
+    /// `name` is the run's name, if the user gave one.
+    pub fn new(run: &'a RunContext<'a>, destination: &Destination, name: Option<&str>) -> Self {
+        let key_of = |ProcessInfo { position, .. }: &ProcessInfo| PartitionKey {
+            run_name: run_name(name, position, &run.about.folder),
+            rank: position.rank.map_or(0, |rank| rank.number),
         };
-        let by_process: Vec<_> = run.catalog.processes.iter().map(of_process).collect();
-        let partitions = Vec::from_iter(std::collections::BTreeSet::from_iter(by_process.clone()));
+        let process_keys = Vec::from_iter(run.catalog.processes.iter().map(key_of));
+        let keys = Vec::from_iter(BTreeSet::from_iter(&process_keys));
+        let index_of = |own| keys.partition_point(|&other| other < own);
+        let partition =
+            |&key: &&PartitionKey| Partition::new(run, destination.clone(), key.clone());
         Self {
-            partition_of: by_process
-                .iter()
-                .map(|own| partitions.partition_point(|other| other < own))
-                .collect(),
-            waiting: (partitions.len() > PARTITIONS_AT_ONCE).then(|| Sorter::new(spill)),
-            run,
-            destination,
-            partitions,
-            open: BTreeMap::new(),
-            finished: Vec::new(),
-            range: (Paths::OUTSIDE, String::new()),
+            partitions: keys.iter().map(partition).collect(),
+            partition_of_process: process_keys.iter().map(index_of).collect(),
+            waiting: (keys.len() > PARTITIONS_AT_ONCE).then(|| Sorter::new(run.spill_folder)),
         }
-    }
-
-    fn write(&mut self, event: &Event) -> Result<()> {
-        if event.range != self.range.0 {
-            self.range = (event.range, self.run.catalog.paths.text(event.range));
-        }
-        let Self { run, destination, open, range, .. } = self;
-        let number = self.partition_of[event.process as usize];
-        let partition = (number, &self.partitions[number]);
-        let mut row = first_cells(partition.1);
-        let range = (range.0 != Paths::OUTSIDE).then_some(range.1.as_str());
-        let Some(table) = rows::describe(*run, event, range, &mut row) else { return Ok(()) };
-        add(open, destination, partition, table, &row)?;
-        let What::Kernel(dispatch) = &event.what else { return Ok(()) };
-        row.retain(|(name, _)| ["run", "rank", "dispatch_id", "name"].contains(name));
-        for (counter, value) in run.counters.values(dispatch) {
-            let own = [("counter", Cell::Text(Some(&counter.name))), ("value", Cell::Real(value))];
-            add(open, destination, partition, "counters", &[&row[..], &own].concat())?;
-        }
-        Ok(())
-    }
-
-    fn close_tables(&mut self) -> Result<()> {
-        std::mem::take(&mut self.open)
-            .into_values()
-            .try_for_each(|table| table.finish().map(|file| self.finished.push(file)))
     }
 }
 
-/// Each execution has its own, so that trees can be copied into one and ids stay unique in a partition.
+/// Each execution has its own name, so that trees can be copied into one and ids stay unique in a partition.
 fn run_name(given: Option<&str>, at: &Position, pass: &str) -> String {
     let job = at.job.map_or("local".into(), |job| format!("job_{job}"));
     let parts = [
@@ -105,67 +75,42 @@ fn run_name(given: Option<&str>, at: &Position, pass: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_")
 }
 
-/// They are in the files too, for readers that take no partitions from a list of paths.
-fn first_cells((name, rank): &Partition) -> Row<'_> {
-    let mut row = Row::with_capacity(32);
-    row.extend([("run", Cell::Text(Some(name))), ("rank", Cell::Integer(Some(*rank)))]);
-    row
-}
-
-fn add(
-    open: &mut BTreeMap<(usize, &'static str), Table>,
-    destination: &Destination,
-    (number, (name, rank)): (usize, &Partition),
-    table: &'static str,
-    row: &[(&str, Cell)],
-) -> Result<()> {
-    match open.entry((number, table)) {
-        Entry::Occupied(entry) => entry.into_mut(),
-        Entry::Vacant(entry) => {
-            let path = format!("{PARQUET_FOLDER}/{table}/run={name}/rank={rank}/part.parquet");
-            entry.insert(Table::create(destination, &path, row)?)
-        }
-    }
-    .add(row)
-}
-
 impl Exporter for Parquet<'_> {
-    fn event(&mut self, event: &Event) -> Result<()> {
+    fn add_event(&mut self, event: &Event, paths: &Paths) -> Result<()> {
+        let partition = self.partition_of_process[event.process as usize];
         match &mut self.waiting {
-            Some(waiting) => {
-                waiting.push((self.partition_of[event.process as usize] as u64, 0), event)
-            }
-            None => self.write(event)?,
+            Some(waiting) => waiting.push(WaitingEvent { partition, event: event.clone() }),
+            None => self.partitions[partition].add_event(event, paths)?,
         }
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, _: Option<&Statistics>) -> Result<Vec<FinishedFile>> {
-        let folder = self.destination.folder.join(PARQUET_FOLDER);
-        let failed = |cause: io::Error| Error { path: folder.clone(), cause };
-        let mut current = 0;
-        for event in self
-            .waiting
-            .take()
-            .map(Sorter::finish)
-            .transpose()
-            .map_err(failed)?
-            .into_iter()
-            .flatten()
-        {
-            let event = event.map_err(failed)?;
-            if std::mem::replace(&mut current, self.partition_of[event.process as usize]) != current
+    fn finish(mut self: Box<Self>, results: &RunResults) -> Result<Vec<FinishedFile>> {
+        let mut files = Vec::new();
+        for (index, mut partition) in self.partitions.into_iter().enumerate() {
+            while let Some(waiting) = &mut self.waiting
+                && let Some(next) = waiting.pop_if(|owner| owner == index)?
             {
-                self.close_tables()?;
+                partition.add_event(&next.event, results.paths)?;
             }
-            self.write(&event)?;
+            if index == 0 {
+                results.gaps.iter().try_for_each(|gap| partition.add_gap(gap))?;
+            }
+            files.extend(partition.finish()?);
         }
-        for (gap, partition) in
-            self.run.gaps.iter().zip(self.partitions.first().into_iter().cycle())
-        {
-            let row = [&first_cells(partition)[..], &[("reason", Cell::Text(Some(gap)))]].concat();
-            add(&mut self.open, &self.destination, (0, partition), "incomplete", &row)?;
-        }
-        self.close_tables().map(|()| self.finished)
+        Ok(files)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_is_named_after_its_job_and_stays_one_folder() {
+        let in_job = Position { job: Some(7), step: Some(2), ..Position::default() };
+        assert_eq!(run_name(None, &Position::default(), ""), "local");
+        assert_eq!(run_name(None, &in_job, "pmc_1/part_2"), "job_7.step_2.pmc_1_part_2");
+        assert_eq!(run_name(Some("a=b"), &in_job, ""), "a_b.step_2");
     }
 }

@@ -8,14 +8,15 @@ use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use record::Span;
-use timeline::{Catalog, CounterSeries};
+use foldhash::HashMap;
+use model::Span;
+use timeline::{Catalog, CounterSeries, ProcessInfo};
 
 use super::proto::*;
 use super::writer::{Slice, Writer};
-use crate::agents;
+use crate::{FinishedFile, Result, agents};
 
-/// A program that never ends its ranges needs a lane for each.
+/// Only this many lanes are searched one by one, since a program that never ends its ranges needs a lane for each.
 const SEARCHED_LANES: usize = 32;
 
 /// A track within a process. A `u32` that comes first is an agent.
@@ -35,7 +36,7 @@ pub enum Track<'a> {
     CopyBytes(u32),
     AllocatedBytes(u32),
     ScratchBytes(u32),
-    /// With its name and unit.
+    /// A hardware counter, with its name and unit.
     Counter(u32, &'a str, &'a str),
     /// One of the program's own counters, by the indices in a [`timeline::CounterSample`].
     MarkerCounter {
@@ -46,11 +47,11 @@ pub enum Track<'a> {
 
 #[derive(Default)]
 struct State {
-    /// Each one's uuid and the ends of its open slices, the innermost last.
+    /// Each lane's uuid and the ends of its open slices, the innermost last.
     lanes: Vec<(u64, Vec<u64>)>,
     /// The lanes after the searched ones, by when each is free.
     further: BinaryHeap<Reverse<(u64, usize)>>,
-    /// Of a counter track: its value, and the amounts that it will fall by at later times.
+    /// For a track of bytes, its present value, and the amounts that it will fall by at later times.
     level: u64,
     falls: BinaryHeap<Reverse<(u64, u64)>>,
 }
@@ -58,13 +59,16 @@ struct State {
 pub struct Tracks<'a> {
     pub writer: Writer<'a>,
     catalog: &'a Catalog,
+    /// The last image of each pid, whose names the pid's tracks take.
+    processes: HashMap<u32, &'a ProcessInfo>,
     /// By pid, which the images of a process that calls `exec` share.
     states: BTreeMap<(u32, Track<'a>), State>,
 }
 
 impl<'a> Tracks<'a> {
     pub fn new(writer: Writer<'a>, catalog: &'a Catalog) -> Self {
-        Self { writer, catalog, states: BTreeMap::new() }
+        let processes = catalog.processes.iter().map(|info| (info.process.pid, info)).collect();
+        Self { writer, catalog, processes, states: BTreeMap::new() }
     }
 
     /// A track's slices must come in order of start, an enclosing one first.
@@ -99,28 +103,34 @@ impl<'a> Tracks<'a> {
         self.writer.counter(uuid, time, value);
     }
 
-    /// Changes a count of bytes for good.
-    pub fn adjust(&mut self, pid: u32, track: Track<'a>, time: u64, change: impl Fn(u64) -> u64) {
+    /// Raises or lowers a count of bytes for good.
+    pub fn adjust(&mut self, pid: u32, track: Track<'a>, time: u64, rises: bool, bytes: u64) {
         let uuid = self.uuid(pid, track);
         let state = self.states.entry((pid, track)).or_default();
         state.fall_until(time, uuid, &mut self.writer);
-        state.level = change(state.level);
+        state.level = if rises {
+            state.level.saturating_add(bytes)
+        } else {
+            state.level.saturating_sub(bytes)
+        };
         self.writer.counter(uuid, time, state.level as f64);
     }
 
     /// Raises a count of bytes for the length of `span`.
     pub fn raise(&mut self, pid: u32, track: Track<'a>, span: Span, bytes: u64) {
-        self.adjust(pid, track, span.start, |level| level.saturating_add(bytes));
+        self.adjust(pid, track, span.start, true, bytes);
         self.states.entry((pid, track)).or_default().falls.push(Reverse((span.end, bytes)));
     }
 
-    pub fn close(&mut self) {
+    /// Ends what is still open, and completes the file.
+    pub fn finish(mut self) -> Result<FinishedFile> {
         for state in self.states.values_mut() {
             for (uuid, ends) in &mut state.lanes {
                 ends.drain(..).rev().for_each(|end| self.writer.end(*uuid, end));
             }
             state.fall_until(u64::MAX, state.lanes[0].0, &mut self.writer);
         }
+        self.writer.finish()
     }
 
     fn uuid(&mut self, pid: u32, track: Track<'a>) -> u64 {
@@ -130,7 +140,7 @@ impl<'a> Tracks<'a> {
         self.states[&(pid, track)].lanes[0].0
     }
 
-    /// Returns its index.
+    /// Returns the new lane's index.
     fn add_lane(&mut self, pid: u32, track: Track<'a>) -> usize {
         let lane = self.states[&(pid, track)].lanes.len();
         let descriptor = self.describe(pid, track, lane);
@@ -141,7 +151,7 @@ impl<'a> Tracks<'a> {
 
     fn describe(&mut self, pid: u32, track: Track<'a>, lane: usize) -> TrackDescriptor {
         let catalog = self.catalog;
-        let info = catalog.processes.iter().rfind(|info| info.process.pid == pid);
+        let info = self.processes.get(&pid).copied();
         let program = info.and_then(|info| info.process.names().last()).unwrap_or_default();
         let on = |agent| format!("Agent [{agent}] ({})", agents::by_type(agent).0);
         let bytes = || Some(CounterDescriptor { unit: Some(UNIT_BYTES), unit_name: None });
@@ -172,8 +182,8 @@ impl<'a> Tracks<'a> {
             Track::Untimed => (Track::Process, 0, "Work without times".into(), None),
             Track::Losses => (Track::Process, 0, "Lost data".into(), None),
             Track::Agent(agent) => {
-                let ((kind, number), product) =
-                    (agents::by_type(agent), agents::names(&catalog.agents[agent as usize])[2]);
+                let (kind, number) = agents::by_type(agent);
+                let [_, _, product, _] = agents::names(&catalog.agents[agent as usize]);
                 (Track::Process, 0, format!("{kind} {number}: {product}"), None)
             }
             Track::Projections(agent) => (Track::Agent(agent), 0, "Marker ranges".into(), None),

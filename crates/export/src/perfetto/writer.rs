@@ -1,5 +1,6 @@
 //! Packets, with their names interned, compressed in batches.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
 use std::marker::PhantomData;
@@ -7,17 +8,15 @@ use std::marker::PhantomData;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use foldhash::HashMap;
+use model::{Payload, Scalar};
 use prost::encoding::message;
-use record::Payload;
-use timeline::FieldValue;
 
 use super::proto::*;
 use super::wire;
-use crate::behind::Behind;
+use crate::background::{BATCH_BYTES, BackgroundWriter, Sink};
 use crate::files::OutputFile;
+use crate::{FinishedFile, Result};
 
-/// Perfetto takes at most 512 KiB in a compressed packet.
-const BATCH_BYTES: usize = 256 << 10;
 const COMPRESSION: Compression = Compression::new(1);
 const SEQUENCE: u32 = 1;
 /// Markers can have a new name at every step. Past this much, new ones are written in full.
@@ -29,7 +28,7 @@ pub enum Argument<'a> {
     Float(f64),
     Text(&'a str),
     /// A dictionary, which keeps the program's names apart from those of our own arguments.
-    Fields(Box<[(String, FieldValue)]>),
+    Fields(Box<[(String, Scalar)]>),
 }
 
 impl From<Payload> for Argument<'_> {
@@ -62,13 +61,13 @@ impl Argument<'_> {
 #[inline(never)]
 fn write_dictionary(
     out: &mut Vec<u8>,
-    fields: &[(String, FieldValue)],
+    fields: &[(String, Scalar)],
     intern: &mut dyn FnMut(&str) -> Option<u64>,
 ) {
     for (name, value) in fields {
         let value = match value {
-            FieldValue::Number(number) => Argument::from(*number),
-            FieldValue::Text(text) => Argument::Text(text),
+            Scalar::Number(number) => Argument::from(*number),
+            Scalar::Text(text) => Argument::Text(text),
         };
         wire::nested(out, annotation::DICTIONARY_ENTRY, |out| {
             wire::bytes(out, annotation::NAME, name.as_bytes());
@@ -80,7 +79,7 @@ fn write_dictionary(
 #[derive(Default)]
 pub struct Slice<'k, 'a> {
     pub category: &'a str,
-    pub name: &'a str,
+    pub name: Cow<'a, str>,
     pub arguments: Vec<(&'k str, Argument<'a>)>,
     pub flows_out: Vec<u64>,
     pub flow_in: Option<u64>,
@@ -109,12 +108,15 @@ impl Names {
 }
 
 pub struct Writer<'k> {
-    pub file: OutputFile,
-    behind: Behind,
+    file: OutputFile,
+    background: BackgroundWriter<CompressingFile>,
     batch: Vec<u8>,
-    /// Categories, events' names, arguments' names and arguments' values.
-    names: [Names; 4],
-    /// Arguments' names by address and length, which is quicker. They outlive the writer.
+    categories: Names,
+    event_names: Names,
+    argument_names: Names,
+    argument_values: Names,
+    /// The ids of arguments' names by their address and length, which are quicker to hash than their text. The names
+    /// outlive the writer, so no address is used twice.
     key_ids: HashMap<(usize, usize), u64>,
     keys: PhantomData<&'k str>,
     /// The fields so far of the event that is being written.
@@ -123,15 +125,16 @@ pub struct Writer<'k> {
 }
 
 impl<'k> Writer<'k> {
-    pub fn new(file: OutputFile) -> crate::Result<Self> {
-        let behind = (file.as_file().try_clone())
-            .and_then(|file| Behind::start(move |batch| write_compressed(&file, batch)))
-            .map_err(|cause| file.failure(cause))?;
+    pub fn new(file: OutputFile) -> Result<Self> {
+        let background = BackgroundWriter::new(CompressingFile(file.handle()?));
         let mut writer = Self {
             file,
-            behind,
+            background,
             batch: Vec::new(),
-            names: Default::default(),
+            categories: Names::default(),
+            event_names: Names::default(),
+            argument_names: Names::default(),
+            argument_values: Names::default(),
             key_ids: HashMap::default(),
             keys: PhantomData,
             event: Vec::new(),
@@ -141,7 +144,7 @@ impl<'k> Writer<'k> {
         Ok(writer)
     }
 
-    /// Returns its uuid.
+    /// Returns the new track's uuid.
     pub fn track(&mut self, descriptor: TrackDescriptor) -> u64 {
         self.last_track += 1;
         let track_descriptor = Some(TrackDescriptor { uuid: self.last_track, ..descriptor });
@@ -151,30 +154,29 @@ impl<'k> Writer<'k> {
 
     /// `kind` is [`SLICE_BEGIN`] or [`INSTANT`].
     pub fn begin(&mut self, kind: u64, track: u64, time: u64, slice: Slice<'k, '_>) {
-        let ([categories, names, keys, values], mut new) =
-            (&mut self.names, InternedData::default());
+        let mut new = InternedData::default();
         let event = &mut self.event;
         for (key, value) in slice.arguments {
             let address = (key.as_ptr().addr(), key.len());
             let key = *self
                 .key_ids
                 .entry(address)
-                .or_insert_with(|| keys.id(key, &mut new.debug_annotation_names));
+                .or_insert_with(|| self.argument_names.id(key, &mut new.debug_annotation_names));
             wire::nested(event, track_event::ANNOTATION, |out| {
                 wire::number(out, annotation::NAME_IID, key);
                 value.write(out, &mut |text| {
-                    values.id_if_room(text, &mut new.debug_annotation_string_values)
+                    self.argument_values.id_if_room(text, &mut new.debug_annotation_string_values)
                 });
             });
         }
-        match names.id_if_room(slice.name, &mut new.event_names) {
+        match self.event_names.id_if_room(&slice.name, &mut new.event_names) {
             Some(id) => wire::number(event, track_event::NAME_IID, id),
             None => wire::bytes(event, track_event::NAME, slice.name.as_bytes()),
         }
         wire::number(
             event,
             track_event::CATEGORY_IID,
-            categories.id(slice.category, &mut new.event_categories),
+            self.categories.id(slice.category, &mut new.event_categories),
         );
         slice.flows_out.into_iter().for_each(|flow| wire::fixed(event, track_event::FLOW, flow));
         slice
@@ -218,24 +220,34 @@ impl<'k> Writer<'k> {
         message::encode(PACKET_FIELD, &packet, &mut self.batch);
     }
 
-    pub fn write_if_full(&mut self) -> io::Result<()> {
-        if self.batch.len() < BATCH_BYTES { Ok(()) } else { self.behind.take(&mut self.batch) }
+    #[inline]
+    pub fn write_if_full(&mut self) -> Result<()> {
+        self.background.write_if_full(&mut self.batch).map_err(|cause| self.file.failure(cause))
     }
 
-    pub fn finish(&mut self) -> io::Result<()> {
-        self.behind.take(&mut self.batch).and_then(|()| self.behind.finish())
+    pub fn finish(self) -> Result<FinishedFile> {
+        self.background.finish(self.batch).map_err(|cause| self.file.failure(cause))?;
+        Ok(self.file.finish())
     }
 }
 
-fn write_compressed(mut file: &File, batch: &[u8]) -> io::Result<()> {
-    let mut compressor = ZlibEncoder::new(Vec::with_capacity(BATCH_BYTES), COMPRESSION);
-    compressor.write_all(batch)?;
-    let compressed = compressor.finish()?;
-    if compressed.len() >= 2 * BATCH_BYTES {
-        return file.write_all(batch);
+/// Writes each batch of packets as one compressed packet.
+struct CompressingFile(File);
+
+impl Sink for CompressingFile {
+    type Batch = Vec<u8>;
+    const QUEUE_LENGTH: usize = 4;
+
+    fn write_batch(&mut self, batch: Vec<u8>) -> io::Result<()> {
+        let mut compressor = ZlibEncoder::new(Vec::with_capacity(BATCH_BYTES), COMPRESSION);
+        compressor.write_all(&batch)?;
+        let compressed = compressor.finish()?;
+        if compressed.len() >= 2 * BATCH_BYTES {
+            return self.0.write_all(&batch);
+        }
+        let packet = TracePacket { compressed_packets: Some(compressed), ..Default::default() };
+        let mut bytes = Vec::new();
+        message::encode(PACKET_FIELD, &packet, &mut bytes);
+        self.0.write_all(&bytes)
     }
-    let (packet, mut bytes) =
-        (TracePacket { compressed_packets: Some(compressed), ..Default::default() }, Vec::new());
-    message::encode(PACKET_FIELD, &packet, &mut bytes);
-    file.write_all(&bytes)
 }

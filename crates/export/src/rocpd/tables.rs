@@ -82,7 +82,7 @@ const TABLES: [(&str, &str, &str); 22] = [
     ),
 ];
 
-/// In the order of [`TABLES`]. Those that nothing is inserted into are left out.
+/// An index into [`TABLES`]. The tables that nothing is inserted into are left out.
 #[derive(Clone, Copy)]
 pub enum Table {
     Metadata,
@@ -102,7 +102,7 @@ pub enum Table {
     Sample,
     Kernel,
     Copy,
-    Fill,
+    Memset,
     Allocation,
     Graph,
 }

@@ -1,15 +1,14 @@
 //! Why something that was asked for is not there.
 
-use record::{Collection, Domain};
-use timeline::Category;
+use model::{Collection, Domain, Kind};
+use report::RunReport;
 
 use super::{Closing, count};
-use crate::convert::Recorded;
 
 impl Closing<'_> {
     pub(super) fn unmatched_names(&self) -> Vec<String> {
-        let kernels = || self.recorded.catalog.kernels.iter().map(|kernel| &kernel.names);
-        let names = self.recorded.filters.iter().flat_map(|filter| &filter.names);
+        let kernels = || self.report.catalog.kernels.iter().map(|kernel| &kernel.names);
+        let names = self.report.filters.iter().flat_map(|filter| &filter.names);
         let describe = |name: &String| {
             let style = if name.starts_with("_Z") {
                 filter::NameStyle::Mangled
@@ -27,13 +26,13 @@ impl Closing<'_> {
             .filter(|name| !kernels().any(|kernel| kernel.is_called(name)))
             .map(describe)
             .collect();
-        let (launched, request) = (self.recorded.tally.kernels_launched, &self.run().request);
-        let shows_kernels = request.counters.is_some() || request.domains.contains(&Domain::Kernel);
+        let launched = self.report.tally.kernels_launched;
+        let shows_kernels = self.run().request.records_kernels();
         if lines.is_empty()
-            && !self.narrowed
+            && !self.is_narrowed
             && shows_kernels
             && launched > 0
-            && !self.recorded.events.contains_key(&Category::Kernel)
+            && self.report.counts.of(Kind::Kernel) == 0
         {
             lines.push(format!(
                 "the filters chose none of the {} that ran",
@@ -47,9 +46,9 @@ impl Closing<'_> {
     fn narrowing(&self) -> Option<&'static str> {
         let request = &self.run().request;
         Some(match request.collection {
-            _ if self.narrowed => "in the time and the processes that were chosen",
+            _ if self.is_narrowed => "in the time and the processes that were chosen",
             _ if request.scope.processes.is_some() => "in a process that --processes matches",
-            Collection::Regions if self.recorded.tally.regions == 0 => {
+            Collection::Regions if self.report.tally.regions == 0 => {
                 "because no process called cudaProfilerStart or roctxProfilerResume"
             }
             Collection::Regions => "between the profiler's start and stop",
@@ -61,23 +60,24 @@ impl Closing<'_> {
     }
 
     pub(super) fn empty_domains(&self, gpu_is_missing: bool) -> Vec<String> {
-        let (request, Recorded { tally, catalog, .. }) = (&self.run().request, self.recorded);
+        let request = &self.run().request;
+        let RunReport { tally, catalog, counts, diagnostics, .. } = self.report;
         if let Some(why) = self.narrowing() {
             // If collection failed, its own message gives the cause.
-            let is_explained = self.recorded.events.is_empty() && tally.problems.is_empty();
+            let is_explained = counts.total() == 0 && !diagnostics.has_problem();
             return Vec::from_iter(is_explained.then(|| format!("nothing was recorded {why}")));
         }
         let calls_in = |layer| catalog.functions.iter().any(|function| function.layer == layer);
         let layer_of = |domain| {
-            record::Layer::ALL
+            model::Layer::ALL
                 .into_iter()
                 .find(|&layer| Domain::of_layer(layer) == domain)
-                .unwrap_or(record::Layer::Driver)
+                .unwrap_or(model::Layer::Driver)
         };
-        let has = |category| self.recorded.events.contains_key(&category);
+        let has = |kind| counts.of(kind) > 0;
         let no_gpu_used = tally.libraries.is_empty();
         let mut notes = Vec::new();
-        if request.needs_gpu() && no_gpu_used && !gpu_is_missing && tally.problems.is_empty() {
+        if request.needs_gpu() && no_gpu_used && !gpu_is_missing && !diagnostics.has_problem() {
             let platforms = sdk::probe::platforms(&crate::probe::search(request));
             let runtimes =
                 Vec::from_iter(platforms.iter().map(|platform| platform.vendor().runtime));
@@ -105,37 +105,37 @@ impl Closing<'_> {
         for &domain in
             asked.iter().filter(|&&domain| domain != Domain::Context && is_lacking(domain))
         {
-            let record::Library { name, version, .. } = &tally.libraries[0];
+            let model::Library { name, version, .. } = &tally.libraries[0];
             notes.push(format!(
                 "{name} {version} cannot record {}s",
                 format!("{domain:?}").to_lowercase()
             ));
         }
         // If recording failed, an empty trace says nothing about the program.
-        let saw_all_gpu_use = !no_gpu_used && !tally.lacks_something();
+        let saw_all_gpu_use = !no_gpu_used && diagnostics.is_whole();
         let absent: Vec<_> = (asked.into_iter().filter(|domain| {
             matches!(domain, Domain::Marker | Domain::Collective) || saw_all_gpu_use
         }))
         .filter_map(|domain| match domain {
             _ if is_lacking(domain) => None,
             // Either may have been inside a graph.
-            Domain::Kernel | Domain::Copy if has(Category::Graph) => None,
+            Domain::Kernel | Domain::Copy if has(Kind::GraphLaunch) => None,
             Domain::Kernel if tally.kernels_launched == 0 => Some("launched no kernel"),
-            Domain::Copy if !has(Category::Copy) && !has(Category::Fill) => Some("made no copy"),
-            Domain::Allocation if !has(Category::Allocation) => Some("allocated no GPU memory"),
-            Domain::Scratch if !has(Category::Scratch) => {
+            Domain::Copy if !has(Kind::Copy) && !has(Kind::Memset) => Some("made no copy"),
+            Domain::Allocation if !has(Kind::Allocation) => Some("allocated no GPU memory"),
+            Domain::Scratch if !has(Kind::Scratch) => {
                 Some("needed no more scratch memory than the driver starts with")
             }
-            Domain::Context if !has(Category::Context) => Some("made no context"),
-            Domain::RuntimeApi if !calls_in(record::Layer::Runtime) => {
+            Domain::Context if !has(Kind::Context) => Some("made no context"),
+            Domain::RuntimeApi if !calls_in(model::Layer::Runtime) => {
                 Some("did not call the runtime API")
             }
-            Domain::DriverApi if !calls_in(record::Layer::Driver) => {
+            Domain::DriverApi if !calls_in(model::Layer::Driver) => {
                 Some("did not call the driver API itself")
             }
             Domain::CompilerApi
                 if !request.domains.contains(&Domain::RuntimeApi)
-                    && !calls_in(record::Layer::Compiler) =>
+                    && !calls_in(model::Layer::Compiler) =>
             {
                 Some("made no call of HIP's compiler API")
             }
@@ -144,10 +144,10 @@ impl Closing<'_> {
             {
                 Some("did not call that part of HSA")
             }
-            Domain::Marker if !has(Category::Marker) => Some("made no NVTX or ROCTx marker"),
+            Domain::Marker if !has(Kind::Range) => Some("made no NVTX or ROCTx marker"),
             // Most programs make none, so it is news only if it was not one of everything.
             Domain::Collective
-                if !has(Category::Collective) && !request.domains.contains(&Domain::Marker) =>
+                if !has(Kind::Collective) && !request.domains.contains(&Domain::Marker) =>
             {
                 Some("made no NCCL or RCCL call")
             }
@@ -164,7 +164,7 @@ impl Closing<'_> {
 
     /// Only where nothing was recorded, since most such processes never use a GPU.
     pub(super) fn unfollowed(&self) -> Vec<String> {
-        let is_empty = self.recorded.catalog.processes.is_empty();
+        let is_empty = self.report.catalog.processes.is_empty();
         let strays = self.run().unfollowed.iter().filter(|stray| is_empty && !stray.used_gpu);
         strays.map(|stray| format!("{} could not be followed: {}", stray.name, stray.why)).collect()
     }

@@ -1,7 +1,7 @@
 //! `--calls`: a row for each call that issued GPU work. Widths are fixed, since rows are not kept.
 
-use record::NameStyle;
-use timeline::{Catalog, IssuingCall, Stream, What};
+use model::NameStyle;
+use timeline::{Catalog, IssuingCall, Merge};
 use unicode_width::UnicodeWidthStr;
 
 use super::{Console, printable, table};
@@ -13,7 +13,7 @@ const BATCH_BYTES: usize = 64 << 10;
 
 pub fn print(
     catalog: &Catalog,
-    calls: Stream<IssuingCall>,
+    mut calls: Merge<IssuingCall>,
     origin: u64,
     names: NameStyle,
     console: Console,
@@ -26,12 +26,12 @@ pub fn print(
         format!("{name}{padding} {start:>14} {host:>12} {gpu:>12} {bytes:>11}  {direction}\n")
     };
     let mut text = String::new();
-    for (index, issuing) in calls.enumerate() {
-        let IssuingCall { call, first_work, pieces, gpu_time, bytes, directions, .. } = issuing?;
-        if index == 0 {
-            text += &line("Name", HEADINGS);
-        }
-        let is_launch = matches!(&first_work.what, What::Kernel(dispatch) if pieces == 1 && dispatch.kernel.placement.graph.is_none());
+    let mut headings = Some(line("Name", HEADINGS));
+    while let Some(issuing) = calls.pop()? {
+        let IssuingCall { call, first_work, pieces, gpu_time, bytes, directions, .. } = issuing;
+        text.extend(headings.take());
+        let is_launch = pieces == 1
+            && first_work.kernel().is_some_and(|kernel| kernel.placement.graph.is_none());
         let microseconds = |time: Option<u64>| time.map(|time| format!("{:.3}", time as f64 / 1e3));
         let cells = [
             Some(format!("{:.6}", call.span.start.saturating_sub(origin) as f64 / 1e6)),
@@ -40,12 +40,12 @@ pub fn print(
             bytes.map(|bytes| bytes.to_string()),
             match &directions[..] {
                 [] => None,
-                [only] => Some(only.trim_start_matches("MEMORY_COPY_").into()),
+                [only] => Some(only.clone()),
                 _ => Some("MIXED".into()),
             },
         ];
         let name = catalog.name(if is_launch { &first_work } else { &call }, names);
-        text += &line(name, cells.each_ref().map(|cell| cell.as_deref().unwrap_or("-")));
+        text += &line(&name, cells.each_ref().map(|cell| cell.as_deref().unwrap_or("-")));
         if text.len() >= BATCH_BYTES {
             console.print(&std::mem::take(&mut text));
         }

@@ -2,35 +2,35 @@
 
 use std::path::PathBuf;
 
+use capture::{self, Run};
 use job::{Output, Presentation};
-use record::capture::{self, Run};
-use timeline::{Category, IssuingCall, Source, Stream};
+use model::Kind;
+use report::{Diagnostic, RunReport, Severity};
+use timeline::{IssuingCall, Merge, Source};
 
-use super::{
-    Console, calls, count, counters, document, note, say, summary, summary_tables, warning,
-};
-use crate::convert::Recorded;
+use super::{Console, calls, count, counters, document, note, say, summary, warning};
 use crate::failure::{Failure, Result};
 
 pub struct Closing<'a> {
     pub source: &'a Source<'a>,
     pub index: usize,
-    pub recorded: &'a Recorded,
+    pub report: &'a RunReport,
     pub written: &'a [PathBuf],
-    /// `report` was asked for only some of the time or of the processes.
-    pub narrowed: bool,
+    /// Whether `report` was asked for only some of the time or of the processes.
+    pub is_narrowed: bool,
 }
 
 impl Closing<'_> {
     pub fn print_tables(
         &self,
         output: &Output,
-        calls: Stream<IssuingCall>,
+        calls: Merge<IssuingCall>,
         console: Console,
     ) -> Result<()> {
-        let (Recorded { catalog, statistics, .. }, width) = (self.recorded, console.width());
+        let RunReport { catalog, paths, statistics, diagnostics, .. } = self.report;
         calls::print(catalog, calls, self.run().start, output.names, console)
             .map_err(Failure::tool)?;
+        self.note_unmatched_groups(output);
         let prints_rocprofv3s = output.tables.any() && output.tables.file().is_none();
         if prints_rocprofv3s {
             let console = match output.tables.target.as_deref() {
@@ -38,19 +38,22 @@ impl Closing<'_> {
                 Some(_) => Console::Stderr,
                 None => console,
             };
-            console.print(&summary_tables(catalog, statistics, &output.tables, "    "));
+            console.print(&report::summary_tables(output).render(catalog, statistics, "    "));
         }
         if output.summary {
-            let mut blocks =
-                if prints_rocprofv3s { Vec::new() } else { summary::tables(catalog, statistics) };
+            let mut blocks = if prints_rocprofv3s {
+                Vec::new()
+            } else {
+                summary::tables(catalog, paths, statistics)
+            };
             blocks.extend(counters::statistics(&statistics.counters));
             blocks.extend(summary::findings(statistics));
             if output.presentation == Presentation::Markdown {
-                // It is read apart from the warnings.
-                let gaps = self.recorded.gaps.iter().map(|gap| format!("Incomplete: {gap}"));
+                // Markdown is pasted elsewhere without the warnings, so it repeats the gaps.
+                let gaps = diagnostics.gaps().map(|gap| format!("Incomplete: {gap}"));
                 blocks.insert(0, document::Block::Lines(gaps.collect()));
             }
-            console.print(&document::render(&blocks, output.presentation, width));
+            console.print(&document::render(&blocks, output.presentation, console.width()));
         }
         if output.explain {
             console.print(&counters::explanation(
@@ -62,11 +65,21 @@ impl Closing<'_> {
         Ok(())
     }
 
-    /// Under `--strict`: whether nothing is missing. Says so if anything is.
+    fn note_unmatched_groups(&self, output: &Output) {
+        let RunReport { catalog, statistics, .. } = self.report;
+        let name_of =
+            |it: analysis::CategoryStatistics| export::names::domain_name(catalog, it.category);
+        for group in report::summary_tables(output).unmatched_groups(catalog, statistics) {
+            let names = Vec::from_iter(statistics.categories().map(name_of)).join(", ");
+            if !names.is_empty() {
+                note(&format!("--summary-groups: `{group}` matches none of these whole: {names}"));
+            }
+        }
+    }
+
+    /// Whether the run passes `--strict`. If it does not, this says why.
     pub fn is_whole(&self, gpu_is_missing: bool) -> bool {
-        let is_whole = !gpu_is_missing
-            && self.recorded.gaps.is_empty()
-            && !self.recorded.tally.lacks_something();
+        let is_whole = !gpu_is_missing && self.report.diagnostics.is_whole();
         if !is_whole {
             super::error(if gpu_is_missing {
                 "--strict: there was no GPU to trace"
@@ -88,22 +101,25 @@ impl Closing<'_> {
     }
 
     fn tell(&self, gpu_is_missing: bool, is_news: impl Fn(&str) -> bool) {
-        let tally = &self.recorded.tally;
-        let messages = tally.problems.iter().chain(&tally.warnings);
-        messages.filter(|message| is_news(message)).for_each(|message| warning(message));
-        self.losses().iter().chain(&self.unmatched_names()).for_each(|message| warning(message));
-        self.empty_domains(gpu_is_missing)
-            .iter()
-            .chain(&self.unfollowed())
-            .for_each(|message| note(message));
-        self.unread_marker_data().for_each(|message| note(&message));
+        let is_due = |diagnostic: &&Diagnostic| match diagnostic {
+            Diagnostic::Problem(message) | Diagnostic::Warning(message) => is_news(message),
+            _ => true,
+        };
+        let due = self.report.diagnostics.iter().filter(is_due);
+        let (notes, warnings): (Vec<_>, Vec<_>) =
+            due.partition(|it| it.severity() == Severity::Note);
+        warnings.into_iter().for_each(super::diagnostic);
+        self.unmatched_names().iter().for_each(|message| warning(message));
+        self.empty_domains(gpu_is_missing).iter().for_each(|message| note(message));
+        self.unfollowed().iter().for_each(|message| note(message));
+        notes.into_iter().for_each(super::diagnostic);
         self.counter_notes().iter().for_each(|message| note(message));
-        if self.recorded.below_minimum {
+        if self.report.is_below_minimum {
             note("files with less than --minimum-output-data were left out");
         }
-        if !self.recorded.skipped.is_empty() {
+        if !self.report.skipped_formats.is_empty() {
             let formats: Vec<_> =
-                self.recorded.skipped.iter().map(|format| format.name()).collect();
+                self.report.skipped_formats.iter().map(|format| format.name()).collect();
             super::error(&format!(
                 "the disk has no room for every format. Make the rest elsewhere with `gputrace report {} -d DIR -f {}`",
                 if self.source.is_merged() {
@@ -119,30 +135,30 @@ impl Closing<'_> {
     }
 
     fn counter_notes(&self) -> Vec<String> {
-        let (request, Recorded { tally, processes_counted, .. }) =
-            (&self.run().request, self.recorded);
+        let request = &self.run().request;
+        let RunReport { tally, counts, diagnostics, .. } = self.report;
         let Some(counters) = &request.counters else { return Vec::new() };
         let mut notes = Vec::new();
-        if !tally.problems.is_empty()
-            && !processes_counted.is_empty()
-            && self.recorded.catalog.processes.len() > 1
+        if diagnostics.has_problem()
+            && !counts.pids_with_counters.is_empty()
+            && self.report.catalog.processes.len() > 1
         {
-            let pids: Vec<_> = processes_counted.iter().map(u32::to_string).collect();
+            let pids: Vec<_> = counts.pids_with_counters.iter().map(u32::to_string).collect();
             notes.push(format!("counters were measured only in process {}", pids.join(", ")));
         }
-        if tally.untimed_by_counting > 0 {
-            let kernels = count(tally.untimed_by_counting, "kernel");
+        if tally.untimed_by_replay > 0 {
+            let kernels = count(tally.untimed_by_replay, "kernel");
             notes.push(format!("no timestamps for {kernels}, as replayed kernels have none. The counter gpu_time gives their durations"));
         }
         let mut timestamped =
             counters.groups.iter().filter(|group| !group.replay).flat_map(|group| &group.raw);
-        if self.recorded.short_dispatches_counted > 0
+        if counts.short_kernels_with_counters > 0
             && timestamped.any(|raw| sdk::probe::counts_elapsed_time(raw))
         {
             notes.push(format!(
                 "counters of elapsed time and cycles include about 1 µs of timestamping, which matters for {} here. \
                  `--replay-mode kernel` leaves it out",
-                count(self.recorded.short_dispatches_counted, "short kernel")
+                count(counts.short_kernels_with_counters, "short kernel")
             ));
         }
         if !request.domains.is_empty() && !tally.libraries.is_empty() {
@@ -168,45 +184,25 @@ impl Closing<'_> {
         &self.source.manifest.runs[self.index]
     }
 
-    fn events(&self, wanted: impl Fn(Category) -> bool) -> u64 {
-        self.recorded
-            .events
-            .iter()
-            .filter(|(category, _)| wanted(**category))
-            .map(|(_, events)| events)
-            .sum()
-    }
-
     fn counts(&self) -> String {
-        let of = |category| self.events(|other| other == category);
-        let counts = [
-            (of(Category::Kernel), "kernel"),
-            (of(Category::Graph), "graph launch"),
-            (of(Category::Copy), "copy"),
-            (of(Category::Fill), "memset"),
-            (self.events(|category| matches!(category, Category::Api(_))), "API call"),
-            (of(Category::Collective), "collective call"),
-            (of(Category::Marker), "marker"),
-            (self.recorded.counter_values, "NVTX counter value"),
-            (of(Category::Allocation), "allocation event"),
-            (of(Category::Scratch), "scratch event"),
-            (of(Category::Context), "context event"),
-        ];
-        let mut parts: Vec<_> = counts
-            .into_iter()
-            .filter(|(number, _)| *number > 0)
-            .map(|(number, noun)| count(number, noun))
-            .collect();
+        let counts = &self.report.counts;
+        let mut numbers = Vec::new();
+        for &kind in Kind::ALL {
+            numbers.push((counts.of(kind), kind.declaration().noun));
+            if kind == Kind::Range {
+                numbers.push((counts.counter_samples, "NVTX counter value"));
+            }
+        }
+        numbers.retain(|&(number, _)| number > 0);
+        let mut parts =
+            Vec::from_iter(numbers.into_iter().map(|(number, noun)| count(number, noun)));
         if parts.is_empty() {
             return "recorded nothing".into();
         }
         if self.run().request.counters.is_some() {
-            parts.push(format!(
-                "counters for {}",
-                count(self.recorded.dispatches_counted, "dispatch")
-            ));
+            parts.push(format!("counters for {}", count(counts.kernels_with_counters, "dispatch")));
         }
-        let processes = self.recorded.catalog.processes.len();
+        let processes = self.report.catalog.processes.len();
         let within = if processes > 1 {
             format!(" in {}", count(processes, "process"))
         } else {

@@ -1,9 +1,10 @@
 //! What `diff` and `check` print.
 
-use analysis::gate::{Bound, Change, Comparison, Kind, METHOD, Standing, Verdict};
+use analysis::gate::{Change, Comparison, METHOD, Standing, Subject, Verdict};
 use analysis::words::quantity;
 use job::Presentation;
 use job::cli::Printing;
+use model::budget::Bound;
 use serde_json::{Value, json};
 
 use super::document::{self, Block, Table, headings};
@@ -77,7 +78,7 @@ fn change_table(changes: &[Change], is_gated: bool) -> Option<Table> {
         _ => false,
     };
     let is_listed = |change: &&Change| {
-        change.kind == Kind::Total
+        change.kind == Subject::Total
             || is_notable(change)
             || has_moved(change)
             || is_gated && change.change != 0.0
@@ -86,7 +87,7 @@ fn change_table(changes: &[Change], is_gated: bool) -> Option<Table> {
     let all = listed.len();
     listed.sort_by_key(|(_, it)| {
         (
-            it.kind != Kind::Total,
+            it.kind != Subject::Total,
             it.standing != Standing::Regression,
             !is_notable(it),
             !has_moved(it),
@@ -119,7 +120,7 @@ fn change_row(
     let figure = |value: Option<f64>| value.map_or("-".into(), |value| quantity(value, unit));
     let noise = base.filter(|&base| base > 0.0 && *noise > 0.0).map(|base| 100.0 * noise / base);
     vec![
-        format!("  {}{name}", if *kind == Kind::Range { "range " } else { "" }),
+        format!("  {}{name}", if *kind == Subject::Range { "range " } else { "" }),
         verdict.into(),
         percent.map_or("-".into(), |percent| {
             format!("{percent:+.*}%", if percent.abs() < 1.0 { 2 } else { 1 })
@@ -136,8 +137,8 @@ pub fn verdicts(verdicts: &[Verdict], printing: Printing) {
     table.extend(verdicts.iter().map(
         |Verdict { kind, pattern, matches, metric, unit, bound, limit, value, passed }| {
             let name = match kind {
-                Kind::Total => "  total".into(),
-                Kind::Range => format!("  range {pattern}"),
+                Subject::Total => "  total".into(),
+                Subject::Range => format!("  range {pattern}"),
                 _ => format!("  kernel {pattern}"),
             };
             let verdict = match value {

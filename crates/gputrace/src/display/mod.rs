@@ -6,28 +6,23 @@ mod closing;
 mod counters;
 mod document;
 pub mod gate;
-mod in_flight;
-mod losses;
 mod progress;
 mod ranks;
 mod summary;
-mod summary_tables;
 mod table;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-pub use analysis::words::count;
 use analysis::words::grouped;
+pub use analysis::words::{cause, count, path, printable};
 pub use closing::Closing;
-pub use in_flight::lines as in_flight;
 use job::{LogLevel, Remarks};
-pub use losses::sentences;
-pub use progress::Progress;
+pub use progress::with_progress;
 pub use ranks::merging;
+use report::{Diagnostic, Severity};
 use sdk::probe::{Check, Health};
-pub use summary_tables::summary_tables;
 pub use table::columns;
 
 static LEVEL: OnceLock<LogLevel> = OnceLock::new();
@@ -90,6 +85,15 @@ pub fn warning(message: &str) {
 
 pub fn error(message: &str) {
     labelled("error", 31, message);
+}
+
+pub fn diagnostic(diagnostic: &Diagnostic) {
+    match diagnostic.severity() {
+        Severity::Note => note(&diagnostic.to_string()),
+        Severity::Warning | Severity::Loss | Severity::Gap => warning(&diagnostic.to_string()),
+        // The exit status says this.
+        Severity::ProgramFailure => {}
+    }
 }
 
 pub fn check(Check { topic, health, text }: &Check) {
@@ -159,33 +163,4 @@ pub fn to_stdout(text: &str) {
 /// Why some of what went to [`to_stdout`] was lost, if any was.
 pub fn stdout_failure() -> Option<&'static str> {
     STDOUT_FAILURE.get().map(String::as_str)
-}
-
-/// Names come from the program, and must not be able to drive the terminal.
-pub fn printable(text: &str) -> String {
-    let reorders_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || reorders_text(c) {
-            shown.extend(c.escape_default())
-        } else {
-            shown.push(c)
-        }
-    }
-    shown
-}
-
-pub fn path(path: &Path) -> String {
-    path.strip_prefix(".")
-        .ok()
-        .filter(|rest| !rest.as_os_str().is_empty())
-        .unwrap_or(path)
-        .display()
-        .to_string()
-}
-
-/// What the system said, without the number or a temporary file's name.
-pub fn cause(error: &io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or(&text).to_owned()
 }

@@ -8,41 +8,23 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 /// A short conversion shows nothing.
 const DELAY: Duration = Duration::from_millis(500);
 
-pub struct Progress {
-    bar: ProgressBar,
-    /// `None` once the bar is shown.
-    began: Cell<Option<Instant>>,
-}
-
-impl Default for Progress {
-    fn default() -> Self {
-        Self { bar: ProgressBar::hidden(), began: Cell::new(super::is_chatty().then(Instant::now)) }
-    }
-}
-
-impl Progress {
-    pub fn show(&self, stage: &'static str, done: u64, total: Option<u64>) {
-        let template = match total {
-            Some(_) => "gputrace: {msg} {wide_bar} {percent:>3}%",
-            None => "gputrace: {msg} {human_pos} records",
-        };
-        if self.bar.message() != stage {
-            self.bar.set_style(ProgressStyle::with_template(template).expect("both are valid"));
-            self.bar.set_message(stage);
+/// Runs `work`, which may report its stage, how much is done and how much there is. The bar is gone when it returns.
+pub fn with_progress<T>(work: impl FnOnce(timeline::OnProgress) -> T) -> T {
+    let style = ProgressStyle::with_template("gputrace: {msg} {wide_bar} {percent:>3}%");
+    let bar = ProgressBar::hidden().with_style(style.expect("the template is valid"));
+    // This is `None` once the bar is shown, and if it never will be.
+    let waiting_since = Cell::new(super::is_chatty().then(Instant::now));
+    let result = work(&|stage, done, total| {
+        if waiting_since.get().is_some_and(|since| since.elapsed() >= DELAY) {
+            waiting_since.set(None);
+            bar.set_draw_target(ProgressDrawTarget::stderr());
         }
-        self.bar.update(|state| {
-            state.set_len(total.unwrap_or(u64::MAX));
-            state.set_pos(done);
-        });
-        if self.began.get().is_some_and(|began| began.elapsed() >= DELAY) {
-            self.began.set(None);
-            self.bar.set_draw_target(ProgressDrawTarget::stderr());
+        if !bar.is_hidden() {
+            bar.set_message(stage);
+            bar.set_length(total);
+            bar.set_position(done);
         }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
-    }
+    });
+    bar.finish_and_clear();
+    result
 }

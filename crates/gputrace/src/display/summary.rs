@@ -1,8 +1,9 @@
 //! The summary of where the time went.
 
 use analysis::words::{bandwidth, duration};
-use analysis::{DomainStatistics, RangeRow, Row, Statistics};
-use timeline::{Catalog, Category};
+use analysis::{CategoryStatistics, RangeRow, Row, Statistics};
+use model::Kind;
+use timeline::{Catalog, Paths};
 
 use super::document::{Block, Table, headings};
 use super::grouped;
@@ -10,11 +11,11 @@ use super::grouped;
 const ROWS_PER_DOMAIN: usize = 10;
 const RANGES_SHOWN: usize = 15;
 
-pub fn tables(catalog: &Catalog, statistics: &Statistics) -> Vec<Block> {
-    let ranges = ranges(catalog, statistics);
+pub fn tables(catalog: &Catalog, paths: &Paths, statistics: &Statistics) -> Vec<Block> {
+    let ranges = ranges(paths, statistics);
     let domains = statistics
-        .domains()
-        .filter(|domain| domain.category != Category::Marker || ranges.is_none());
+        .categories()
+        .filter(|domain| domain.category.kind != Kind::Range || ranges.is_none());
     let domains = domains.map(|domain| domain_table(catalog, &domain)).collect();
     let mut blocks = vec![Block::Tables(domains), Block::Tables(Vec::from_iter(ranges))];
     blocks.extend(super::ranks::table(statistics.ranks.rows()));
@@ -29,14 +30,14 @@ pub fn findings(statistics: &Statistics) -> Option<Block> {
 
 fn domain_table(
     catalog: &Catalog,
-    DomainStatistics { category, all, rows }: &DomainStatistics,
+    CategoryStatistics { category, all, rows }: &CategoryStatistics,
 ) -> Table {
-    let own_column = match category {
-        Category::Kernel if rows.iter().any(|row| row.occupancy.is_some()) => ",Occupancy",
-        Category::Copy | Category::Fill => ",Bandwidth",
+    let own_column = match category.kind {
+        Kind::Kernel if rows.iter().any(|row| row.occupancy.is_some()) => ",Occupancy",
+        Kind::Copy | Kind::Memset => ",Bandwidth",
         _ => "",
     };
-    let name = catalog.domain_name(*category);
+    let name = export::names::domain_name(catalog, *category);
     let mut table = vec![headings(&format!("{name},Calls,Total,Share,Median,P95,P99{own_column}"))];
     table.extend(rows.iter().take(ROWS_PER_DOMAIN).map(|row| domain_row(row, all.total)));
     table.extend(more(rows.len(), ROWS_PER_DOMAIN));
@@ -66,8 +67,9 @@ fn domain_row(
 }
 
 /// `None` unless some range has GPU work.
-fn ranges(catalog: &Catalog, statistics: &Statistics) -> Option<Table> {
-    let (rows, outside) = (statistics.ranges.rows(), statistics.ranges.outside());
+fn ranges(paths: &Paths, statistics: &Statistics) -> Option<Table> {
+    let rows = statistics.ranges.rows();
+    let outside = statistics.ranges.outside();
     let weight = |row: &RangeRow| (row.inclusive.gpu_time, row.inclusive.kernels);
     rows.iter().find(|row| weight(row) > (0, 0))?;
     // A range weighs as much as any inside it and comes before them, so none is shown without its parent.
@@ -90,7 +92,7 @@ fn ranges(catalog: &Catalog, statistics: &Statistics) -> Option<Table> {
     };
     let mut table = vec![headings("RANGE,GPU time,Exclusive,Kernels,Calls,Host time")];
     table.extend(shown.into_iter().map(|at| {
-        let path = catalog.paths.get(rows[at].path);
+        let path = paths.get(rows[at].path);
         cells("  ".repeat(path.depth as usize) + &path.name, rows[at], &rows[at].inclusive)
     }));
     table.extend(more(rows.len(), RANGES_SHOWN));

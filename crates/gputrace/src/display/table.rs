@@ -2,8 +2,9 @@
 
 use std::os::fd::AsFd;
 
+pub use analysis::words::shortened;
 use comfy_table::{CellAlignment, Table, presets};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 const GAP: usize = 2;
 /// Columns are dropped from the right before names get narrower than this.
@@ -63,18 +64,6 @@ pub fn render(rows: &[Vec<String>], width: usize) -> String {
         });
     }
     table.trim_fmt() + "\n"
-}
-
-pub fn shortened(name: &str, width: usize) -> String {
-    if name.width() <= width {
-        return name.to_owned();
-    }
-    let mut used = 0;
-    let fits = |c: &char| {
-        used += c.width().unwrap_or(0);
-        used < width
-    };
-    name.chars().take_while(fits).chain(['…']).collect()
 }
 
 /// Left-aligned columns, in which nothing is shortened and a long cell just pushes the rest along.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use analysis::gate::{BYTES, Kind, LAUNCHES, Profile, TIME};
+use analysis::gate::{BYTES, LAUNCHES, Profile, Subject, TIME};
 use analysis::words::number;
 use sdk::probe::{Check, Health};
 
@@ -32,7 +32,7 @@ fn judge(
         Ok(profile) => profile.items,
         Err(why) => return Check::new(topic, if_refused, why),
     };
-    let total = |metric| items.iter().find(|item| item.kind == Kind::Total)?.value(metric);
+    let total = |metric| items.iter().find(|item| item.kind == Subject::Total)?.value(metric);
     let figures = expected.iter().map(|(metric, _)| format!("{} {metric}", number(total(metric))));
     let gave = format!("the sample gave {}", figures.collect::<Vec<_>>().join(" and "));
     match expected.iter().find(|(metric, value)| total(metric) != Some(*value as f64)) {
@@ -64,7 +64,7 @@ fn profile(gputrace: &Path, library: &Path, flags: &[&str]) -> Result<Profile, S
         .arg(folder.path());
     command.arg("--cupti").arg(library).args(flags).arg("--").arg(gputrace).arg(SAMPLE_SUBCOMMAND);
     // As one rank of a job, it would write a capture that lacks the others.
-    for name in record::Position::variables() {
+    for name in model::Position::variables() {
         command.env_remove(name);
     }
     let output = command

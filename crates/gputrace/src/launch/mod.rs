@@ -16,13 +16,13 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use capture::{Outcome, Unfollowed};
 pub use gpus::{GpuSetup, no_gpu_found};
 pub use injector::unpack as unpack_injector;
 use job::{Job, Launch, LogLevel};
+use model::RUN_VARIABLE;
 pub use obstacles::file_obstacle;
 pub use program::find as find_program;
-use record::RUN_VARIABLE;
-use record::capture::{Outcome, Unfollowed};
 use stdin::Repeated;
 use strays::Strays;
 pub use supervise::Ending;

@@ -6,8 +6,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use record::capture::Unfollowed;
-use record::{Process, RUN_VARIABLE, Scope};
+use capture::Unfollowed;
+use model::{Process, RUN_VARIABLE, Scope};
 
 use super::obstacles::{CLEARED, file_obstacle};
 

@@ -5,10 +5,10 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use capture::{self, Damage};
+use model::{Metadata, RUN_VARIABLE};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use record::capture::{self, Damage};
-use record::{Fact, RUN_VARIABLE};
 
 /// How long the flush may take, and then the program's own shutdown.
 const GRACE: Duration = Duration::from_secs(3);
@@ -123,13 +123,16 @@ impl Timeout {
 
     /// Whether a live process that traces a GPU has yet to write its last records.
     fn is_flushing(&self) -> bool {
-        let is_unfinished = |facts: Vec<Fact>| {
-            let is_live = |fact: &Fact| matches!(fact, Fact::Process(process) if host::process_start_ticks(process.pid) == Some(process.start_ticks));
-            facts.iter().any(is_live) && record::is_unfinished(&facts)
+        let is_of_live_process = |entry: &Metadata| {
+            matches!(entry, Metadata::Process(process)
+                if host::process_start_ticks(process.pid) == Some(process.start_ticks))
         };
-        let processes = capture::processes_of_run(&self.run).unwrap_or_default();
+        let is_unfinished = |metadata: Vec<Metadata>| {
+            metadata.iter().any(is_of_live_process) && model::is_unfinished(&metadata)
+        };
+        let processes = capture::ProcessReader::of_running(&self.run).unwrap_or_default();
         processes
             .iter()
-            .any(|process| process.facts(&mut Damage::default()).is_ok_and(is_unfinished))
+            .any(|process| process.metadata(&mut Damage::default()).is_ok_and(is_unfinished))
     }
 }

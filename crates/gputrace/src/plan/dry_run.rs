@@ -1,7 +1,7 @@
 //! The plan, as `--dry-run` prints it.
 
 use job::{Job, Output};
-use record::{CounterGroup, CounterRequest};
+use model::{CounterGroup, CounterRequest};
 
 use crate::display::{self, count};
 

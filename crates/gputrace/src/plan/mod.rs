@@ -12,7 +12,7 @@ use counters::{Planner, Resolver};
 pub use dry_run::describe;
 use job::{Counters, Job, ReplayMode, Row};
 pub use listing::list;
-use record::{CounterGroup, CounterRequest};
+use model::{CounterGroup, CounterRequest};
 
 use crate::display;
 use crate::failure::{Failure, Result};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use counters::{CounterRules, Oracle};
-use record::NativeCounter;
+use model::NativeCounter;
 use sdk::probe::{Answer, Survey};
 use serde::de::DeserializeOwned;
 

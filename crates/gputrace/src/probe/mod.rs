@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use server::serve;
 
 /// Where the user said that the vendors' libraries are.
-pub fn search(request: &record::Request) -> sdk::Search {
+pub fn search(request: &model::Request) -> sdk::Search {
     let mut search = sdk::Search::default();
     (search.cupti, search.rocm_root) = (request.cupti.clone(), request.rocm_root.clone());
     search

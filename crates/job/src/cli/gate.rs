@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use record::GroupBy;
+use model::GroupBy;
 
 use crate::Presentation;
 use crate::value::{Value, one_of};

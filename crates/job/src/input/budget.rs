@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use analysis::gate::{Bound, Kind, Limit, Rule};
 use filter::Pattern;
+use model::budget::{Bound, Limit, Rule, Subject};
 
 use super::source::Source;
 use super::tree::{Field, Node, Tree};
@@ -28,7 +28,7 @@ pub fn read_budget(path: &Path, remarks: &mut Remarks) -> Result<Budget> {
     };
     let mut budget = Budget { filters: String::new(), rules: Vec::new() };
     for field in fields(source, &root, &format!("a map with some of the keys {KEYS}"))? {
-        let kind = match (field.name().as_str(), &field.value.value) {
+        let subject = match (field.name().as_str(), &field.value.value) {
             ("filters", Tree::Scalar(flags)) => {
                 budget.filters = flags.clone();
                 continue;
@@ -37,11 +37,11 @@ pub fn read_budget(path: &Path, remarks: &mut Remarks) -> Result<Budget> {
                 return Err(source.error(field.at, "`filters` takes flags, as one text"));
             }
             ("total", _) => {
-                budget.rules.push(rule(source, Kind::Total, "", &field.value)?);
+                budget.rules.push(rule(source, Subject::Total, "", &field.value)?);
                 continue;
             }
-            ("kernels", _) => Kind::Kernel,
-            ("ranges", _) => Kind::Range,
+            ("kernels", _) => Subject::Kernel,
+            ("ranges", _) => Subject::Range,
             _ => {
                 return Err(source
                     .error(field.at, format!("unknown key `{}`. The keys are {KEYS}", field.key)));
@@ -50,7 +50,7 @@ pub fn read_budget(path: &Path, remarks: &mut Remarks) -> Result<Budget> {
         let expected = "a map from patterns to limits, such as `gemm: {time: 10ms}`";
         for Field { at, key, value } in fields(source, &field.value, expected)? {
             Pattern::check(key).map_err(|why| source.error(*at, why))?;
-            budget.rules.push(rule(source, kind, key, value)?);
+            budget.rules.push(rule(source, subject, key, value)?);
         }
     }
     if budget.rules.is_empty() {
@@ -68,7 +68,7 @@ fn fields<'a>(source: &Source, node: &'a Node, expected: &str) -> Result<&'a [Fi
     }
 }
 
-fn rule(source: &Source, kind: Kind, pattern: &str, node: &Node) -> Result<Rule> {
+fn rule(source: &Source, subject: Subject, pattern: &str, node: &Node) -> Result<Rule> {
     let mut limits = Vec::new();
     for metric in fields(source, node, "a map of limits, such as `{time: 10ms, launches: 100}`")? {
         let mut add = |bound, Field { at, value, .. }: &Field| {
@@ -98,7 +98,7 @@ fn rule(source: &Source, kind: Kind, pattern: &str, node: &Node) -> Result<Rule>
             }
         }
     }
-    Ok(Rule { kind, pattern: pattern.to_owned(), limits })
+    Ok(Rule { subject, pattern: pattern.to_owned(), limits })
 }
 
 fn quantity(word: &str) -> Option<(f64, Option<&'static str>)> {

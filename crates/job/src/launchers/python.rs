@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use record::capture::Manifest;
+use capture::Manifest;
 
 use super::flags::{Flags, host_of, hosts_in_file};
 use crate::{Surroundings, input};

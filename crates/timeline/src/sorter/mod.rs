@@ -1,209 +1,193 @@
-//! A stable sort of more items than fit in memory: sorted runs in one temporary file, then merged.
+//! A stable sort for streams that are nearly in order already, in bounded memory.
+//!
+//! Items go in as they arrive. The caller takes them out once it knows that nothing earlier is still to come, so
+//! usually only a few are held. If the waiting items outgrow their memory, they go to a temporary file as a sorted
+//! run, and are merged back in as their turn comes. A caller that takes nothing out until the end gets an ordinary
+//! external sort.
 
-mod ahead;
+mod lanes;
+mod merge;
+mod sortable;
 mod spill;
 
-use std::io;
-use std::marker::PhantomData;
-use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::thread::JoinHandle;
+use std::path::Path;
 
-pub use ahead::Ahead;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use spill::{Merge, Spill};
+use lanes::Lanes;
+pub use merge::Merge;
+pub use sortable::Sortable;
+pub use spill::{Spill, Spool};
 
-pub type Key = (u64, u64);
+use crate::error::{Error, Result};
 
-const RUN_BYTES: usize = 12 << 20;
-/// Of encoded items. Decoded, a batch should still fit the processor's cache.
-const BATCH_BYTES: usize = 32 << 10;
+const MEMORY_BYTES: usize = 12 << 20;
 
-pub struct Sorter<T> {
-    folder: PathBuf,
-    run_bytes: usize,
-    run: Run,
-    count: u64,
-    /// Writes the run before, and gives its memory back.
-    writing: Option<JoinHandle<io::Result<(Spill, Run)>>>,
-    /// `push` cannot fail, which keeps its callers simple: the first error waits for `finish`.
-    error: Option<io::Error>,
-    items: PhantomData<T>,
+pub struct Sorter<T: Sortable> {
+    in_memory: Lanes<T>,
+    memory_bytes: usize,
+    spill: Spill,
+    spilled: Merge<T>,
+    /// `push` cannot fail, which keeps its callers simple. The first error waits here for the next `pop`.
+    error: Option<Error>,
 }
 
-/// Items that have not been spilled.
-#[derive(Default)]
-struct Run {
-    /// Encoded end to end.
-    arena: Vec<u8>,
-    index: Vec<(Key, Range<u32>)>,
-}
-
-impl Run {
-    fn write_to(&mut self, spill: &mut Spill) -> io::Result<()> {
-        self.index.sort_by_key(|(key, _)| *key);
-        for (key, at) in self.index.drain(..) {
-            spill.write(key, &self.arena[at.start as usize..at.end as usize])?;
-        }
-        self.arena.clear();
-        spill.end_run()
-    }
-}
-
-impl<T: Serialize + DeserializeOwned + Send + 'static> Sorter<T> {
+impl<T: Sortable> Sorter<T> {
+    /// A temporary file is made in `folder` only if one is needed.
     pub fn new(folder: &Path) -> Self {
         Self {
-            folder: folder.to_owned(),
-            run_bytes: RUN_BYTES,
-            run: Run::default(),
-            count: 0,
-            writing: None,
+            in_memory: Lanes::default(),
+            memory_bytes: MEMORY_BYTES,
+            spill: Spill::on_disk(folder),
+            spilled: Merge::default(),
             error: None,
-            items: PhantomData,
         }
     }
 
-    #[inline]
-    pub fn push(&mut self, key: Key, item: &T) {
-        self.count += 1;
-        let Run { arena, index } = &mut self.run;
-        let start = arena.len() as u32;
-        record::append_encoded(item, arena);
-        index.push((key, start..arena.len() as u32));
-        if arena.len() + size_of_val(&index[..]) >= self.run_bytes {
-            let full = std::mem::take(&mut self.run);
-            if self.error.is_none() {
-                self.error = self.begin_writing(full).err();
-            }
+    #[inline(always)]
+    pub fn push(&mut self, item: T) {
+        self.in_memory.push(item);
+        if self.in_memory.bytes() >= self.memory_bytes {
+            self.spill_memory();
         }
-    }
-
-    pub fn count(&self) -> u64 {
-        self.count
     }
 
     #[cold]
-    fn begin_writing(&mut self, mut full: Run) -> io::Result<()> {
-        let mut spill = match self.wait_for_writing()? {
-            Some((spill, empty)) => {
-                self.run = empty;
-                spill
+    fn spill_memory(&mut self) {
+        let mut lanes = std::mem::take(&mut self.in_memory);
+        if self.error.is_none() {
+            let first_key = lanes.first_key();
+            let mut run = self.spill.spool();
+            let written = std::iter::from_fn(|| lanes.pop()).try_for_each(|item| run.push(&item));
+            self.error = written.and_then(|()| self.spilled.add_run(first_key, run)).err();
+        }
+    }
+
+    /// The key of the item that [`Self::pop`] would give.
+    #[inline]
+    pub fn first_key(&self) -> Option<T::Key> {
+        match (self.spilled.first_key(), self.in_memory.first_key()) {
+            (Some(spilled), Some(in_memory)) => Some(spilled.min(in_memory)),
+            (spilled, in_memory) => spilled.or(in_memory),
+        }
+    }
+
+    /// Takes out the first item. Of items with equal keys, the one that was pushed first comes first.
+    #[inline]
+    pub fn pop(&mut self) -> Result<Option<T>> {
+        self.pop_if(|_| true)
+    }
+
+    /// Takes out the first item, if its key passes a test.
+    #[inline(always)]
+    pub fn pop_if(&mut self, is_due: impl FnOnce(T::Key) -> bool) -> Result<Option<T>> {
+        if self.error.is_some() {
+            return Err(self.error.take().expect("it was just seen"));
+        }
+        match self.first_key().filter(|&key| is_due(key)) {
+            None => Ok(None),
+            first if self.spilled.first_key() == first => self.spilled.pop(),
+            Some(_) => Ok(self.in_memory.pop()),
+        }
+    }
+
+    /// Moves items to `batch` while their keys are due and `has_room` allows. That is asked after each item, and the
+    /// batch never grows past its capacity.
+    #[inline]
+    pub(crate) fn fill(
+        &mut self,
+        batch: &mut Vec<T>,
+        is_due: impl Fn(T::Key) -> bool,
+        mut has_room: impl FnMut(&T) -> bool,
+    ) -> Result<()> {
+        self.error.take().map_or(Ok(()), Err)?;
+        while batch.len() < batch.capacity()
+            && let Some(key) = self.first_key().filter(|&key| is_due(key))
+        {
+            if self.spilled.first_key() == Some(key) {
+                batch.extend(self.spilled.pop()?);
+            } else {
+                self.in_memory.pop_into(batch);
             }
-            None => Spill::create(&self.folder)?,
-        };
-        let write = move || full.write_to(&mut spill).map(|()| (spill, full));
-        self.writing = Some(host::spawn_joinable("sort", write)?);
+            if !batch.last().is_some_and(&mut has_room) {
+                break;
+            }
+        }
         Ok(())
     }
 
-    fn wait_for_writing(&mut self) -> io::Result<Option<(Spill, Run)>> {
-        self.writing.take().map(host::join).transpose()
-    }
-
-    pub fn finish(mut self) -> io::Result<Sorted<T>> {
-        if let Some(error) = self.error {
-            return Err(error);
+    /// Moves all the items to a spool, in order, and adds that to `merge` as its next run.
+    pub(crate) fn drain_into(mut self, merge: &mut Merge<T>, spill: &Spill) -> Result<()> {
+        let first_key = self.first_key();
+        let mut run = spill.spool();
+        while let Some(item) = self.pop()? {
+            run.push(&item)?;
         }
-        let source = match self.wait_for_writing()? {
-            Some((mut spill, _)) => {
-                self.run.write_to(&mut spill)?;
-                let merge = spill.merge(&self.folder)?;
-                Source::Disk(Ahead::start(|send| decode_all(merge, send))?)
-            }
-            None => {
-                self.run.index.sort_by_key(|(key, _)| *key);
-                Source::Memory { arena: self.run.arena, index: self.run.index.into_iter() }
-            }
-        };
-        Ok(Sorted { source, batch: Vec::new().into_iter() })
+        merge.add_run(first_key, run)
     }
-}
-
-fn decode_all<T: DeserializeOwned>(
-    mut merge: Merge,
-    send: &dyn Fn(Vec<T>) -> bool,
-) -> io::Result<()> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    while let Some(taken) = merge
-        .take_least(|_, item| decode(item).map(|decoded| batch.push(decoded)).map(|()| item.len()))
-    {
-        bytes += taken?;
-        if bytes >= BATCH_BYTES {
-            let next = Vec::with_capacity(batch.len() * 9 / 8);
-            bytes = 0;
-            if !send(std::mem::replace(&mut batch, next)) {
-                return Ok(());
-            }
-        }
-    }
-    send(batch);
-    Ok(())
-}
-
-pub struct Sorted<T> {
-    source: Source<T>,
-    batch: std::vec::IntoIter<T>,
-}
-
-enum Source<T> {
-    Memory { arena: Vec<u8>, index: std::vec::IntoIter<(Key, Range<u32>)> },
-    Disk(Ahead<T>),
-}
-
-impl<T: DeserializeOwned> Sorted<T> {
-    pub fn next_batch(&mut self) -> Option<io::Result<Vec<T>>> {
-        const FROM_MEMORY: usize = 256;
-        match &mut self.source {
-            _ if self.batch.len() > 0 => Some(Ok(self.batch.by_ref().collect())),
-            Source::Memory { arena, index } => (index.len() > 0).then(|| {
-                index
-                    .take(FROM_MEMORY)
-                    .map(|(_, at)| decode(&arena[at.start as usize..at.end as usize]))
-                    .collect()
-            }),
-            Source::Disk(ahead) => ahead.next(),
-        }
-    }
-}
-
-impl<T: DeserializeOwned> Iterator for Sorted<T> {
-    type Item = io::Result<T>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Self::Item> {
-        if self.batch.len() == 0 {
-            match self.next_batch()? {
-                Ok(batch) => self.batch = batch.into_iter(),
-                Err(error) => return Some(Err(error)),
-            }
-        }
-        self.batch.next().map(Ok)
-    }
-}
-
-#[inline]
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    postcard::from_bytes(bytes).map_err(io::Error::other)
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde::{Deserialize, Serialize};
 
     use super::*;
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+    #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+    struct Item {
+        key: usize,
+        arrival: usize,
+    }
 
-        /// Runs of one item force merges of merges; the largest size never spills.
-        #[test]
-        fn equals_a_stable_sort(keys in prop::collection::vec((0..20u64, 0..3u64), 0..600), run_bytes in prop::sample::select(vec![1, 300, RUN_BYTES])) {
-            let mut sorter = Sorter { run_bytes, ..Sorter::new(&std::env::temp_dir()) };
-            keys.iter().enumerate().for_each(|(position, key)| sorter.push(*key, &position));
-            let mut expected: Vec<_> = (0..keys.len()).collect();
-            expected.sort_by_key(|&position| keys[position]);
-            prop_assert_eq!(sorter.finish().unwrap().collect::<io::Result<Vec<_>>>().unwrap(), expected);
+    impl Sortable for Item {
+        type Key = usize;
+
+        fn key(&self) -> usize {
+            self.key
         }
+
+        fn heap_bytes(&self) -> usize {
+            0
+        }
+    }
+
+    fn config() -> ProptestConfig {
+        let rng_seed = prop::test_runner::RngSeed::Fixed(1);
+        ProptestConfig { rng_seed, cases: 96, ..Default::default() }
+    }
+
+    proptest! {
+        #![proptest_config(config())]
+
+        /// The least memory spills every item, and the most never spills.
+        #[test]
+        fn equals_a_stable_sort_at_any_lateness(
+            delays in prop::collection::vec(prop_oneof![8 => 0..6usize, 1 => 0..300usize], 0..600),
+            memory_bytes in prop::sample::select(vec![1, 600, MEMORY_BYTES]),
+        ) {
+            let late = |(arrival, delay): (usize, &usize)| Item { key: (arrival / 3).saturating_sub(*delay), arrival };
+            let mut items = Vec::from_iter(delays.iter().enumerate().map(late));
+            let mut sorter = Sorter { memory_bytes, ..Sorter::new(&std::env::temp_dir()) };
+            let mut sorted = Vec::new();
+            for (arrival, &item) in items.iter().enumerate() {
+                sorter.push(item);
+                let still_to_come = items[arrival + 1..].iter().map(|item| item.key).min();
+                while let Some(item) = sorter.pop_if(|key| still_to_come.is_none_or(|next| key < next)).unwrap() {
+                    sorted.push(item);
+                }
+            }
+            items.sort_by_key(|item| item.key);
+            prop_assert_eq!(sorted, items);
+        }
+    }
+
+    #[test]
+    fn items_that_are_taken_out_in_time_need_no_file() {
+        let mut sorter = Sorter { memory_bytes: 600, ..Sorter::new(Path::new("/nonexistent")) };
+        for arrival in 0..1000 {
+            sorter.push(Item { key: arrival ^ 1, arrival });
+            while sorter.pop_if(|key| key < arrival).unwrap().is_some() {}
+        }
+        (0..1000).for_each(|arrival| sorter.push(Item { key: 2000, arrival }));
+        assert!(matches!(sorter.pop(), Err(Error::Spill { .. })));
     }
 }

@@ -1,151 +1,153 @@
-//! Sorted runs on disk, and merging them.
+//! Setting items aside in a temporary file, to read them back in the same order.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
+use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::ops::Range;
+use std::io;
+use std::marker::PhantomData;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
-use super::Key;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-const FAN_IN: usize = 128;
-const READ_AHEAD_BYTES: usize = 64 << 10;
+use crate::error::{Error, Result};
 
-/// Sorted runs, end to end in a file that has no name.
-pub struct Spill {
-    file: Arc<File>,
-    writer: BufWriter<Arc<File>>,
-    written: u64,
-    runs: Vec<Range<u64>>,
+/// A spool that is being written or read holds one block in memory.
+const BLOCK_BYTES: usize = 32 << 10;
+/// With this much in memory, a small job never needs a folder that it can write to.
+const MEMORY_BYTES: usize = 12 << 20;
+
+/// Room that any number of spools share, on any threads. Its file has no name, so it never outlives gputrace.
+#[derive(Clone)]
+pub struct Spill(Arc<Storage>);
+
+struct Storage {
+    folder: PathBuf,
+    state: Mutex<State>,
 }
 
-/// The key, then the length of the item.
-const HEAD_BYTES: usize = 20;
+struct State {
+    spare_memory: usize,
+    file: Option<Arc<File>>,
+    file_bytes: u64,
+}
+
+enum Block {
+    Memory(Vec<u8>),
+    Disk { file: Arc<File>, position: u64, bytes: usize },
+}
 
 impl Spill {
-    pub fn create(folder: &Path) -> io::Result<Self> {
-        let file = Arc::new(tempfile::tempfile_in(folder)?);
-        Ok(Self {
-            writer: BufWriter::with_capacity(1 << 20, Arc::clone(&file)),
-            file,
-            written: 0,
-            runs: Vec::new(),
-        })
+    /// Keeps the first blocks in memory, and makes a file in `folder` for the rest.
+    pub fn new(folder: &Path) -> Self {
+        Self::with_memory(folder, MEMORY_BYTES)
     }
 
-    #[inline]
-    pub fn write(&mut self, key: Key, item: &[u8]) -> io::Result<()> {
-        self.written += (HEAD_BYTES + item.len()) as u64;
-        let mut head = [0; HEAD_BYTES];
-        head[..16].copy_from_slice(&(u128::from(key.0) << 64 | u128::from(key.1)).to_le_bytes());
-        head[16..].copy_from_slice(&(item.len() as u32).to_le_bytes());
-        self.writer.write_all(&head)?;
-        self.writer.write_all(item)
+    pub(super) fn on_disk(folder: &Path) -> Self {
+        Self::with_memory(folder, 0)
     }
 
-    pub fn end_run(&mut self) -> io::Result<()> {
-        self.runs.push(self.runs.last().map_or(0, |run| run.end)..self.written);
-        self.writer.flush()
+    fn with_memory(folder: &Path, spare_memory: usize) -> Self {
+        let state = Mutex::new(State { spare_memory, file: None, file_bytes: 0 });
+        Self(Arc::new(Storage { folder: folder.to_owned(), state }))
     }
 
-    pub fn merge(mut self, folder: &Path) -> io::Result<Merge> {
-        while self.runs.len() > FAN_IN {
-            let mut fewer = Self::create(folder)?;
-            for runs in self.runs.chunks(FAN_IN) {
-                let mut merge = Merge::new(&self.file, runs)?;
-                while merge.take_least(|key, item| fewer.write(key, item)).transpose()?.is_some() {}
-                fewer.end_run()?;
-            }
-            self = fewer;
+    pub(crate) fn folder(&self) -> &Path {
+        &self.0.folder
+    }
+
+    pub fn spool<T>(&self) -> Spool<T> {
+        let spill = self.clone();
+        Spool { spill, blocks: VecDeque::new(), open_block: Vec::new(), items: PhantomData }
+    }
+
+    fn store(&self, content: &[u8]) -> io::Result<Block> {
+        let mut state = host::lock(&self.0.state);
+        if let Some(left) = state.spare_memory.checked_sub(content.len()) {
+            state.spare_memory = left;
+            return Ok(Block::Memory(content.to_vec()));
         }
-        Merge::new(&self.file, &self.runs)
-    }
-}
-
-pub struct Merge {
-    runs: Vec<RunReader>,
-    /// Each run's next key. On a tie the earlier run wins, which makes the sort stable.
-    heads: BinaryHeap<Reverse<(Key, usize)>>,
-}
-
-impl Merge {
-    fn new(file: &Arc<File>, runs: &[Range<u64>]) -> io::Result<Self> {
-        let mut merge = Self { runs: Vec::new(), heads: BinaryHeap::new() };
-        for (number, range) in runs.iter().enumerate() {
-            let mut run = RunReader {
-                file: Arc::clone(file),
-                unread: range.clone(),
-                buffer: Vec::new(),
-                item: 0..0,
-            };
-            merge.heads.extend(run.advance()?.map(|key| Reverse((key, number))));
-            merge.runs.push(run);
-        }
-        Ok(merge)
-    }
-
-    #[inline]
-    pub fn take_least<R>(
-        &mut self,
-        take: impl FnOnce(Key, &[u8]) -> io::Result<R>,
-    ) -> Option<io::Result<R>> {
-        let mut head = self.heads.peek_mut()?;
-        let Reverse((key, number)) = *head;
-        let run = &mut self.runs[number];
-        let taken = take(key, &run.buffer[run.item.clone()]);
-        match run.advance() {
-            Ok(Some(next)) => *head = Reverse((next, number)),
-            Ok(None) => drop(PeekMut::pop(head)),
-            Err(error) => return Some(Err(error)),
-        }
-        Some(taken)
-    }
-}
-
-struct RunReader {
-    file: Arc<File>,
-    /// What is left in the file.
-    unread: Range<u64>,
-    buffer: Vec<u8>,
-    /// In the buffer.
-    item: Range<usize>,
-}
-
-impl RunReader {
-    /// Moves to the next item, and returns its key.
-    #[inline]
-    fn advance(&mut self) -> io::Result<Option<Key>> {
-        loop {
-            let (at, mut needed) = (self.item.end, HEAD_BYTES);
-            if let Some((key, rest)) = self.buffer[at..].split_first_chunk()
-                && let Some(length) = rest.first_chunk()
-            {
-                needed += u32::from_le_bytes(*length) as usize;
-                if at + needed <= self.buffer.len() {
-                    self.item = at + HEAD_BYTES..at + needed;
-                    let key = u128::from_le_bytes(*key);
-                    return Ok(Some(((key >> 64) as u64, key as u64)));
-                }
-            }
-            if self.unread.is_empty() {
-                return Ok(None);
-            }
-            self.refill(needed)?;
-        }
+        let file = match &mut state.file {
+            Some(file) => Arc::clone(file),
+            empty => Arc::clone(empty.insert(Arc::new(tempfile::tempfile_in(&self.0.folder)?))),
+        };
+        let position = state.file_bytes;
+        state.file_bytes += content.len() as u64;
+        drop(state);
+        file.write_all_at(content, position)?;
+        Ok(Block::Disk { file, position, bytes: content.len() })
     }
 
     #[cold]
-    fn refill(&mut self, needed: usize) -> io::Result<()> {
-        self.buffer.drain(..std::mem::take(&mut self.item).end);
-        let (kept, left) = (self.buffer.len(), self.unread.end - self.unread.start);
-        let more = left.min((needed.max(READ_AHEAD_BYTES) - kept) as u64);
-        self.buffer.resize(kept + more as usize, 0);
-        self.file.read_exact_at(&mut self.buffer[kept..], self.unread.start)?;
-        self.unread.start += more;
+    fn failed(&self, cause: io::Error) -> Error {
+        Error::Spill { folder: self.0.folder.clone(), cause }
+    }
+}
+
+/// A sequence of items that is written once and then read once.
+pub struct Spool<T> {
+    spill: Spill,
+    blocks: VecDeque<Block>,
+    open_block: Vec<u8>,
+    items: PhantomData<T>,
+}
+
+impl<T: Serialize> Spool<T> {
+    #[inline]
+    pub fn push(&mut self, item: &T) -> Result<()> {
+        capture::append_postcard(item, &mut self.open_block);
+        if self.open_block.len() < BLOCK_BYTES { Ok(()) } else { self.close_block() }
+    }
+
+    fn close_block(&mut self) -> Result<()> {
+        let block = self.spill.store(&self.open_block).map_err(|cause| self.spill.failed(cause))?;
+        self.blocks.push_back(block);
+        self.open_block.clear();
         Ok(())
+    }
+
+    pub fn read(mut self) -> Result<SpoolReader<T>> {
+        if !self.open_block.is_empty() {
+            self.close_block()?;
+        }
+        let Self { spill, blocks, items, .. } = self;
+        Ok(SpoolReader { spill, blocks, block: Vec::new(), position: 0, items })
+    }
+}
+
+pub struct SpoolReader<T> {
+    spill: Spill,
+    blocks: VecDeque<Block>,
+    block: Vec<u8>,
+    position: usize,
+    items: PhantomData<T>,
+}
+
+impl<T: DeserializeOwned> SpoolReader<T> {
+    #[inline]
+    pub fn next_item(&mut self) -> Result<Option<T>> {
+        if self.position == self.block.len() && !self.load_block()? {
+            return Ok(None);
+        }
+        let decoded = postcard::take_from_bytes(&self.block[self.position..]);
+        let (item, rest) = decoded.map_err(|cause| self.spill.failed(io::Error::other(cause)))?;
+        self.position = self.block.len() - rest.len();
+        Ok(Some(item))
+    }
+
+    /// Returns false, and frees the buffer, if there is no block left.
+    fn load_block(&mut self) -> Result<bool> {
+        self.position = 0;
+        match self.blocks.pop_front() {
+            Some(Block::Memory(content)) => self.block = content,
+            Some(Block::Disk { file, position, bytes }) => {
+                self.block.resize(bytes, 0);
+                let read = file.read_exact_at(&mut self.block, position);
+                read.map_err(|cause| self.spill.failed(cause))?;
+            }
+            None => self.block = Vec::new(),
+        }
+        Ok(!self.block.is_empty())
     }
 }

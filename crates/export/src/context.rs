@@ -1,0 +1,62 @@
+//! What an exporter is told about a run besides its events.
+
+use std::path::Path;
+
+use analysis::{CounterEvaluator, Statistics};
+use capture::{Manifest, Run};
+use model::NameStyle;
+use timeline::{Catalog, Paths, Tally};
+
+/// What a record counts as, for `--minimum-output-data` and in JSON's `size` fields.
+pub const RECORD_BYTES: u64 = 128;
+
+/// What is known before the first event.
+pub struct RunContext<'a> {
+    pub manifest: &'a Manifest,
+    pub about: &'a Run,
+    pub catalog: &'a Catalog,
+    pub counters: &'a CounterEvaluator<'a>,
+    /// The options that were used, under rocprofv3's names.
+    pub config: &'a serde_json::Value,
+    pub style: Style,
+    /// The flags that narrow the run to a part of the program.
+    pub selection: &'a str,
+    /// Where temporary files go.
+    pub spill_folder: &'a Path,
+}
+
+impl RunContext<'_> {
+    /// When the run ended or, if it has not, the time of its latest record.
+    pub(crate) fn end(&self) -> u64 {
+        let last_times = self.catalog.processes.iter().map(|process| process.last_time);
+        last_times.fold(self.about.end.max(self.about.start), u64::max)
+    }
+
+    /// Whether kernels ran one at a time, as they do while counters are collected.
+    pub(crate) fn is_serialised(&self) -> bool {
+        self.about.request.counters.is_some()
+    }
+}
+
+/// What is known only after the last event.
+pub struct RunResults<'a> {
+    pub tally: &'a Tally,
+    pub paths: &'a Paths,
+    /// `None` if no output asked for them.
+    pub statistics: Option<&'a Statistics>,
+    /// Why the capture stops short or has holes. Every format shows these.
+    pub gaps: &'a [String],
+    /// What else went wrong in recording, for the formats that people read.
+    pub warnings: &'a [String],
+}
+
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub names: NameStyle,
+    /// Whether an agent is written as `GPU 0`, and not as `Agent 1`.
+    pub agents_by_type: bool,
+    pub group_by_queue: bool,
+    /// A category with fewer records than this gets no trace file.
+    pub minimum_records: u64,
+    pub writes_statistics: bool,
+}

@@ -1,0 +1,65 @@
+//! The figures that the gate judges, and refusing a run that could pass wrongly.
+
+use std::path::Path;
+
+use analysis::gate::{self, Profile};
+use job::Output;
+use model::{GroupBy, NameStyle};
+use timeline::{Source, View};
+
+use crate::conversion::Conversion;
+use crate::diagnostics::Diagnostic;
+use crate::error::Result;
+use crate::pass::RunReport;
+
+/// Why a capture cannot be judged.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("the other ranks were traced with other flags")]
+    RanksDiffer,
+    #[error("{}", .0.as_refusal())]
+    Flawed(Diagnostic),
+}
+
+/// The profile of all of a capture's passes together. `views` has a view for each of them.
+pub fn profile_of(
+    source: &Source,
+    job_gaps: &[Diagnostic],
+    names: NameStyle,
+    group_by: GroupBy,
+    views: impl Iterator<Item = View>,
+    spill_folder: &Path,
+    progress: timeline::OnProgress,
+) -> Result<std::result::Result<Profile, Refusal>> {
+    let output = Output { stats: true, names, group_by, formats: [].into(), ..Output::default() };
+    let mut passes = Vec::new();
+    for ((index, run), view) in source.manifest.runs.iter().enumerate().zip(views) {
+        let request = &run.request;
+        let filters = gate::selection(request, &view);
+        let mut requests_of_ranks = source.runs(index).map(|(_, run)| &run.request);
+        if requests_of_ranks
+            .any(|own| own.domains != request.domains || gate::selection(own, &view) != filters)
+        {
+            return Ok(Err(Refusal::RanksDiffer));
+        }
+        let conversion =
+            Conversion { source, index, job_gaps, output: &output, view, directory: spill_folder };
+        let RunReport { catalog, paths, statistics, diagnostics, .. } =
+            conversion.analyse(progress)?;
+        if let Some(flaw) = diagnostics.worst_flaw() {
+            return Ok(Err(Refusal::Flawed(flaw.clone())));
+        }
+        if request.records_kernels() {
+            let profile =
+                Profile::of_pass(&catalog, &paths, &statistics, request, group_by, &filters);
+            passes.push(((request.counters.is_some(), !filters.is_empty()), profile));
+        }
+    }
+    // Times are taken from the pass that disturbed the program least, and saw the most of it.
+    passes.sort_by_key(|(rank, _)| *rank);
+    let whole = passes.into_iter().map(|(_, pass)| pass).reduce(|mut whole, pass| {
+        whole.absorb(pass);
+        whole
+    });
+    Ok(Ok(whole.unwrap_or_default()))
+}

@@ -1,0 +1,280 @@
+//! Decoding one process's records into the order of their correlation ids, which brings a call and its work together.
+//!
+//! Chunks are opened in the order of their lowest ids, wherever they lie in the files. Once a chunk is open, every
+//! record below the next chunk's lowest id is known, and can go on. A chunk that holds a late record is thus opened
+//! early, and only the rest of that chunk has to wait in the sorter.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use capture::{ChunkEntry, Damage};
+use model::{Body, Kernel, NewNode, Placement, Record};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::input::ProcessInput;
+use crate::prefetch::{BATCH_ITEMS, SendBatch};
+use crate::sorter::{Sortable, Sorter};
+
+/// Batches are held back for at most this long to learn their exact [`RecordBatch::earliest_later`].
+const MOST_HELD_BATCHES: usize = 16;
+
+pub struct RecordBatch {
+    pub records: Vec<Record>,
+    /// No record in a later batch starts before this time.
+    pub earliest_later: u64,
+}
+
+/// Where a record stands in the order of calls. Allocations that no call made come last, so that the calls' ids
+/// start at 1. No record has the key `u64::MAX`, which stands for the end.
+#[inline]
+pub fn correlation_key(record: &Record) -> u64 {
+    const LAST: u64 = u64::MAX - 1;
+    match (record.correlation, &record.body) {
+        (0, Body::Allocation(_)) => LAST,
+        (correlation, _) => correlation.min(LAST),
+    }
+}
+
+impl Sortable for Record {
+    type Key = (u64, u64);
+
+    /// Within a correlation id, the calls come first, from the outermost in. Then come the records that describe
+    /// the work, and then the work by time.
+    #[inline]
+    fn key(&self) -> Self::Key {
+        let (rank, within): (u64, _) = match &self.body {
+            Body::Call(_) => (0, self.span.start),
+            Body::Counters(_) | Body::CopyBatch(_) => (1, 0),
+            Body::Kernel(Kernel { placement: Placement { graph: Some(node), .. }, .. })
+                if node.order != 0 =>
+            {
+                (2, node.order)
+            }
+            _ => (2, self.span.start),
+        };
+        (correlation_key(self), rank << 62 | within & (u64::MAX >> 2))
+    }
+
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        let of_body = match &self.body {
+            Body::Counters(counters) => size_of_val(&counters.values[..]),
+            _ => 0,
+        };
+        of_body + self.attributes.heap_bytes()
+    }
+}
+
+/// A graph's node, with the time at which it was made and the thread that made it.
+#[derive(Serialize, Deserialize)]
+pub struct CapturedNode {
+    pub time: u64,
+    pub thread: u32,
+    pub node: NewNode,
+}
+
+impl Sortable for CapturedNode {
+    type Key = u64;
+
+    fn key(&self) -> u64 {
+        self.time
+    }
+
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+}
+
+/// The records that have no correlation id, such as contexts. They are read ahead of the rest, since their chunks
+/// would otherwise all have to be opened first.
+pub struct Uncorrelated {
+    records: Sorter<Record>,
+    /// The earliest start among the records that come last. See [`correlation_key`].
+    earliest_of_last: u64,
+    /// The same among those that come first.
+    earliest_of_first: u64,
+}
+
+impl Uncorrelated {
+    /// Also returns the graph nodes, in the order of time.
+    pub fn read(input: &ProcessInput, damage: &mut Damage) -> Result<(Self, Sorter<CapturedNode>)> {
+        let folder = input.spill.folder();
+        let records = Sorter::new(folder);
+        let mut uncorrelated =
+            Self { records, earliest_of_last: u64::MAX, earliest_of_first: u64::MAX };
+        let mut nodes = Sorter::new(folder);
+        let mut reader = input.index.reader();
+        for chunk in input.index.records.iter().filter(|chunk| chunk.summary.uncorrelated > 0) {
+            // A damaged chunk that also has other records is counted when those are read.
+            let mut counted_later = Damage::default();
+            let is_read_again = chunk.summary.has_correlated();
+            let frames =
+                reader.read(chunk, if is_read_again { &mut counted_later } else { damage })?;
+            for frame in frames.filter(|frame| frame.correlation == 0) {
+                match frame.record() {
+                    Some(Record { span, thread, body: Body::NewNode(node), .. }) => {
+                        nodes.push(CapturedNode { time: span.start, thread, node })
+                    }
+                    Some(record) => uncorrelated.add(record),
+                    None => damage.count_unread(&frame),
+                }
+            }
+        }
+        Ok((uncorrelated, nodes))
+    }
+
+    fn add(&mut self, record: Record) {
+        let earliest = match correlation_key(&record) {
+            0 => &mut self.earliest_of_first,
+            _ => &mut self.earliest_of_last,
+        };
+        *earliest = start_of(&record).min(*earliest);
+        self.records.push(record);
+    }
+}
+
+/// A record's start, or the end of time if it has none.
+#[inline]
+pub fn start_of(record: &Record) -> u64 {
+    if record.span.start == 0 { u64::MAX } else { record.span.start }
+}
+
+/// Sends the records of `chunks`, and the uncorrelated ones, in order.
+pub fn read_records(
+    input: &ProcessInput,
+    mut chunks: Vec<ChunkEntry>,
+    uncorrelated: Uncorrelated,
+    send: SendBatch<RecordBatch>,
+) -> Result<Damage> {
+    chunks.sort_by_key(|chunk| chunk.summary.first_correlation);
+    let mut rounds = Rounds::new(&chunks);
+    rounds.note(0, uncorrelated.earliest_of_first);
+    rounds.note(u64::MAX, uncorrelated.earliest_of_last);
+    let mut waiting = uncorrelated.records;
+    // The first batch has no records, and tells the next stage how early any record can start.
+    send(RecordBatch { records: Vec::new(), earliest_later: rounds.earliest_from(0) })?;
+
+    let mut damage = Damage::default();
+    let mut reader = input.index.reader();
+    for round in 0..rounds.count() {
+        if let Some(chunk) = chunks.get(round) {
+            for frame in reader.read(chunk, &mut damage)?.filter(|frame| frame.correlation != 0) {
+                let Some(record) = frame.record() else {
+                    damage.count_unread(&frame);
+                    continue;
+                };
+                rounds.note(record.correlation, start_of(&record));
+                waiting.push(record);
+            }
+        }
+        send_round(&mut waiting, &mut rounds, round, send)?;
+    }
+    Ok(damage)
+}
+
+fn send_round(
+    waiting: &mut Sorter<Record>,
+    rounds: &mut Rounds,
+    round: usize,
+    send: SendBatch<RecordBatch>,
+) -> Result<()> {
+    let end = rounds.end_of(round);
+    let earliest_in_round = rounds.earliest_from(round);
+    let mut held = Vec::new();
+    loop {
+        let mut records = Vec::with_capacity(BATCH_ITEMS);
+        let mut earliest = u64::MAX;
+        let note_start = |record: &Record| {
+            earliest = earliest.min(start_of(record));
+            true
+        };
+        waiting.fill(&mut records, |(correlation, _)| correlation < end, note_start)?;
+        let is_last = records.len() < BATCH_ITEMS;
+        held.push((records, earliest));
+        if is_last {
+            return send_held(&mut held, rounds.earliest_from(round + 1), send);
+        } else if held.len() == MOST_HELD_BATCHES {
+            send_held(&mut held, earliest_in_round, send)?;
+        }
+    }
+}
+
+/// Sends batches, each given with its own earliest start. No record after them starts before `earliest_after`.
+fn send_held(
+    held: &mut Vec<(Vec<Record>, u64)>,
+    earliest_after: u64,
+    send: SendBatch<RecordBatch>,
+) -> Result<()> {
+    let mut earliest_later = earliest_after;
+    for (_, earliest) in held.iter_mut().rev() {
+        earliest_later = std::mem::replace(earliest, earliest_later).min(earliest_later);
+    }
+    let batches = held.drain(..).filter(|(records, _)| !records.is_empty());
+    batches
+        .map(|(records, earliest_later)| RecordBatch { records, earliest_later })
+        .try_for_each(send)
+}
+
+/// Round `n` opens chunk `n`, and then sends every record below the lowest id of chunk `n + 1`. This keeps track of
+/// the earliest start among the records of the rounds that are still to come.
+struct Rounds {
+    /// The lowest id of each chunk but the first, which is where the round before it ends.
+    ends: Vec<u64>,
+    /// For each round, the earliest start in its own chunk and all later ones.
+    earliest_unopened: Vec<u64>,
+    /// For each round, the earliest start among its records that have been decoded so far.
+    earliest_decoded: Vec<u64>,
+    /// The same times with their rounds, the earliest on top. Rounds that are over are removed lazily.
+    decoded_by_time: BinaryHeap<Reverse<(u64, usize)>>,
+    /// The round of the last record, which is nearly always that of the next.
+    recent_round: usize,
+}
+
+impl Rounds {
+    fn new(chunks: &[ChunkEntry]) -> Self {
+        let mut earliest_unopened = vec![u64::MAX; chunks.len() + 2];
+        for (round, chunk) in chunks.iter().enumerate().rev() {
+            earliest_unopened[round] = chunk.summary.earliest.min(earliest_unopened[round + 1]);
+        }
+        let ends =
+            Vec::from_iter(chunks.iter().skip(1).map(|chunk| chunk.summary.first_correlation));
+        let earliest_decoded = vec![u64::MAX; ends.len() + 1];
+        Self {
+            ends,
+            earliest_unopened,
+            earliest_decoded,
+            decoded_by_time: BinaryHeap::new(),
+            recent_round: 0,
+        }
+    }
+
+    fn count(&self) -> usize {
+        self.earliest_decoded.len()
+    }
+
+    fn end_of(&self, round: usize) -> u64 {
+        self.ends.get(round).copied().unwrap_or(u64::MAX)
+    }
+
+    #[inline]
+    fn note(&mut self, correlation: u64, start: u64) {
+        let recent = self.recent_round;
+        if correlation >= self.end_of(recent) || recent > 0 && correlation < self.ends[recent - 1] {
+            self.recent_round = self.ends.partition_point(|&end| end <= correlation);
+        }
+        if start < self.earliest_decoded[self.recent_round] {
+            self.earliest_decoded[self.recent_round] = start;
+            self.decoded_by_time.push(Reverse((start, self.recent_round)));
+        }
+    }
+
+    /// The earliest start in `round` and all later rounds. The rounds must be asked for in order.
+    fn earliest_from(&mut self, round: usize) -> u64 {
+        while self.decoded_by_time.peek().is_some_and(|Reverse((_, of))| *of < round) {
+            self.decoded_by_time.pop();
+        }
+        let decoded = self.decoded_by_time.peek().map_or(u64::MAX, |Reverse((start, _))| *start);
+        decoded.min(self.earliest_unopened[round])
+    }
+}

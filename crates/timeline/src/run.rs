@@ -1,0 +1,161 @@
+//! One run of the program, across all the captures that hold a part of it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use capture::{Damage, Index, ProcessReader, Run};
+use model::{LossCause, Metadata, Position, Process, Request};
+
+use crate::bookmarks::{BOOKMARKS_BLOB, Bookmarks};
+use crate::catalog::Catalog;
+use crate::error::Result;
+use crate::input::ProcessInput;
+use crate::parallel::map_in_parallel;
+use crate::sorter::Spill;
+use crate::source::Source;
+use crate::stream::{OnProgress, Timeline};
+use crate::tally::Tally;
+use crate::view::View;
+
+/// Knows a run's processes, and makes timelines of any of them.
+pub struct RecordedRun<'a> {
+    pub source: &'a Source<'a>,
+    /// The run's index in the manifest.
+    pub index: usize,
+    /// In the order in which they began to record.
+    members: Vec<Member>,
+    /// It holds the GPUs of every process, so that an agent has the same number in every view.
+    empty_catalog: Catalog,
+    /// What each capture's run was asked to record, on the shared clock.
+    requests: BTreeMap<usize, Arc<Request>>,
+    /// The files of processes whose whole folders are missing.
+    damage: Damage,
+}
+
+/// A process of the run. The rest of its metadata are read when its turn comes, since there may be thousands.
+struct Member {
+    process: Process,
+    /// An index into the source's captures.
+    capture: usize,
+    reader: ProcessReader,
+}
+
+impl<'a> RecordedRun<'a> {
+    pub fn open(source: &'a Source<'a>, index: usize) -> Result<Self> {
+        let mut members = Vec::new();
+        let mut gpus = Vec::new();
+        let mut damage = Damage::default();
+        for (capture, _) in source.runs(index) {
+            let clock = source.clocks[capture];
+            let is_running = source.captures[capture].is_running(index);
+            for mut reader in source.captures[capture].processes(index, &mut damage)? {
+                reader.shift = clock.shift;
+                let mut process = None;
+                for entry in reader.metadata(&mut Damage::default())? {
+                    match entry {
+                        Metadata::Process(own) => process = process.or(Some(own)),
+                        Metadata::Device(device) => gpus.push((clock.host, device)),
+                        _ => {}
+                    }
+                }
+                // A process that is only just starting has made its folder, and has yet to say who it is.
+                if process.is_some() || !is_running {
+                    members.push(Member { process: process.unwrap_or_default(), capture, reader });
+                }
+            }
+        }
+        members.sort_by_key(|member| member.process.time);
+        let empty_catalog = Catalog::new(&source.manifest.host, gpus);
+        Ok(Self { source, index, members, empty_catalog, requests: source.requests(index), damage })
+    }
+
+    /// The run as the manifest describes it.
+    pub fn about(&self) -> &'a Run {
+        &self.source.manifest.runs[self.index]
+    }
+
+    /// The processes that a view takes, each with the number by which [`Self::timeline`] knows it.
+    pub fn processes(&self, view: &View) -> impl Iterator<Item = (usize, &Process)> {
+        let all = self.members.iter().map(|member| &member.process).enumerate();
+        all.filter(|(_, process)| filter::takes_process(&view.scope, process))
+    }
+
+    /// The latest time in the run's records.
+    pub fn last_time(&self) -> Result<u64> {
+        let last_of =
+            |member: &Member| Ok(member.reader.index(&mut Damage::default())?.last_time());
+        let last_times = self.members.iter().map(last_of).collect::<Result<Vec<_>>>()?;
+        Ok(last_times.into_iter().fold(self.about().start, u64::max))
+    }
+
+    /// Starts reading the processes with these numbers. Temporary files go in `spill_folder`.
+    pub fn timeline(
+        &self,
+        processes: &[usize],
+        view: &View,
+        spill_folder: &Path,
+        progress: OnProgress,
+    ) -> Result<Timeline> {
+        let members = Vec::from_iter(processes.iter().map(|&number| &self.members[number]));
+        // The indices come before the metadata, which then hold all that a running process's records refer to.
+        let indices = map_in_parallel(members.clone(), read_index)?;
+        let mut catalog = self.empty_catalog.clone();
+        let mut tally = Tally { damage: self.damage, ..Tally::default() };
+        let shared_view = Arc::new(view.clone());
+        let spill = Spill::new(spill_folder);
+        let mut inputs = Vec::new();
+        for ((member, (index, mut damage)), process) in members.into_iter().zip(indices).zip(0..) {
+            let capture = &self.source.captures[member.capture];
+            let request = &self.requests[&member.capture];
+            let metadata = member.reader.metadata(&mut damage)?;
+            let host = self.source.clocks[member.capture].host;
+            let (info, local_ids) = catalog.add_process(&metadata, &request.collection, host);
+            // gputrace itself may have been given the rank's variables, and the process not.
+            let rank = member.process.rank().or(capture.manifest.position.rank);
+            info.position = Position { rank, ..member.process.position() };
+            info.capture = member.capture;
+            info.last_time = info.last_time.max(index.last_time());
+            info.has_markers = !index.markers.is_empty();
+            info.pool_sizes
+                .retain(|size| view.window.is_none_or(|window| window.contains(size.time)));
+
+            let blob = member.reader.blob(BOOKMARKS_BLOB, &mut damage);
+            let own_request = &capture.manifest.runs[self.index].request;
+            let is_whole = damage == Damage::default();
+            let bookmarks = blob
+                .filter(|_| is_whole)
+                .and_then(|it| Bookmarks::decode(&it, &index, own_request, view));
+            tally.add_metadata(&metadata, process);
+            tally.damage += damage;
+            tally.deleted_segments += index.deleted_segments;
+            let input = ProcessInput {
+                // The catalog is not complete until the last process has been added.
+                catalog: Arc::default(),
+                view: Arc::clone(&shared_view),
+                spill: spill.clone(),
+                process,
+                request: Arc::clone(request),
+                local_ids,
+                index,
+                damage,
+                has_dropped_records: metadata.iter().any(is_drop),
+                bookmarks,
+            };
+            inputs.push((input, member.reader.clone()));
+        }
+        let catalog = Arc::new(catalog);
+        inputs.iter_mut().for_each(|(input, _)| input.catalog = Arc::clone(&catalog));
+        Timeline::start(catalog, inputs, tally, progress)
+    }
+}
+
+fn read_index(member: &Member) -> Result<(Index, Damage)> {
+    let mut damage = Damage::default();
+    let index = member.reader.index(&mut damage)?;
+    Ok((index, damage))
+}
+
+fn is_drop(entry: &Metadata) -> bool {
+    matches!(entry, Metadata::Loss { cause: LossCause::DroppedByVendor, .. })
+}

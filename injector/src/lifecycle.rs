@@ -1,0 +1,179 @@
+//! All of the injector's state, and the stages that it goes through.
+//!
+//! | Stage | Begins when | Adds |
+//! | --- | --- | --- |
+//! | Dormant | The library is loaded | Nothing: no thread, no file, no allocation |
+//! | Requested | CUDA, ROCm, NVTX or a rival profiler first calls in | The [`Injector`], with the run's request |
+//! | Recording | There is something to write | The [`Session`], which is the process's folder in the capture |
+//! | Markers | The first marker is made | The [`MarkerRecorder`] |
+//! | Tracing | A GPU runtime starts | The SDK's contexts, the [`Flusher`], and the hooks on endings |
+//! | Finished | The process ends, or the launcher asks | The last flush, after which tracing is off for good |
+//!
+//! Each stage is entered once and never left. Markers and tracing can come in either order. A forked child is
+//! dormant again, since it has none of its parent's threads.
+
+use std::ffi::{c_char, c_void};
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use host::ForkLocal;
+use model::{RUN_VARIABLE, Request};
+use sdk::tool;
+
+use crate::flusher::Flusher;
+use crate::markers::MarkerRecorder;
+use crate::session::{self, Session};
+use crate::{hooks, tracing};
+
+static INJECTOR: ForkLocal<Option<Injector>> = ForkLocal::new();
+
+pub struct Injector {
+    pub request: Request,
+    run_folder: PathBuf,
+    /// `None` inside if the process's folder could not be made.
+    session: OnceLock<Option<Session>>,
+    markers: OnceLock<Option<MarkerRecorder>>,
+    /// Whether the SDK's contexts for GPU work could be started. Both vendors' runtimes share them.
+    contexts_started: OnceLock<bool>,
+    cuda: OnceLock<Attachment>,
+    flusher: OnceLock<Flusher>,
+}
+
+/// What came of attaching a back end to its runtime.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Attachment {
+    Attached,
+    Failed,
+    /// An earlier stage had failed.
+    NotTried,
+}
+
+impl Injector {
+    /// Reads the request at the first call. `None` if the launcher did not start this process or does not want it.
+    #[inline]
+    pub fn get() -> Option<&'static Self> {
+        INJECTOR.get_or_init(Self::read_request).as_ref()
+    }
+
+    /// As [`Self::get`], but it never leaves the dormant stage, so it is safe in a signal handler.
+    pub fn existing() -> Option<&'static Self> {
+        INJECTOR.get()?.as_ref()
+    }
+
+    #[cold]
+    fn read_request() -> Option<Self> {
+        let run_folder = PathBuf::from(std::env::var_os(RUN_VARIABLE)?);
+        let request =
+            capture::read_request(&run_folder).inspect_err(session::warn_not_recorded).ok()?;
+        let process = session::describe_this_process();
+        let is_wanted = filter::takes_process(&request.scope, &process)
+            && process.rank().is_none_or(|rank| request.takes_rank(rank.number));
+        is_wanted.then(|| Self {
+            request,
+            run_folder,
+            session: OnceLock::new(),
+            markers: OnceLock::new(),
+            contexts_started: OnceLock::new(),
+            cuda: OnceLock::new(),
+            flusher: OnceLock::new(),
+        })
+    }
+
+    /// Makes the process's folder at the first call.
+    pub fn session(&'static self) -> Option<&'static Session> {
+        let open = || {
+            let session = Session::open(&self.run_folder, &self.request)?;
+            self.store_metadata().ok().map(|()| session)
+        };
+        self.session.get_or_init(open).as_ref()
+    }
+
+    /// Starts the context that sends metadata to the session for as long as the process lives.
+    fn store_metadata(&'static self) -> sdk::Result<()> {
+        tool::wait_for_runtimes();
+        let mut context = sdk::Context::new();
+        context.on_model_metadata(|metadata| {
+            if let Some(Some(session)) = self.session.get() {
+                session.write_metadata(metadata);
+            }
+        })?;
+        context.start()
+    }
+
+    #[inline]
+    pub fn start_markers(&'static self) {
+        self.markers.get_or_init(|| Some(MarkerRecorder::start(self.session()?, &self.request)));
+    }
+
+    /// Whether the calling thread is inside a range that `--marker-include` matches.
+    pub fn is_in_chosen_range(&self) -> bool {
+        matches!(self.markers.get(), Some(Some(markers)) if markers.is_in_chosen_range())
+    }
+
+    pub fn start_cuda(&'static self) {
+        if self.request.needs_gpu() {
+            self.cuda.get_or_init(|| self.start_tracing(tool::attach_cuda));
+        }
+    }
+
+    /// Whether CUPTI is ours, or will be once CUDA starts. If it could not be started, a profiler in the program
+    /// may try for itself.
+    pub fn claims_cupti(&self) -> bool {
+        self.request.needs_gpu() && self.cuda.get() != Some(&Attachment::Failed)
+    }
+
+    /// Returns what `rocprofiler_configure` is to return. `None` leaves ROCm alone.
+    pub fn configure_rocm(
+        &'static self,
+        version: u32,
+        version_text: *const c_char,
+    ) -> Option<*mut c_void> {
+        let initialize = || Self::get().into_iter().for_each(Self::start_rocm);
+        let configured = tool::configure_rocm(version, version_text, initialize);
+        configured.inspect_err(|error| self.report(error)).ok()
+    }
+
+    fn start_rocm(&'static self) {
+        if self.request.needs_markers() {
+            self.start_markers();
+        }
+        self.start_tracing(tool::attach_rocm);
+    }
+
+    fn start_tracing(&'static self, attach: fn() -> sdk::Result<()>) -> Attachment {
+        let Some(session) = self.session() else { return Attachment::NotTried };
+        let start_contexts = || {
+            let start = || tracing::start(self, session).inspect_err(|error| self.report(error));
+            !self.request.needs_gpu() || start().is_ok()
+        };
+        if !self.contexts_started.get_or_init(start_contexts) {
+            return Attachment::NotTried;
+        }
+        let attached = attach().inspect_err(|error| self.report(error));
+        // Tracing may be partly on after a failure, and what it records must still be flushed.
+        match self.start_flusher(session) {
+            // The vendor's own exit handler is in place by now, so ours will run before it.
+            Ok(()) => hooks::watch_endings(),
+            Err(error) => self.report(&sdk::Error::Thread(error)),
+        }
+        if attached.is_ok() { Attachment::Attached } else { Attachment::Failed }
+    }
+
+    fn start_flusher(&'static self, session: &'static Session) -> std::io::Result<()> {
+        let is_first = self.flusher.set(Flusher::new(session)).is_ok();
+        // A thread that was let go after a fatal signal may have blocked it since, so the flush thread delivers it.
+        if is_first { self.flusher.wait().spawn(hooks::die_if_signalled) } else { Ok(()) }
+    }
+
+    /// The flusher, once this process traces a GPU. This is safe in a signal handler.
+    pub fn flusher() -> Option<&'static Flusher> {
+        // A vfork child shares our memory and runs no fork handler, so only the pid gives it away.
+        Self::existing()?.flusher.get().filter(|flusher| flusher.session.pid == std::process::id())
+    }
+
+    fn report(&'static self, error: &sdk::Error) {
+        if let Some(session) = self.session() {
+            session.report_problem(format!("GPU work is not recorded: {error}"));
+        }
+    }
+}
