@@ -28,5 +28,7 @@ mod perfetto;
 mod planning;
 mod program;
 mod ranks;
+mod sealing;
 mod summaries;
 mod terminal;
+mod windows;

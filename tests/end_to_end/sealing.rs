@@ -1,0 +1,127 @@
+//! A sealed capture that has lost some of its files is noticed, and one that was never sealed is still sound.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use capture::{Damage, Host, Stream};
+use gputrace_tests::made_up::{self, MadeUp};
+use gputrace_tests::{Finished, Sandbox};
+use model::Span;
+
+const ALTERED: &str = "of the capture went missing or changed after the run";
+
+/// 600 launches in six chunks, two to a segment.
+fn launches(sandbox: &Sandbox) -> MadeUp {
+    let made = MadeUp::new(&sandbox.path("."), Host::default(), None, ["_Z1kv".to_owned()]);
+    let made = made.with_segment_bytes(4000);
+    for chunk in 0..6 {
+        let launch = |id: u64| {
+            let span = |delay| Span { start: 1000 * id + delay, end: 1000 * id + delay + 100 };
+            [made_up::call(id, span(0)), made_up::kernel(id, span(200), 0, 1)]
+        };
+        made.write(&Vec::from_iter((1..=100).flat_map(|id| launch(100 * chunk + id))));
+    }
+    sandbox.write("budget.yaml", "total: {launches: 600}");
+    made
+}
+
+/// A sandbox with a sealed capture, and the folder of its process.
+fn sealed() -> (Sandbox, PathBuf) {
+    let sandbox = Sandbox::default();
+    let processes = launches(&sandbox).seal().processes(0, &mut Damage::default()).unwrap();
+    (sandbox, processes[0].folder().to_owned())
+}
+
+/// Removes a file's last chunk, which leaves nothing half written.
+fn cut_at_a_chunk_boundary(path: &Path) {
+    let bytes = fs::read(path).unwrap();
+    let next = |&at: &usize| {
+        let length = u32::from_le_bytes(bytes[at + 4..at + 8].try_into().unwrap());
+        Some(at + 16 + length as usize).filter(|&next| next < bytes.len())
+    };
+    let last_chunk = std::iter::successors(Some(0), next).last().unwrap();
+    fs::write(path, &bytes[..last_chunk]).unwrap();
+}
+
+fn swap_with_the_first_segment(path: &Path) {
+    fs::copy(path.with_file_name("records.000000"), path).unwrap();
+}
+
+#[test]
+fn a_file_that_was_cut_emptied_replaced_or_removed_fails_every_gate() {
+    let changes: [fn(&Path); 5] = [
+        cut_at_a_chunk_boundary,
+        swap_with_the_first_segment,
+        |path| fs::write(path, "").unwrap(),
+        |path| fs::remove_file(path).unwrap(),
+        |path| fs::remove_dir_all(path.parent().unwrap()).unwrap(),
+    ];
+    for change in changes {
+        for file in ["records.000001", "records.000002", "metadata"] {
+            let (sandbox, process) = sealed();
+            sandbox.gputrace("check --budget budget.yaml");
+            change(&process.join(file));
+            sandbox.attempt("check --budget budget.yaml").exited(2).said(ALTERED);
+            sandbox.attempt("report . --strict").exited(125).said(ALTERED);
+        }
+    }
+}
+
+#[test]
+fn a_run_seals_its_processes() {
+    let sandbox = Sandbox::default();
+    sandbox.gputrace("--marker-trace -f none -- @markers many 1000");
+    sandbox.gputrace("report . --strict").said("recorded 4,000 markers");
+    let pattern = sandbox.path("capture.gputrace/run_*/*/markers.000000");
+    let markers = glob::glob(pattern.to_str().unwrap()).unwrap().next().unwrap().unwrap();
+    cut_at_a_chunk_boundary(&markers);
+    sandbox.gputrace("report .").said(ALTERED);
+    assert!(sandbox.read("incomplete.csv").contains(ALTERED));
+}
+
+#[test]
+fn a_process_that_was_never_sealed_is_not_damaged() {
+    let sandbox = Sandbox::default();
+    drop(launches(&sandbox));
+    sandbox.gputrace("report . --strict").without_warnings().said("recorded 600 kernels");
+    sandbox.gputrace("check --budget budget.yaml");
+}
+
+#[test]
+fn a_segment_that_was_deleted_on_purpose_is_no_loss() {
+    let (sandbox, process) = sealed();
+    assert!(capture::delete_oldest_segment(&process, Stream::Records).unwrap());
+    let finished = sandbox.gputrace("report . --strict").without_warnings();
+    finished.said("recorded 400 kernels").said("1 old segment had been deleted on purpose");
+}
+
+#[test]
+fn a_copy_that_has_lost_its_empty_folders_still_says_that_recording_stopped() {
+    let sandbox = Sandbox::default();
+    sandbox.gputrace("--marker-trace --max-size 8K -f none -- @markers many 10000");
+    Finished::of(&mut sandbox.command("find . -type d -empty -delete")).succeeded();
+    sandbox.gputrace("report .").said("stopped recording at --max-size");
+}
+
+#[test]
+fn values_from_a_later_release_do_not_make_a_manifest_damaged() {
+    let with = |field: &'static str, value: serde_json::Value| {
+        let (sandbox, _) = sealed();
+        sandbox.edit("capture.gputrace/manifest.json", |manifest| {
+            *manifest["runs"][0].pointer_mut(field).unwrap() = value;
+        });
+        sandbox
+    };
+    let sandbox = with("/request/domains", ["kernel", "runtime_api", "dreams"].into());
+    let finished = sandbox.gputrace("report . --strict").without_warnings();
+    finished.said("recorded 600 kernels").said("also traced \"dreams\"");
+
+    let sandbox = with("/output", serde_json::json!({ "formats": ["json", "hologram"] }));
+    sandbox.gputrace("report . --strict").said("\"hologram\"").said("results.json");
+
+    // Without knowing how the program ended, gputrace can report the run but cannot vouch for it.
+    let sandbox = with("/outcome", "vanished".into());
+    let finished = sandbox.gputrace("report .").said("recorded 600 kernels").said("\"vanished\"");
+    assert!(!finished.stderr.contains("was killed"), "{}", finished.stderr);
+    sandbox.attempt("check --budget budget.yaml").exited(2).said("only a newer gputrace");
+}
