@@ -1,10 +1,13 @@
-//! Made-up captures in the shapes of real ones, for timing `report`. Each function returns the number of records,
+//! Made-up captures in the shapes of real ones, for timing `report`. Each `write_` function returns the number of records,
 //! in which a range counts as one.
 
-use gputrace_tests::Sandbox;
+use std::fs::{self, File};
+use std::io::Write;
+
+use capture::{Capture, Damage, Host};
 use gputrace_tests::made_up::{self, MadeUp};
-use record::capture::Host;
-use record::{MarkerAction, Span};
+use gputrace_tests::{Finished, Sandbox};
+use model::{MarkerAction, Span};
 
 const KERNEL_NAMES: u32 = 50;
 /// Calls and their kernels come in turn, this many at a time, as they do from CUPTI.
@@ -13,7 +16,7 @@ const BUFFER: u64 = 2000;
 pub fn write_launches(sandbox: &Sandbox, launches: u64) -> u64 {
     let capture = begin(sandbox);
     add_launches(&capture, launches);
-    capture.compress();
+    capture.seal();
     2 * launches
 }
 
@@ -33,7 +36,7 @@ pub fn write_launches_in_ranges(sandbox: &Sandbox, launches: u64) -> u64 {
             capture.write_marker(call.end + 20 * depth, MarkerAction::Pop, "");
         }
     }
-    capture.compress();
+    capture.seal();
     (2 + DEPTH) * launches
 }
 
@@ -46,7 +49,7 @@ pub fn write_processes(sandbox: &Sandbox, processes: u64) -> u64 {
         capture.next_process();
         add_launches(&capture, LAUNCHES);
     }
-    capture.compress();
+    capture.seal();
     2 * LAUNCHES * processes
 }
 
@@ -73,4 +76,69 @@ fn span_of(launch: u64, delay: u64) -> Span {
     let noise = launch.wrapping_mul(0x9e37_79b9_7f4a_7c15 + delay * 2);
     let start = 1_000_000_000_000 + launch * 5000 + delay + (noise >> 55);
     Span { start, end: start + 2000 + (noise >> 40) % 1000 }
+}
+
+/// Start/end ranges that are all open at once, each with a launch in it.
+pub fn write_open_ranges(sandbox: &Sandbox, ranges: u64) -> u64 {
+    let mut capture = begin(sandbox);
+    capture.request_markers();
+    add_launches(&capture, ranges);
+    for range in 1..=ranges {
+        capture.write_range_marker(
+            span_of(range, 0).start - 10,
+            MarkerAction::Start,
+            range,
+            "request",
+        );
+    }
+    for range in 1..=ranges {
+        capture.write_range_marker(
+            span_of(ranges + 2, 0).end + range,
+            MarkerAction::End,
+            range,
+            "",
+        );
+    }
+    capture.seal();
+    3 * ranges
+}
+
+/// The records in the first run of the sandbox's capture.
+pub fn count_records(sandbox: &Sandbox) -> u64 {
+    let mut damage = Damage::default();
+    let capture = Capture::open(&sandbox.path("capture.gputrace")).unwrap();
+    let count = |chunks: &[capture::ChunkEntry]| -> u64 {
+        chunks.iter().map(|it| u64::from(it.summary.records)).sum()
+    };
+    let processes = capture.processes(0, &mut damage).unwrap();
+    let indices = processes.iter().map(|process| process.index(&mut damage).unwrap());
+    indices.map(|index| count(&index.records) + count(&index.markers) / 2).sum()
+}
+
+/// Copies the sandbox's capture to the folder `old`, in the format that the last release reads. That format has the
+/// same chunks, in one file for each stream, with no indices and no seals.
+pub fn copy_as_format_1(sandbox: &Sandbox) {
+    const INDEX_CHUNK: &[u8] = b"GTCx";
+    const HEADER_BYTES: usize = 16;
+    fs::create_dir(sandbox.path("old")).unwrap();
+    Finished::of(&mut sandbox.command("cp -R capture.gputrace old/")).succeeded();
+    let capture = Capture::open(&sandbox.path("old/capture.gputrace")).unwrap();
+    for process in capture.processes(0, &mut Damage::default()).unwrap() {
+        let folder = process.folder();
+        fs::rename(folder.join("metadata"), folder.join("facts")).unwrap();
+        for name in sandbox.list(folder.to_str().unwrap()) {
+            let Some((stream, _segment_number)) = name.split_once('.') else { continue };
+            let segment = fs::read(folder.join(&name)).unwrap();
+            assert!(segment.starts_with(INDEX_CHUNK));
+            let index_bytes = u32::from_le_bytes(segment[4..8].try_into().unwrap()) as usize;
+            let mut file =
+                File::options().create(true).append(true).open(folder.join(stream)).unwrap();
+            file.write_all(&segment[HEADER_BYTES + index_bytes..]).unwrap();
+            fs::remove_file(folder.join(&name)).unwrap();
+        }
+    }
+    sandbox.edit("old/capture.gputrace/manifest.json", |manifest| {
+        manifest["format_version"] = 1.into();
+        manifest["runs"][0].as_object_mut().unwrap().remove("seals");
+    });
 }

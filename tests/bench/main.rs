@@ -8,6 +8,7 @@ mod report;
 mod speed;
 mod tracing;
 mod turns;
+mod usage;
 mod values;
 
 use std::process::ExitCode;
@@ -17,7 +18,9 @@ use gputrace_tests::{Finished, Sandbox};
 const USAGE: &str = "usage: bench counters [values] [sm] [waves] [dram] [fetch] [replay] [filter]
        bench tracing [launches] [pytorch] [answer] [markers] [soak]
        bench gate [time] [instructions] [pytorch]
-       bench host [start] [markers] [report] [ranges] [processes]";
+       bench host [start] [markers] [report] [ranges] [growth] [memory] [real]
+
+`real` times the capture that GPUTRACE_BENCH_CAPTURE names, if it is set.";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -46,13 +49,17 @@ fn on_host(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
     if wanted("markers") {
         host::markers(sandbox);
     }
+    let real_capture =
+        std::env::var_os("GPUTRACE_BENCH_CAPTURE").map(|path| std::path::absolute(path).unwrap());
     let met = [
         !wanted("start") || host::start(sandbox),
         !wanted("report") || report::launches(),
         !wanted("ranges") || report::ranges(),
-        !wanted("processes") || report::processes(),
+        !wanted("growth") || report::growth(),
+        !wanted("memory") || report::memory(),
+        !wanted("real") || real_capture.is_none_or(|path| report::real_capture(path.as_ref())),
     ];
-    met == [true; 4]
+    met == [true; 6]
 }
 
 fn name_gpu(sandbox: &Sandbox) {

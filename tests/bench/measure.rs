@@ -23,3 +23,10 @@ pub fn at_most(what: &str, value: f64, target: f64) -> bool {
     println!("- {what}: {value:.2} (target {target}, {verdict})");
     value <= target
 }
+
+/// As [`at_most`], for a ratio that must not be lower than its target.
+pub fn at_least(what: &str, value: f64, target: f64) -> bool {
+    let verdict = if value >= target { "met" } else { "MISSED" };
+    println!("- {what}: {value:.2} (target at least {target}, {verdict})");
+    value >= target
+}

@@ -8,6 +8,7 @@ mod emulation;
 mod glibc;
 mod installs;
 mod programs;
+mod released;
 mod shell;
 mod wheels;
 
@@ -85,6 +86,14 @@ fn main() -> Result<()> {
         "spark-test" => checks::spark_test(),
         "amd-test" => checks::amd_test(),
         "gpu-bundle" => bundle::make().map(drop),
-        _ => shell::run(std::process::Command::new(bundle::make()?.join("bench")).args(arguments)),
+        _ => bench(&arguments),
     }
+}
+
+fn bench(arguments: &[&String]) -> Result<()> {
+    let bundle = bundle::make()?;
+    if arguments.first().is_none_or(|part| *part == "host") {
+        std::fs::copy(released::build()?, bundle.join("gputrace-released"))?;
+    }
+    shell::run(std::process::Command::new(bundle.join("bench")).args(arguments))
 }
