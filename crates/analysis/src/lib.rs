@@ -6,6 +6,7 @@ mod evaluator;
 mod findings;
 pub mod gate;
 mod histogram;
+mod lists;
 mod memory;
 mod names;
 mod noise;

@@ -7,6 +7,7 @@ use model::{Name, NameStyle};
 use timeline::{Catalog, Event, OTHER_NAMES};
 
 use crate::Durations;
+use crate::lists::grow_to;
 
 /// Markers can have a new name at every step. Past either limit, the rest of the names share a row.
 const MAX_NAMES: usize = 100_000;
@@ -39,8 +40,7 @@ impl DurationsByName {
     fn look_up(&mut self, name: &str, id: Option<usize>) -> usize {
         let row = self.row_by_name.get(name).copied().unwrap_or_else(|| self.add_row(name));
         if let Some(id) = id {
-            self.row_by_id.resize(self.row_by_id.len().max(id + 1), None);
-            self.row_by_id[id] = Some(row as u32);
+            *grow_to(&mut self.row_by_id, id) = Some(row as u32);
         }
         row
     }

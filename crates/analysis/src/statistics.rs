@@ -7,6 +7,7 @@ use timeline::{Catalog, Category, Event, Paths};
 
 use crate::evaluator::CounterValue;
 use crate::findings::Evidence;
+use crate::lists::grow_to;
 use crate::memory::MemoryInUse;
 use crate::names::DurationsByName;
 use crate::{
@@ -157,7 +158,7 @@ impl Statistics {
 
 /// Adds an event to its category's total, and returns the category and the duration. Events that are hidden or have
 /// no duration are left out.
-#[inline]
+#[inline(always)]
 fn listed<'a>(
     categories: &'a mut [Vec<CategoryTotals>],
     catalog: &Catalog,
@@ -165,11 +166,7 @@ fn listed<'a>(
 ) -> Option<(&'a mut CategoryTotals, u64)> {
     let Category { kind, family } = catalog.category(event);
     let duration = event.duration().filter(|_| !event.hidden && kind != Kind::Context)?;
-    let families = &mut categories[kind as usize];
-    if families.len() <= family as usize {
-        families.resize_with(family as usize + 1, CategoryTotals::default);
-    }
-    let totals = &mut families[family as usize];
+    let totals = grow_to(&mut categories[kind as usize], family as usize);
     totals.all.add(duration);
     Some((totals, duration))
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 pub const HEADER_BYTES: usize = 16;
@@ -39,6 +40,33 @@ pub fn header(
     header[COMMIT_OFFSET..12].copy_from_slice(&(content_bytes as u32).to_le_bytes());
     header[12..].copy_from_slice(&checksum.to_le_bytes());
     header
+}
+
+struct Header {
+    /// `None` for an encoding that this release does not know.
+    encoding: Option<Encoding>,
+    stored_bytes: usize,
+    content_bytes: usize,
+    checksum: u32,
+}
+
+impl Header {
+    /// `None` if the bytes are too few, or are no header.
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let [[magic @ .., encoding], stored_bytes, content_bytes, checksum] =
+            bytes.as_chunks::<4>().0
+        else {
+            return None;
+        };
+        let header = Self {
+            encoding: Encoding::ALL.into_iter().find(|&known| known as u8 == *encoding),
+            stored_bytes: u32::from_le_bytes(*stored_bytes) as usize,
+            content_bytes: u32::from_le_bytes(*content_bytes) as usize,
+            checksum: u32::from_le_bytes(*checksum),
+        };
+        let is_plausible = header.stored_bytes.max(header.content_bytes) <= MAX_PAYLOAD_BYTES;
+        (*magic == MAGIC && is_plausible).then_some(header)
+    }
 }
 
 /// A whole chunk, from its payload as it is stored.
@@ -84,6 +112,26 @@ impl<'a> Extent<'a> {
         self.file.read_exact_at(buffer, position)
     }
 
+    /// Cuts the extent between chunks into parts of at least `part_bytes`, which can be scanned apart. Anything odd,
+    /// and all that follows it, lies in the last part.
+    pub fn parts(&self, part_bytes: u64) -> io::Result<Vec<Range<u64>>> {
+        let mut parts = Vec::new();
+        let mut start = 0;
+        let mut position = 0;
+        let mut header = Vec::new();
+        while start + part_bytes < self.bytes {
+            self.read_up_to(position, HEADER_BYTES, &mut header)?;
+            let Some(sound) = Header::parse(&header) else { break };
+            if position - start >= part_bytes {
+                parts.push(start..position);
+                start = position;
+            }
+            position += (HEADER_BYTES + sound.stored_bytes) as u64;
+        }
+        parts.push(start..self.bytes);
+        Ok(parts)
+    }
+
     /// Calls `visit` with each block of the file from `position` on.
     pub fn blocks(&self, position: u64, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
         const BLOCK_BYTES: usize = 256 << 10;
@@ -122,16 +170,11 @@ impl ChunkReader {
         } else if header.iter().all(|&byte| byte == 0) {
             return Ok(Chunk::Blank);
         }
-        let [_, stored_bytes, content_bytes, checksum] = header.as_chunks::<4>().0 else {
-            return Ok(Chunk::Torn);
+        let Some(Header { encoding, stored_bytes, content_bytes, checksum }) =
+            Header::parse(header)
+        else {
+            return Ok(if header.len() < HEADER_BYTES { Chunk::Torn } else { Chunk::Garbage });
         };
-        let stored_bytes = u32::from_le_bytes(*stored_bytes) as usize;
-        let content_bytes = u32::from_le_bytes(*content_bytes) as usize;
-        let checksum = u32::from_le_bytes(*checksum);
-        if header[..3] != MAGIC || stored_bytes.max(content_bytes) > MAX_PAYLOAD_BYTES {
-            return Ok(Chunk::Garbage);
-        }
-        let encoding = Encoding::ALL.into_iter().find(|&encoding| encoding as u8 == header[3]);
         let is_page = encoding == Some(Encoding::Page);
         let used_bytes = if is_page { content_bytes.min(stored_bytes) } else { stored_bytes };
         extent.read_up_to(position + HEADER_BYTES as u64, used_bytes, &mut self.stored)?;
@@ -171,10 +214,19 @@ impl ChunkReader {
     pub fn scan(
         &mut self,
         extent: &Extent,
+        visit: impl FnMut(u64, &[u8]) -> io::Result<()>,
+    ) -> io::Result<Scan> {
+        self.scan_from(0, extent, visit)
+    }
+
+    /// As [`Self::scan`], from the chunk at `position` on.
+    pub fn scan_from(
+        &mut self,
+        mut position: u64,
+        extent: &Extent,
         mut visit: impl FnMut(u64, &[u8]) -> io::Result<()>,
     ) -> io::Result<Scan> {
         let mut scan = Scan::default();
-        let mut position = 0;
         loop {
             match self.read(extent, position)? {
                 Chunk::Sound { encoding: Encoding::Index, next, .. } => position = next,
@@ -231,6 +283,15 @@ mod tests {
         assert_eq!(scan(&bytes[..bytes.len() - 1]), (vec!["one".into()], 0, true));
         bytes[HEADER_BYTES] ^= 1;
         assert_eq!(scan(&bytes), (vec!["two".into()], 1, false));
+    }
+
+    #[test]
+    fn parts_end_between_chunks_and_the_last_takes_what_is_torn() {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&assemble(Encoding::Raw, b"four", 4).repeat(6)[..110]).unwrap();
+        let extent = Extent::whole(&file).unwrap();
+        assert_eq!(extent.parts(30).unwrap(), [0..40, 40..80, 80..110]);
+        assert_eq!(extent.parts(90).unwrap().len(), 1);
     }
 
     #[test]

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -245,16 +246,43 @@ fn read_stored_index(extent: &Extent) -> Option<Vec<StoredEntry>> {
     Some(entries)
 }
 
+/// Makes the index of a file that has none. That means decompressing all of it, so each core takes a part.
 fn skim(extent: &Extent, end: UnfinishedEnd, damage: &mut Damage) -> io::Result<Vec<StoredEntry>> {
+    const LEAST_PART_BYTES: u64 = 512 << 10;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from) as u64;
+    let parts = extent.parts(LEAST_PART_BYTES.max(extent.bytes.div_ceil(cores)))?;
+    std::thread::scope(|scope| {
+        let start = |part| {
+            std::thread::Builder::new().spawn_scoped(scope, move || skim_part(extent, part, end))
+        };
+        let helpers = parts[1..].iter().map(start).collect::<io::Result<Vec<_>>>()?;
+        let (mut entries, damaged_chunks) = skim_part(extent, &parts[0], end)?;
+        damage.chunks += damaged_chunks;
+        for helper in helpers {
+            let (more, damaged_chunks) = helper.join().expect("skimming does not panic")?;
+            entries.extend(more);
+            damage.chunks += damaged_chunks;
+        }
+        Ok(entries)
+    })
+}
+
+/// Also returns the number of damaged chunks.
+fn skim_part(
+    whole: &Extent,
+    part: &Range<u64>,
+    end: UnfinishedEnd,
+) -> io::Result<(Vec<StoredEntry>, u64)> {
+    let extent = Extent { file: whole.file, bytes: part.end };
     let mut entries = Vec::new();
-    let scan = ChunkReader::default().scan(extent, |position, content| {
+    let mut malformed_chunks = 0;
+    let scan = ChunkReader::default().scan_from(part.start, &extent, |position, content| {
         let (summary, is_sound) = ChunkSummary::of(content);
-        damage.chunks += u64::from(!is_sound);
+        malformed_chunks += u64::from(!is_sound);
         entries.push(StoredEntry { position, content_bytes: content.len() as u32, summary });
         Ok(())
     })?;
-    damage.chunks += end.damaged_chunks(&scan);
-    Ok(entries)
+    Ok((entries, malformed_chunks + end.damaged_chunks(&scan)))
 }
 
 /// Reads the chunks of an [`Index`]. It keeps one file open at a time, however many segments there are.

@@ -1,9 +1,12 @@
 //! Encoding and writing on a second thread, while the first goes on formatting.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::JoinHandle;
+
+use nix::fcntl::PosixFadviseAdvice::POSIX_FADV_DONTNEED;
+use nix::fcntl::posix_fadvise;
 
 /// Where batches end up.
 pub trait Sink: Send + 'static {
@@ -14,12 +17,23 @@ pub trait Sink: Send + 'static {
     fn write_batch(&mut self, batch: Self::Batch) -> io::Result<()>;
 }
 
+/// Only this much of a file is left in the page cache. Gigabytes of output would push the user's own data out of it,
+/// and the kernel reuses a few pages faster than it finds new ones.
+const CACHED_BYTES: u64 = 256 << 20;
+const RELEASE_EVERY_BYTES: u64 = 32 << 20;
+
 impl Sink for File {
     type Batch = Vec<u8>;
     const QUEUE_LENGTH: usize = 4;
 
     fn write_batch(&mut self, batch: Vec<u8>) -> io::Result<()> {
-        self.write_all(&batch)
+        self.write_all(&batch)?;
+        let end = self.stream_position()?;
+        if end > CACHED_BYTES && end % RELEASE_EVERY_BYTES < batch.len() as u64 {
+            // This starts the writing back, and frees the pages that are done. It is only advice, so it may fail.
+            let _ = posix_fadvise(&*self, CACHED_BYTES as i64, 0, POSIX_FADV_DONTNEED);
+        }
+        Ok(())
     }
 }
 

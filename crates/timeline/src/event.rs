@@ -95,13 +95,6 @@ impl Event {
         self.extras.get_or_insert_default()
     }
 
-    #[inline]
-    pub(crate) fn set_attributes(&mut self, attributes: Attributes) {
-        if !attributes.is_empty() {
-            self.extras_mut().attributes = attributes;
-        }
-    }
-
     /// Where GPU work ran.
     #[inline]
     pub fn placement(&self) -> Option<&Placement> {
@@ -175,7 +168,7 @@ impl Sortable for Event {
     type Key = (u64, u64);
 
     /// An event without times stands where its call does, or else at the very end.
-    #[inline]
+    #[inline(always)]
     fn key(&self) -> Self::Key {
         match (self.times(), self.issued_at) {
             (Some(span), _) => time_order(span),
@@ -184,7 +177,7 @@ impl Sortable for Event {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn heap_bytes(&self) -> usize {
         let of_extras = self.extras.as_deref().map_or(0, Extras::bytes);
         of_extras + self.body.range().map_or(0, Range::heap_bytes)
@@ -192,6 +185,12 @@ impl Sortable for Event {
 }
 
 impl Extras {
+    #[inline(always)]
+    pub fn of_attributes(attributes: &Attributes) -> Option<Box<Self>> {
+        let boxed = || Box::new(Self { attributes: attributes.clone(), ..Self::default() });
+        (!attributes.is_empty()).then(boxed)
+    }
+
     fn bytes(&self) -> usize {
         let of_counters = self.counters.as_ref().map_or(0, |it| size_of_val(&it.values[..]));
         let of_name = self.new_name.as_ref().map_or(0, Text::heap_bytes);

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use timeline::Event;
 
 use super::Finding;
+use crate::lists::grow_to;
 use crate::words::{bandwidth, count, duration};
 use crate::work::{AddedWork, WorkStatistics};
 use crate::{Throughput, WorkKind};
@@ -20,7 +20,7 @@ const NEAR_PEAK: f64 = 0.7;
 #[derive(Default)]
 pub struct TimeAlone {
     /// By agent.
-    gpus: HashMap<u32, LatestKernel>,
+    gpus: Vec<LatestKernel>,
     by_shape: BTreeMap<usize, f64>,
 }
 
@@ -36,7 +36,7 @@ impl TimeAlone {
     #[inline]
     pub fn add(&mut self, event: &Event, work: &AddedWork) {
         let Some(kernel) = event.kernel() else { return };
-        let latest = self.gpus.entry(kernel.placement.device).or_default();
+        let latest = grow_to(&mut self.gpus, kernel.placement.device as usize);
         let overlap = latest.busy_until.saturating_sub(event.span.start);
         let length = event.span.end - event.span.start;
         if let Some((shape, time_alone)) = latest.alone.take() {
@@ -48,7 +48,7 @@ impl TimeAlone {
     }
 
     pub fn small_grid(mut self, work: &WorkStatistics) -> Option<Finding> {
-        for (shape, time_alone) in self.gpus.into_values().filter_map(|latest| latest.alone) {
+        for (shape, time_alone) in self.gpus.into_iter().filter_map(|latest| latest.alone) {
             *self.by_shape.entry(shape).or_default() += time_alone as f64;
         }
         let small = self.by_shape.into_iter().filter_map(|(shape, time)| {

@@ -6,7 +6,9 @@ use postcard::take_from_bytes;
 use serde::Serialize;
 
 use super::append_postcard;
-use super::records::{self, Body, Extras, MARKER_TAG};
+use super::cursor::{ReadCursor, WriteCursor};
+use super::frequent::{self, CALL_TAG, KERNEL_TAG, MARKER_TAG};
+use super::records::{self, Body, Extras};
 
 /// The most that a marker takes besides its text and its domain's.
 pub const MARKER_OVERHEAD_BYTES: usize = 80;
@@ -49,7 +51,7 @@ impl Encoder {
         }
         let (start, _, thread, correlation) =
             self.envelope(Span::instant(event.time), event.thread, event.range);
-        let mut cursor = Cursor { out, at: 1 };
+        let mut cursor = WriteCursor { out, at: 1 };
         cursor.signed(start).unsigned(0).signed(thread.into()).signed(correlation);
         cursor.unsigned(MARKER_TAG.into()).unsigned(action as u64);
         cursor.text(domain).text(text).unsigned(category.into()).unsigned(payload.is_some().into());
@@ -64,7 +66,7 @@ impl Encoder {
         if length_bytes > 1 {
             out.copy_within(1..=length, length_bytes);
         }
-        Cursor { out, at: 0 }.unsigned(length as u64);
+        WriteCursor { out, at: 0 }.unsigned(length as u64);
         Some(length_bytes + length)
     }
 
@@ -112,41 +114,6 @@ pub fn encode_records(records: &[Record]) -> Vec<u8> {
     content
 }
 
-/// Writes postcard's encodings into a slice that is known to be long enough.
-struct Cursor<'a> {
-    out: &'a mut [u8],
-    at: usize,
-}
-
-impl Cursor<'_> {
-    #[inline(always)]
-    fn unsigned(&mut self, mut value: u64) -> &mut Self {
-        while value >= 0x80 {
-            self.bytes(&[value as u8 | 0x80]);
-            value >>= 7;
-        }
-        self.bytes(&[value as u8])
-    }
-
-    #[inline(always)]
-    fn signed(&mut self, value: i64) -> &mut Self {
-        self.unsigned(((value << 1) ^ (value >> 63)) as u64)
-    }
-
-    #[inline(always)]
-    fn text(&mut self, text: &str) -> &mut Self {
-        self.unsigned(text.len() as u64);
-        if text.is_empty() { self } else { self.bytes(text.as_bytes()) }
-    }
-
-    #[inline(always)]
-    fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        self.out[self.at..][..bytes.len()].copy_from_slice(bytes);
-        self.at += bytes.len();
-        self
-    }
-}
-
 /// A record whose body has not been decoded yet.
 pub struct Frame<'a> {
     pub span: Span,
@@ -157,23 +124,37 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// `None` if the body is malformed, or of a kind from a later release.
-    #[inline(always)]
     pub fn record(&self) -> Option<Record> {
         let (body, rest) = take_from_bytes::<Body>(self.body).ok()?;
-        let mut record = Record::new(self.span, self.thread, self.correlation, body.to_model()?);
+        let mut record = self.with_body(body.to_model()?);
         if !rest.is_empty() {
             add_extras(&mut record, rest)?;
         }
         Some(record)
     }
 
+    /// The same as [`Self::record`] but quicker, if this is a call with no stack and no attributes.
+    #[inline(always)]
+    pub fn plain_call(&self) -> Option<model::Call> {
+        frequent::call(self.body.strip_prefix(&[CALL_TAG])?)
+    }
+
+    /// As [`Self::plain_call`], for a kernel.
+    #[inline(always)]
+    pub fn plain_kernel(&self) -> Option<model::Kernel> {
+        frequent::kernel(self.body.strip_prefix(&[KERNEL_TAG])?)
+    }
+
+    #[inline(always)]
+    pub fn with_body(&self, body: model::Body) -> Record {
+        Record::new(self.span, self.thread, self.correlation, body)
+    }
+
     /// The marker, if this is one. Unlike [`Self::record`], this copies no text.
     #[inline(always)]
     pub fn marker(&self) -> Option<MarkerEvent<'a>> {
         let stored = self.body.strip_prefix(&[MARKER_TAG])?;
-        let records::Marker { action, domain, text, category, payload } =
-            postcard::from_bytes(stored).ok()?;
-        let marker = Marker { action, domain, text, category, payload };
+        let marker = frequent::marker(stored).or_else(|| any_marker(stored))?;
         Some(MarkerEvent {
             time: self.span.start,
             thread: self.thread,
@@ -186,6 +167,13 @@ impl<'a> Frame<'a> {
     pub fn is_from_a_later_release(&self) -> bool {
         matches!(postcard::from_bytes(self.body), Ok(Body::Unknown))
     }
+}
+
+#[inline(never)]
+fn any_marker(stored: &[u8]) -> Option<Marker<&str>> {
+    let records::Marker { action, domain, text, category, payload } =
+        postcard::from_bytes(stored).ok()?;
+    Some(Marker { action, domain, text, category, payload })
 }
 
 #[cold]
@@ -221,21 +209,20 @@ impl<'a> Iterator for Frames<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Frame<'a>> {
-        let (length, rest) = take_from_bytes::<usize>(self.rest).ok()?;
-        let (frame, rest) = rest.split_at_checked(length)?;
-        let (envelope, body) = take_from_bytes::<Envelope>(frame).ok()?;
-        let (start_step, duration, thread_step, correlation_step) = envelope;
-        let start = self.previous.start.wrapping_add(start_step as u64);
-        let thread = self.previous.thread.wrapping_add(thread_step as u32);
-        let correlation = self.previous.correlation.wrapping_add(correlation_step as u64);
-        self.rest = rest;
+        let mut chunk = ReadCursor { rest: self.rest };
+        let mut frame = ReadCursor { rest: chunk.counted_bytes()? };
+        let start = self.previous.start.wrapping_add_signed(frame.signed()?);
+        let duration = frame.unsigned()?;
+        let thread = self.previous.thread.wrapping_add_signed(frame.signed()?.try_into().ok()?);
+        let correlation = self.previous.correlation.wrapping_add_signed(frame.signed()?);
+        self.rest = chunk.rest;
         self.previous = Previous { start, thread, correlation };
 
         // A start of 0 means that no time is known, on any clock.
         let shift = if start == 0 { 0 } else { self.shift };
         let end = start.wrapping_add(duration);
         let span = Span { start: start.saturating_add(shift), end: end.saturating_add(shift) };
-        Some(Frame { span, thread, correlation, body })
+        Some(Frame { span, thread, correlation, body: frame.rest })
     }
 }
 

@@ -2,7 +2,9 @@
 //! docs/capture-format.md allows, whatever happens to the model's.
 
 mod append;
+mod cursor;
 mod frames;
+mod frequent;
 mod metadata;
 mod records;
 

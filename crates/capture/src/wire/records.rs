@@ -30,8 +30,6 @@ pub enum Body<'a> {
     Unknown,
 }
 
-pub const MARKER_TAG: u8 = 0;
-
 impl<'a> Body<'a> {
     #[inline]
     pub fn from_model(body: &'a model::Body) -> Self {

@@ -34,6 +34,9 @@ pub struct KindTable<'a> {
     catalog: &'a Catalog,
     kinds: Vec<KindEntry<'a>>,
     kind_numbers: HashMap<&'a str, usize>,
+    /// The numbers of each function's calls, and those of kernels. They save hashing two names for most records.
+    of_functions: Vec<Option<KindNumbers>>,
+    of_kernels: Option<KindNumbers>,
 }
 
 struct KindEntry<'a> {
@@ -50,11 +53,33 @@ impl<'a> KindTable<'a> {
         };
         let kinds = Vec::from_iter(KINDS.split(' ').map(entry));
         let kind_numbers = kinds.iter().map(|kind| kind.name).zip(0..).collect();
-        Self { catalog, kinds, kind_numbers }
+        Self { catalog, kinds, kind_numbers, of_functions: Vec::new(), of_kernels: None }
     }
 
     #[inline]
     pub fn numbers_of(&mut self, event: &Event) -> KindNumbers {
+        if let Some(&mut Some(known)) = self.cache_for(event) {
+            return known;
+        }
+        let numbers = self.look_up(event);
+        self.cache_for(event).into_iter().for_each(|cache| *cache = Some(numbers));
+        numbers
+    }
+
+    #[inline]
+    fn cache_for(&mut self, event: &Event) -> Option<&mut Option<KindNumbers>> {
+        match &event.body {
+            Body::Kernel(_) => Some(&mut self.of_kernels),
+            Body::Call(call) => {
+                let function = call.function as usize;
+                self.of_functions.resize(self.of_functions.len().max(function + 1), None);
+                self.of_functions.get_mut(function)
+            }
+            _ => None,
+        }
+    }
+
+    fn look_up(&mut self, event: &Event) -> KindNumbers {
         let name = kind_name(self.catalog, event);
         let kind = *self.kind_numbers.entry(name).or_insert_with(|| {
             self.kinds.push(KindEntry { name, operation_numbers: HashMap::default() });

@@ -1,5 +1,6 @@
 //! Parquet: `parquet/TABLE/run=NAME/rank=N/part.parquet`.
 
+mod dictionary;
 mod layouts;
 mod partition;
 mod table;

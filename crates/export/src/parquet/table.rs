@@ -4,41 +4,31 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use model::Value;
 use parquet::basic::{Compression, Encoding};
-use parquet::column::writer::ColumnWriter;
-use parquet::data_type::ByteArray;
-use parquet::file::properties::WriterProperties;
-use parquet::file::writer::SerializedFileWriter;
+use parquet::data_type::{BoolType, DataType, DoubleType, Int64Type};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use timeline::Catalog;
 
+use super::dictionary::DictionaryColumn;
 use crate::background::{BackgroundWriter, Sink};
 use crate::files::OutputFile;
 use crate::{Destination, FinishedFile, Result};
 
 const GROUP_ROWS: usize = 64 << 10;
 const GROUP_TEXT_BYTES: usize = 8 << 20;
-
-/// The cells of one column in one row group. Only the list of the column's own type is used.
-#[derive(Default)]
-struct Column {
-    /// For each row, 1 if it has a value and 0 if it is null.
-    levels: Vec<i16>,
-    integers: Vec<i64>,
-    reals: Vec<f64>,
-    flags: Vec<bool>,
-    texts: Vec<ByteArray>,
-    /// The rows of a group share each long name.
-    known_texts: HashMap<String, ByteArray>,
-}
+/// The integer columns whose values seldom repeat. They are stored as differences, and not in a dictionary.
+const VARYING_COLUMNS: [&str; 4] = ["start_ns", "duration_ns", "correlation_id", "dispatch_id"];
 
 pub struct Table<'a> {
     catalog: &'a Catalog,
     file: OutputFile,
     writer: BackgroundWriter<SerializedFileWriter<File>>,
     columns: Vec<Column>,
+    /// The rows of the present group, and the bytes of its distinct texts.
+    rows: usize,
     text_bytes: usize,
 }
 
@@ -50,28 +40,25 @@ impl<'a> Table<'a> {
         name: &str,
         first_row: impl Iterator<Item = (&'v str, Value<'v>)>,
     ) -> Result<Self> {
-        let fields = Vec::from_iter(first_row.map(|(name, value)| match value {
-            Value::Integer(_) | Value::Address(_) => format!("optional int64 {name};"),
-            Value::Number(_) => format!("optional double {name};"),
-            Value::Flag(_) => format!("optional boolean {name};"),
-            Value::Text(_) | Value::Device(_) => format!("optional binary {name} (STRING);"),
-        }));
+        let (fields, columns): (Vec<_>, Vec<_>) = first_row.map(declare_column).unzip();
         let file = destination.create(name)?;
         let writer = open(file.handle()?, &fields).map_err(|cause| file.failure(cause.into()))?;
-        let columns = fields.iter().map(|_| Column::default()).collect();
-        Ok(Self { catalog, file, writer: BackgroundWriter::new(writer), columns, text_bytes: 0 })
+        let writer = BackgroundWriter::new(writer);
+        Ok(Self { catalog, file, writer, columns, rows: 0, text_bytes: 0 })
     }
 
     #[inline]
     pub fn add_row<'v>(&mut self, values: impl Iterator<Item = Value<'v>>) -> Result<()> {
-        for (column, value) in self.columns.iter_mut().zip(values) {
-            self.text_bytes += column.push(value, self.catalog);
-        }
-        if self.columns[0].levels.len() >= GROUP_ROWS || self.text_bytes >= GROUP_TEXT_BYTES {
+        if self.rows >= GROUP_ROWS || self.text_bytes >= GROUP_TEXT_BYTES {
+            self.rows = 0;
             self.text_bytes = 0;
-            let group = self.columns.iter_mut().map(std::mem::take).collect();
-            self.writer.write(RowGroup(group)).map_err(|cause| self.file.failure(cause))?;
+            let group = RowGroup(self.columns.iter_mut().map(Column::take).collect());
+            self.writer.write(group).map_err(|cause| self.file.failure(cause))?;
         }
+        for (index, value) in values.enumerate() {
+            self.text_bytes += self.columns[index].push(value, self.catalog);
+        }
+        self.rows += 1;
         Ok(())
     }
 
@@ -82,49 +69,107 @@ impl<'a> Table<'a> {
     }
 }
 
+/// Returns the column's line in the schema, and the empty column.
+fn declare_column((name, first_value): (&str, Value)) -> (String, Column) {
+    match first_value {
+        Value::Integer(_) if VARYING_COLUMNS.contains(&name) => {
+            (format!("optional int64 {name};"), Column::Integers(Cells::default()))
+        }
+        Value::Integer(_) | Value::Address(_) => {
+            (format!("optional int64 {name};"), Column::Dictionary(Default::default()))
+        }
+        Value::Number(_) => (format!("optional double {name};"), Column::Reals(Cells::default())),
+        Value::Flag(_) => (format!("optional boolean {name};"), Column::Flags(Cells::default())),
+        Value::Text(_) | Value::Device(_) => {
+            (format!("optional binary {name} (STRING);"), Column::Dictionary(Default::default()))
+        }
+    }
+}
+
 fn open(file: File, fields: &[String]) -> parquet::errors::Result<SerializedFileWriter<File>> {
     let schema = parse_message_type(&format!("message gputrace {{ {} }}", fields.concat()))?;
-    let mut properties =
-        WriterProperties::builder().set_compression(Compression::ZSTD(Default::default()));
-    for rising in ["start_ns", "correlation_id", "dispatch_id"] {
-        properties = properties.set_column_dictionary_enabled(rising.into(), false);
-        properties = properties.set_column_encoding(rising.into(), Encoding::DELTA_BINARY_PACKED);
+    // A row group is so small that an index of its pages would save a reader nothing.
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(Default::default()))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true);
+    for name in VARYING_COLUMNS {
+        properties = properties.set_column_dictionary_enabled(name.into(), false);
+        properties = properties.set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
     }
     SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))
 }
 
+/// The cells of one column in one row group.
+enum Column {
+    Dictionary(DictionaryColumn),
+    Integers(Cells<i64>),
+    Reals(Cells<f64>),
+    Flags(Cells<bool>),
+}
+
 impl Column {
     /// Returns how many bytes of new text the column now holds.
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, value: Value, catalog: &Catalog) -> usize {
-        let text = match value {
-            Value::Text(text) => text,
-            Value::Device(agent) => agent.and_then(|it| catalog.gpu(it)).map(|gpu| &*gpu.uuid),
-            Value::Integer(number) => {
-                self.levels.push(number.is_some().into());
-                self.integers.extend(number.map(|number| number as i64));
-                return 0;
-            }
-            Value::Address(address) => return self.push(Value::integer(address), catalog),
-            Value::Number(number) => {
-                self.levels.push(number.is_some().into());
-                self.reals.extend(number.map(|number| number.to_f64()));
-                return 0;
-            }
-            Value::Flag(flag) => {
-                self.levels.push(1);
-                self.flags.push(flag);
-                return 0;
-            }
+        let push_text = |column: &mut DictionaryColumn, text| {
+            let bytes_before = column.dictionary_bytes();
+            column.push_text(text);
+            column.dictionary_bytes() - bytes_before
         };
-        self.levels.push(text.is_some().into());
-        let Some(text) = text else { return 0 };
-        if let Some(known) = self.known_texts.get(text) {
-            self.texts.push(known.clone());
-            return 0;
+        match (self, value) {
+            (Self::Dictionary(column), Value::Text(text)) => return push_text(column, text),
+            (Self::Dictionary(column), Value::Device(device)) => {
+                let gpu = device.and_then(|device| catalog.gpu(device));
+                return push_text(column, gpu.map(|gpu| &*gpu.uuid));
+            }
+            (Self::Dictionary(column), Value::Integer(number)) => column.push_integer(number),
+            (Self::Dictionary(column), Value::Address(at)) => column.push_integer(Some(at)),
+            (Self::Integers(cells), Value::Integer(number)) => {
+                cells.push(number.map(|it| it as i64))
+            }
+            (Self::Reals(cells), Value::Number(number)) => cells.push(number.map(|it| it.to_f64())),
+            (Self::Flags(cells), Value::Flag(flag)) => cells.push(Some(flag)),
+            _ => unreachable!("every row has the types of the first"),
         }
-        self.texts.push(self.known_texts.entry(text.to_owned()).or_insert(text.into()).clone());
-        text.len()
+        0
+    }
+
+    /// Leaves an empty column of the same type.
+    fn take(&mut self) -> Self {
+        match self {
+            Self::Dictionary(column) => Self::Dictionary(std::mem::take(column)),
+            Self::Integers(cells) => Self::Integers(std::mem::take(cells)),
+            Self::Reals(cells) => Self::Reals(std::mem::take(cells)),
+            Self::Flags(cells) => Self::Flags(std::mem::take(cells)),
+        }
+    }
+}
+
+/// Cells in the form in which the `parquet` crate takes them.
+#[derive(Default)]
+struct Cells<T> {
+    /// For each row, 1 if it has a value and 0 if it is null.
+    levels: Vec<i16>,
+    values: Vec<T>,
+}
+
+impl<T> Cells<T> {
+    #[inline(always)]
+    fn push(&mut self, value: Option<T>) {
+        self.levels.push(value.is_some().into());
+        if let Some(value) = value {
+            self.values.push(value);
+        }
+    }
+
+    fn write<Stored: DataType<T = T>>(
+        self,
+        group: &mut SerializedRowGroupWriter<File>,
+    ) -> parquet::errors::Result<()> {
+        let mut writer = group.next_column()?.expect("it is in the schema");
+        writer.typed::<Stored>().write_batch(&self.values, Some(&self.levels), None)?;
+        writer.close()
     }
 }
 
@@ -132,28 +177,21 @@ pub struct RowGroup(Vec<Column>);
 
 impl Sink for SerializedFileWriter<File> {
     type Batch = RowGroup;
-    const QUEUE_LENGTH: usize = 0;
+    const QUEUE_LENGTH: usize = 1;
 
     fn write_batch(&mut self, RowGroup(columns): RowGroup) -> io::Result<()> {
-        if columns[0].levels.is_empty() {
-            return Ok(());
-        }
+        let descriptors = self.schema_descr().columns().to_vec();
         let mut group = self.next_row_group()?;
-        for column in columns {
-            let mut writer = group.next_column()?.expect("it is in the schema");
-            let levels = Some(&column.levels[..]);
-            match writer.untyped() {
-                ColumnWriter::Int64ColumnWriter(it) => {
-                    it.write_batch(&column.integers, levels, None)
+        for (column, descriptor) in columns.into_iter().zip(descriptors) {
+            match column {
+                Column::Dictionary(column) => {
+                    let (pages, description) = column.encode(descriptor)?;
+                    group.append_column(&pages, description)
                 }
-                ColumnWriter::DoubleColumnWriter(it) => it.write_batch(&column.reals, levels, None),
-                ColumnWriter::BoolColumnWriter(it) => it.write_batch(&column.flags, levels, None),
-                ColumnWriter::ByteArrayColumnWriter(it) => {
-                    it.write_batch(&column.texts, levels, None)
-                }
-                _ => unreachable!("the schema has no other type"),
+                Column::Integers(cells) => cells.write::<Int64Type>(&mut group),
+                Column::Reals(cells) => cells.write::<DoubleType>(&mut group),
+                Column::Flags(cells) => cells.write::<BoolType>(&mut group),
             }?;
-            writer.close()?;
         }
         group.close()?;
         Ok(())

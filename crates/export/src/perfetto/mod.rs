@@ -1,5 +1,7 @@
 //! `results.pftrace`, for ui.perfetto.dev.
 
+mod arguments;
+mod interning;
 mod proto;
 mod slices;
 mod tracks;
@@ -12,7 +14,7 @@ use model::{Allocation, Body, RangeKind, Scratch, Span};
 use slices::SliceMaker;
 use timeline::{Catalog, CounterSample, Event, Paths, Projection, Projector};
 use tracks::{Track, Tracks};
-use writer::{Argument, Slice, Writer};
+use writer::{Slice, Writer};
 
 use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
 
@@ -61,8 +63,9 @@ impl<'a> Perfetto<'a> {
         }
         let counters = self.run.counters.values(event);
         self.draw_counters(event, span.start, &counters);
-        let slice = self.slice_maker.slice(catalog, event, &counters);
-        self.tracks.slice(pid, self.track_of(event), span, slice);
+        let slice =
+            self.slice_maker.slice(catalog, event, &counters, &mut self.tracks.writer.arguments);
+        self.tracks.slice(pid, self.track_of(event), span, &slice);
     }
 
     fn draw_allocation(&mut self, event: &Event, allocation: &Allocation, time: u64) {
@@ -115,11 +118,11 @@ impl<'a> Perfetto<'a> {
 fn draw_projections(tracks: &mut Tracks, catalog: &Catalog, projector: Projector) -> Result<()> {
     let mut projections = projector.finish()?;
     while let Some(Projection { process, agent, id, text, span }) = projections.pop()? {
-        let arguments = vec![("corr_id", Argument::Unsigned(id))];
+        tracks.writer.arguments.number("corr_id", id);
         let name = (&*text).into();
-        let slice = Slice { category: "gpu_range", name, arguments, ..Slice::default() };
+        let slice = Slice { category: "gpu_range", name, ..Slice::default() };
         let pid = catalog.processes[process as usize].process.pid;
-        tracks.slice(pid, Track::Projections(agent), span, slice);
+        tracks.slice(pid, Track::Projections(agent), span, &slice);
         tracks.writer.write_if_full()?;
     }
     Ok(())
@@ -140,11 +143,10 @@ fn draw_losses(tracks: &mut Tracks, run: &RunContext, results: &RunResults) {
     let mut losses = Vec::from_iter(counted.chain(stopped).chain(gaps));
     losses.sort();
     for (process, time, name, count) in losses {
-        let arguments = Vec::from_iter(count.map(|count| ("count", Argument::Unsigned(count))));
-        let slice =
-            Slice { category: "lost_data", name: name.into(), arguments, ..Slice::default() };
+        tracks.writer.arguments.optional_number("count", count);
+        let slice = Slice { category: "lost_data", name: name.into(), ..Slice::default() };
         let pid = processes[process as usize].process.pid;
-        tracks.slice(pid, Track::Losses, Span::instant(time), slice);
+        tracks.slice(pid, Track::Losses, Span::instant(time), &slice);
     }
 }
 

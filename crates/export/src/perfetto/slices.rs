@@ -1,46 +1,15 @@
 //! What each event's slice says. Arguments have rocprofv3's names where it has them.
 
 use analysis::CounterValue;
-use model::{Body, Kernel, Range, Value};
+use model::{Body, Kernel, Payload, Range, Value};
 use timeline::{Catalog, Definitions, Event};
 
-use super::writer::Argument::{self, Fields, Float, Text, Unsigned};
+use super::arguments::Arguments;
 use super::writer::Slice;
 use crate::names::{kind_name, neutral_name};
 
-/// A flow's id is its call's id, with the number of the link in the bits from here up.
-const LINK_SHIFT: u32 = 40;
-
-/// Makes slices, and holds the text that their arguments borrow.
 pub struct SliceMaker {
     agent_labels: Vec<String>,
-}
-
-/// A slice's arguments. Their names live as long as the whole file's writer, and their values as long as the event.
-struct Arguments<'name, 'value>(Vec<(&'name str, Argument<'value>)>);
-
-impl<'name, 'value> Arguments<'name, 'value> {
-    #[inline]
-    fn add(&mut self, name: &'name str, value: Argument<'value>) -> &mut Self {
-        self.0.push((name, value));
-        self
-    }
-
-    #[inline]
-    fn number(&mut self, name: &'name str, value: impl Into<u64>) -> &mut Self {
-        self.add(name, Unsigned(value.into()))
-    }
-
-    #[inline]
-    fn optional(&mut self, name: &'name str, value: Option<Argument<'value>>) -> &mut Self {
-        self.0.extend(value.map(|value| (name, value)));
-        self
-    }
-
-    #[inline]
-    fn optional_number(&mut self, name: &'name str, value: Option<impl Into<u64>>) -> &mut Self {
-        self.optional(name, value.map(|value| Unsigned(value.into())))
-    }
 }
 
 impl SliceMaker {
@@ -49,23 +18,22 @@ impl SliceMaker {
         Self { agent_labels: (0..catalog.agents.len()).map(label).collect() }
     }
 
-    pub fn slice<'name, 'value>(
-        &'value self,
-        catalog: &'value Catalog,
-        event: &'value Event,
+    /// Adds an event's arguments, and returns the rest of its slice.
+    #[inline]
+    pub fn slice<'name, 'event>(
+        &self,
+        catalog: &'event Catalog,
+        event: &'event Event,
         counters: &[CounterValue<'name>],
-    ) -> Slice<'name, 'value> {
-        let mut arguments = Arguments(Vec::with_capacity(32));
-        add_common(&mut arguments, catalog, event);
-        self.add_own(&mut arguments, catalog, event);
+        arguments: &mut Arguments<'name>,
+    ) -> Slice<'event> {
+        add_common(arguments, catalog, event);
+        self.add_own(arguments, catalog, event);
         for &(counter, value) in counters {
-            arguments.optional(&counter.name, value.map(Float));
+            arguments.payload(&counter.name, value.map(Payload::Float));
         }
-        if !event.attributes().is_empty() {
-            let pairs = event.attributes().iter().map(|it| (it.name.clone(), it.value.clone()));
-            arguments.add("attributes", Fields(pairs.collect()));
-        }
-        let flow = |link: u32| event.id | u64::from(link - 1) << LINK_SHIFT;
+        arguments
+            .dictionary("attributes", event.attributes().iter().map(|it| (&it.name, &it.value)));
         Slice {
             category: neutral_name(catalog, catalog.category(event)),
             // A renamed kernel keeps its own name here, and has the new one as its `region`.
@@ -73,24 +41,19 @@ impl SliceMaker {
                 Some(kernel) => catalog.kernel(kernel).names.demangled.as_str().into(),
                 None => catalog.name(event, Default::default()),
             },
-            arguments: arguments.0,
-            flows_out: (1..=event.link_count).map(flow).collect(),
-            flow_in: (event.link > 0).then(|| flow(event.link)),
+            call_id: event.id,
+            flows_out: event.link_count,
+            flow_in: event.link,
         }
     }
 
     /// `None` is the CPU.
-    fn agent(&self, agent: Option<u32>) -> Argument<'_> {
-        Text(&self.agent_labels[agent.unwrap_or(Catalog::CPU_AGENT) as usize])
+    fn agent(&self, agent: Option<u32>) -> &str {
+        &self.agent_labels[agent.unwrap_or(Catalog::CPU_AGENT) as usize]
     }
 
     /// Adds the arguments that are particular to the event's kind.
-    fn add_own<'value>(
-        &'value self,
-        arguments: &mut Arguments<'_, 'value>,
-        catalog: &'value Catalog,
-        event: &'value Event,
-    ) {
+    fn add_own(&self, arguments: &mut Arguments, catalog: &Catalog, event: &Event) {
         match &event.body {
             Body::Call(call) => {
                 arguments.number("operation", call.function).number("ancestor_id", event.ancestor);
@@ -101,17 +64,17 @@ impl SliceMaker {
             }
             Body::Kernel(kernel) => {
                 add_kernel(arguments, catalog, kernel);
-                arguments.add("agent", self.agent(Some(kernel.placement.device)));
-                arguments.add("agent_type", Text("GPU")).number("dispatch_id", event.dispatch);
-                arguments.optional("region", event.new_name().map(|name| Text(name)));
+                arguments.text("agent", self.agent(Some(kernel.placement.device)));
+                arguments.text("agent_type", "GPU").number("dispatch_id", event.dispatch);
+                arguments.text("region", event.new_name().map(|name| &**name));
             }
             Body::Copy(copy) => {
                 let from_gpu = u64::from(copy.source.device.is_some());
                 let to_gpu = u64::from(copy.destination.device.is_some());
                 arguments.number("copy_bytes", copy.bytes);
                 arguments.number("operation", 1 + 2 * from_gpu + to_gpu);
-                arguments.add("src_agent", self.agent(copy.source.device));
-                arguments.add("dst_agent", self.agent(copy.destination.device));
+                arguments.text("src_agent", self.agent(copy.source.device));
+                arguments.text("dst_agent", self.agent(copy.destination.device));
             }
             Body::GraphLaunch(launch) => _ = arguments.number("graph", launch.graph),
             Body::Memset(memset) => {
@@ -119,37 +82,31 @@ impl SliceMaker {
             }
             Body::Context(change) => _ = arguments.number("context", change.context),
             Body::Allocation(_) | Body::Scratch(_) => {}
-            body => {
-                for column in body.kind().declaration().columns {
-                    arguments.optional(column.name, self.argument((column.read)(body)));
-                }
-            }
+            body => self.add_declared(arguments, body),
         }
     }
 
-    fn argument<'value>(&'value self, value: Value<'value>) -> Option<Argument<'value>> {
-        match value {
-            Value::Integer(number) => number.map(Unsigned),
-            Value::Number(number) => number.map(Argument::from),
-            Value::Flag(flag) => Some(Unsigned(flag.into())),
-            Value::Text(text) => text.map(Text),
-            Value::Device(agent) => Some(self.agent(agent)),
-            Value::Address(address) => Some(Unsigned(address)),
+    fn add_declared(&self, arguments: &mut Arguments, body: &Body) {
+        for column in body.kind().declaration().columns {
+            match (column.read)(body) {
+                Value::Integer(number) => arguments.optional_number(column.name, number),
+                Value::Number(number) => arguments.payload(column.name, number),
+                Value::Flag(flag) => arguments.number(column.name, flag),
+                Value::Text(text) => arguments.text(column.name, text),
+                Value::Device(agent) => arguments.text(column.name, self.agent(agent)),
+                Value::Address(address) => arguments.number(column.name, address),
+            };
         }
     }
 }
 
-fn add_common<'value>(
-    arguments: &mut Arguments<'_, 'value>,
-    catalog: &'value Catalog,
-    event: &Event,
-) {
+fn add_common(arguments: &mut Arguments, catalog: &Catalog, event: &Event) {
     if let Some(span) = event.times() {
         arguments.number("begin_ns", span.start).number("end_ns", span.end);
         arguments.number("delta_ns", span.end - span.start);
     }
     arguments.number("corr_id", event.id).number("tid", event.thread);
-    arguments.add("kind", Text(kind_name(catalog, event)));
+    arguments.text("kind", kind_name(catalog, event));
     if let Some(at) = event.placement() {
         arguments.number("stream_ID", at.stream).number("context", at.context);
         arguments.optional_number("queue", at.queue.checked_sub(1));
@@ -159,22 +116,16 @@ fn add_common<'value>(
     }
 }
 
-fn add_range<'value>(
-    arguments: &mut Arguments<'_, 'value>,
-    range: &'value Range,
-    definitions: &'value Definitions,
-) {
+fn add_range(arguments: &mut Arguments, range: &Range, definitions: &Definitions) {
     arguments.number("operation", range.kind as u64).number("ancestor_id", 0u64);
     arguments.number("category", range.category);
-    arguments.optional("domain", (!range.domain.is_empty()).then(|| Text(&range.domain)));
-    arguments.optional("unfinished", range.unfinished.then_some(Unsigned(1)));
-    arguments.optional("payload", range.payload.map(Argument::from));
-    arguments.optional("category_name", definitions.category_name(range).map(Text));
+    arguments.text("domain", Some(&*range.domain).filter(|domain| !domain.is_empty()));
+    arguments.optional_number("unfinished", range.unfinished.then_some(1u64));
+    arguments.payload("payload", range.payload);
+    arguments.text("category_name", definitions.category_name(range));
     let fields = definitions.fields(range);
     arguments.optional_number("bytes", fields.message_bytes);
-    if !fields.values.is_empty() {
-        arguments.add("payload_fields", Fields(fields.values.into()));
-    }
+    arguments.dictionary("payload_fields", fields.values.iter().map(|(name, value)| (name, value)));
 }
 
 fn add_kernel(arguments: &mut Arguments, catalog: &Catalog, kernel: &Kernel) {

@@ -72,7 +72,7 @@ impl<'a> Tracks<'a> {
     }
 
     /// A track's slices must come in order of start, an enclosing one first.
-    pub fn slice(&mut self, pid: u32, track: Track<'a>, span: Span, slice: Slice<'a, '_>) {
+    pub fn slice(&mut self, pid: u32, track: Track<'a>, span: Span, slice: &Slice) {
         let nests = matches!(track, Track::Thread(_) | Track::Projections(_));
         let State { lanes, further, .. } = self.states.entry((pid, track)).or_default();
         let mut has_room = |(uuid, ends): &mut (u64, Vec<u64>)| {

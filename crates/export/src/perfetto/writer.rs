@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
-use std::marker::PhantomData;
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use foldhash::HashMap;
-use model::{Payload, Scalar};
 use prost::encoding::message;
 
+use super::arguments::Arguments;
+use super::interning::Names;
 use super::proto::*;
 use super::wire;
 use crate::background::{BATCH_BYTES, BackgroundWriter, Sink};
@@ -19,92 +18,20 @@ use crate::{FinishedFile, Result};
 
 const COMPRESSION: Compression = Compression::new(1);
 const SEQUENCE: u32 = 1;
-/// Markers can have a new name at every step. Past this much, new ones are written in full.
-const MAX_INTERNED_BYTES: usize = 16 << 20;
+/// A flow's id is its call's id, with the number of the link in the bits from here up.
+const LINK_SHIFT: u32 = 40;
 
-pub enum Argument<'a> {
-    Unsigned(u64),
-    Signed(i64),
-    Float(f64),
-    Text(&'a str),
-    /// A dictionary, which keeps the program's names apart from those of our own arguments.
-    Fields(Box<[(String, Scalar)]>),
-}
-
-impl From<Payload> for Argument<'_> {
-    fn from(payload: Payload) -> Self {
-        match payload {
-            Payload::Unsigned(value) => Self::Unsigned(value),
-            Payload::Signed(value) => Self::Signed(value),
-            Payload::Float(value) => Self::Float(value),
-        }
-    }
-}
-
-impl Argument<'_> {
-    /// Appends the value to an annotation. `intern` gives a text's id, if there is room for it.
-    #[inline]
-    fn write(&self, out: &mut Vec<u8>, intern: &mut dyn FnMut(&str) -> Option<u64>) {
-        match self {
-            Self::Unsigned(value) => wire::number(out, annotation::UNSIGNED, *value),
-            Self::Signed(value) => wire::number(out, annotation::SIGNED, *value as u64),
-            Self::Float(value) => wire::fixed(out, annotation::FLOAT, value.to_bits()),
-            Self::Text(text) => match intern(text) {
-                Some(id) => wire::number(out, annotation::TEXT_IID, id),
-                None => wire::bytes(out, annotation::TEXT, text.as_bytes()),
-            },
-            Self::Fields(fields) => write_dictionary(out, fields, intern),
-        }
-    }
-}
-
-#[inline(never)]
-fn write_dictionary(
-    out: &mut Vec<u8>,
-    fields: &[(String, Scalar)],
-    intern: &mut dyn FnMut(&str) -> Option<u64>,
-) {
-    for (name, value) in fields {
-        let value = match value {
-            Scalar::Number(number) => Argument::from(*number),
-            Scalar::Text(text) => Argument::Text(text),
-        };
-        wire::nested(out, annotation::DICTIONARY_ENTRY, |out| {
-            wire::bytes(out, annotation::NAME, name.as_bytes());
-            value.write(out, intern);
-        });
-    }
-}
-
+/// A slice takes the arguments that have been added to [`Writer::arguments`] since the one before.
 #[derive(Default)]
-pub struct Slice<'k, 'a> {
+pub struct Slice<'a> {
     pub category: &'a str,
     pub name: Cow<'a, str>,
-    pub arguments: Vec<(&'k str, Argument<'a>)>,
-    pub flows_out: Vec<u64>,
-    pub flow_in: Option<u64>,
-}
-
-#[derive(Default)]
-struct Names {
-    ids: HashMap<String, u64>,
-    bytes: usize,
-}
-
-impl Names {
-    fn id(&mut self, name: &str, new: &mut Vec<Interned>) -> u64 {
-        self.ids.get(name).copied().unwrap_or_else(|| {
-            let iid = self.ids.len() as u64 + 1;
-            self.bytes += name.len() + size_of::<(String, u64)>();
-            self.ids.insert(name.to_owned(), iid);
-            new.push(Interned { iid, name: Some(name.to_owned()) });
-            iid
-        })
-    }
-
-    fn id_if_room(&mut self, name: &str, new: &mut Vec<Interned>) -> Option<u64> {
-        (self.bytes < MAX_INTERNED_BYTES || self.ids.contains_key(name)).then(|| self.id(name, new))
-    }
+    /// The id of the call from which flows lead to its work.
+    pub call_id: u64,
+    /// For that call, how many flows leave it.
+    pub flows_out: u32,
+    /// For its work, which of the flows arrives, from 1. Otherwise it is 0.
+    pub flow_in: u32,
 }
 
 pub struct Writer<'k> {
@@ -113,12 +40,7 @@ pub struct Writer<'k> {
     batch: Vec<u8>,
     categories: Names,
     event_names: Names,
-    argument_names: Names,
-    argument_values: Names,
-    /// The ids of arguments' names by their address and length, which are quicker to hash than their text. The names
-    /// outlive the writer, so no address is used twice.
-    key_ids: HashMap<(usize, usize), u64>,
-    keys: PhantomData<&'k str>,
+    pub arguments: Arguments<'k>,
     /// The fields so far of the event that is being written.
     event: Vec<u8>,
     last_track: u64,
@@ -133,10 +55,7 @@ impl<'k> Writer<'k> {
             batch: Vec::new(),
             categories: Names::default(),
             event_names: Names::default(),
-            argument_names: Names::default(),
-            argument_values: Names::default(),
-            key_ids: HashMap::default(),
-            keys: PhantomData,
+            arguments: Arguments::default(),
             event: Vec::new(),
             last_track: 0,
         };
@@ -153,44 +72,40 @@ impl<'k> Writer<'k> {
     }
 
     /// `kind` is [`SLICE_BEGIN`] or [`INSTANT`].
-    pub fn begin(&mut self, kind: u64, track: u64, time: u64, slice: Slice<'k, '_>) {
-        let mut new = InternedData::default();
+    pub fn begin(&mut self, kind: u64, track: u64, time: u64, slice: &Slice) {
         let event = &mut self.event;
-        for (key, value) in slice.arguments {
-            let address = (key.as_ptr().addr(), key.len());
-            let key = *self
-                .key_ids
-                .entry(address)
-                .or_insert_with(|| self.argument_names.id(key, &mut new.debug_annotation_names));
-            wire::nested(event, track_event::ANNOTATION, |out| {
-                wire::number(out, annotation::NAME_IID, key);
-                value.write(out, &mut |text| {
-                    self.argument_values.id_if_room(text, &mut new.debug_annotation_string_values)
-                });
-            });
-        }
-        match self.event_names.id_if_room(&slice.name, &mut new.event_names) {
+        std::mem::swap(event, &mut self.arguments.encoded);
+        match self.event_names.id_if_room(&slice.name) {
             Some(id) => wire::number(event, track_event::NAME_IID, id),
             None => wire::bytes(event, track_event::NAME, slice.name.as_bytes()),
         }
-        wire::number(
-            event,
-            track_event::CATEGORY_IID,
-            self.categories.id(slice.category, &mut new.event_categories),
-        );
-        slice.flows_out.into_iter().for_each(|flow| wire::fixed(event, track_event::FLOW, flow));
-        slice
-            .flow_in
-            .into_iter()
-            .for_each(|flow| wire::fixed(event, track_event::TERMINATING_FLOW, flow));
-        if prost::Message::encoded_len(&new) > 0 {
-            self.packet(TracePacket {
-                interned_data: Some(new),
-                sequence_flags: Some(NEEDS_STATE),
-                ..Default::default()
-            });
+        wire::number(event, track_event::CATEGORY_IID, self.categories.id(slice.category));
+        let flow = |link: u32| slice.call_id | u64::from(link - 1) << LINK_SHIFT;
+        (1..=slice.flows_out).for_each(|link| wire::fixed(event, track_event::FLOW, flow(link)));
+        if slice.flow_in > 0 {
+            wire::fixed(event, track_event::TERMINATING_FLOW, flow(slice.flow_in));
+        }
+        let tables =
+            [&self.categories, &self.event_names, &self.arguments.names, &self.arguments.texts];
+        if tables.iter().any(|names| !names.new.is_empty()) {
+            self.define_new_names();
         }
         self.finish_event(kind, track, time);
+    }
+
+    #[cold]
+    fn define_new_names(&mut self) {
+        let new_names = InternedData {
+            event_categories: std::mem::take(&mut self.categories.new),
+            event_names: std::mem::take(&mut self.event_names.new),
+            debug_annotation_names: std::mem::take(&mut self.arguments.names.new),
+            debug_annotation_string_values: std::mem::take(&mut self.arguments.texts.new),
+        };
+        self.packet(TracePacket {
+            interned_data: Some(new_names),
+            sequence_flags: Some(NEEDS_STATE),
+            ..Default::default()
+        });
     }
 
     pub fn end(&mut self, track: u64, time: u64) {

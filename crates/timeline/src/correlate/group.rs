@@ -1,13 +1,13 @@
 //! Turning the records that share a correlation id into events.
 
 use foldhash::HashMap;
-use model::{Body, Collection, CopyBatch, CounterValues, Kernel, Record, Span};
+use model::{Body, Call, Collection, CopyBatch, CounterValues, Kernel, Record, RecordBody, Span};
 
 use super::in_flight::{InFlightTracker, Issuer};
 use super::selection::{Launch, Selection};
 use crate::attribute::{Attribution, CallContext};
 use crate::decode::PairedRange;
-use crate::event::Event;
+use crate::event::{Event, Extras};
 use crate::input::ProcessInput;
 use crate::issued::IssuingCall;
 use crate::numbering::ProcessIds;
@@ -160,93 +160,103 @@ impl<'a> EventMaker<'a> {
     /// `None` if the record refers to something that the capture lacks.
     #[inline(always)]
     fn try_add_record(&mut self, record: &Record) -> Option<()> {
-        let Record { span, thread, stack, ref attributes, ref body, .. } = *record;
-        if self.group.id == 0 && !matches!(body, Body::Context(_)) {
+        if self.group.id == 0 && !matches!(record.body, Body::Context(_)) {
             self.group.id = self.ids.numbering.next_id();
         }
-        let mut event = Event::new(self.input.process, thread, self.group.id, span, body.clone());
-        event.path = self.group.context.path;
-        event.stack = stack;
-        event.set_attributes(attributes.clone());
-        match &mut event.body {
-            Body::Call(_) => return self.add_call(event),
-            Body::Kernel(kernel) => {
-                let kernel = *kernel;
-                if !self.number_and_choose(&mut event, kernel)? {
-                    return Some(());
-                }
+        match &record.body {
+            &Body::Call(mut call) => {
+                call.renumber(&mut self.ids)?;
+                self.add_call(record, call);
             }
-            Body::Counters(_) | Body::CopyBatch(_) => return self.add_supplement(event),
+            Body::Kernel(kernel) => self.add_kernel(record, kernel)?,
             // These belong among the markers, or have no correlation id.
             Body::Marker(_) | Body::MarkerData(_) | Body::NewNode(_) => return None,
-            body => body.renumber(&mut self.ids)?,
+            _ => self.add_other(record)?,
         }
-        self.add_effect(event);
         Some(())
     }
 
+    /// `body` is the record's own, in the run's numbering.
     #[inline(always)]
-    fn add_call(&mut self, mut event: Event) -> Option<()> {
-        event.body.renumber(&mut self.ids)?;
+    fn event_of(&self, record: &Record, body: Body) -> Event {
+        let mut event =
+            Event::new(self.input.process, record.thread, self.group.id, record.span, body);
+        event.path = self.group.context.path;
+        event.stack = record.stack;
+        event.extras = Extras::of_attributes(&record.attributes);
+        event
+    }
+
+    #[inline(always)]
+    fn add_call(&mut self, record: &Record, call: Call) {
+        let mut event = self.event_of(record, Body::Call(call));
         let group = &mut self.group;
         if !group.calls.is_empty() {
             event.ancestor = group.id;
             event.id = self.ids.numbering.next_id();
         }
-        if matches!(&event.body, Body::Call(call) if self.selection.shows_function(call.function)) {
+        if self.selection.shows_function(call.function) {
             group.first_shown_call.get_or_insert(group.calls.len());
         }
         self.ids.numbering.note_thread(event.thread);
         group.calls.push(event);
-        Some(())
     }
 
-    /// Keeps a record that describes work which comes later in the group.
     #[inline(never)]
-    fn add_supplement(&mut self, mut event: Event) -> Option<()> {
-        event.body.renumber(&mut self.ids)?;
-        match event.body {
+    fn add_other(&mut self, record: &Record) -> Option<()> {
+        let mut body = record.body.clone();
+        body.renumber(&mut self.ids)?;
+        match body {
+            // These two describe work that comes later in the group.
             Body::Counters(values) => {
-                self.group.counter_values.insert((values.position, event.span.start), values);
+                self.group.counter_values.insert((values.position, record.span.start), values);
             }
-            Body::CopyBatch(batch) => self.group.copy_batches.push((event.span, batch)),
-            _ => {}
+            Body::CopyBatch(batch) => self.group.copy_batches.push((record.span, batch)),
+            body => {
+                let mut event = self.event_of(record, body);
+                if self.complete_effect(&mut event) {
+                    self.events.push(event);
+                }
+            }
         }
         Some(())
     }
 
-    /// Gives a kernel its numbers and its counters, and returns whether the filters take it. `recorded` is the kernel
-    /// in its process's own numbering.
+    /// Gives a kernel its numbers and its counters, and keeps it if the filters take it. `recorded` is the kernel in
+    /// its process's own numbering.
     #[inline(always)]
-    fn number_and_choose(&mut self, event: &mut Event, recorded: Kernel) -> Option<bool> {
+    fn add_kernel(&mut self, record: &Record, recorded: &Kernel) -> Option<()> {
         let node = recorded.placement.graph.map(|graph| graph.node);
         let has_counters = self.input.request.counters.is_some();
         if has_counters && self.is_replay_artefact(node) {
-            return Some(false);
+            return Some(());
         }
         let position = node.map(|_| self.group.kernels_seen);
         self.group.kernels_seen += 1;
-        event.body.renumber(&mut self.ids)?;
+        let mut kernel = *recorded;
+        kernel.renumber(&mut self.ids)?;
+        let mut event = self.event_of(record, Body::Kernel(kernel));
         event.dispatch = self.ids.numbering.next_dispatch();
         self.tally.kernels_launched += 1;
         if has_counters {
-            self.add_counters(event, recorded.placement.device, position);
+            self.add_counters(&mut event, recorded.placement.device, position);
         }
         if let Some(text) = &self.group.context.innermost_text {
             event.extras_mut().new_name = Some(text.clone());
         }
-        if !self.selection.has_kernel_filter() {
-            return Some(true);
+        let is_chosen = !self.selection.has_kernel_filter()
+            || self.selection.takes(&Launch {
+                kernel: kernel.symbol,
+                names: &self.input.catalog.kernel(&kernel).names,
+                device_ordinal: recorded.placement.device,
+                is_in_chosen_range: self.group.context.is_in_chosen_range,
+                // A graph is counted whole, so its values do not show that any one kernel was chosen.
+                was_counted: event.counters().is_some() && position.is_none(),
+            });
+        if is_chosen && self.complete_effect(&mut event) {
+            self.events.push(event);
         }
-        let kernel = event.kernel()?;
-        Some(self.selection.takes(&Launch {
-            kernel: kernel.symbol,
-            names: &self.input.catalog.kernel(kernel).names,
-            device_ordinal: recorded.placement.device,
-            is_in_chosen_range: self.group.context.is_in_chosen_range,
-            // A graph is counted whole, so its values do not show that any one kernel was chosen.
-            was_counted: event.counters().is_some() && position.is_none(),
-        }))
+        Some(())
     }
 
     /// With several passes, each run of a graph's node is recorded, and so are the profiler's own kernels. Only the
@@ -280,9 +290,9 @@ impl<'a> EventMaker<'a> {
         }
     }
 
-    /// Adds something that the group's call caused.
+    /// Ties an event to the group's call, which caused it. Returns whether the event is to be kept.
     #[inline(always)]
-    fn add_effect(&mut self, mut event: Event) {
+    fn complete_effect(&mut self, event: &mut Event) -> bool {
         let mut call = self.group.calls.first();
         match &event.body {
             Body::Copy(_) => {
@@ -319,17 +329,16 @@ impl<'a> EventMaker<'a> {
             event.path = self.attribution.path_of_node(node.node, event.path, event.issued_at);
         }
 
-        if self.selection.shown_kinds.contains(event.body.kind()) {
-            if !self.input.view.overlaps(event.times().unwrap_or(Span::instant(event.issued_at))) {
-                return;
-            }
-            self.note_shown(&mut event);
-        } else if event.placement().is_some() && analysis_needs(self.input, &event) {
+        if !self.selection.shown_kinds.contains(event.body.kind()) {
             event.hidden = true;
-        } else {
-            return;
+            return event.placement().is_some() && analysis_needs(self.input, event);
         }
-        self.events.push(event);
+        let is_shown =
+            self.input.view.overlaps(event.times().unwrap_or(Span::instant(event.issued_at)));
+        if is_shown {
+            self.note_shown(event);
+        }
+        is_shown
     }
 
     /// Counts an event that is shown without times, and links shown work with its call.
@@ -387,7 +396,7 @@ impl<'a> EventMaker<'a> {
         let body = if is_collective { Body::Collective(range) } else { Body::Range(range) };
         let mut event = Event::new(input.process, thread, id, span, body);
         event.path = path;
-        event.set_attributes(attributes);
+        event.extras = Extras::of_attributes(&attributes);
         self.events.push(event);
     }
 }

@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use capture::{ChunkEntry, Damage};
+use capture::{ChunkEntry, Damage, Frames};
 use model::{Body, Kernel, NewNode, Placement, Record};
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +41,7 @@ impl Sortable for Record {
 
     /// Within a correlation id, the calls come first, from the outermost in. Then come the records that describe
     /// the work, and then the work by time.
-    #[inline]
+    #[inline(always)]
     fn key(&self) -> Self::Key {
         let (rank, within): (u64, _) = match &self.body {
             Body::Call(_) => (0, self.span.start),
@@ -56,7 +56,7 @@ impl Sortable for Record {
         (correlation_key(self), rank << 62 | within & (u64::MAX >> 2))
     }
 
-    #[inline]
+    #[inline(always)]
     fn heap_bytes(&self) -> usize {
         let of_body = match &self.body {
             Body::Counters(counters) => size_of_val(&counters.values[..]),
@@ -159,18 +159,37 @@ pub fn read_records(
     let mut reader = input.index.reader();
     for round in 0..rounds.count() {
         if let Some(chunk) = chunks.get(round) {
-            for frame in reader.read(chunk, &mut damage)?.filter(|frame| frame.correlation != 0) {
-                let Some(record) = frame.record() else {
-                    damage.count_unread(&frame);
-                    continue;
-                };
-                rounds.note(record.correlation, start_of(&record));
-                waiting.push(record);
-            }
+            let frames = reader.read(chunk, &mut damage)?;
+            add_correlated(frames, &mut waiting, &mut rounds, &mut damage);
         }
         send_round(&mut waiting, &mut rounds, round, send)?;
     }
     Ok(damage)
+}
+
+#[inline(never)]
+fn add_correlated(
+    frames: Frames,
+    waiting: &mut Sorter<Record>,
+    rounds: &mut Rounds,
+    damage: &mut Damage,
+) {
+    for frame in frames.filter(|frame| frame.correlation != 0) {
+        // With a `push` for each frequent kind, the compiler builds the record in its place in the sorter.
+        if let Some(kernel) = frame.plain_kernel() {
+            waiting.push(frame.with_body(Body::Kernel(kernel)));
+        } else if let Some(call) = frame.plain_call() {
+            waiting.push(frame.with_body(Body::Call(call)));
+        } else if let Some(record) = frame.record() {
+            waiting.push(record);
+        } else {
+            damage.count_unread(&frame);
+            continue;
+        }
+        if frame.span.start != 0 {
+            rounds.note(frame.correlation, frame.span.start);
+        }
+    }
 }
 
 fn send_round(

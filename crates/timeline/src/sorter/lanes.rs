@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, VecDeque};
+use std::mem::ManuallyDrop;
 
 use super::sortable::Sortable;
 
@@ -43,14 +44,25 @@ impl<T: Sortable> Lanes<T> {
 
     #[inline(always)]
     pub fn push(&mut self, item: T) {
+        // If a panic below had to drop the item, the compiler would first copy it to the stack.
+        let item = ManuallyDrop::new(item);
         let key = item.key();
         self.item_bytes += size_of::<T>() + item.heap_bytes();
-        let lane = self.last_keys.partition_point(|&last| last > key);
+        let lane = match self.last_keys[..] {
+            [first, ..] if first <= key => 0,
+            [_, second, ..] if second <= key => 1,
+            _ => self.last_keys.partition_point(|&last| last > key),
+        };
         match self.last_keys.get_mut(lane) {
             Some(last) => *last = key,
             None => self.open_lane(key),
         }
-        self.lanes[lane].push_back(item);
+        let lane = &mut self.lanes[lane];
+        if lane.len() == lane.capacity() {
+            lane.reserve(LEAST_CAPACITY);
+        }
+        assert!(lane.len() != lane.capacity());
+        lane.push_back(ManuallyDrop::into_inner(item));
     }
 
     #[inline(never)]

@@ -99,10 +99,11 @@ impl<T: Sortable> Sorter<T> {
         mut has_room: impl FnMut(&T) -> bool,
     ) -> Result<()> {
         self.error.take().map_or(Ok(()), Err)?;
+        let has_spilled = self.spilled.first_key().is_some();
         while batch.len() < batch.capacity()
             && let Some(key) = self.first_key().filter(|&key| is_due(key))
         {
-            if self.spilled.first_key() == Some(key) {
+            if has_spilled && self.spilled.first_key() == Some(key) {
                 batch.extend(self.spilled.pop()?);
             } else {
                 self.in_memory.pop_into(batch);
