@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use capture::{Damage, Host, Stream};
+use capture::{Damage, Host, Log};
 use gputrace_tests::made_up::{self, MadeUp};
 use gputrace_tests::{Finished, Sandbox};
 use model::Span;
@@ -90,9 +90,25 @@ fn a_process_that_was_never_sealed_is_not_damaged() {
 #[test]
 fn a_segment_that_was_deleted_on_purpose_is_no_loss() {
     let (sandbox, process) = sealed();
-    assert!(capture::delete_oldest_segment(&process, Stream::Records).unwrap());
+    assert!(capture::delete_oldest_segment(&process, Log::Records).unwrap());
     let finished = sandbox.gputrace("report . --strict").without_warnings();
     finished.said("recorded 400 kernels").said("1 old segment had been deleted on purpose");
+    // The budget is for the whole run, and the rest of it would always be within it.
+    sandbox.attempt("check --budget budget.yaml").exited(2).said("only the later part of the run");
+}
+
+#[test]
+fn a_segment_that_the_seal_does_not_list_is_not_read() {
+    let (sandbox, process) = sealed();
+    swap_with_the_first_segment(&process.join("records.000003"));
+    sandbox.attempt("report . --strict").exited(125).said(ALTERED).said("recorded 600 kernels");
+}
+
+#[test]
+fn a_process_that_has_lost_its_name_is_not_filtered_out_silently() {
+    let (sandbox, process) = sealed();
+    fs::remove_file(process.join("metadata")).unwrap();
+    sandbox.attempt("report . --strict --processes python").exited(125).said(ALTERED);
 }
 
 #[test]

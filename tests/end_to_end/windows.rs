@@ -88,10 +88,11 @@ fn bookmarks_change_nothing_in_a_window() {
 fn a_window_does_not_read_the_segments_outside_it() {
     let sandbox = Sandbox::default();
     let processes = long_capture(&sandbox, 1).processes(0, &mut Damage::default()).unwrap();
-    let first_segment = processes[0].folder().join("records.000000");
-    let mut bytes = fs::read(&first_segment).unwrap();
+    // This one holds the launches from about 80 to 100 ms.
+    let segment = processes[0].folder().join("records.000004");
+    let mut bytes = fs::read(&segment).unwrap();
     *bytes.last_mut().unwrap() ^= 1;
-    fs::write(first_segment, bytes).unwrap();
+    fs::write(segment, bytes).unwrap();
 
     let is_noticed = |window| {
         sandbox
@@ -99,5 +100,8 @@ fn a_window_does_not_read_the_segments_outside_it() {
             .stderr
             .contains("changed after the run")
     };
-    assert_eq!(["", "--to 3ms", "--from 200ms --to 203ms"].map(is_noticed), [true, true, false]);
+    assert_eq!(
+        ["", "--from 80ms --to 100ms", "--from 200ms --to 203ms"].map(is_noticed),
+        [true, true, false]
+    );
 }

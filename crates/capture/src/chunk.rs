@@ -88,7 +88,7 @@ pub enum Chunk<'a> {
     Torn,
     /// Space that was reserved for a page, which has no header yet.
     Blank,
-    /// There is no header here, so nothing after it can be found.
+    /// There is no header here, or the file was cut, so nothing after it can be found.
     Garbage,
     End,
 }
@@ -179,7 +179,8 @@ impl ChunkReader {
         let used_bytes = if is_page { content_bytes.min(stored_bytes) } else { stored_bytes };
         extent.read_up_to(position + HEADER_BYTES as u64, used_bytes, &mut self.stored)?;
         if self.stored.len() < used_bytes {
-            return Ok(Chunk::Torn);
+            // A page has all of its space before its first marker, so only a later cut leaves it short.
+            return Ok(if is_page { Chunk::Garbage } else { Chunk::Torn });
         }
 
         let next = position + (HEADER_BYTES + stored_bytes) as u64;
@@ -298,5 +299,6 @@ mod tests {
     fn a_page_is_read_up_to_its_commit_word_and_unused_space_is_no_damage() {
         let bytes = [&header(Encoding::Page, 8, 3, 0)[..], b"onetwo..", &[0; 40]].concat();
         assert_eq!(scan(&bytes), (vec!["one".into()], 0, false));
+        assert_eq!(scan(&bytes[..HEADER_BYTES + 2]), (vec![], 1, false));
     }
 }

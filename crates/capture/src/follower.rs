@@ -11,13 +11,13 @@ use model::Metadata;
 use crate::chunk::{COMMIT_OFFSET, Chunk, ChunkReader, Encoding, Extent};
 use crate::error::{Result, failed_to};
 use crate::reader::ProcessReader;
-use crate::segments::{METADATA_FILE, Stream};
+use crate::segments::{Log, METADATA_FILE};
 use crate::wire::{self, Frames};
 
 /// Something that a process has written since the last poll.
 pub enum Update<'a> {
     Metadata(Vec<Metadata>),
-    Frames(Stream, Frames<'a>),
+    Frames(Log, Frames<'a>),
 }
 
 pub struct Follower {
@@ -37,7 +37,7 @@ struct FollowedProcess {
     pages: BTreeMap<u32, Vec<Page>>,
 }
 
-/// A place in a stream of segments.
+/// A place in a log of segments.
 #[derive(Clone, Copy, Default)]
 struct Cursor {
     segment: u32,
@@ -78,7 +78,7 @@ impl FollowedProcess {
         visit: &mut dyn FnMut(Update),
     ) -> io::Result<()> {
         // The records are measured first, so the metadata that are read next hold all that they refer to.
-        let records_end = self.records.end_of(folder, Stream::Records);
+        let records_end = self.records.end_of(folder, Log::Records);
         if let Ok(file) = File::open(folder.join(METADATA_FILE)) {
             let mut metadata = Vec::new();
             let decode = |_, _, content: &[u8]| _ = wire::decode_metadata(content, &mut metadata);
@@ -89,19 +89,19 @@ impl FollowedProcess {
 
         // A thread fills its page before it takes the next. New pages are measured first, so that no page is
         // read before the last markers of the one that it follows.
-        let markers_end = self.markers.end_of(folder, Stream::Markers);
+        let markers_end = self.markers.end_of(folder, Log::Markers);
         self.read_grown_pages(folder, chunks, visit)?;
-        self.markers.read_to(markers_end, folder, Stream::Markers, chunks, |page, content| {
+        self.markers.read_to(markers_end, folder, Log::Markers, chunks, |page, content| {
             let frames = Frames::new(content, 0);
             if let Some(Cursor { segment, position }) = page {
                 let records_seen = frames.clone().count();
                 let page = Page { position, committed_bytes: content.len(), records_seen };
                 self.pages.entry(segment).or_default().push(page);
             }
-            visit(Update::Frames(Stream::Markers, frames));
+            visit(Update::Frames(Log::Markers, frames));
         })?;
-        self.records.read_to(records_end, folder, Stream::Records, chunks, |_, content| {
-            visit(Update::Frames(Stream::Records, Frames::new(content, 0)));
+        self.records.read_to(records_end, folder, Log::Records, chunks, |_, content| {
+            visit(Update::Frames(Log::Records, Frames::new(content, 0)));
         })
     }
 
@@ -112,7 +112,7 @@ impl FollowedProcess {
         visit: &mut dyn FnMut(Update),
     ) -> io::Result<()> {
         for (&segment, pages) in &mut self.pages {
-            let Ok(file) = File::open(Stream::Markers.segment_path(folder, segment)) else {
+            let Ok(file) = File::open(Log::Markers.segment_path(folder, segment)) else {
                 continue;
             };
             let extent = Extent::whole(&file)?;
@@ -126,7 +126,7 @@ impl FollowedProcess {
                     frames.by_ref().take(page.records_seen).for_each(drop);
                     page.records_seen += frames.clone().count();
                     page.committed_bytes = content.len();
-                    visit(Update::Frames(Stream::Markers, frames));
+                    visit(Update::Frames(Log::Markers, frames));
                 }
             }
         }
@@ -135,13 +135,13 @@ impl FollowedProcess {
 }
 
 impl Cursor {
-    /// Where the stream ends now. Without that bound, a busy writer could keep the reader going for ever.
-    fn end_of(self, folder: &Path, stream: Stream) -> Self {
+    /// Where the log ends now. Without that bound, a busy writer could keep the reader going for ever.
+    fn end_of(self, folder: &Path, log: Log) -> Self {
         let mut end = self;
         for segment in self.segment.. {
-            match stream.segment_path(folder, segment).metadata() {
+            match log.segment_path(folder, segment).metadata() {
                 Ok(about) => end = Self { segment, position: about.len() },
-                Err(_) if stream.is_deleted(folder, segment) => {}
+                Err(_) if log.is_deleted(folder, segment) => {}
                 Err(_) => break,
             }
         }
@@ -153,13 +153,13 @@ impl Cursor {
         &mut self,
         end: Self,
         folder: &Path,
-        stream: Stream,
+        log: Log,
         chunks: &mut ChunkReader,
         mut visit: impl FnMut(Option<Self>, &[u8]),
     ) -> io::Result<()> {
         for segment in self.segment..=end.segment {
             let start = if segment == self.segment { self.position } else { 0 };
-            let Ok(file) = File::open(stream.segment_path(folder, segment)) else { continue };
+            let Ok(file) = File::open(log.segment_path(folder, segment)) else { continue };
             let mut extent = Extent::whole(&file)?;
             if segment == end.segment {
                 extent.bytes = end.position;

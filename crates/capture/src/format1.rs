@@ -8,19 +8,19 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Result;
 use crate::index::{Damage, Index, UnfinishedEnd};
-use crate::segments::Stream;
+use crate::segments::Log;
 
 pub fn metadata_path(folder: &Path) -> PathBuf {
     folder.join("facts")
 }
 
-pub fn add_stream(
+pub fn add_log(
     index: &mut Index,
     folder: &Path,
-    stream: Stream,
+    log: Log,
     end: UnfinishedEnd,
     damage: &mut Damage,
 ) -> Result<()> {
     // A process that made no markers has no file for them, so a missing file cannot be told from an unused one.
-    index.add_file(&folder.join(stream.name()), stream, None, end, damage).map(drop)
+    index.add_file(&folder.join(log.name()), log, None, end, damage).map(drop)
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::chunk::{Chunk, ChunkReader, Encoding, Extent, Scan};
 use crate::error::{Result, failed_to};
 use crate::manifest::FileSeal;
-use crate::segments::Stream;
+use crate::segments::Log;
 use crate::wire::{Frame, Frames};
 
 /// What could not be read.
@@ -177,7 +177,7 @@ impl Index {
     pub(crate) fn add_file(
         &mut self,
         path: &Path,
-        stream: Stream,
+        log: Log,
         seal: Option<FileSeal>,
         end: UnfinishedEnd,
         damage: &mut Damage,
@@ -200,9 +200,9 @@ impl Index {
         };
         let file = self.files.len();
         self.files.push(IndexedFile { path: path.to_owned(), inode: about.ino(), seal });
-        let chunks = match stream {
-            Stream::Records => &mut self.records,
-            Stream::Markers => &mut self.markers,
+        let chunks = match log {
+            Log::Records => &mut self.records,
+            Log::Markers => &mut self.markers,
         };
         for (ordinal, entry) in entries.into_iter().enumerate() {
             let StoredEntry { position, content_bytes, mut summary } = entry;

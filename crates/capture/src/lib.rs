@@ -30,7 +30,7 @@ pub use manifest::{FORMAT_VERSION, Host, Manifest, Outcome, ProcessSeal, Run, Un
 pub use page::MarkerPage;
 pub use reader::ProcessReader;
 pub use room::spare_bytes;
-pub use segments::{Stream, delete_oldest_segment};
+pub use segments::{Log, delete_oldest_segment};
 pub use store::Capture;
 pub use wire::{Frame, Frames, append_postcard, encode_records};
 pub use writer::{ProcessWriter, announcement_path, finish_request_path, read_request};

@@ -12,7 +12,7 @@ use crate::error::{Result, failed_to};
 use crate::format1;
 use crate::index::{Damage, Index, UnfinishedEnd};
 use crate::manifest::{FORMAT_VERSION, FileSeal, ProcessSeal};
-use crate::segments::{LIMITED_FOLDER, METADATA_FILE, STOPPED_FOLDER, Segments, Stream};
+use crate::segments::{LIMITED_FOLDER, Log, METADATA_FILE, STOPPED_FOLDER, Segments};
 use crate::wire;
 
 #[derive(Clone)]
@@ -95,28 +95,33 @@ impl ProcessReader {
     /// checks their contents.
     pub fn index(&self, damage: &mut Damage) -> Result<Index> {
         let mut index = Index::new(self.shift);
-        for stream in [Stream::Markers, Stream::Records] {
+        for log in [Log::Markers, Log::Records] {
             match self.format_version {
-                1 => format1::add_stream(&mut index, &self.folder, stream, self.end, damage)?,
-                _ => self.add_segments(&mut index, stream, damage)?,
+                1 => format1::add_log(&mut index, &self.folder, log, self.end, damage)?,
+                _ => self.add_segments(&mut index, log, damage)?,
             }
         }
         Ok(index)
     }
 
-    fn add_segments(&self, index: &mut Index, stream: Stream, damage: &mut Damage) -> Result<()> {
-        let segments = Segments::list(&self.folder, stream)?;
+    fn add_segments(&self, index: &mut Index, log: Log, damage: &mut Damage) -> Result<()> {
+        let segments = Segments::list(&self.folder, log)?;
         let sealed_names = self.seal.iter().flat_map(|seal| seal.files.keys());
-        let last_sealed = sealed_names.filter_map(|name| stream.segment_number(name)).max();
+        let last_sealed = sealed_names.filter_map(|name| log.segment_number(name)).max();
         damage.altered_files += segments.missing(last_sealed);
         index.deleted_segments += u64::from(segments.deleted);
         for &number in &segments.present {
-            let name = stream.segment_name(number);
+            let name = log.segment_name(number);
+            if self.seal.is_some() && self.file_seal(&name).is_none() {
+                // The process did not write this file.
+                damage.altered_files += 1;
+                continue;
+            }
             let is_newest = segments.present.last() == Some(&number);
             let end = if is_newest { self.end } else { UnfinishedEnd::Damage };
             let path = self.folder.join(&name);
-            let exists = index.add_file(&path, stream, self.file_seal(&name), end, damage)?;
-            damage.altered_files += u64::from(!exists && !stream.is_deleted(&self.folder, number));
+            let exists = index.add_file(&path, log, self.file_seal(&name), end, damage)?;
+            damage.altered_files += u64::from(!exists && !log.is_deleted(&self.folder, number));
         }
         Ok(())
     }

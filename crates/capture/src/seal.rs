@@ -11,7 +11,7 @@ use crate::error::{Error, Result, failed_to};
 use crate::index::{ChunkSummary, StoredEntry};
 use crate::manifest::{FileSeal, ProcessSeal};
 use crate::reader::ProcessReader;
-use crate::segments::{LIMITED_FOLDER, METADATA_FILE, STOPPED_FOLDER, Segments, Stream};
+use crate::segments::{LIMITED_FOLDER, Log, METADATA_FILE, STOPPED_FOLDER, Segments};
 
 const ZSTD_LEVEL: i32 = 1;
 const METADATA_CHUNK_BYTES: usize = 1 << 20;
@@ -26,10 +26,10 @@ impl ProcessReader {
     /// A file that cannot be compressed, as on a full disk, is sealed as it is. `warn` is told why.
     pub fn seal(&self, mut warn: impl FnMut(Error)) -> Result<ProcessSeal> {
         let mut files = vec![(METADATA_FILE.to_owned(), compress_metadata as Rewrite)];
-        for stream in Stream::ALL {
-            let numbers = Segments::list(&self.folder, stream)?.present.into_iter();
+        for log in Log::ALL {
+            let numbers = Segments::list(&self.folder, log)?.present.into_iter();
             files.extend(
-                numbers.map(|number| (stream.segment_name(number), compress_segment as Rewrite)),
+                numbers.map(|number| (log.segment_name(number), compress_segment as Rewrite)),
             );
         }
         let mut seal = ProcessSeal {
@@ -72,7 +72,7 @@ fn compress_metadata(extent: &Extent, compressor: &mut Compressor) -> io::Result
     if !lines.is_empty() {
         rewritten.extend(compress_chunk(&lines, compressor)?);
     }
-    Ok(is_whole(&scan).then_some(rewritten))
+    Ok(is_intact(&scan).then_some(rewritten))
 }
 
 /// Each chunk keeps its place in the order, since a reader may have indexed the segment before it was sealed.
@@ -90,13 +90,13 @@ fn compress_segment(extent: &Extent, compressor: &mut Compressor) -> io::Result<
     })?;
     let index = postcard::to_stdvec(&entries).map_err(io::Error::other)?;
     let rewritten = [chunk::assemble(Encoding::Index, &index, index.len()), chunks].concat();
-    Ok((all_are_sound && is_whole(&scan)).then_some(rewritten))
+    Ok((all_are_sound && is_intact(&scan)).then_some(rewritten))
 }
 
 fn compress_chunk(content: &[u8], compressor: &mut Compressor) -> io::Result<Vec<u8>> {
     Ok(chunk::assemble(Encoding::Zstd, &compressor.compress(content)?, content.len()))
 }
 
-fn is_whole(scan: &Scan) -> bool {
+fn is_intact(scan: &Scan) -> bool {
     scan.damaged_chunks == 0 && !scan.has_torn_end
 }

@@ -16,15 +16,16 @@ pub(crate) const STOPPED_FOLDER: &str = "stopped";
 pub(crate) const LIMITED_FOLDER: &str = "limited";
 const DELETED_SUFFIX: &str = ".deleted";
 
+/// One of the two series of segments that a process appends to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stream {
+pub enum Log {
     /// What the vendors' libraries deliver, in no particular order.
     Records,
     /// Markers, ranges and their data, in the order in which each thread made them.
     Markers,
 }
 
-impl Stream {
+impl Log {
     pub(crate) const ALL: [Self; 2] = [Self::Records, Self::Markers];
 
     pub(crate) fn name(self) -> &'static str {
@@ -58,7 +59,7 @@ impl Stream {
     }
 }
 
-/// Which segments of one stream a process's folder holds.
+/// Which segments of one log a process's folder holds.
 pub(crate) struct Segments {
     /// How many were deleted on purpose. They are the ones with the lowest numbers.
     pub deleted: u32,
@@ -66,13 +67,13 @@ pub(crate) struct Segments {
 }
 
 impl Segments {
-    pub fn list(folder: &Path, stream: Stream) -> Result<Self> {
+    pub fn list(folder: &Path, log: Log) -> Result<Self> {
         let mut present = BTreeSet::new();
         for entry in fs::read_dir(folder).map_err(failed_to("read", folder))? {
             let name = entry.map_err(failed_to("read", folder))?.file_name();
-            present.extend(name.to_str().and_then(|name| stream.segment_number(name)));
+            present.extend(name.to_str().and_then(|name| log.segment_number(name)));
         }
-        let deleted = (0..).take_while(|&number| stream.is_deleted(folder, number)).count() as u32;
+        let deleted = (0..).take_while(|&number| log.is_deleted(folder, number)).count() as u32;
         Ok(Self { deleted, present: present.split_off(&deleted) })
     }
 
@@ -85,20 +86,20 @@ impl Segments {
     }
 }
 
-/// Deletes the oldest segment of a stream in a process's folder, which readers then count as no loss. Returns false
+/// Deletes the oldest segment of a log in a process's folder, which readers then count as no loss. Returns false
 /// if only the newest is left, since the process may be writing to that one.
 ///
 /// Only the oldest can go, because a hole in the middle would pass for idle time and would pair the wrong markers.
 /// While the process runs, an idle thread may still append markers to its page in an older segment.
-pub fn delete_oldest_segment(folder: &Path, stream: Stream) -> Result<bool> {
-    let segments = Segments::list(folder, stream)?;
+pub fn delete_oldest_segment(folder: &Path, log: Log) -> Result<bool> {
+    let segments = Segments::list(folder, log)?;
     if segments.present.len() < 2 || segments.present.first() != Some(&segments.deleted) {
         return Ok(false);
     }
     // The tombstone comes first, so that a reader never finds neither of the two.
-    let tombstone = stream.tombstone_path(folder, segments.deleted);
+    let tombstone = log.tombstone_path(folder, segments.deleted);
     File::create(&tombstone).map_err(failed_to("create", &tombstone))?;
-    let segment = stream.segment_path(folder, segments.deleted);
+    let segment = log.segment_path(folder, segments.deleted);
     fs::remove_file(&segment).map_err(failed_to("delete", &segment))?;
     Ok(true)
 }
@@ -110,18 +111,18 @@ mod tests {
     #[test]
     fn a_deleted_segment_is_told_from_a_missing_one() {
         let folder = tempfile::tempdir().unwrap();
-        let path = |number| Stream::Records.segment_path(folder.path(), number);
-        let list = || Segments::list(folder.path(), Stream::Records).unwrap();
+        let path = |number| Log::Records.segment_path(folder.path(), number);
+        let list = || Segments::list(folder.path(), Log::Records).unwrap();
         (0..4).for_each(|number| fs::write(path(number), "").unwrap());
 
-        assert!(delete_oldest_segment(folder.path(), Stream::Records).unwrap());
+        assert!(delete_oldest_segment(folder.path(), Log::Records).unwrap());
         assert_eq!((list().deleted, list().missing(None)), (1, 0));
         fs::remove_file(path(2)).unwrap();
         assert_eq!(list().missing(None), 1);
         assert_eq!(list().missing(Some(5)), 3);
 
-        assert!(delete_oldest_segment(folder.path(), Stream::Records).unwrap());
-        assert!(!delete_oldest_segment(folder.path(), Stream::Records).unwrap());
+        assert!(delete_oldest_segment(folder.path(), Log::Records).unwrap());
+        assert!(!delete_oldest_segment(folder.path(), Log::Records).unwrap());
         assert!(path(3).exists());
     }
 }

@@ -15,7 +15,7 @@ use crate::error::{Error, Result, failed_to};
 use crate::json::read_json;
 use crate::page::MarkerPage;
 use crate::room::{Allowance, check_disk, check_size_limit};
-use crate::segments::{LIMITED_FOLDER, METADATA_FILE, STOPPED_FOLDER, Stream};
+use crate::segments::{LIMITED_FOLDER, Log, METADATA_FILE, STOPPED_FOLDER};
 use crate::wire::{self, Encoder, MARKER_OVERHEAD_BYTES};
 
 pub(crate) const REQUEST_FILE: &str = "request.json";
@@ -184,7 +184,7 @@ impl ProcessWriter {
         self.take_allowance(bytes)?;
         let mut segment = self.markers.lock().unwrap_or_else(PoisonError::into_inner);
         segment.make_room(self.segment_bytes);
-        let path = Stream::Markers.segment_path(&self.folder, segment.number);
+        let path = Log::Markers.segment_path(&self.folder, segment.number);
         let map = || {
             check_size_limit(segment.filled_bytes + bytes as u64)?;
             let mut options = OpenOptions::new();
@@ -209,7 +209,7 @@ impl ProcessWriter {
         let mut segment = self.records.lock().unwrap_or_else(PoisonError::into_inner);
         segment.make_room(self.segment_bytes);
         segment.filled_bytes += LEAST_CHUNK_SHARE.max(chunk.len() as u64);
-        let path = Stream::Records.segment_path(&self.folder, segment.number);
+        let path = Log::Records.segment_path(&self.folder, segment.number);
         let write = || {
             let mut file = open_to_append(&path, chunk.len())?;
             check_disk(&file, chunk.len() as u64)?;

@@ -35,7 +35,7 @@ pub struct Converted {
     pub files: Vec<FinishedFile>,
     /// The calls that issued GPU work, if the output asks for them.
     pub calls: Merge<IssuingCall>,
-    /// See [`timeline::Remainder::bookmarks`].
+    /// See [`timeline::TimelineSummary::bookmarks`].
     pub bookmarks: Vec<(ProcessReader, Vec<u8>)>,
 }
 
@@ -103,15 +103,15 @@ impl Pass<'_> {
         };
 
         consumers.take_events(&mut timeline, self.progress)?;
-        let (paths, mut remainder) = timeline.finish()?;
+        let (paths, mut summary) = timeline.finish()?;
         let Consumers { mut counts, mut exporters, mut statistics, needs_statistics, .. } =
             consumers;
-        while let Some(sample) = remainder.next_counter_sample()? {
+        while let Some(sample) = summary.next_counter_sample()? {
             counts.counter_samples += 1;
             exporters.add_counter_sample(&sample)?;
         }
 
-        let tally = remainder.tally;
+        let tally = summary.tally;
         let diagnostics = Diagnostics::of_run(run, self.job_gaps, &tally, &catalog);
         statistics.finish(&catalog, &paths);
         let results = RunResults {
@@ -134,7 +134,7 @@ impl Pass<'_> {
             diagnostics,
             skipped_formats,
         };
-        Ok(Converted { report, files, calls: remainder.calls, bookmarks: remainder.bookmarks })
+        Ok(Converted { report, files, calls: summary.calls, bookmarks: summary.bookmarks })
     }
 }
 

@@ -17,6 +17,8 @@ use crate::pass::RunReport;
 pub enum Refusal {
     #[error("the other ranks were traced with other flags")]
     RanksDiffer,
+    #[error("its oldest segments were deleted, so it holds only the later part of the run")]
+    OnlyTheLaterPart,
     #[error("{}", .0.as_refusal())]
     Flawed(Diagnostic),
 }
@@ -44,10 +46,13 @@ pub fn profile_of(
         }
         let conversion =
             Conversion { source, index, job_gaps, output: &output, view, directory: spill_folder };
-        let RunReport { catalog, paths, statistics, diagnostics, .. } =
+        let RunReport { catalog, paths, statistics, diagnostics, tally, .. } =
             conversion.analyse(progress)?;
         if let Some(flaw) = diagnostics.worst_flaw() {
             return Ok(Err(Refusal::Flawed(flaw.clone())));
+        }
+        if tally.deleted_segments > 0 {
+            return Ok(Err(Refusal::OnlyTheLaterPart));
         }
         if request.records_kernels() {
             let profile =

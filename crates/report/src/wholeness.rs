@@ -91,7 +91,7 @@ fn is_mixed(team: &Team) -> bool {
         || ran_apart(team)
 }
 
-/// Only Slurm numbers its launches, so outside a step this is all that gives away a rank that was left over.
+/// Without a Slurm step id, a gap in time is the only sign that a rank's capture is left over from an earlier job.
 fn ran_apart(team: &Team) -> bool {
     let mut spans = Vec::from_iter(team.iter().filter_map(|(_, manifest)| {
         let (first, last) = manifest.runs.first().zip(manifest.runs.last())?;

@@ -4,6 +4,9 @@
 //! The capture's index says which chunks overlap a window, but not how many ids were given out before it, nor which
 //! ranges were already open. So the report that follows a run notes both every few thousand records, and the launcher
 //! stores those notes as a blob. They are only a shortcut: without them the whole process is read.
+//!
+//! The join visits a process's calls and ranges in a fixed order, which is called its walk. A [`Bookmark`] is a place
+//! in that walk. A stretch lies between two neighbouring bookmarks, and a [`Passage`] is one or more stretches in a row.
 
 use capture::{ChunkEntry, Frames, Index};
 use model::{Body, Collection, Domain, Record, Request, Span};
@@ -30,12 +33,12 @@ const NO_TIME: Span = Span { start: u64::MAX, end: 0 };
 
 /// A place in the walk through a process. Everything below both numbers lies before it.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Position {
+pub(crate) struct Bookmark {
     pub correlation: u64,
     pub range_start: u64,
 }
 
-impl Position {
+impl Bookmark {
     const START: Self = Self { correlation: 0, range_start: 0 };
     const END: Self = Self { correlation: u64::MAX, range_start: u64::MAX };
 }
@@ -43,8 +46,8 @@ impl Position {
 /// A part of the walk that can be made without what lies before it: one stretch, or several that adjoin.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Passage {
-    pub start: Position,
-    pub end: Position,
+    pub start: Bookmark,
+    pub end: Bookmark,
     /// The last numbers that were given out before the passage.
     pub last_id: u64,
     pub last_dispatch: u64,
@@ -56,8 +59,8 @@ pub(crate) struct Passage {
 
 impl Passage {
     const WHOLE: Self = Self {
-        start: Position::START,
-        end: Position::END,
+        start: Bookmark::START,
+        end: Bookmark::END,
         last_id: 0,
         last_dispatch: 0,
         extent: NO_TIME,
@@ -65,7 +68,7 @@ impl Passage {
     };
 }
 
-/// What reading the whole process gives, and reading a window does not.
+/// The whole process's totals. They are stored because reading a window cannot work them out.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Totals {
     pub numbering: Numbering,
@@ -158,8 +161,8 @@ impl Bookmarks {
         }
         for passage in &mut passages {
             passage.beginnings = self.shifted(passage.beginnings);
-            for position in [&mut passage.start, &mut passage.end] {
-                position.range_start = self.shifted(Span::instant(position.range_start)).start;
+            for bookmark in [&mut passage.start, &mut passage.end] {
+                bookmark.range_start = self.shifted(Span::instant(bookmark.range_start)).start;
             }
         }
         passages
@@ -246,13 +249,13 @@ pub(crate) struct BookmarkWriter {
     finished: Vec<Passage>,
     current: Passage,
     steps_in_current: u32,
-    /// The position just after everything that has been added.
-    reached: Position,
+    /// The place just after everything that has been added.
+    reached: Bookmark,
 }
 
 impl BookmarkWriter {
     pub fn new(notes: MarkerNotes) -> Self {
-        let reached = Position::START;
+        let reached = Bookmark::START;
         Self { notes, finished: Vec::new(), current: Passage::WHOLE, steps_in_current: 0, reached }
     }
 
@@ -279,9 +282,15 @@ impl BookmarkWriter {
         }
     }
 
-    /// Ends the stretch here if it is long enough, and if a position can tell what has been added from what is next.
+    /// Ends the stretch here if it is long enough. It never cuts inside a correlation id, or between ranges that start
+    /// at the same time, since a bookmark could not tell the two sides apart.
     #[inline]
-    pub fn offer(&mut self, next_key: u64, next_range_start: Option<u64>, numbering: &Numbering) {
+    pub fn cut_if_possible(
+        &mut self,
+        next_key: u64,
+        next_range_start: Option<u64>,
+        numbering: &Numbering,
+    ) {
         if self.steps_in_current >= STRETCH_STEPS
             && next_key >= self.reached.correlation
             && next_range_start.is_none_or(|start| start >= self.reached.range_start)

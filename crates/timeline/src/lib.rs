@@ -55,6 +55,6 @@ pub use purpose::Purpose;
 pub use run::RecordedRun;
 pub use sorter::{Merge, Sortable, Sorter, Spill, Spool};
 pub use source::Source;
-pub use stream::{OnProgress, Remainder, Timeline};
+pub use stream::{OnProgress, Timeline, TimelineSummary};
 pub use tally::{InFlight, InFlightWork, Loss, Tally};
 pub use view::View;

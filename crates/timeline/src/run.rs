@@ -78,7 +78,8 @@ impl<'a> RecordedRun<'a> {
     /// The processes that a view takes, each with the number by which [`Self::timeline`] knows it.
     pub fn processes(&self, view: &View) -> impl Iterator<Item = (usize, &Process)> {
         let all = self.members.iter().map(|member| &member.process).enumerate();
-        all.filter(|(_, process)| filter::takes_process(&view.scope, process))
+        // A process whose metadata are lost may be one of the chosen, so its damage must be reported.
+        all.filter(|(_, process)| process.pid == 0 || filter::takes_process(&view.scope, process))
     }
 
     /// The latest time in the run's records.
@@ -122,9 +123,9 @@ impl<'a> RecordedRun<'a> {
 
             let blob = member.reader.blob(BOOKMARKS_BLOB, &mut damage);
             let own_request = &capture.manifest.runs[self.index].request;
-            let is_whole = damage == Damage::default();
+            let is_undamaged = damage == Damage::default();
             let bookmarks = blob
-                .filter(|_| is_whole)
+                .filter(|_| is_undamaged)
                 .and_then(|it| Bookmarks::decode(&it, &index, own_request, view));
             tally.add_metadata(&metadata, process);
             tally.damage += damage;

@@ -17,7 +17,7 @@ use crate::prefetch::{Prefetcher, SendBatch};
 use crate::sorter::Merge;
 use crate::tally::Tally;
 
-/// Is told what is being done, how many records are done, and how many there are.
+/// A progress callback. Its arguments are the phase, the records that are done, and their total.
 pub type OnProgress<'a> = &'a dyn Fn(&'static str, u64, u64);
 
 pub struct Timeline {
@@ -26,12 +26,12 @@ pub struct Timeline {
     pub paths: Paths,
     /// About how many events there are before any filter, for showing progress.
     pub estimated_events: u64,
-    batches: Prefetcher<EventBatch, Remainder>,
+    batches: Prefetcher<EventBatch, TimelineSummary>,
 }
 
 /// What a timeline holds besides its events. It is complete only once those have been read.
 #[derive(Default)]
-pub struct Remainder {
+pub struct TimelineSummary {
     pub tally: Tally,
     /// The calls that issued GPU work, in the order of time.
     pub calls: Merge<IssuingCall>,
@@ -42,7 +42,7 @@ pub struct Remainder {
     translations: Vec<Translation>,
 }
 
-impl Remainder {
+impl TimelineSummary {
     /// The next sample of the program's own counters, in the order of time.
     pub fn next_counter_sample(&mut self) -> Result<Option<CounterSample>> {
         let Some(mut sample) = self.samples.pop()? else { return Ok(None) };
@@ -69,17 +69,17 @@ impl Timeline {
         progress: OnProgress,
     ) -> Result<Self> {
         let estimated_events = processes.iter().map(|(input, _)| input.estimated_events()).sum();
-        let mut remainder = Remainder { tally, ..Remainder::default() };
+        let mut summary = TimelineSummary { tally, ..TimelineSummary::default() };
         let (catalog, batches) = if processes.len() == 1 {
             let (input, reader) = processes.remove(0);
             let produce = move |send: SendBatch<_>| {
-                remainder.add(join_process(&Arc::new(input), send)?, reader);
-                Ok(remainder)
+                summary.add(join_process(&Arc::new(input), send)?, reader);
+                Ok(summary)
             };
             (catalog, Prefetcher::start("join", produce)?)
         } else {
             let joined = |done| progress("reading", done, estimated_events);
-            start_merged(catalog, processes, remainder, &joined)?
+            start_merged(catalog, processes, summary, &joined)?
         };
         Ok(Self { catalog, paths: Paths::default(), estimated_events, batches })
     }
@@ -92,7 +92,7 @@ impl Timeline {
         Some(events)
     }
 
-    pub fn finish(self) -> Result<(Paths, Remainder)> {
+    pub fn finish(self) -> Result<(Paths, TimelineSummary)> {
         Ok((self.paths, self.batches.finish()?))
     }
 }
@@ -101,9 +101,9 @@ impl Timeline {
 fn start_merged(
     catalog: Arc<Catalog>,
     processes: Vec<(ProcessInput, ProcessReader)>,
-    mut remainder: Remainder,
+    mut summary: TimelineSummary,
     on_joined: &dyn Fn(u64),
-) -> Result<(Arc<Catalog>, Prefetcher<EventBatch, Remainder>)> {
+) -> Result<(Arc<Catalog>, Prefetcher<EventBatch, TimelineSummary>)> {
     let mut translator = Translator::default();
     let mut events = Merge::default();
     let mut events_joined = 0;
@@ -113,24 +113,24 @@ fn start_merged(
             processes.by_ref().take(PROCESSES_AT_ONCE).unzip();
         events_joined += inputs.iter().map(ProcessInput::estimated_events).sum::<u64>();
         for (mut joined, reader) in join_in_parallel(inputs)?.into_iter().zip(readers) {
-            let translation = translator.add(&catalog, remainder.translations.len(), &joined);
+            let translation = translator.add(&catalog, summary.translations.len(), &joined);
             for in_flight in &mut joined.outcome.tally.in_flight {
                 translation.offsets.apply_to_stream(&mut in_flight.stream);
             }
-            remainder.translations.push(translation);
-            remainder.add(joined.outcome, reader);
+            summary.translations.push(translation);
+            summary.add(joined.outcome, reader);
             events.append(joined.events);
         }
         on_joined(events_joined);
     }
 
     let mut catalog = Arc::unwrap_or_clone(catalog);
-    for (process, translation) in remainder.translations.iter().enumerate() {
+    for (process, translation) in summary.translations.iter().enumerate() {
         translation.apply_to_catalog(&mut catalog, process);
     }
     let produce = move |send: SendBatch<_>| {
-        send_merged(events, &remainder.translations, &translator.paths, send)?;
-        Ok(remainder)
+        send_merged(events, &summary.translations, &translator.paths, send)?;
+        Ok(summary)
     };
     Ok((Arc::new(catalog), Prefetcher::start("merge", produce)?))
 }

@@ -13,11 +13,11 @@ pub struct View {
     pub window_flags: Vec<String>,
     /// Names each kernel after the innermost range around its launch.
     pub renames_kernels: bool,
-    /// Fills [`crate::Remainder::calls`].
+    /// Fills [`crate::TimelineSummary::calls`].
     pub lists_calls: bool,
     /// Gives events their [`crate::Event::path`], and adds the [`crate::Event::hidden`] ones.
     pub for_analysis: bool,
-    /// Fills [`crate::Remainder::bookmarks`].
+    /// Fills [`crate::TimelineSummary::bookmarks`].
     pub makes_bookmarks: bool,
 }
 

@@ -112,9 +112,11 @@ impl Closing<'_> {
             ));
         }
         // If recording failed, an empty trace says nothing about the program.
-        let saw_all_gpu_use = !no_gpu_used && diagnostics.is_whole();
-        let absent: Vec<_> = (asked.into_iter().filter(|domain| {
-            matches!(domain, Domain::Marker | Domain::Collective) || saw_all_gpu_use
+        let saw_all_gpu_use = !no_gpu_used && diagnostics.has_no_loss();
+        let saw_all_markers = tally.damage == Default::default();
+        let absent: Vec<_> = (asked.into_iter().filter(|domain| match domain {
+            Domain::Marker | Domain::Collective => saw_all_markers,
+            _ => saw_all_gpu_use,
         }))
         .filter_map(|domain| match domain {
             _ if is_lacking(domain) => None,

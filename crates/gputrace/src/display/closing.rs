@@ -79,7 +79,7 @@ impl Closing<'_> {
 
     /// Whether the run passes `--strict`. If it does not, this says why.
     pub fn is_whole(&self, gpu_is_missing: bool) -> bool {
-        let is_whole = !gpu_is_missing && self.report.diagnostics.is_whole();
+        let is_whole = !gpu_is_missing && self.report.diagnostics.has_no_loss();
         if !is_whole {
             super::error(if gpu_is_missing {
                 "--strict: there was no GPU to trace"

@@ -13,7 +13,8 @@ use capture::{Outcome, Unfollowed, UnknownValue};
 pub use in_flight::{Culprit, UnfinishedWork};
 use model::{LossCause, Position};
 
-/// What a diagnostic means for a run's results. The gate gives the last of these as its reason.
+/// What a diagnostic means for a run's results. They are ordered from least to most serious, and the gate gives the
+/// most serious one as its reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     /// No time or count depends on it.
@@ -194,7 +195,7 @@ impl Diagnostics {
     }
 
     /// Whether everything that the program did was recorded. `--strict` asks this.
-    pub fn is_whole(&self) -> bool {
+    pub fn has_no_loss(&self) -> bool {
         !self.iter().any(|it| matches!(it.severity(), Severity::Loss | Severity::Gap))
     }
 
@@ -219,14 +220,14 @@ mod tests {
     fn strict_and_the_gate_decide_by_severity() {
         let untimed = Counted(Shortfall::UntimedRecords, 1);
         let failed = ProgramFailed(Outcome::Exited(3));
-        for (diagnostics, is_whole, flaw) in [
+        for (diagnostics, has_no_loss, flaw) in [
             (vec![Warning("slow".into()), Counted(Shortfall::DeletedSegments, 2)], true, None),
             (vec![Signalled(9), failed.clone()], true, Some(&failed)),
             (vec![untimed.clone()], false, Some(&untimed)),
             (vec![untimed.clone(), TimedOut, MixedJobs], false, Some(&TimedOut)),
         ] {
             let diagnostics = Diagnostics(diagnostics);
-            assert_eq!((diagnostics.is_whole(), diagnostics.worst_flaw()), (is_whole, flaw));
+            assert_eq!((diagnostics.has_no_loss(), diagnostics.worst_flaw()), (has_no_loss, flaw));
         }
     }
 }

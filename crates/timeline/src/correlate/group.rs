@@ -29,8 +29,7 @@ struct Group {
     /// Whether something that the calls caused is shown.
     has_shown_effect: bool,
     issuing_call: Option<Box<IssuingCall>>,
-    /// By position in a graph launch, and by their kernel's start if they give it.
-    counter_values: HashMap<(Option<u32>, u64), CounterValues>,
+    counter_values: HashMap<CounterKey, CounterValues>,
     /// The sizes of the batches of copies, each with the times of its copy.
     copy_batches: Vec<(Span, CopyBatch)>,
     kernels_seen: u32,
@@ -43,6 +42,22 @@ impl Group {
     fn issuer(&self) -> Option<Issuer> {
         self.calls.first().map(|call| Issuer { thread: call.thread, span: call.span })
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RangeUse {
+    Event,
+    /// The range began before the part that is being read, and is needed only for the paths of what lies in it.
+    AttributionOnly,
+}
+
+/// Which of a group's kernels some counter values belong to.
+#[derive(PartialEq, Eq, Hash)]
+struct CounterKey {
+    /// The kernel's place in a graph launch, from 0.
+    graph_position: Option<u32>,
+    /// The kernel's start, or 0 if the values do not give it.
+    start: u64,
 }
 
 /// A mangled name, a GPU, a grid and a workgroup.
@@ -209,12 +224,13 @@ impl<'a> EventMaker<'a> {
         match body {
             // These two describe work that comes later in the group.
             Body::Counters(values) => {
-                self.group.counter_values.insert((values.position, record.span.start), values);
+                let key = CounterKey { graph_position: values.position, start: record.span.start };
+                self.group.counter_values.insert(key, values);
             }
             Body::CopyBatch(batch) => self.group.copy_batches.push((record.span, batch)),
             body => {
                 let mut event = self.event_of(record, body);
-                if self.complete_effect(&mut event) {
+                if self.attach_to_call(&mut event) {
                     self.events.push(event);
                 }
             }
@@ -253,7 +269,7 @@ impl<'a> EventMaker<'a> {
                 // A graph is counted whole, so its values do not show that any one kernel was chosen.
                 was_counted: event.counters().is_some() && position.is_none(),
             });
-        if is_chosen && self.complete_effect(&mut event) {
+        if is_chosen && self.attach_to_call(&mut event) {
             self.events.push(event);
         }
         Some(())
@@ -266,7 +282,8 @@ impl<'a> EventMaker<'a> {
         if group.replayed_node.is_some() && (node.is_none() || node == group.replayed_node) {
             return true;
         }
-        if group.replayed_node.is_some() || group.counter_values.contains_key(&(Some(0), 0)) {
+        let first_node = CounterKey { graph_position: Some(0), start: 0 };
+        if group.replayed_node.is_some() || group.counter_values.contains_key(&first_node) {
             group.replayed_node = node;
         }
         false
@@ -284,15 +301,16 @@ impl<'a> EventMaker<'a> {
         extras.occurrence = *occurrence;
         extras.device_ordinal = device_ordinal;
         if position.is_none() || self.is_complete {
-            let values = &mut self.group.counter_values;
-            extras.counters =
-                values.remove(&(position, 0)).or_else(|| values.remove(&(position, start)));
+            let mut take = |start| {
+                self.group.counter_values.remove(&CounterKey { graph_position: position, start })
+            };
+            extras.counters = take(0).or_else(|| take(start));
         }
     }
 
     /// Ties an event to the group's call, which caused it. Returns whether the event is to be kept.
     #[inline(always)]
-    fn complete_effect(&mut self, event: &mut Event) -> bool {
+    fn attach_to_call(&mut self, event: &mut Event) -> bool {
         let mut call = self.group.calls.first();
         match &event.body {
             Body::Copy(_) => {
@@ -355,7 +373,8 @@ impl<'a> EventMaker<'a> {
         group.has_shown_effect |= event.issued_at != 0;
         let Some(stream) = event.placement().map(|placement| placement.stream) else { return };
         if let Some(call) = group.first_shown_call.map(|index| &mut group.calls[index])
-            && (1..event.span.start).contains(&call.span.start)
+            && call.span.start != 0
+            && call.span.start < event.span.start
         {
             if call.link_count == 0 {
                 call.linked_stream = stream;
@@ -371,15 +390,18 @@ impl<'a> EventMaker<'a> {
         }
     }
 
-    /// Gives a range its id and its path. One that is `skipped` is needed only to attribute others.
+    /// Gives a range its path, and if it is to be an event, its id.
     #[inline(always)]
-    pub fn add_range(&mut self, paired: PairedRange, horizon: u64, is_skipped: bool) {
+    pub fn add_range(&mut self, paired: PairedRange, horizon: u64, range_use: RangeUse) {
         let input = self.input;
         let is_collective = input.is_collective(&paired.domain());
         let is_traced = is_collective || self.selection.shown_kinds.contains(model::Kind::Range);
         let path = self.attribution.add_range(&paired, is_traced, horizon);
         let PairedRange { span, thread, .. } = paired;
-        if is_skipped || !is_traced || !input.info().windows.cover(span.start) {
+        if range_use == RangeUse::AttributionOnly
+            || !is_traced
+            || !input.info().windows.cover(span.start)
+        {
             return;
         }
         let id = self.ids.numbering.next_id();

@@ -9,7 +9,7 @@ mod selection;
 
 use std::sync::Arc;
 
-use group::EventMaker;
+use group::{EventMaker, RangeUse};
 use model::{Body, Record};
 
 pub(crate) use output::{Batcher, EventBatch};
@@ -46,10 +46,10 @@ pub(crate) fn join_process(
     let Plan { passages, record_chunks, marker_chunks } =
         Plan::new(&input.index, input.bookmarks.as_ref().zip(input.view.window));
     let mut tally = Tally::default();
-    let of_markers = marker_chunks.iter().map(|&chunk| &input.index.markers[chunk as usize]);
+    let marker_entries = marker_chunks.iter().map(|&chunk| &input.index.markers[chunk as usize]);
     let uncorrelated_chunks = input.index.records.iter().filter(|it| it.summary.uncorrelated > 0);
     input.index.verify(
-        record_chunks.iter().chain(uncorrelated_chunks).chain(of_markers),
+        record_chunks.iter().chain(uncorrelated_chunks).chain(marker_entries),
         &mut tally.damage,
     )?;
 
@@ -57,7 +57,7 @@ pub(crate) fn join_process(
     let shared = Arc::clone(input);
     let decode = move |send: SendBatch<_>| read_records(&shared, record_chunks, uncorrelated, send);
     let mut records = Prefetcher::start("decode", decode)?;
-    let (ranges, MarkerFindings { samples, sampling_threads, tally: of_markers, notes }) =
+    let (ranges, MarkerFindings { samples, sampling_threads, tally: marker_tally, notes }) =
         read_markers(input, marker_chunks)?;
 
     // Bookmarks know the numbers that streams and threads have in the whole run.
@@ -76,7 +76,7 @@ pub(crate) fn join_process(
     let EventMaker { ids, mut tally, in_flight, issuing_calls, .. } = maker;
     let mut numbering = ids.numbering;
     tally.damage += damage;
-    tally.add_findings(of_markers);
+    tally.add_findings(marker_tally);
     match &input.bookmarks {
         Some(bookmarks) => bookmarks.totals.restore(&mut numbering, &mut tally),
         None => tally.in_flight = in_flight.finish(input)?,
@@ -116,9 +116,9 @@ struct Walk<'a> {
     bookmarks: Option<BookmarkWriter>,
 }
 
-/// The records from the present one on, as far as they bear on what can be sent.
+/// Gives the earliest start among the records that have yet to be added, which decides what can be sent.
 #[derive(Clone, Copy)]
-struct Upcoming<'a> {
+struct Lookahead<'a> {
     /// The present record's [`correlation_key`] and start.
     key: u64,
     start: u64,
@@ -126,7 +126,7 @@ struct Upcoming<'a> {
     earliest_later: u64,
 }
 
-impl Upcoming<'_> {
+impl Lookahead<'_> {
     const END: Self =
         Self { key: u64::MAX, start: u64::MAX, rest_of_batch: &[], earliest_later: u64::MAX };
 
@@ -166,9 +166,9 @@ impl<'a> Walk<'a> {
             if record.correlation != self.open_correlation || record.correlation == 0 {
                 let key = correlation_key(record);
                 let rest_of_batch = records.as_slice();
-                let upcoming =
-                    Upcoming { key, start: start_of(record), rest_of_batch, earliest_later };
-                if !self.begin_group(record, upcoming)? {
+                let lookahead =
+                    Lookahead { key, start: start_of(record), rest_of_batch, earliest_later };
+                if !self.begin_group(record, lookahead)? {
                     continue;
                 }
             }
@@ -183,49 +183,58 @@ impl<'a> Walk<'a> {
 
     /// Returns false if the group lies outside the passages that are to be read.
     #[inline(always)]
-    fn begin_group(&mut self, first: &Record, upcoming: Upcoming) -> Result<bool> {
+    fn begin_group(&mut self, first: &Record, lookahead: Lookahead) -> Result<bool> {
         self.maker.close_group();
         self.open_correlation = 0;
         let is_in_passage = self.has_entered_passage
-            && self.passage.as_ref().is_some_and(|passage| upcoming.key < passage.end.correlation);
-        if !is_in_passage && !self.move_to_passage(upcoming)? {
+            && self.passage.as_ref().is_some_and(|passage| lookahead.key < passage.end.correlation);
+        if !is_in_passage && !self.move_to_passage(lookahead)? {
             return Ok(false);
         }
         if matches!(first.body, Body::Call(_)) {
-            self.add_ranges_before(first.span.start.saturating_add(1), upcoming, false)?;
+            self.add_ranges_before(first.span.start.saturating_add(1), lookahead, RangeUse::Event)?;
         }
-        self.offer_bookmark(upcoming.key);
+        self.offer_bookmark(lookahead.key);
         self.open_correlation = first.correlation;
         self.maker.open_group(first);
         Ok(true)
     }
 
-    /// Finishes the passages that end before the upcoming record, and returns whether the next one holds it.
+    /// Finishes the passages that end before the next record, and returns whether the next one holds it.
     #[inline(never)]
-    fn move_to_passage(&mut self, upcoming: Upcoming) -> Result<bool> {
-        while let Some(passage) = self.passage.filter(|it| upcoming.key >= it.start.correlation) {
+    fn move_to_passage(&mut self, lookahead: Lookahead) -> Result<bool> {
+        while let Some(passage) = self.passage.filter(|it| lookahead.key >= it.start.correlation) {
             if !self.has_entered_passage {
                 self.has_entered_passage = true;
-                self.add_ranges_before(passage.start.range_start, upcoming, true)?;
+                self.add_ranges_before(
+                    passage.start.range_start,
+                    lookahead,
+                    RangeUse::AttributionOnly,
+                )?;
                 self.maker.ids.numbering.last_id = passage.last_id;
                 self.maker.ids.numbering.last_dispatch = passage.last_dispatch;
             }
-            if upcoming.key < passage.end.correlation {
+            if lookahead.key < passage.end.correlation {
                 return Ok(true);
             }
-            self.add_ranges_before(passage.end.range_start, upcoming, false)?;
+            self.add_ranges_before(passage.end.range_start, lookahead, RangeUse::Event)?;
             self.passage = self.later_passages.next();
             self.has_entered_passage = false;
         }
         Ok(false)
     }
 
-    /// Adds the ranges and graph nodes that began before `time`. Ranges that are skipped only attribute others.
+    /// Adds the ranges and graph nodes that began before `time`.
     #[inline(always)]
-    fn add_ranges_before(&mut self, time: u64, upcoming: Upcoming, is_skipped: bool) -> Result<()> {
+    fn add_ranges_before(
+        &mut self,
+        time: u64,
+        lookahead: Lookahead,
+        range_use: RangeUse,
+    ) -> Result<()> {
         while let Some((start, _)) = self.ranges.first_key().filter(|(start, _)| *start < time) {
             self.add_nodes_before(start)?;
-            self.add_next_range(upcoming, is_skipped)?;
+            self.add_next_range(lookahead, range_use)?;
         }
         self.add_nodes_before(time)
     }
@@ -239,8 +248,8 @@ impl<'a> Walk<'a> {
     }
 
     #[inline(never)]
-    fn add_next_range(&mut self, upcoming: Upcoming, is_skipped: bool) -> Result<()> {
-        self.offer_bookmark(upcoming.key);
+    fn add_next_range(&mut self, lookahead: Lookahead, range_use: RangeUse) -> Result<()> {
+        self.offer_bookmark(lookahead.key);
         let Some(paired) = self.ranges.pop()? else { return Ok(()) };
         if let Some(bookmarks) = &mut self.bookmarks {
             bookmarks.add_range(paired.span);
@@ -248,10 +257,10 @@ impl<'a> Walk<'a> {
         self.unsent_ranges += 1;
         self.unsent_range_bytes += paired.heap_bytes();
         let horizon = self.earliest_record.min(paired.span.start);
-        self.maker.add_range(paired, horizon, is_skipped);
+        self.maker.add_range(paired, horizon, range_use);
         // Any number of ranges can lie between two calls, so they cannot wait for the end of the batch.
         if self.unsent_ranges >= BATCH_ITEMS || self.unsent_range_bytes >= BATCH_HEAP_BYTES {
-            self.earliest_record = upcoming.earliest();
+            self.earliest_record = lookahead.earliest();
             self.send_events()?;
         }
         Ok(())
@@ -261,7 +270,7 @@ impl<'a> Walk<'a> {
     fn offer_bookmark(&mut self, next_key: u64) {
         if let Some(bookmarks) = &mut self.bookmarks {
             let next_range_start = self.ranges.first_key().map(|(start, _)| start);
-            bookmarks.offer(next_key, next_range_start, &self.maker.ids.numbering);
+            bookmarks.cut_if_possible(next_key, next_range_start, &self.maker.ids.numbering);
         }
     }
 
@@ -275,9 +284,8 @@ impl<'a> Walk<'a> {
 
     fn finish(mut self) -> Result<(EventMaker<'a>, Option<BookmarkWriter>)> {
         self.maker.close_group();
-        self.move_to_passage(Upcoming::END)?;
-        // An error in spilling the ranges shows only when one is taken.
-        self.ranges.pop_if(|_| false)?;
+        self.move_to_passage(Lookahead::END)?;
+        self.ranges.check_error()?;
         self.batcher.finish(&mut self.maker.events, &self.maker.attribution.paths)?;
         Ok((self.maker, self.bookmarks))
     }

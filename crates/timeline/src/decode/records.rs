@@ -43,7 +43,8 @@ impl Sortable for Record {
     /// the work, and then the work by time.
     #[inline(always)]
     fn key(&self) -> Self::Key {
-        let (rank, within): (u64, _) = match &self.body {
+        const STAGE_SHIFT: u32 = 62;
+        let (stage, order): (u64, _) = match &self.body {
             Body::Call(_) => (0, self.span.start),
             Body::Counters(_) | Body::CopyBatch(_) => (1, 0),
             Body::Kernel(Kernel { placement: Placement { graph: Some(node), .. }, .. })
@@ -53,7 +54,8 @@ impl Sortable for Record {
             }
             _ => (2, self.span.start),
         };
-        (correlation_key(self), rank << 62 | within & (u64::MAX >> 2))
+        // The stage and the order share one word, since short keys compare faster.
+        (correlation_key(self), (stage << STAGE_SHIFT) | (order % (1 << STAGE_SHIFT)))
     }
 
     #[inline(always)]
@@ -90,10 +92,10 @@ impl Sortable for CapturedNode {
 /// would otherwise all have to be opened first.
 pub struct Uncorrelated {
     records: Sorter<Record>,
-    /// The earliest start among the records that come last. See [`correlation_key`].
-    earliest_of_last: u64,
-    /// The same among those that come first.
-    earliest_of_first: u64,
+    /// The earliest start among the allocations, which come last. See [`correlation_key`].
+    earliest_allocation: u64,
+    /// The earliest start among the other records, which come first.
+    earliest_other: u64,
 }
 
 impl Uncorrelated {
@@ -102,7 +104,7 @@ impl Uncorrelated {
         let folder = input.spill.folder();
         let records = Sorter::new(folder);
         let mut uncorrelated =
-            Self { records, earliest_of_last: u64::MAX, earliest_of_first: u64::MAX };
+            Self { records, earliest_allocation: u64::MAX, earliest_other: u64::MAX };
         let mut nodes = Sorter::new(folder);
         let mut reader = input.index.reader();
         for chunk in input.index.records.iter().filter(|chunk| chunk.summary.uncorrelated > 0) {
@@ -126,8 +128,8 @@ impl Uncorrelated {
 
     fn add(&mut self, record: Record) {
         let earliest = match correlation_key(&record) {
-            0 => &mut self.earliest_of_first,
-            _ => &mut self.earliest_of_last,
+            0 => &mut self.earliest_other,
+            _ => &mut self.earliest_allocation,
         };
         *earliest = start_of(&record).min(*earliest);
         self.records.push(record);
@@ -149,8 +151,8 @@ pub fn read_records(
 ) -> Result<Damage> {
     chunks.sort_by_key(|chunk| chunk.summary.first_correlation);
     let mut rounds = Rounds::new(&chunks);
-    rounds.note(0, uncorrelated.earliest_of_first);
-    rounds.note(u64::MAX, uncorrelated.earliest_of_last);
+    rounds.note(0, uncorrelated.earliest_other);
+    rounds.note(u64::MAX, uncorrelated.earliest_allocation);
     let mut waiting = uncorrelated.records;
     // The first batch has no records, and tells the next stage how early any record can start.
     send(RecordBatch { records: Vec::new(), earliest_later: rounds.earliest_from(0) })?;
@@ -225,9 +227,12 @@ fn send_held(
     earliest_after: u64,
     send: SendBatch<RecordBatch>,
 ) -> Result<()> {
+    // Going backwards, each batch's own earliest start is replaced by the minimum over the batches after it.
     let mut earliest_later = earliest_after;
     for (_, earliest) in held.iter_mut().rev() {
-        earliest_later = std::mem::replace(earliest, earliest_later).min(earliest_later);
+        let own_earliest = *earliest;
+        *earliest = earliest_later;
+        earliest_later = earliest_later.min(own_earliest);
     }
     let batches = held.drain(..).filter(|(records, _)| !records.is_empty());
     batches
@@ -295,5 +300,28 @@ impl Rounds {
         }
         let decoded = self.decoded_by_time.peek().map_or(u64::MAX, |Reverse((start, _))| *start);
         decoded.min(self.earliest_unopened[round])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{Call, CopyBatch, GraphLaunch, Layer, Span};
+
+    use super::*;
+
+    #[test]
+    fn within_an_id_the_calls_come_first_and_the_work_last() {
+        let call = || Body::Call(Call { layer: Layer::Runtime, function: 0, status: 0 });
+        let work = || Body::GraphLaunch(GraphLaunch { placement: Placement::default(), graph: 1 });
+        let record =
+            |correlation, start, body| Record::new(Span::instant(start), 1, correlation, body);
+        let in_order = [
+            record(1, 50, call()),
+            record(1, 60, call()),
+            record(1, 99, Body::CopyBatch(CopyBatch::SINGLE)),
+            record(1, 10, work()),
+            record(2, 5, call()),
+        ];
+        assert!(in_order.is_sorted_by(|one, next| one.key() < next.key()));
     }
 }

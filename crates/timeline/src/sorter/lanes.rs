@@ -61,6 +61,7 @@ impl<T: Sortable> Lanes<T> {
         if lane.len() == lane.capacity() {
             lane.reserve(LEAST_CAPACITY);
         }
+        // This tells the optimiser that `push_back` will not grow the lane, so the item is written straight into it.
         assert!(lane.len() != lane.capacity());
         lane.push_back(ManuallyDrop::into_inner(item));
     }

@@ -61,6 +61,12 @@ impl<T: Sortable> Sorter<T> {
         }
     }
 
+    /// Fails if items were lost because they could not be spilled.
+    #[inline(always)]
+    pub fn check_error(&mut self) -> Result<()> {
+        if self.error.is_none() { Ok(()) } else { self.error.take().map_or(Ok(()), Err) }
+    }
+
     /// The key of the item that [`Self::pop`] would give.
     #[inline]
     pub fn first_key(&self) -> Option<T::Key> {
@@ -79,9 +85,7 @@ impl<T: Sortable> Sorter<T> {
     /// Takes out the first item, if its key passes a test.
     #[inline(always)]
     pub fn pop_if(&mut self, is_due: impl FnOnce(T::Key) -> bool) -> Result<Option<T>> {
-        if self.error.is_some() {
-            return Err(self.error.take().expect("it was just seen"));
-        }
+        self.check_error()?;
         match self.first_key().filter(|&key| is_due(key)) {
             None => Ok(None),
             first if self.spilled.first_key() == first => self.spilled.pop(),
@@ -98,7 +102,7 @@ impl<T: Sortable> Sorter<T> {
         is_due: impl Fn(T::Key) -> bool,
         mut has_room: impl FnMut(&T) -> bool,
     ) -> Result<()> {
-        self.error.take().map_or(Ok(()), Err)?;
+        self.check_error()?;
         let has_spilled = self.spilled.first_key().is_some();
         while batch.len() < batch.capacity()
             && let Some(key) = self.first_key().filter(|&key| is_due(key))
