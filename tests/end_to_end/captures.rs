@@ -1,6 +1,6 @@
 //! Captures from a real GPU open whole, and hold what their programs did.
 
-use gputrace_tests::{Finished, Sandbox};
+use gputrace_tests::{Finished, Sandbox, stored_capture_folders};
 
 #[test]
 fn every_stored_capture_opens_whole() {
@@ -38,12 +38,15 @@ fn every_stored_capture_opens_whole() {
         ("occupancy", "64 kernels, 1 memset, 67 API calls"),
         ("roofline", "5 kernels, counters for 5 dispatches"),
         ("training", "2,912 kernels, 306 copies, 100 memsets, 3,638 API calls, 400 markers"),
+        (
+            "sealed-training",
+            "14,512 kernels, 1,506 copies, 500 memsets, 18,038 API calls, 2,000 markers",
+        ),
     ];
-    let stored = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/captures/format-1"));
+    let stored = stored_capture_folders().flat_map(|folder| folder.read_dir().unwrap());
     // Those in folders of their own are opened by the tests that they are for.
-    let stored = stored
-        .unwrap()
-        .filter(|entry| entry.as_ref().unwrap().path().join("manifest.json").exists());
+    let stored =
+        stored.filter(|entry| entry.as_ref().unwrap().path().join("manifest.json").exists());
     assert_eq!(stored.count(), recorded.len());
     for (name, counts) in recorded {
         Sandbox::with_capture(name).gputrace("report .").said(&format!("recorded {counts}\n"));

@@ -5,16 +5,15 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use gputrace_tests::{Finished, Sandbox, oracles};
+use gputrace_tests::{Finished, Sandbox, oracles, stored_capture_folders};
 use sha2::{Digest, Sha256};
 
 const REPORT: &str = "report . -d out --stats -f csv json pftrace rocpd html parquet";
 
 #[test]
 fn the_outputs_of_the_stored_captures_are_unchanged() {
-    let stored = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/captures/format-1"));
     let mut digests = String::new();
-    for capture in find(stored, "**/*.gputrace") {
+    for capture in stored_capture_folders().flat_map(|folder| find(&folder, "**/*.gputrace")) {
         let name = capture.strip_suffix(".gputrace").unwrap();
         let sandbox = Sandbox::with_capture(name);
         let finished = sandbox.gputrace(REPORT);

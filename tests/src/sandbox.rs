@@ -1,5 +1,6 @@
 //! Running the real binary in a folder of its own.
 
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -20,12 +21,19 @@ pub fn program(name: &str) -> String {
     path.to_str().unwrap().to_owned()
 }
 
+/// The folders in `tests/captures`, one for each capture format.
+pub fn stored_capture_folders() -> impl Iterator<Item = PathBuf> {
+    let captures = Path::new(env!("CARGO_MANIFEST_DIR")).join("captures");
+    (1..=capture::FORMAT_VERSION).map(move |format| captures.join(format!("format-{format}")))
+}
+
 pub struct Sandbox {
     folder: TempDir,
 }
 
 #[derive(Debug)]
 pub struct Finished {
+    /// The exit status, or minus the signal that ended the command.
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
@@ -45,10 +53,15 @@ impl Sandbox {
         sandbox
     }
 
+    /// No two captures have the same name, so `name` need not say which format the capture has.
     pub fn add_capture(&self, name: &str, folder: &str) {
-        let original = format!("{}/captures/format-1/{name}.gputrace", env!("CARGO_MANIFEST_DIR"));
+        let mut originals =
+            stored_capture_folders().map(|stored| stored.join(format!("{name}.gputrace")));
+        let original = originals
+            .find(|path| path.exists())
+            .unwrap_or_else(|| panic!("no capture is named {name}"));
         std::fs::create_dir_all(self.path(folder)).unwrap();
-        Finished::of(self.command("cp -R").args([original, format!("{folder}/capture.gputrace")]))
+        Finished::of(self.command("cp -R").arg(original).arg(format!("{folder}/capture.gputrace")))
             .succeeded();
     }
 
@@ -110,7 +123,7 @@ impl Finished {
         let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Self {
-            status: output.status.code().unwrap_or(-1),
+            status: output.status.code().or(output.status.signal().map(|signal| -signal)).unwrap(),
             stdout: text(&output.stdout),
             stderr: text(&output.stderr),
         }
