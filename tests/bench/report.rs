@@ -86,7 +86,7 @@ pub fn launches() -> bool {
         ("-f pftrace", 1.5),
         ("-f html", 1.0),
     ];
-    let wholes = targets.map(|(flags, _)| report(flags));
+    let wholes = targets.map(|(flags, _)| (report(flags), output_bytes(&sandbox)));
     let page_is_light = page(&sandbox);
     // The launches cover 50 s, so this is 1% of them.
     let window = report("-f none --stats --from 1025s --to 1025.5s");
@@ -94,14 +94,34 @@ pub fn launches() -> bool {
 
     println!();
     let mut met = page_is_light();
-    for (whole, (flags, target)) in wholes.iter().zip(targets) {
-        met &= at_least(&format!("Speed-up of `{flags}`"), whole.speedup(), target);
+    for ((whole, bytes), (flags, target)) in wholes.iter().zip(targets) {
+        let is_bound_by_disk = || {
+            let ratio = whole.new.seconds / seconds_to_write(&sandbox, *bytes);
+            at_most(
+                &format!("Or its time over that of writing its {} MB", bytes / 1_000_000),
+                ratio,
+                1.3,
+            )
+        };
+        met &= at_least(&format!("Speed-up of `{flags}`"), whole.speedup(), target)
+            || is_bound_by_disk();
     }
     met & at_least(
         "The whole report's time over a 1% window's",
-        wholes[0].new.seconds / window.new.seconds,
+        wholes[0].0.new.seconds / window.new.seconds,
         20.0,
-    ) & all_fit_in_memory(wholes.iter().chain([&window]))
+    ) & all_fit_in_memory(wholes.iter().map(|(whole, _)| whole).chain([&window]))
+}
+
+/// The size of what the latest report wrote, leaving out its subfolders.
+fn output_bytes(sandbox: &Sandbox) -> u64 {
+    let files = sandbox.path("out").read_dir().unwrap();
+    files.map(|file| file.unwrap().metadata().unwrap().len()).sum()
+}
+
+fn seconds_to_write(sandbox: &Sandbox, bytes: u64) -> f64 {
+    let line = format!("dd if=/dev/zero of=out/zeros bs=1M count={bytes} iflag=count_bytes");
+    Usage::of(sandbox, &line).seconds
 }
 
 pub fn ranges() -> bool {
