@@ -1,6 +1,7 @@
 //! Choosing processes, calls and dispatches. The injector and the timeline share this, so they agree.
 
 mod names;
+mod pattern;
 mod ranges;
 mod scope;
 mod selector;
@@ -8,40 +9,11 @@ mod shortening;
 
 pub use model::NameStyle;
 pub use names::KernelNames;
+pub use pattern::{Pattern, abandoned_match};
 pub use ranges::OpenRanges;
 pub use scope::{CallFilter, pids, takes_process};
 pub use selector::Selector;
 pub use shortening::{bare_name, shortened_apart};
-
-/// An ECMAScript regular expression, as rocprofv3 takes, which may match anywhere in a text.
-#[derive(Clone, Debug)]
-pub struct Pattern(Option<regress::Regex>);
-
-impl Pattern {
-    pub fn check(pattern: &str) -> Result<(), String> {
-        regress::Regex::new(pattern)
-            .map(drop)
-            .map_err(|error| format!("`{pattern}` is not a regular expression: {error}"))
-    }
-
-    /// One that [`Self::check`] refuses matches nothing.
-    pub fn new(pattern: &str) -> Self {
-        Self(regress::Regex::new(pattern).ok())
-    }
-
-    /// One that must match the whole text.
-    pub fn whole(pattern: &str) -> Self {
-        Self::new(&format!("^(?:{pattern})$"))
-    }
-
-    pub fn ignoring_case(pattern: &str) -> Self {
-        Self(regress::Regex::with_flags(pattern, "i").ok())
-    }
-
-    pub fn is_in(&self, text: &str) -> bool {
-        self.0.as_ref().is_some_and(|regex| regex.find(text).is_some())
-    }
-}
 
 /// Up to three of `candidates` that are most like `wanted`, best first.
 pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {

@@ -6,6 +6,9 @@ pub enum Error {
     Timeline(#[from] timeline::Error),
     #[error(transparent)]
     Export(#[from] export::Error),
+    /// See [`filter::abandoned_match`].
+    #[error("{0}")]
+    AbandonedMatch(&'static str),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -15,7 +15,7 @@ use crate::across_runs::AcrossRuns;
 use crate::config::describe_options;
 use crate::counts::EventCounts;
 use crate::diagnostics::{Diagnostic, Diagnostics};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exporters::{Exporters, style_of};
 
 pub(crate) struct Pass<'a> {
@@ -123,6 +123,9 @@ impl Pass<'_> {
         };
         let skipped_formats = std::mem::take(&mut exporters.skipped);
         let files = exporters.finish(&results, counts.total() + counts.counter_samples)?;
+        if let Some(message) = filter::abandoned_match() {
+            return Err(Error::AbandonedMatch(message));
+        }
         let report = RunReport {
             is_below_minimum: counts.is_below(context.style.minimum_records, output),
             filters: [request.filter.clone(), view.filter.clone()],
