@@ -98,13 +98,37 @@ fn it_inherits_the_signals_that_are_ignored() {
 }
 
 #[test]
-fn secrets_stay_out_of_the_capture() {
+fn secrets_stay_out_of_the_capture_and_the_outputs() {
+    let markers = gputrace_tests::program("markers");
+    let words = [
+        "--api-key hunter2",
+        "PGPASSWORD=hunter2",
+        "--accessToken=hunter2",
+        "--env=HF_TOKEN=hunter2",
+        "postgres://me:hunter2@host/db",
+        "-H 'Authorization: Bearer hunter2'",
+        r#"'{"password": "hunter2"}'"#,
+    ];
     let sandbox = Sandbox::default();
     let mut command =
-        sandbox.command("@gputrace --marker-trace -- @markers killed 1 --api-key hunter2");
-    Finished::of(command.env("SECRET", "hunter2")).exited(137);
-    let manifest = sandbox.read("capture.gputrace/manifest.json");
-    assert!(manifest.contains("--api-key") && !manifest.contains("hunter2"));
+        sandbox.command("@gputrace --marker-trace -f csv json --output-config -- sh -c");
+    command.arg(format!("{markers} many 1 --visible {}", words.join(" ")));
+    Finished::of(command.env("SECRET", "hunter2")).succeeded();
+    // The JSON has the process's own command, which is compressed in the capture.
+    for file in ["capture.gputrace/manifest.json", "results.json", "config.json"] {
+        let text = sandbox.read(file);
+        assert!(text.contains("--visible") && !text.contains("hunter2"), "{text}");
+    }
+}
+
+#[test]
+fn hidden_arguments_are_stored_nowhere() {
+    let sandbox = Sandbox::default();
+    sandbox.gputrace("--marker-trace --hide-arguments -f json -- @markers many 1 patient-4711");
+    for file in ["capture.gputrace/manifest.json", "results.json"] {
+        let text = sandbox.read(file);
+        assert!(text.contains("\"markers\"") && !text.contains("patient-4711"), "{text}");
+    }
 }
 
 #[test]

@@ -196,6 +196,8 @@ options! {
         timeout: Time = "SECONDS",
         /// Stop recording once a run has this much, before compression, such as 500M or 2G
         max_size: Size = "SIZE",
+        /// Store only the name of each program, and none of its arguments
+        hide_arguments: bool,
         /// Print a line for each activity while the program runs
         live: bool,
         /// Write those lines to this file instead

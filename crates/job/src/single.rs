@@ -66,6 +66,7 @@ pub fn job(
         rocm_root: options.rocm_root.clone(),
         buffer: buffering(options)?,
         max_size: options.max_size.map(|size| size.0),
+        hides_arguments: options.hide_arguments == Some(true),
         quiet: options.log_level == Some(LogLevel::Error),
     };
     let launch = Launch {

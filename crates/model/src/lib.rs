@@ -28,7 +28,7 @@ pub use metadata::*;
 pub use mirror::Convert;
 pub use rank::{JOB_VARIABLES, Position, RANK_VARIABLES, Rank};
 pub use record::{Attribute, Attributes, Record, Scalar, StackId};
-pub use redact::redact_secrets;
+pub use redact::{redact_secrets, without_arguments};
 pub use request::*;
 pub use span::Span;
 pub use text::{Interner, Text};

@@ -1,64 +1,279 @@
 //! Keeps secrets on a command line out of captures, which people share and commit.
+//!
+//! This is best effort, since nothing marks a secret for certain. A word with nothing to hide is kept exactly.
+
+use serde_json::Value;
 
 const HIDDEN: &str = "<redacted>";
+/// Shell strings, JSON and assignments can lie inside each other. What lies deeper than this is hidden whole.
+const MAX_DEPTH: u32 = 16;
+
+/// A name that ends in one of these is a secret's, as in `PGPASSWORD` and `accessToken`.
+const SECRET_ENDINGS: &str = "token secret password passwd passphrase credential credentials authorization cookie \
+    apikey accesskey secretkey privatekey";
+/// These end too many other words, so they must stand apart, as in `--api-key` and `apiKey`.
+const SECRET_WORDS: &str = "key auth";
+/// These must also follow another word, as in `DB_PASS`, since `--pass` and `PWD` mean something else.
+const SECRET_SUFFIXES: &str = "pass pwd pw";
+/// How the tokens of some well-known services begin.
+const TOKEN_PREFIXES: &str = "hf_ ghp_ gho_ ghs_ github_pat_ glpat- sk- xoxb- xoxp- AKIA";
+const LEAST_TOKEN_LENGTH: usize = 20;
 
 /// Replaces the values of arguments such as `--api-key X`, `--token=X` and `HF_TOKEN=X`.
 pub fn redact_secrets(command: impl IntoIterator<Item = String>) -> Vec<String> {
-    let mut value_is_secret = false;
-    command.into_iter().map(|argument| redact_argument(&argument, &mut value_is_secret)).collect()
+    redact_words(&Vec::from_iter(command), 0)
 }
 
-fn redact_argument(argument: &str, value_is_secret: &mut bool) -> String {
-    if std::mem::take(value_is_secret) {
+/// The program's name alone. A process that renames itself may put its whole command line in the first word.
+pub fn without_arguments(command: &[String]) -> Vec<String> {
+    let path = command.first().and_then(|first| first.split_whitespace().next());
+    path.and_then(|path| path.rsplit('/').next()).map(String::from).into_iter().collect()
+}
+
+fn redact_words(words: &[String], depth: u32) -> Vec<String> {
+    let previous_words = [""].into_iter().chain(words.iter().map(String::as_str));
+    let redact = |(word, previous): (&String, &str)| match word.split_once(':') {
+        // In `Authorization: Bearer X`, the secret is the third word.
+        _ if announces_a_secret(previous) && !is_a_scheme(word) => HIDDEN.to_owned(),
+        Some((user, _)) if ["-u", "--user"].contains(&previous) && user.parse::<u32>().is_err() => {
+            format!("{user}:{HIDDEN}")
+        }
+        // `TOKEN=two words` is one assignment, unless a shell is about to run it as a command.
+        _ if !is_a_shells_command_flag(previous)
+            && let Some((name, value)) = word.split_once('=')
+            && is_one_name(name)
+            && names_a_secret(name)
+            && value.contains(char::is_whitespace) =>
+        {
+            format!("{}={HIDDEN}", redact_word(name, depth))
+        }
+        _ => redact_word(word, depth),
+    };
+    words.iter().zip(previous_words).map(redact).collect()
+}
+
+/// Whether a word such as `--token`, `password:` or `Bearer` makes the next one a secret.
+fn announces_a_secret(word: &str) -> bool {
+    let name = word.strip_suffix([':', '=']).or(word.starts_with('-').then_some(word));
+    is_a_scheme(word) || name.is_some_and(|name| is_one_name(name) && names_a_secret(name))
+}
+
+/// Such as `-c` or `-lc`.
+fn is_a_shells_command_flag(word: &str) -> bool {
+    word.starts_with('-') && word.ends_with('c')
+}
+
+fn is_a_scheme(word: &str) -> bool {
+    word.eq_ignore_ascii_case("bearer") || word == "Basic"
+}
+
+fn is_one_name(text: &str) -> bool {
+    !text.contains(|it: char| it.is_whitespace() || it == '=')
+}
+
+fn redact_word(word: &str, depth: u32) -> String {
+    if depth > MAX_DEPTH {
         return HIDDEN.to_owned();
     }
-    match argument.split_once('=') {
-        Some((key, _)) if !key.contains(' ') && names_a_secret(key) => format!("{key}={HIDDEN}"),
-        // A whole command line, as given to `sh -c`.
-        _ if argument.contains(' ') => {
-            redact_secrets(argument.split(' ').map(String::from)).join(" ")
+    if word.starts_with(['{', '['])
+        && let Ok(original) = serde_json::from_str::<Value>(word)
+    {
+        let redacted = redact_json(&original, depth + 1);
+        return if redacted == original { word.to_owned() } else { redacted.to_string() };
+    }
+    let first_name =
+        word.split_once(['=', ':']).map(|(name, _)| name).filter(|name| is_one_name(name));
+    if word.contains(char::is_whitespace)
+        && !first_name.is_some_and(|name| name.starts_with('-') || is_a_header(word, name))
+    {
+        return redact_shell_string(word, depth + 1);
+    }
+    redact_fields(&without_url_passwords(word), depth)
+}
+
+/// Whether `word` is a line such as `X-Api-Key: two words`, whose whole value belongs to `name`.
+fn is_a_header(word: &str, name: &str) -> bool {
+    word[name.len()..].starts_with(':') && names_a_secret(name)
+}
+
+/// Takes a word such as `--env=HF_TOKEN=x` or `host:1,token=x` apart. All that follows a secret's name is hidden.
+fn redact_fields(word: &str, depth: u32) -> String {
+    let mut kept = String::new();
+    let mut rest = word;
+    while let Some(end) = rest.find(['=', ':']).filter(|&end| is_one_name(&rest[..end])) {
+        let name = &rest[..end];
+        kept += &hide_known_tokens(&rest[..=end]);
+        rest = &rest[end + 1..];
+        if names_a_secret(name)
+            && !rest.is_empty()
+            && !rest.starts_with(HIDDEN)
+            && !rest.starts_with(':')
+        {
+            return kept + HIDDEN;
+        } else if rest.starts_with(['{', '[']) {
+            return kept + &redact_word(rest, depth + 1);
         }
-        _ => {
-            *value_is_secret = argument.starts_with('-') && names_a_secret(argument);
-            argument.to_owned()
-        }
+    }
+    kept + &if rest.contains(char::is_whitespace) {
+        redact_shell_string(rest, depth + 1)
+    } else {
+        hide_known_tokens(rest)
     }
 }
 
-fn names_a_secret(key: &str) -> bool {
-    const ENDINGS: [&str; 9] = [
-        "key",
-        "apikey",
-        "token",
-        "secret",
-        "password",
-        "passwd",
-        "passphrase",
-        "auth",
-        "credentials",
-    ];
-    let last_word = key.rsplit(['-', '_', '.']).next().unwrap_or(key);
-    ENDINGS.iter().any(|ending| last_word.eq_ignore_ascii_case(ending))
+/// A whole command line, as given to `sh -c`. If it holds a secret, its quoting is made anew.
+fn redact_shell_string(text: &str, depth: u32) -> String {
+    let plain_words = |text: &str| Vec::from_iter(text.split_whitespace().map(String::from));
+    // A shell would skip comments, but they are stored too. So `#` is passed to the splitter as an ordinary character.
+    let words = shlex::split(&text.replace('#', "\0"))
+        .map(|words| words.iter().map(|it| it.replace('\0', "#")).collect());
+    let words: Vec<String> =
+        words.filter(|words: &Vec<String>| *words != [text]).unwrap_or_else(|| plain_words(text));
+    let redacted = redact_words(&words, depth);
+    if redacted == words {
+        return text.to_owned();
+    }
+    let quote =
+        |word: String| if word.contains(char::is_whitespace) { format!("'{word}'") } else { word };
+    Vec::from_iter(redacted.into_iter().map(quote)).join(" ")
+}
+
+fn redact_json(value: &Value, depth: u32) -> Value {
+    let redact_field = |(name, value): (&String, &Value)| {
+        (name.clone(), if names_a_secret(name) { HIDDEN.into() } else { redact_json(value, depth) })
+    };
+    match value {
+        Value::Object(fields) => fields.iter().map(redact_field).collect(),
+        Value::Array(items)
+            if let Some(words) = items
+                .iter()
+                .map(|it| it.as_str().map(String::from))
+                .collect::<Option<Vec<_>>>() =>
+        {
+            redact_words(&words, depth).into()
+        }
+        Value::Array(items) => items.iter().map(|item| redact_json(item, depth)).collect(),
+        Value::String(text) => redact_word(text, depth).into(),
+        other => other.clone(),
+    }
+}
+
+/// Hides the password in each `scheme://user:password@host`.
+fn without_url_passwords(word: &str) -> String {
+    let hide = |(index, after_scheme): (usize, &str)| {
+        let credentials = after_scheme.rsplit_once('@').filter(|_| index > 0);
+        let user_and_host = credentials
+            .and_then(|(credentials, host)| Some((credentials.split_once(':')?.0, host)));
+        match user_and_host.filter(|(user, _)| !user.contains('/')) {
+            Some((user, host)) => format!("{user}:{HIDDEN}@{host}"),
+            None => after_scheme.to_owned(),
+        }
+    };
+    Vec::from_iter(word.split("://").enumerate().map(hide)).join("://")
+}
+
+fn hide_known_tokens(text: &str) -> String {
+    let is_in_token = |it: char| it.is_ascii_alphanumeric() || it == '_' || it == '-';
+    let hide = |piece: &str| {
+        let token = piece.trim_end_matches(|it| !is_in_token(it));
+        // A name such as `hf_checkpoint_step_1000` has no long run of random characters.
+        let is_random = token.split(['_', '-']).any(|part| part.len() >= LEAST_TOKEN_LENGTH);
+        let is_token =
+            is_random && TOKEN_PREFIXES.split(' ').any(|prefix| token.starts_with(prefix));
+        if is_token { piece.replacen(token, HIDDEN, 1) } else { piece.to_owned() }
+    };
+    text.split_inclusive(|it| !is_in_token(it)).map(hide).collect()
+}
+
+fn names_a_secret(name: &str) -> bool {
+    let name = name.trim_matches(|it: char| !it.is_alphanumeric());
+    let lower_case = name.to_ascii_lowercase();
+    let ends_apart_with = |word: &str| {
+        let before = name.get(..lower_case.strip_suffix(word)?.len())?;
+        let begins_camel_case = before.ends_with(char::is_lowercase)
+            && name[before.len()..].starts_with(char::is_uppercase);
+        (begins_camel_case || !before.ends_with(char::is_alphabetic)).then_some(before)
+    };
+    SECRET_ENDINGS.split_whitespace().any(|ending| lower_case.ends_with(ending))
+        || SECRET_WORDS.split(' ').any(|word| ends_apart_with(word).is_some())
+        || SECRET_SUFFIXES
+            .split(' ')
+            .any(|word| ends_apart_with(word).is_some_and(|before| !before.is_empty()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// The words of the command are separated by `|`.
+    fn redacted(command: &str) -> String {
+        redact_secrets(command.split('|').map(String::from)).join("|").replace(HIDDEN, "*")
+    }
+
     #[test]
-    fn hides_secrets_and_nothing_else() {
-        let command = [
-            "HF_TOKEN=a",
-            "--api-key",
-            "b",
-            "--token=c d",
-            "--max-tokens",
-            "9",
-            "app --password e -v",
-        ];
+    fn secrets_are_hidden_in_each_of_their_usual_forms() {
+        for (command, expected) in [
+            ("HF_TOKEN=x|--api-key|x|--token=x x|next", "HF_TOKEN=*|--api-key|*|--token=*|next"),
+            (
+                "PGPASSWORD=x|--accessToken=x|--apiKey|x|MYSQL_PWD=x",
+                "PGPASSWORD=*|--accessToken=*|--apiKey|*|MYSQL_PWD=*",
+            ),
+            (
+                "--env=HF_TOKEN=x|--set|a=1,db.password=x",
+                "--env=HF_TOKEN=*|--set|a=1,db.password=*",
+            ),
+            (
+                "--db=postgres://me:x@x@host:5432/db|-u|me:x",
+                "--db=postgres://me:*@host:5432/db|-u|me:*",
+            ),
+            ("https://host/path?page=2&access_token=x", "https://host/path?page=2&access_token=*"),
+            (
+                "-H|Authorization: Bearer x|--header=X-Api-Key: x",
+                "-H|Authorization:*|--header=X-Api-Key:*",
+            ),
+            ("--auth-header|Bearer x", "--auth-header|Bearer *"),
+            (r#"{"lr": 1, "hub": {"token": "x"}}"#, r#"{"lr":1,"hub":{"token":"*"}}"#),
+            (r#"--args=["--password","x"]"#, r#"--args=["--password","*"]"#),
+            ("{'api_key': 'x', 'lr': 1}", "{'api_key':*"),
+            (
+                "sh|-c|A=1 TOKEN='x x' app\t--password  \"x x\" -v",
+                "sh|-c|A=1 TOKEN=* app --password * -v",
+            ),
+            (
+                "sh|-c|cd a;export SECRET=x\ncurl -H 'Authorization: Basic x' # key=x",
+                "sh|-c|cd a;export SECRET=* curl -H Authorization:* # key=*",
+            ),
+            ("sh|-c|ssh h \"sh -c 'app --token x'\"", "sh|-c|ssh h 'sh -c 'app --token *''"),
+            ("sh|-c|app --token x it's", "sh|-c|app --token * it's"),
+            ("env|TOKEN=x x|sh|-ec|TOKEN=x app", "env|TOKEN=*|sh|-ec|TOKEN=* app"),
+            ("login|hf_ABCDEFGHIJKLMNOPQRSTUVWXYZ", "login|*"),
+        ] {
+            assert_eq!(redacted(command), expected);
+        }
+    }
+
+    #[test]
+    fn everything_else_is_kept_exactly() {
+        for command in [
+            "--max-tokens|9|--tokenizer=gpt2|--monkey|1|--pass|2|PWD=/home|hf_checkpoint_step_1000",
+            "-u|1000:1000|http://host:8000/v1|git@host:repo|cache::key::find",
+            "sh|-c|echo  'a b' \"$HOME\" && ./app >log # first",
+            r#"{ "lr": 1e-3 }"#,
+        ] {
+            assert_eq!(redacted(command), command);
+        }
+    }
+
+    #[test]
+    fn endless_nesting_is_hidden_whole() {
+        assert!(redacted(&"a={".repeat(100_000)).ends_with('*'));
+    }
+
+    #[test]
+    fn only_the_name_is_left_of_a_process_that_has_renamed_itself() {
         assert_eq!(
-            redact_secrets(command.map(String::from)).join("|"),
-            "HF_TOKEN=<redacted>|--api-key|<redacted>|--token=<redacted>|--max-tokens|9|app --password <redacted> -v"
+            without_arguments(&["/opt/bin/worker --token x".into(), "y".into()]),
+            ["worker"]
         );
     }
 }

@@ -56,6 +56,9 @@ pub struct Request {
     pub cupti: Option<PathBuf>,
     pub rocm_root: Option<PathBuf>,
     pub buffer: Buffering,
+    /// Command lines are stored as the program's name alone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hides_arguments: bool,
     /// Print no warnings from inside the program.
     pub quiet: bool,
     /// The most bytes of records and markers, before compression.
