@@ -41,17 +41,14 @@ impl Source {
                 path.display()
             )));
         }
-        let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-            String::from_utf16_lossy(
-                &bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>(),
-            )
+        // A byte-order mark overrides this. Without one, UTF-16 shows in the zero byte beside an ASCII first character.
+        let encoding = match bytes {
+            [_, 0, ..] => encoding_rs::UTF_16LE,
+            [0, ..] => encoding_rs::UTF_16BE,
+            _ => encoding_rs::UTF_8,
         };
-        // A byte that is not UTF-8 is harmless in a comment, and anywhere else makes an unknown name.
-        let text = match bytes {
-            [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
-            _ => String::from_utf8_lossy(bytes).into_owned(),
-        };
+        // A byte that is not valid is harmless in a comment, and anywhere else makes an unknown name.
+        let (text, ..) = encoding.decode(bytes);
         // Files joined with `cat` have byte-order marks inside, and pasted text has no-break spaces.
         let text = text
             .replace('\u{feff}', "")
