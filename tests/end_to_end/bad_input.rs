@@ -95,3 +95,10 @@ fn an_answer_that_cannot_be_printed_is_no_success() {
             .said("cannot write to standard output");
     }
 }
+
+#[test]
+fn a_list_flag_that_swallows_the_program_gets_a_hint() {
+    for arguments in ["-f csv ./app", "-P 0:1:1 ./app", "-f csv python train.py --epochs 2"] {
+        Sandbox::default().attempt(arguments).exited(2).said("put `--` before it");
+    }
+}

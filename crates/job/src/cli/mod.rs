@@ -102,28 +102,82 @@ pub fn parse(arguments: Vec<OsString>, remarks: &mut Remarks) -> Result<Invocati
             Ok(Invocation::Demo { options: options(&matches, remarks)? })
         }
         _ => {
-            if arguments.is_empty() {
-                arguments.push("-h".into());
-            }
-            let mut command = run_command();
-            if arguments.iter().take_while(|word| *word != "--").any(|word| word == "-h") {
-                command = command.override_help(format!("{EXAMPLES}\n{EVERYDAY_FLAGS}"));
-            }
-            let matches = command.try_get_matches_from(arguments)?;
-            if let Some(word) = matches.get_one::<OsString>("misplaced") {
-                let word = word.to_string_lossy();
-                return Err(invalid(format!(
-                    "`{word}` is not a flag or a subcommand. If it is the program, put `--` before it: gputrace [OPTIONS] -- {word}"
-                )));
-            }
-            let program = matches.get_many("program").into_iter().flatten().cloned().collect();
-            Ok(Invocation::Run {
-                options: options(&matches, remarks)?,
-                input: matches.get_one("input").cloned(),
-                program,
+            let lacks_separator = !arguments.iter().any(|word| word == "--" || only_plans(word));
+            parse_run(arguments, remarks).map_err(|error| match error.kind() {
+                // A flag that takes a list, such as `-f` or `-P`, swallows a program that follows it.
+                ErrorKind::InvalidValue | ErrorKind::UnknownArgument if lacks_separator => {
+                    with_separator_hint(&error)
+                }
+                _ => error,
             })
         }
     }
+}
+
+fn parse_run(
+    mut arguments: Vec<OsString>,
+    remarks: &mut Remarks,
+) -> Result<Invocation, clap::Error> {
+    if arguments.is_empty() {
+        arguments.push("-h".into());
+    }
+    let mut command = run_command();
+    if arguments.iter().take_while(|word| *word != "--").any(|word| word == "-h") {
+        command = command.override_help(format!("{EXAMPLES}\n{EVERYDAY_FLAGS}"));
+    }
+    let matches = command.try_get_matches_from(arguments)?;
+    if let Some(word) = matches.get_one::<OsString>("misplaced") {
+        let word = word.to_string_lossy();
+        return Err(clap::Error::raw(
+            ErrorKind::InvalidSubcommand,
+            format!(
+                "`{word}` is not a flag or a subcommand. If it is the program, put `--` before it: gputrace [OPTIONS] -- {word}\n"
+            ),
+        ));
+    }
+    let program = matches.get_many("program").into_iter().flatten().cloned().collect();
+    Ok(Invocation::Run {
+        options: options(&matches, remarks)?,
+        input: matches.get_one("input").cloned(),
+        program,
+    })
+}
+
+fn with_separator_hint(error: &clap::Error) -> clap::Error {
+    let text = error.to_string();
+    let text = text.trim_start_matches("error: ").trim_end();
+    invalid(format!(
+        "{text}\nIf the command line names a program, put `--` before it: gputrace [OPTIONS] -- ./app"
+    ))
+}
+
+/// Whether a flag makes gputrace print something instead of running a program.
+fn only_plans(word: &OsString) -> bool {
+    ["--dry-run", "--echo", "--list", "-L"]
+        .iter()
+        .any(|flag| word.to_string_lossy().starts_with(flag))
+}
+
+/// For a command line that was refused: the program that it names after `--`, with only those options that say where
+/// the capture was to go. `None` if it was not meant to run a program.
+pub fn intended_run(arguments: Vec<OsString>) -> Option<(Options, Vec<OsString>)> {
+    const PLACE_FLAGS: [&str; 4] = ["-d", "-o", "--output-directory", "--output-file"];
+    let (flags, program) = arguments.split_at(arguments.iter().position(|word| word == "--")?);
+    let has_subcommand = flags.first().is_some_and(|word| !word.to_string_lossy().starts_with('-'));
+    if program.len() < 2 || has_subcommand || flags.iter().any(only_plans) {
+        return None;
+    }
+    let mut kept = Vec::new();
+    let mut words = flags.iter();
+    while let Some(word) = words.next() {
+        if PLACE_FLAGS.iter().any(|flag| word == flag) {
+            kept.extend([word, words.next()?].map(Clone::clone));
+        } else if PLACE_FLAGS.iter().any(|flag| word.to_string_lossy().starts_with(flag)) {
+            kept.push(word.clone());
+        }
+    }
+    let matches = run_command().try_get_matches_from(kept).ok()?;
+    Some((options(&matches, &mut Remarks::default()).ok()?, program[1..].to_vec()))
 }
 
 fn run_command() -> Command {
