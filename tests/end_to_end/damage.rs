@@ -44,8 +44,10 @@ fn report(sandbox: &Sandbox) -> gputrace_tests::Finished {
         .attempt("report . -f csv json pftrace rocpd --stats --calls --explain -S --kernel-rename")
 }
 
-fn config() -> ProptestConfig {
-    let cases = std::env::var("GPUTRACE_FUZZ_CASES").map_or(60, |cases| cases.parse().unwrap());
+/// The settings of a property test that runs the binary, and so can afford few cases.
+pub fn seeded(usual_cases: u32) -> ProptestConfig {
+    let cases =
+        std::env::var("GPUTRACE_FUZZ_CASES").map_or(usual_cases, |cases| cases.parse().unwrap());
     let rng_seed = prop::test_runner::RngSeed::Fixed(1);
     ProptestConfig {
         cases,
@@ -59,7 +61,7 @@ fn config() -> ProptestConfig {
 const CAPTURES: &[&str] = &["mixed", "steps", "scratch", "graph-counters", "regions", "overlap"];
 
 proptest! {
-    #![proptest_config(config())]
+    #![proptest_config(seeded(60))]
 
     #[test]
     fn a_flipped_bit_or_a_cut_is_noticed(capture in select(CAPTURES), file: Index, at: Index, bit in 0..9u32) {

@@ -7,6 +7,8 @@ use capture::{Damage, Host, Log};
 use gputrace_tests::made_up::{self, MadeUp};
 use gputrace_tests::{Finished, Sandbox};
 use model::Span;
+use proptest::prelude::*;
+use proptest::sample::Index;
 
 const ALTERED: &str = "of the capture went missing or changed after the run";
 
@@ -64,6 +66,71 @@ fn a_file_that_was_cut_emptied_replaced_or_removed_fails_every_gate() {
             sandbox.attempt("check --budget budget.yaml").exited(2).said(ALTERED);
             sandbox.attempt("report . --strict").exited(125).said(ALTERED);
         }
+    }
+}
+
+/// Spoils each file of the capture in turn, and then puts it back.
+fn assert_no_gate_passes_after(sandbox: &Sandbox, spoil: impl Fn(&Path, &[u8])) {
+    const GATES: [&str; 3] =
+        ["report . --strict -d out -f none", "diff base.json .", "check --budget budget.yaml"];
+    sandbox.write("budget.yaml", "total: {launches: 1000000}");
+    sandbox.gputrace("report . --save-baseline base.json");
+    let files =
+        Finished::of(&mut sandbox.command("find capture.gputrace -type f")).succeeded().stdout;
+    assert!(files.lines().count() >= 6, "{files}");
+    for file in files.lines() {
+        let path = sandbox.path(file);
+        let content = fs::read(&path).unwrap();
+        spoil(&path, &content);
+        // An empty file cannot be cut.
+        if fs::read(&path).ok().as_ref() != Some(&content) {
+            for gate in GATES {
+                let finished = sandbox.attempt(gate);
+                assert!([2, 125].contains(&finished.status), "{file}, {gate}: {finished:?}");
+            }
+        }
+        fs::write(path, content).unwrap();
+    }
+    GATES.iter().for_each(|gate| drop(sandbox.gputrace(gate)));
+}
+
+fn real_and_made_up() -> [Sandbox; 2] {
+    [Sandbox::with_capture("sealed-training"), sealed().0]
+}
+
+#[test]
+fn no_gate_passes_once_any_file_is_emptied_or_removed() {
+    for sandbox in real_and_made_up() {
+        assert_no_gate_passes_after(&sandbox, |path, _| fs::write(path, "").unwrap());
+        assert_no_gate_passes_after(&sandbox, |path, _| fs::remove_file(path).unwrap());
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::damage::seeded(4))]
+
+    #[test]
+    fn no_gate_passes_once_any_file_is_cut(at: Index) {
+        for sandbox in real_and_made_up() {
+            assert_no_gate_passes_after(&sandbox, |path, content| {
+                fs::write(path, &content[..at.index(content.len().max(1))]).unwrap();
+            });
+        }
+    }
+}
+
+#[test]
+fn a_named_pipe_in_place_of_a_file_does_not_block_a_report() {
+    let (sandbox, process) = sealed();
+    for path in [
+        process.join("records.000001"),
+        process.join("metadata"),
+        sandbox.path("capture.gputrace/manifest.json"),
+    ] {
+        fs::remove_file(&path).unwrap();
+        Finished::of(sandbox.command("mkfifo").arg(path)).succeeded();
+        let finished = Finished::of(&mut sandbox.command("timeout 60 @gputrace report . --strict"));
+        assert!([2, 125].contains(&finished.status), "{finished:?}");
     }
 }
 

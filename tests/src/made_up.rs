@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use capture::{Capture, Damage, Host, MarkerPage, Outcome, ProcessWriter, Run};
+use capture::{Capture, Damage, Host, MarkerPage, Outcome, PageItem, ProcessWriter, Run};
 use model::*;
 use timeline::{RecordedRun, Source, View};
 
@@ -100,7 +100,9 @@ impl MadeUp {
     pub fn write_range_marker(&mut self, time: u64, action: MarkerAction, range: u64, text: &str) {
         let marker = Marker { action, domain: "", text, category: 0, payload: None };
         let event = MarkerEvent { time, thread: PID, range, marker };
-        self.writer.marker(&mut self.marker_page, &event).unwrap();
+        if !self.marker_page.as_mut().is_some_and(|page| event.append_to(page)) {
+            event.append_to_new_page(&self.writer, &mut self.marker_page).unwrap();
+        }
     }
 
     pub fn write(&self, records: &[Record]) {

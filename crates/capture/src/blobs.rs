@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Result, failed_to};
+use crate::files;
 
-const BLOBS_FOLDER: &str = "blobs";
+pub(crate) const BLOBS_FOLDER: &str = "blobs";
 
 /// The SHA-256 of a blob's content, in hexadecimal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,22 +32,17 @@ pub(crate) fn store(capture: &Path, content: &[u8]) -> Result<BlobId> {
     let path = id.path_in(capture).expect("the id was just made");
     // Several processes may store the same blob at once, so each writes under a name of its own.
     let unfinished = path.with_extension(format!("{}.part", std::process::id()));
-    let write = || {
-        fs::create_dir_all(capture.join(BLOBS_FOLDER))?;
-        fs::write(&unfinished, content)?;
-        fs::rename(&unfinished, &path)
-    };
     if !path.exists() {
-        write()
-            .inspect_err(|_| drop(fs::remove_file(&unfinished)))
-            .map_err(failed_to("write", &path))?;
+        let stored = fs::create_dir_all(capture.join(BLOBS_FOLDER))
+            .and_then(|()| files::replace(&path, &unfinished, content));
+        stored.map_err(failed_to("write", &path))?;
     }
     Ok(id)
 }
 
 /// `None` if the blob is missing or its content has changed.
 pub(crate) fn load(capture: &Path, id: &BlobId) -> Option<Vec<u8>> {
-    let content = fs::read(id.path_in(capture)?).ok()?;
+    let content = files::read_regular(&id.path_in(capture)?).ok()?;
     (BlobId::of(&content) == *id).then_some(content)
 }
 

@@ -19,6 +19,13 @@ pub enum Error {
     NewerFormat { path: PathBuf, version: u32, written_by: String, newest_known: u32 },
 }
 
+impl Error {
+    /// The `errno` behind the error, if there is one.
+    pub(crate) fn os_code(&self) -> Option<i32> {
+        if let Self::Io { cause, .. } = self { cause.raw_os_error() } else { None }
+    }
+}
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 pub(crate) fn failed_to<'a>(

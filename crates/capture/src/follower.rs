@@ -1,16 +1,16 @@
 //! Reading a run while it is being written. Damage is left for the full reader to count.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
 
-use model::Metadata;
+use model::{Metadata, Process};
 
 use crate::chunk::{COMMIT_OFFSET, Chunk, ChunkReader, Encoding, Extent};
 use crate::error::{Result, failed_to};
-use crate::reader::ProcessReader;
 use crate::segments::{Log, METADATA_FILE};
 use crate::wire::{self, Frames};
 
@@ -20,9 +20,17 @@ pub enum Update<'a> {
     Frames(Log, Frames<'a>),
 }
 
+/// A folder's time of change may be as coarse as a second, so it is trusted only after standing this long.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
+
 pub struct Follower {
     run: PathBuf,
-    processes: BTreeMap<PathBuf, FollowedProcess>,
+    /// The folders of all the processes that have been seen.
+    known: HashSet<PathBuf>,
+    /// The processes that may still write. A program can have thousands that have ended.
+    active: Vec<(PathBuf, FollowedProcess)>,
+    /// When the run's folder last changed, and when that was first seen.
+    last_change: Option<(SystemTime, Instant)>,
     chunks: ChunkReader,
 }
 
@@ -30,6 +38,7 @@ pub struct Follower {
 #[derive(Default)]
 struct FollowedProcess {
     number: usize,
+    identity: Option<Process>,
     metadata_position: u64,
     records: Cursor,
     markers: Cursor,
@@ -52,19 +61,47 @@ struct Page {
 
 impl Follower {
     pub fn new(run: &Path) -> Self {
-        Self { run: run.to_owned(), processes: BTreeMap::new(), chunks: ChunkReader::default() }
+        Self {
+            run: run.to_owned(),
+            known: HashSet::new(),
+            active: Vec::new(),
+            last_change: None,
+            chunks: ChunkReader::default(),
+        }
     }
 
     /// Visits what is new, with a number for its process. Metadata come before the records that refer to them.
     pub fn poll(&mut self, mut visit: impl FnMut(usize, Update)) -> Result<()> {
-        for reader in ProcessReader::of_running(&self.run)? {
-            let next_number = self.processes.len();
-            let new_process = || FollowedProcess { number: next_number, ..Default::default() };
-            let process = self.processes.entry(reader.folder.clone()).or_insert_with(new_process);
+        self.find_new_processes().map_err(failed_to("read", &self.run))?;
+        for (folder, mut process) in std::mem::take(&mut self.active) {
+            // This is asked first, so that the reading below gets all that an ended process wrote.
+            let has_ended = process.identity.as_ref().is_some_and(crate::has_ended);
             let number = process.number;
-            let advanced = process
-                .advance(&reader.folder, &mut self.chunks, &mut |update| visit(number, update));
-            advanced.map_err(failed_to("follow", &reader.folder))?;
+            let advanced =
+                process.advance(&folder, &mut self.chunks, &mut |update| visit(number, update));
+            advanced.map_err(failed_to("follow", &folder))?;
+            if !has_ended {
+                self.active.push((folder, process));
+            }
+        }
+        Ok(())
+    }
+
+    fn find_new_processes(&mut self) -> io::Result<()> {
+        let changed_at = self.run.metadata()?.modified()?;
+        match self.last_change.filter(|(earlier, _)| *earlier == changed_at) {
+            Some((_, seen_at)) if seen_at.elapsed() > SETTLING_TIME => return Ok(()),
+            Some(_) => {}
+            None => self.last_change = Some((changed_at, Instant::now())),
+        }
+        let paths = self.run.read_dir()?.flatten().map(|entry| entry.path());
+        let mut folders =
+            Vec::from_iter(paths.filter(|path| !self.known.contains(path) && path.is_dir()));
+        folders.sort();
+        for folder in folders {
+            let process = FollowedProcess { number: self.known.len(), ..Default::default() };
+            self.known.insert(folder.clone());
+            self.active.push((folder, process));
         }
         Ok(())
     }
@@ -84,6 +121,11 @@ impl FollowedProcess {
             let decode = |_, _, content: &[u8]| _ = wire::decode_metadata(content, &mut metadata);
             let extent = Extent::whole(&file)?;
             self.metadata_position = read_chunks(chunks, &extent, self.metadata_position, decode)?;
+            for entry in &metadata {
+                if let Metadata::Process(process) = entry {
+                    self.identity = Some(process.clone());
+                }
+            }
             visit(Update::Metadata(metadata));
         }
 
@@ -189,5 +231,27 @@ fn read_chunks(
             Chunk::Damaged { next } => next,
             _ => return Ok(position),
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ProcessWriter;
+
+    #[test]
+    fn a_process_that_has_ended_is_read_no_more() {
+        let run = tempfile::tempdir().unwrap();
+        let pid = std::process::id();
+        let start_ticks = host::process_start_ticks(pid).unwrap();
+        // The second process had this pid before, so it must have ended.
+        for start_ticks in [start_ticks, start_ticks - 1] {
+            let process =
+                Process { pid, start_ticks, host: host::hostname(), ..Process::default() };
+            ProcessWriter::create(run.path(), process).unwrap();
+        }
+        let mut follower = Follower::new(run.path());
+        (0..2).for_each(|_| follower.poll(|_, _| {}).unwrap());
+        assert_eq!((follower.known.len(), follower.active.len()), (2, 1));
     }
 }

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chunk::{Chunk, ChunkReader, Encoding, Extent, Scan};
 use crate::error::{Result, failed_to};
+use crate::files::open_regular;
 use crate::manifest::FileSeal;
 use crate::segments::Log;
 use crate::wire::{Frame, Frames};
@@ -182,7 +183,7 @@ impl Index {
         end: UnfinishedEnd,
         damage: &mut Damage,
     ) -> Result<bool> {
-        let file = match File::open(path) {
+        let file = match open_regular(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
             opened => opened.map_err(failed_to("read", path))?,
         };
@@ -326,7 +327,7 @@ impl IndexedReader<'_> {
 
 impl OpenFile {
     fn new(number: usize, indexed: &IndexedFile) -> io::Result<Self> {
-        let file = File::open(&indexed.path)?;
+        let file = open_regular(&indexed.path)?;
         let about = file.metadata()?;
         let extent = Extent { file: &file, bytes: about.len() };
         let mut moved_to = None;

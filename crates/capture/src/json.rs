@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use crate::error::{Error, Result, failed_to};
+use crate::files;
 
 /// Each unknown value costs another parse, so a file with more than this many counts as damaged.
 const MAX_UNKNOWN_VALUES: usize = 100;
@@ -62,17 +63,13 @@ pub(crate) fn damaged(path: &Path) -> impl FnOnce(serde_json::Error) -> Error + 
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let bytes = std::fs::read(path).map_err(failed_to("read", path))?;
+    let bytes = files::read_regular(path).map_err(failed_to("read", path))?;
     serde_json::from_slice(&bytes).map_err(damaged(path))
 }
 
-/// The file appears by rename, so a reader never sees half of it.
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    let unfinished = path.with_extension("part");
-    let write = || {
-        std::fs::write(&unfinished, serde_json::to_vec_pretty(value)?)?;
-        std::fs::rename(&unfinished, path)
-    };
+    let write =
+        || files::replace(path, &path.with_extension("part"), &serde_json::to_vec_pretty(value)?);
     write().map_err(failed_to("write", path))
 }
 

@@ -8,10 +8,13 @@
 mod blobs;
 mod chunk;
 mod error;
+mod files;
 mod follower;
 mod format1;
 mod index;
 mod json;
+mod kept_file;
+mod mailbox;
 mod manifest;
 mod page;
 mod reader;
@@ -23,14 +26,20 @@ mod wire;
 mod writer;
 
 pub use error::{Error, Result};
+pub use files::{open_regular, read_regular};
 pub use follower::{Follower, Update};
 pub use index::{ChunkEntry, ChunkSummary, Damage, Index, IndexedReader};
 pub use json::{UnknownValue, parse_leniently};
-pub use manifest::{FORMAT_VERSION, Host, Manifest, Outcome, ProcessSeal, Run, Unfollowed};
+pub use mailbox::{Mailbox, MailboxAddress};
+pub use manifest::{
+    FORMAT_VERSION, FileSeal, Host, Manifest, Outcome, ProcessSeal, Run, Unfollowed,
+    UnwrittenProcesses,
+};
 pub use page::MarkerPage;
 pub use reader::ProcessReader;
 pub use room::spare_bytes;
+pub use seal::has_ended;
 pub use segments::{Log, delete_oldest_segment};
 pub use store::Capture;
 pub use wire::{Frame, Frames, append_postcard, encode_records};
-pub use writer::{ProcessWriter, announcement_path, finish_request_path, read_request};
+pub use writer::{PageItem, ProcessWriter, announcement_path, finish_request_path, read_request};

@@ -1,7 +1,6 @@
 //! The description of a whole capture.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::blobs::BlobId;
 use crate::chunk::Extent;
+use crate::files::open_regular;
 
 /// The format that this release writes.
 pub const FORMAT_VERSION: u32 = 2;
@@ -29,6 +29,9 @@ pub struct Manifest {
     pub runs: Vec<Run>,
     /// The files made from this capture, relative to the folder that holds it.
     pub outputs: Vec<PathBuf>,
+    /// What each of those files held when it was made. The last release did not record this.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub output_seals: BTreeMap<PathBuf, FileSeal>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,9 +81,20 @@ pub struct Run {
     /// Whether a signal asked the program to stop. If so, even a status of 0 may follow only part of the work.
     pub interrupted: bool,
     pub unfollowed: Vec<Unfollowed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unwritten: Option<UnwrittenProcesses>,
     /// By the name of its folder, the seal of each process that had ended when the run did.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub seals: BTreeMap<String, ProcessSeal>,
+}
+
+/// The processes that could not write to the capture, not even to say so there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnwrittenProcesses {
+    pub count: u64,
+    pub first_pid: u32,
+    /// The system's words for the error that the first of them met, if the system gave it.
+    pub first_cause: Option<String>,
 }
 
 /// A process that ran without the injector.
@@ -126,15 +140,16 @@ pub struct ProcessSeal {
     pub(crate) limited: bool,
 }
 
+/// The size and the checksum of a file as gputrace left it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct FileSeal {
+pub struct FileSeal {
     pub bytes: u64,
     pub crc32: u32,
 }
 
 impl FileSeal {
     pub fn of_file(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
+        let file = open_regular(path)?;
         let extent = Extent::whole(&file)?;
         let mut hasher = crc32fast::Hasher::new();
         extent.blocks(0, |block| hasher.update(block))?;

@@ -1,6 +1,5 @@
 //! Reading one process's part of a capture, whether it is sealed, still growing or cut short.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +8,7 @@ use model::Metadata;
 use crate::blobs;
 use crate::chunk::{ChunkReader, Extent};
 use crate::error::{Result, failed_to};
+use crate::files::open_regular;
 use crate::format1;
 use crate::index::{Damage, Index, UnfinishedEnd};
 use crate::manifest::{FORMAT_VERSION, FileSeal, ProcessSeal};
@@ -80,7 +80,7 @@ impl ProcessReader {
     }
 
     fn read_metadata(&self, path: &Path, damage: &mut Damage) -> io::Result<Vec<Metadata>> {
-        let file = File::open(path)?;
+        let file = open_regular(path)?;
         let mut metadata = Vec::new();
         let scan = ChunkReader::default().scan(&Extent::whole(&file)?, |_, content| {
             let is_sound = wire::decode_metadata(content, &mut metadata);

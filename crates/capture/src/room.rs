@@ -1,12 +1,14 @@
 //! Whether a process may write more: within `--max-size`, the disk's free space and `ulimit -f`.
 #![allow(unsafe_code)]
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Seek, Write};
+use std::fs::File;
+use std::io::{self, Read, Seek};
 use std::os::fd::AsRawFd;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::path::{Path, PathBuf};
 
+use crate::kept_file::{Access, KeptFile, patiently};
+
+const LEDGER_FILE: &str = "ledger";
 /// What one byte of the ledger stands for.
 const SHARE_BYTES: u64 = 4 << 10;
 /// Left for the program's own files. On a small disk it is a twentieth.
@@ -15,32 +17,31 @@ const RESERVE_BYTES: u64 = 256 << 20;
 /// A limit that a run's processes share. Each takes its shares by appending to one file, which needs
 /// no lock and no thread.
 pub struct Allowance {
-    ledger: PathBuf,
+    run: PathBuf,
+    ledger: KeptFile,
     max_bytes: u64,
-    unspent: AtomicU64,
+    unspent: u64,
 }
 
 impl Allowance {
-    pub fn new(ledger: PathBuf, max_bytes: u64) -> Self {
-        Self { ledger, max_bytes, unspent: AtomicU64::new(0) }
+    pub fn new(run: &Path, max_bytes: u64) -> io::Result<Self> {
+        let ledger = patiently(|| KeptFile::open(run, LEDGER_FILE, Access::Append))?;
+        Ok(Self { run: run.to_owned(), ledger, max_bytes, unspent: 0 })
     }
 
     /// Returns false if the run has used it up.
-    pub fn take(&self, bytes: u64) -> io::Result<bool> {
-        if self
-            .unspent
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes))
-            .is_ok()
-        {
+    pub fn take(&mut self, bytes: u64) -> io::Result<bool> {
+        if let Some(left) = self.unspent.checked_sub(bytes) {
+            self.unspent = left;
             return Ok(true);
         }
         let shares = bytes.div_ceil(SHARE_BYTES);
-        let mut ledger = OpenOptions::new().append(true).create(true).open(&self.ledger)?;
-        check_size_limit(ledger.metadata()?.len() + shares)?;
-        ledger.write_all(&vec![0; shares as usize])?;
+        let (mut ledger, size) = self.ledger.get(&self.run, LEDGER_FILE)?;
+        check_size_limit(size + shares)?;
+        io::copy(&mut io::repeat(0).take(shares), &mut ledger)?;
         let granted = ledger.stream_position()? * SHARE_BYTES <= self.max_bytes;
         if granted {
-            self.unspent.fetch_add(shares * SHARE_BYTES - bytes, Ordering::Relaxed);
+            self.unspent += shares * SHARE_BYTES - bytes;
         }
         Ok(granted)
     }

@@ -1,6 +1,6 @@
 //! Sealing a process that has ended: compressing and indexing its files, and taking their checksums.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -8,6 +8,7 @@ use zstd::bulk::Compressor;
 
 use crate::chunk::{self, ChunkReader, Encoding, Extent, Scan};
 use crate::error::{Error, Result, failed_to};
+use crate::files;
 use crate::index::{ChunkSummary, StoredEntry};
 use crate::manifest::{FileSeal, ProcessSeal};
 use crate::reader::ProcessReader;
@@ -19,6 +20,12 @@ const METADATA_CHUNK_BYTES: usize = 1 << 20;
 /// Makes the sealed form of a file, or `None` if the file is damaged. A damaged file stays as it is, so that
 /// readers can still say that something is missing.
 type Rewrite = fn(&Extent, &mut Compressor) -> io::Result<Option<Vec<u8>>>;
+
+/// Whether a process is known to have ended. Of one under another host name, nothing is known.
+pub fn has_ended(process: &model::Process) -> bool {
+    process.host == host::hostname()
+        && host::process_start_ticks(process.pid) != Some(process.start_ticks)
+}
 
 impl ProcessReader {
     /// The process must have ended. Put the seal in its [`crate::Run`], and save the manifest.
@@ -53,9 +60,7 @@ fn replace(path: &Path, rewrite: Rewrite) -> io::Result<()> {
     else {
         return Ok(());
     };
-    let unfinished = path.with_added_extension("part");
-    let replaced = fs::write(&unfinished, rewritten).and_then(|()| fs::rename(&unfinished, path));
-    replaced.inspect_err(|_| drop(fs::remove_file(&unfinished)))
+    files::replace(path, &path.with_added_extension("part"), &rewritten)
 }
 
 /// Metadata are lines of text, so their many tiny chunks can be joined.

@@ -37,7 +37,12 @@ impl Log {
 
     /// The file name of a segment. Segments are numbered from 0.
     pub(crate) fn segment_name(self, number: u32) -> String {
-        format!("{}.{number:06}", self.name())
+        self.segment_label(number).to_string()
+    }
+
+    /// The same name, with nothing allocated.
+    pub(crate) fn segment_label(self, number: u32) -> impl std::fmt::Display {
+        std::fmt::from_fn(move |out| write!(out, "{}.{number:06}", self.name()))
     }
 
     pub(crate) fn segment_path(self, folder: &Path, number: u32) -> PathBuf {

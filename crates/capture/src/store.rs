@@ -11,11 +11,12 @@ use crate::blobs;
 use crate::error::{Error, Result, failed_to};
 use crate::index::{Damage, UnfinishedEnd};
 use crate::json::{UnknownValue, damaged, parse_leniently, read_json, write_json};
-use crate::manifest::{FORMAT_VERSION, Host, Manifest, Run};
+use crate::manifest::{FORMAT_VERSION, FileSeal, Host, Manifest, Run};
 use crate::reader::ProcessReader;
 use crate::writer::REQUEST_FILE;
 
 const MANIFEST_FILE: &str = "manifest.json";
+const SUPERSEDED_FILE: &str = "superseded";
 
 #[derive(Debug)]
 pub struct Capture {
@@ -76,14 +77,39 @@ impl Capture {
     }
 
     /// Adds to the manifest's list of output files, and leaves the rest of the stored manifest as it is.
-    pub fn add_outputs<'a>(&mut self, files: impl Iterator<Item = &'a Path>) -> Result<()> {
-        let outputs = &mut self.manifest.outputs;
+    pub fn add_outputs(&mut self, files: Vec<(PathBuf, FileSeal)>) -> Result<()> {
+        let Manifest { outputs, output_seals, .. } = &mut self.manifest;
         let mut listed: HashSet<_> = outputs.iter().cloned().collect();
-        outputs.extend(files.map(Path::to_owned).filter(|file| listed.insert(file.clone())));
+        outputs.extend(
+            files.iter().map(|(file, _)| file.clone()).filter(|file| listed.insert(file.clone())),
+        );
+        output_seals.extend(files);
         let path = self.path.join(MANIFEST_FILE);
         let mut stored: serde_json::Map<String, Value> = read_json(&path)?;
         stored.insert("outputs".into(), serde_json::to_value(outputs).map_err(damaged(&path))?);
+        stored.insert(
+            "output_seals".into(),
+            serde_json::to_value(output_seals).map_err(damaged(&path))?,
+        );
         write_json(&path, &stored)
+    }
+
+    /// Whether `path` is a real folder with a manifest, and has nothing at its top level that a capture does not.
+    pub fn holds_only_a_capture(path: &Path) -> bool {
+        let is_ours = |entry: std::io::Result<fs::DirEntry>| {
+            let name = entry.map(|entry| entry.file_name()).unwrap_or_default();
+            let name = name.to_string_lossy();
+            [MANIFEST_FILE, "manifest.part", SUPERSEDED_FILE, blobs::BLOBS_FOLDER].contains(&&*name)
+                || name.starts_with("run_")
+        };
+        !path.is_symlink()
+            && Self::exists(path)
+            && fs::read_dir(path).is_ok_and(|mut entries| entries.all(is_ours))
+    }
+
+    /// The file that exists once a later run into the capture's folder has failed to start.
+    pub fn superseded_path(path: &Path) -> PathBuf {
+        path.join(SUPERSEDED_FILE)
     }
 
     /// The start time in the name keeps a process that outlives its run out of a later capture.
@@ -102,11 +128,6 @@ impl Capture {
         self.manifest.runs[index].outcome.is_none() && self.is_being_written()
     }
 
-    /// When the manifest was last saved, which is after every file in its list was written.
-    pub fn saved_at(&self) -> std::io::Result<std::time::SystemTime> {
-        fs::metadata(self.path.join(MANIFEST_FILE))?.modified()
-    }
-
     /// Makes the folder that the run's processes write to, and returns the run's index.
     pub fn begin_run(&mut self, run: Run) -> Result<usize> {
         let index = self.manifest.runs.len();
@@ -121,6 +142,10 @@ impl Capture {
     /// The processes of a run. The files of a sealed process whose folder has gone count as damage.
     pub fn processes(&self, index: usize, damage: &mut Damage) -> Result<Vec<ProcessReader>> {
         let mut seals = self.manifest.runs[index].seals.clone();
+        // No report needs the request's own file, but its loss shows that the capture was not copied whole.
+        let lacks_request =
+            || read_json::<Value>(&self.run_path(index).join(REQUEST_FILE)).is_err();
+        damage.altered_files += u64::from(!seals.is_empty() && lacks_request());
         // Format 1 has no seals, so only the state of the run says whether a process may still be writing.
         let is_over = self.manifest.format_version == 1 && !self.is_running(index);
         let mut readers = ProcessReader::of_running(&self.run_path(index))?;

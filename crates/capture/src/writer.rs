@@ -1,18 +1,18 @@
 //! Writing one process's part of a capture, from inside that process.
 //!
-//! No file stays open between writes. A program may close descriptors that it did not open, and we
-//! would then write into whichever of its files took the number.
+//! Every file that the process needs is opened at the start. See [`crate::kept_file`] for why.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use model::{Marker, MarkerEvent, Metadata, Process, Record, Request};
 
 use crate::chunk::{self, Encoding};
 use crate::error::{Error, Result, failed_to};
 use crate::json::read_json;
+use crate::kept_file::{Access, KeptFile, patiently};
 use crate::page::MarkerPage;
 use crate::room::{Allowance, check_disk, check_size_limit};
 use crate::segments::{LIMITED_FOLDER, Log, METADATA_FILE, STOPPED_FOLDER};
@@ -36,26 +36,104 @@ pub fn read_request(run: &Path) -> Result<Request> {
 
 pub struct ProcessWriter {
     folder: PathBuf,
-    /// Held while metadata are appended, so that lines do not mix.
-    metadata_lock: Mutex<()>,
+    metadata: Mutex<KeptFile>,
     records: Mutex<NewestSegment>,
     markers: Mutex<NewestSegment>,
     segment_bytes: u64,
-    allowance: Option<Allowance>,
+    allowance: Option<Mutex<Allowance>>,
 }
 
-#[derive(Default)]
 struct NewestSegment {
+    log: Log,
     number: u32,
+    file: KeptFile,
     filled_bytes: u64,
 }
 
 impl NewestSegment {
-    /// Moves on to the next segment if this one has reached `segment_bytes`.
-    fn make_room(&mut self, segment_bytes: u64) {
-        if self.filled_bytes >= segment_bytes {
-            *self = Self { number: self.number + 1, filled_bytes: 0 };
+    fn open(folder: &Path, log: Log, number: u32) -> io::Result<Self> {
+        let access = if log == Log::Markers { Access::Map } else { Access::Append };
+        let file = KeptFile::open(folder, log.segment_label(number), access)?;
+        Ok(Self { log, number, file, filled_bytes: 0 })
+    }
+
+    /// Moves on to the next segment if this one has reached `segment_bytes`. A process that can no longer make files
+    /// stays with the one that it has.
+    fn make_room(&mut self, folder: &Path, segment_bytes: u64) {
+        if self.filled_bytes >= segment_bytes
+            && let Ok(next) = Self::open(folder, self.log, self.number + 1)
+        {
+            *self = next;
         }
+    }
+
+    /// Has `grow` add `bytes` to the file, if there is room for them.
+    fn grow<T>(
+        &mut self,
+        folder: &Path,
+        bytes: usize,
+        grow: impl FnOnce(&File) -> io::Result<T>,
+    ) -> Result<T> {
+        let grown =
+            self.file.get(folder, self.log.segment_label(self.number)).and_then(|(file, size)| {
+                check_size_limit(size + bytes as u64)?;
+                check_disk(file, bytes as u64)?;
+                grow(file)
+            });
+        grown
+            .map_err(|cause| failed_to("write", &self.log.segment_path(folder, self.number))(cause))
+    }
+}
+
+/// What goes on a thread's marker page: a marker, or a record such as a payload, a counter sample or a complete range.
+pub trait PageItem {
+    /// Returns false if it does not fit. The page must not be used after that.
+    fn append_to(&self, page: &mut MarkerPage) -> bool;
+
+    /// Replaces `page` with one that holds the item.
+    fn append_to_new_page(
+        &self,
+        writer: &ProcessWriter,
+        page: &mut Option<MarkerPage>,
+    ) -> Result<()>;
+}
+
+impl PageItem for MarkerEvent<'_> {
+    #[inline]
+    fn append_to(&self, page: &mut MarkerPage) -> bool {
+        page.append(self)
+    }
+
+    fn append_to_new_page(
+        &self,
+        writer: &ProcessWriter,
+        page: &mut Option<MarkerPage>,
+    ) -> Result<()> {
+        fn cut(text: &str) -> &str {
+            &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
+        }
+        let marker =
+            Marker { domain: cut(self.marker.domain), text: cut(self.marker.text), ..self.marker };
+        let room = marker.domain.len() + marker.text.len() + MARKER_OVERHEAD_BYTES;
+        writer.new_page(page, room)?.append(&MarkerEvent { marker, ..*self });
+        Ok(())
+    }
+}
+
+impl PageItem for Record {
+    fn append_to(&self, page: &mut MarkerPage) -> bool {
+        page.append_record(self)
+    }
+
+    fn append_to_new_page(
+        &self,
+        writer: &ProcessWriter,
+        page: &mut Option<MarkerPage>,
+    ) -> Result<()> {
+        let mut first_on_a_page = Vec::new();
+        Encoder::default().record(self, &mut first_on_a_page);
+        writer.new_page(page, first_on_a_page.len())?.append_record(self);
+        Ok(())
     }
 }
 
@@ -73,25 +151,32 @@ impl ProcessWriter {
                 Err(error) => return Err(failed_to("create", &folder)(error)),
             }
         };
-        let writer = Self {
-            folder,
-            metadata_lock: Mutex::default(),
-            records: Mutex::default(),
-            markers: Mutex::default(),
-            segment_bytes: SEGMENT_BYTES,
-            allowance: None,
+        let open = || {
+            Ok(Self {
+                metadata: Mutex::new(KeptFile::open(&folder, METADATA_FILE, Access::Append)?),
+                records: Mutex::new(NewestSegment::open(&folder, Log::Records, 0)?),
+                markers: Mutex::new(NewestSegment::open(&folder, Log::Markers, 0)?),
+                folder: folder.clone(),
+                segment_bytes: SEGMENT_BYTES,
+                allowance: None,
+            })
         };
-        writer.metadata(&Metadata::Process(process))?;
-        Ok(writer)
+        let writer = patiently(open).map_err(failed_to("write to", &folder));
+        let described =
+            writer.and_then(|writer| writer.metadata(&Metadata::Process(process)).map(|()| writer));
+        // A folder that does not say whose it is would pass for a damaged one.
+        described
+            .inspect_err(|_| drop(fs::remove_dir_all(&folder).or_else(|_| fs::remove_dir(&folder))))
     }
 
     /// Limits the records and markers of all the run's processes together.
-    pub fn within(self, max_bytes: Option<u64>) -> Self {
-        Self {
-            allowance: max_bytes
-                .map(|max| Allowance::new(self.folder.with_file_name("ledger"), max)),
+    pub fn within(self, max_bytes: Option<u64>) -> Result<Self> {
+        let run = self.folder.parent().unwrap_or(&self.folder);
+        let allowance = max_bytes.map(|max| Allowance::new(run, max)).transpose();
+        Ok(Self {
+            allowance: allowance.map_err(failed_to("write to", run))?.map(Mutex::new),
             ..self
-        }
+        })
     }
 
     /// Sets the size at which a new segment begins. Smaller segments can be deleted in finer steps.
@@ -104,8 +189,10 @@ impl ProcessWriter {
     }
 
     fn take_allowance(&self, bytes: usize) -> Result<()> {
-        let granted =
-            self.allowance.as_ref().map_or(Ok(true), |allowance| allowance.take(bytes as u64));
+        let granted = self
+            .allowance
+            .as_ref()
+            .map_or(Ok(true), |allowance| lock(allowance).take(bytes as u64));
         granted.map_err(failed_to("write to", &self.folder))?.then_some(()).ok_or(Error::MaxSize)
     }
 
@@ -114,10 +201,12 @@ impl ProcessWriter {
     pub fn metadata(&self, metadata: &Metadata) -> Result<()> {
         let line = wire::encode_metadata(metadata);
         let chunk = chunk::assemble(Encoding::Raw, &line, line.len());
-        let path = self.folder.join(METADATA_FILE);
-        let _one_at_a_time = self.metadata_lock.lock().unwrap_or_else(PoisonError::into_inner);
-        let write = || open_to_append(&path, chunk.len())?.write_all(&chunk);
-        write().map_err(failed_to("write", &path))
+        let mut kept = lock(&self.metadata);
+        let written = kept.get(&self.folder, METADATA_FILE).and_then(|(mut file, size)| {
+            check_size_limit(size + chunk.len() as u64)?;
+            file.write_all(&chunk)
+        });
+        written.map_err(failed_to("write", &self.folder.join(METADATA_FILE)))
     }
 
     pub fn records(&self, records: &[Record]) -> Result<()> {
@@ -134,42 +223,6 @@ impl ProcessWriter {
         if content.is_empty() { Ok(()) } else { self.append_records(&content) }
     }
 
-    /// Writes a marker to the calling thread's `page`, which is replaced when it is full.
-    #[inline]
-    pub fn marker(&self, page: &mut Option<MarkerPage>, event: &MarkerEvent) -> Result<()> {
-        if page.as_mut().is_some_and(|page| page.append(event)) {
-            Ok(())
-        } else {
-            self.turn_page(page, event)
-        }
-    }
-
-    /// As [`Self::marker`], for the other records that go in among markers: payloads, counter samples and
-    /// complete ranges.
-    pub fn marker_record(&self, page: &mut Option<MarkerPage>, record: &Record) -> Result<()> {
-        if !page.as_mut().is_some_and(|page| page.append_record(record)) {
-            let mut first_on_a_page = Vec::new();
-            Encoder::default().record(record, &mut first_on_a_page);
-            self.new_page(page, first_on_a_page.len())?.append_record(record);
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn turn_page(&self, page: &mut Option<MarkerPage>, event: &MarkerEvent) -> Result<()> {
-        fn cut(text: &str) -> &str {
-            &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
-        }
-        let marker = Marker {
-            domain: cut(event.marker.domain),
-            text: cut(event.marker.text),
-            ..event.marker
-        };
-        let room = marker.domain.len() + marker.text.len() + MARKER_OVERHEAD_BYTES;
-        self.new_page(page, room)?.append(&MarkerEvent { marker, ..*event });
-        Ok(())
-    }
-
     /// Replaces `page` with an empty one that holds at least `room` bytes.
     fn new_page<'a>(
         &self,
@@ -182,48 +235,33 @@ impl ProcessWriter {
         let bytes = grown.max(needed.next_multiple_of(FIRST_PAGE_BYTES));
 
         self.take_allowance(bytes)?;
-        let mut segment = self.markers.lock().unwrap_or_else(PoisonError::into_inner);
-        segment.make_room(self.segment_bytes);
-        let path = Log::Markers.segment_path(&self.folder, segment.number);
-        let map = || {
-            check_size_limit(segment.filled_bytes + bytes as u64)?;
-            let mut options = OpenOptions::new();
-            let file = open_patiently(options.read(true).write(true).create(true), &path)?;
-            check_disk(&file, bytes as u64)?;
-            MarkerPage::map(&file, segment.filled_bytes, bytes)
-        };
-        let fresh = map().map_err(failed_to("extend", &path))?;
+        let mut segment = lock(&self.markers);
+        segment.make_room(&self.folder, self.segment_bytes);
+        let offset = segment.filled_bytes;
+        let fresh =
+            segment.grow(&self.folder, bytes, |file| MarkerPage::map(file, offset, bytes))?;
         segment.filled_bytes += bytes as u64;
         Ok(page.insert(fresh))
     }
 
     /// Tells readers that a write failed and that nothing later was recorded.
-    pub fn mark_stopped(&self, cause: &Error) {
+    pub fn mark_stopped(&self, cause: &Error) -> io::Result<()> {
         let name = if matches!(cause, Error::MaxSize) { LIMITED_FOLDER } else { STOPPED_FOLDER };
-        let _ = fs::create_dir(self.folder.join(name));
+        fs::create_dir(self.folder.join(name))
     }
 
     fn append_records(&self, content: &[u8]) -> Result<()> {
         let chunk = chunk::assemble(Encoding::Raw, content, content.len());
         self.take_allowance(chunk.len())?;
-        let mut segment = self.records.lock().unwrap_or_else(PoisonError::into_inner);
-        segment.make_room(self.segment_bytes);
+        let mut segment = lock(&self.records);
+        segment.make_room(&self.folder, self.segment_bytes);
         segment.filled_bytes += LEAST_CHUNK_SHARE.max(chunk.len() as u64);
-        let path = Log::Records.segment_path(&self.folder, segment.number);
-        let write = || {
-            let mut file = open_to_append(&path, chunk.len())?;
-            check_disk(&file, chunk.len() as u64)?;
-            file.write_all(&chunk)
-        };
-        write().map_err(failed_to("write", &path))
+        segment.grow(&self.folder, chunk.len(), |mut file| file.write_all(&chunk))
     }
 }
 
-/// Fails if `bytes` more would take the file past the process's limit on file size.
-fn open_to_append(path: &Path, bytes: usize) -> io::Result<fs::File> {
-    let file = open_patiently(OpenOptions::new().append(true).create(true), path)?;
-    check_size_limit(file.metadata()?.len() + bytes as u64)?;
-    Ok(file)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The file that exists once a problem has been shown to the user, so that it is shown only once.
@@ -235,18 +273,4 @@ pub fn announcement_path(run: &Path, message: &str) -> PathBuf {
 /// those who can write to the capture can ask.
 pub fn finish_request_path(run: &Path) -> PathBuf {
     run.join("finish")
-}
-
-/// A program may use up its descriptors for a moment, which is no reason to stop recording.
-fn open_patiently(options: &OpenOptions, path: &Path) -> io::Result<fs::File> {
-    const TRIES: u32 = 100;
-    for _ in 1..TRIES {
-        match options.open(path) {
-            Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
-                std::thread::sleep(std::time::Duration::from_millis(10));
-            }
-            opened => return opened,
-        }
-    }
-    options.open(path)
 }

@@ -7,11 +7,7 @@ use crate::display;
 
 /// Compresses and indexes the files of the processes that have ended, and puts their checksums in the manifest.
 pub fn seal_ended_processes(capture: &mut Capture, index: usize) -> capture::Result<()> {
-    let this_host = host::hostname();
-    let has_ended = |entry: &Metadata| {
-        matches!(entry, Metadata::Process(process)
-            if process.host == this_host && host::process_start_ticks(process.pid) != Some(process.start_ticks))
-    };
+    let has_ended = |entry: &Metadata| matches!(entry, Metadata::Process(process) if capture::has_ended(process));
     let mut still_running = 0;
     for reader in ProcessReader::of_running(&capture.run_path(index))? {
         if reader.metadata(&mut Damage::default())?.iter().any(has_ended) {

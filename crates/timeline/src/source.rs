@@ -127,6 +127,11 @@ impl<'a> Source<'a> {
             if whole.outcome == Some(Outcome::Exited(0)) || run.outcome.is_none() {
                 whole.outcome = run.outcome;
             }
+            match (&mut whole.unwritten, run.unwritten) {
+                (Some(earlier), Some(more)) => earlier.count += more.count,
+                (earlier @ None, first) => *earlier = first,
+                _ => {}
+            }
             whole.timed_out |= run.timed_out;
             whole.interrupted |= run.interrupted;
             let is_new = |stray: &_| !whole.unfollowed.contains(stray);

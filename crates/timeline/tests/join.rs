@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use capture::{Capture, Host, ProcessWriter, Run};
+use capture::{Capture, Host, PageItem, ProcessWriter, Run};
 use gputrace_timeline::{Alignment, Catalog, Error, Event, RecordedRun, Source, Tally, View};
 use model::*;
 use proptest::prelude::*;
@@ -74,7 +74,11 @@ fn filtered(processes: &[Vec<Record>], filter: &KernelFilter) -> Timeline {
         let is_marker = |record: &Record| matches!(record.body, Body::Marker(_) | Body::Range(_));
         let (markers, records): (Vec<_>, Vec<_>) = records.iter().cloned().partition(is_marker);
         let mut page = None;
-        markers.iter().for_each(|marker| writer.marker_record(&mut page, marker).unwrap());
+        for marker in markers {
+            if !page.as_mut().is_some_and(|page| marker.append_to(page)) {
+                marker.append_to_new_page(&writer, &mut page).unwrap();
+            }
+        }
         records.chunks(7).for_each(|chunk| writer.records(chunk).unwrap());
     }
     let source = Source::single(&capture);

@@ -9,7 +9,7 @@ mod text;
 
 use std::path::PathBuf;
 
-use capture::{Outcome, Unfollowed, UnknownValue};
+use capture::{Outcome, Unfollowed, UnknownValue, UnwrittenProcesses};
 pub use in_flight::{Culprit, UnfinishedWork};
 use model::{LossCause, Position};
 
@@ -83,6 +83,7 @@ pub enum Diagnostic {
     Counted(Shortfall, u64),
     /// A process used a GPU without the injector.
     Untraced(Unfollowed),
+    Unwritten(UnwrittenProcesses),
     RanksOnAnotherHost(String),
     /// A later release wrote a domain that this one does not know. Its records are counted by themselves.
     UnknownDomain(UnknownValue),
@@ -145,6 +146,7 @@ impl Diagnostic {
             | Self::Fault { .. }
             | Self::InFlight { .. }
             | Self::Untraced(_)
+            | Self::Unwritten(_)
             | Self::RanksOnAnotherHost(_)
             | Self::UnknownSetting(_) => Severity::Gap,
             Self::Problem(_) | Self::Lost { .. } => Severity::Loss,

@@ -94,6 +94,7 @@ fn early_ending(run: &RecordedRun, tally: &Tally, catalog: &Catalog) -> Vec<Diag
 fn unseen_processes(run: &RecordedRun, catalog: &Catalog) -> Vec<Diagnostic> {
     let untraced = run.about().unfollowed.iter().filter(|process| process.used_gpu);
     let mut found = Vec::from_iter(untraced.cloned().map(Diagnostic::Untraced));
+    found.extend(run.about().unwritten.clone().map(Diagnostic::Unwritten));
     let is_remote_rank = |info: &&ProcessInfo| {
         let host = &run.source.captures[info.capture].manifest.host;
         info.position.rank.is_some() && !host.ran(&info.process)

@@ -81,6 +81,12 @@ impl Diagnostic {
             Self::Problem(message) | Self::Warning(message) => message.clone(),
             Self::Lost { cause, count } => loss(*cause, *count),
             Self::Counted(shortfall, number) => shortfall.message(*number),
+            Self::Unwritten(processes) => format!(
+                "{} could not write to the capture, so records are missing. The first was pid {}{}",
+                count(processes.count, "process"),
+                processes.first_pid,
+                processes.first_cause.as_ref().map_or(String::new(), |cause| format!(": {cause}"))
+            ),
             Self::Untraced(process) => {
                 format!("{} used a GPU and was not traced: {}", process.name, process.why)
             }
