@@ -79,6 +79,7 @@ impl Flusher {
             self.state.heartbeat.fetch_add(1, Ordering::Relaxed);
             thread::sleep(Duration::from_millis(2));
         }
+        self.session.report_abandoned_match();
         if force().is_ok() {
             self.session.write_metadata(&Metadata::Finished { time: host::now() });
         }

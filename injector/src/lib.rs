@@ -9,13 +9,14 @@ mod flusher;
 mod hooks;
 mod lifecycle;
 mod markers;
+mod pages;
 mod pausing;
 mod session;
 mod tracing;
 
 use std::ffi::{c_char, c_int, c_void};
 
-use host::contain_panic;
+use host::{contain_panic, on_own_stack};
 use lifecycle::Injector;
 use sdk::tool;
 
@@ -46,10 +47,10 @@ pub extern "C" fn rocprofiler_configure(
 pub unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: tool::GetExportTable) -> c_int {
     let is_wanted = || Injector::get().is_some_and(|injector| injector.request.needs_markers());
     // This runs before every marker, since a forked child inherits NVTX's tables but not our state.
-    let prepare = || Injector::get().into_iter().for_each(Injector::start_markers);
+    let prepare = Injector::prepare_for_markers;
     // SAFETY: the caller's promise.
     let attach = || unsafe { tool::attach_nvtx(get_export_table, prepare) };
-    contain_panic(false, || is_wanted() && attach()).into()
+    contain_panic(false, || on_own_stack(|| is_wanted() && attach())).into()
 }
 
 /// Called at the first use of each NVTX extension, after the function above.
@@ -62,7 +63,7 @@ pub unsafe extern "C" fn InitializeInjectionNvtxExtension(
 ) -> c_int {
     if let Some(extension) = extension {
         // SAFETY: the caller's promise.
-        contain_panic((), || unsafe { tool::attach_nvtx_extension(extension) });
+        contain_panic((), || on_own_stack(|| unsafe { tool::attach_nvtx_extension(extension) }));
     }
     1
 }

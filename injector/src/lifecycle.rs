@@ -16,6 +16,7 @@ use std::ffi::{c_char, c_void};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use capture::MailboxAddress;
 use host::ForkLocal;
 use model::{RUN_VARIABLE, Request};
 use sdk::tool;
@@ -30,6 +31,7 @@ static INJECTOR: ForkLocal<Option<Injector>> = ForkLocal::new();
 pub struct Injector {
     pub request: Request,
     run_folder: PathBuf,
+    mailbox: Option<MailboxAddress>,
     /// `None` inside if the process's folder could not be made.
     session: OnceLock<Option<Session>>,
     markers: OnceLock<Option<MarkerRecorder>>,
@@ -63,14 +65,17 @@ impl Injector {
     #[cold]
     fn read_request() -> Option<Self> {
         let run_folder = PathBuf::from(std::env::var_os(RUN_VARIABLE)?);
-        let request =
-            capture::read_request(&run_folder).inspect_err(session::warn_not_recorded).ok()?;
+        let mailbox = MailboxAddress::inherited();
+        let not_recorded = |error: &_| session::report_not_recorded(error, mailbox);
+        let request = capture::read_request(&run_folder).inspect_err(not_recorded).ok()?;
         let process = session::describe_this_process();
         let is_wanted = filter::takes_process(&request.scope, &process)
             && process.rank().is_none_or(|rank| request.takes_rank(rank.number));
-        is_wanted.then(|| Self {
+        // If the pattern for processes gave up, the process records, and can then say so.
+        (is_wanted || filter::abandoned_match().is_some()).then(|| Self {
             request,
             run_folder,
+            mailbox,
             session: OnceLock::new(),
             markers: OnceLock::new(),
             contexts_started: OnceLock::new(),
@@ -82,7 +87,8 @@ impl Injector {
     /// Makes the process's folder at the first call.
     pub fn session(&'static self) -> Option<&'static Session> {
         let open = || {
-            let session = Session::open(&self.run_folder, &self.request)?;
+            let session = Session::open(&self.run_folder, &self.request, self.mailbox)?;
+            session.report_abandoned_match();
             self.store_metadata().ok().map(|()| session)
         };
         self.session.get_or_init(open).as_ref()
@@ -100,9 +106,23 @@ impl Injector {
         context.start()
     }
 
+    /// Runs before every marker, so it must be quick once there is nothing left to start.
     #[inline]
-    pub fn start_markers(&'static self) {
+    pub fn prepare_for_markers() {
+        let is_settled =
+            |injector: &Option<Self>| injector.as_ref().is_none_or(|it| it.markers.get().is_some());
+        if !INJECTOR.get().is_some_and(is_settled) {
+            host::on_own_stack(|| Self::get().into_iter().for_each(Self::start_markers));
+        }
+    }
+
+    fn start_markers(&'static self) {
         self.markers.get_or_init(|| Some(MarkerRecorder::start(self.session()?, &self.request)));
+    }
+
+    #[inline]
+    pub fn marker_recorder() -> Option<&'static MarkerRecorder> {
+        Self::existing()?.markers.get()?.as_ref()
     }
 
     /// Whether the calling thread is inside a range that `--marker-include` matches.

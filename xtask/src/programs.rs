@@ -17,7 +17,7 @@ pub fn files_in(folder: &str, extension: &str) -> Result<Vec<PathBuf>> {
 
 pub fn build_markers(into: &Path) -> Result<()> {
     let include = wheels::CURRENT.fetch()?.join("nvidia/cu13/include");
-    for name in ["markers", "payloads"] {
+    for name in ["hazards", "markers", "payloads"] {
         let mut cc = Command::new("cc");
         cc.args(["-O2", "-Wall", "-Werror", "-Wno-unused-function"]);
         cc.arg(format!("kernels/nvtx/{name}.c")).arg("-isystem").arg(&include);

@@ -1,4 +1,4 @@
-//! Who this thread, process and machine are.
+//! Who this thread, process and machine are. The injector needs these few facts, and is spared the `procfs` crate.
 
 use std::cell::Cell;
 use std::fs;
@@ -33,31 +33,16 @@ pub fn boot_id() -> String {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
 }
 
-/// The pids of the processes that any thread of this one has started.
-pub fn children(pid: u32) -> Vec<u32> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let lists: String =
-        threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
-    lists.split_whitespace().flat_map(str::parse).collect()
-}
-
 /// When a process started, in clock ticks since boot, or `None` once it has ended. With the pid it
 /// names a process for good.
 pub fn process_start_ticks(pid: u32) -> Option<u64> {
-    process_lineage(pid).map(|(_, started)| started)
-}
-
-/// A live process's parent, and its [`process_start_ticks`].
-pub fn process_lineage(pid: u32) -> Option<(u32, u64)> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     // The name before the last `)` may itself hold spaces and brackets.
     let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-    let (state, parent, threads, started) =
-        (*fields.first()?, fields.get(1)?, *fields.get(17)?, fields.get(19)?);
-    // A process whose first thread has ended passes for a zombie.
-    let has_ended = state == "Z" && threads == "1";
-    if has_ended { None } else { Some((parent.parse().ok()?, started.parse().ok()?)) }
+    // A process whose first thread has ended passes for a zombie, so the number of threads is needed too.
+    let has_ended = *fields.first()? == "Z" && *fields.get(17)? == "1";
+    if has_ended { None } else { fields.get(19)?.parse().ok() }
 }
 
 /// The arguments of a process, which is a pid or `self`.

@@ -2,17 +2,16 @@
 #![allow(unsafe_code)]
 
 mod fork;
+mod guard;
 mod identity;
 mod wall_clock;
 
 pub use fork::{ForkLocal, fork_generation};
-pub use identity::{
-    boot_id, children, command_line, hostname, process_lineage, process_start_ticks, thread_id,
-};
+pub use guard::{contain_panic, contain_panic_only, keeping_errno, on_own_stack, uninterrupted};
+pub use identity::{boot_id, command_line, hostname, process_start_ticks, thread_id};
 pub use wall_clock::wall_clock_error;
 
 use std::ffi::{CStr, CString, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -45,12 +44,6 @@ pub fn library_of(address: *const c_void) -> Option<CString> {
     }
 }
 
-/// Runs the body of an entry point called from C, where an unwind would abort the program.
-#[inline]
-pub fn contain_panic<T>(fallback: T, body: impl FnOnce() -> T) -> T {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or(fallback)
-}
-
 /// Locks without regard to poisoning: one contained panic must not cause more.
 pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -66,17 +59,9 @@ pub fn spawn_joinable<T: Send + 'static>(
     name: &str,
     body: impl FnOnce() -> T + Send + 'static,
 ) -> std::io::Result<JoinHandle<T>> {
-    // SAFETY: a zeroed `sigset_t` is valid, and the calls write only to the sets they are given.
-    let previous = unsafe {
-        let (mut all, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
-        previous
-    };
-    let spawned = std::thread::Builder::new().name(name.to_owned()).spawn(body);
-    // SAFETY: `previous` was filled in above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut()) };
-    spawned
+    // A new thread inherits its creator's mask.
+    let _until_it_has_started = guard::SignalsBlocked::new();
+    std::thread::Builder::new().name(name.to_owned()).spawn(body)
 }
 
 /// Waits for a thread, and takes over its panic if it had one.

@@ -7,7 +7,6 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use host::contain_panic;
 use libc::wchar_t;
 use model::{Marker, MarkerAction, MarkerData, MarkerEvent};
 
@@ -15,7 +14,7 @@ use crate::abi::{Argument, Attributes, Message, Payloads};
 use crate::depths::change_depth;
 use crate::handles::Interned;
 use crate::payloads::PayloadData;
-use crate::{LISTENER, Listener, definitions};
+use crate::{LISTENER, Listener, definitions, rare_call};
 
 /// Slots of the `CORE` module, by callback id.
 pub fn core() -> [(usize, *const c_void); 15] {
@@ -73,7 +72,7 @@ unsafe fn emit<A: Argument>(
     message: *const A,
     range: u64,
 ) {
-    contain_panic((), || {
+    host::contain_panic_only((), || {
         let Some(listener) = LISTENER.get() else { return };
         // SAFETY: NVTX's contract.
         let (domain, Message { text, category, payload, structured }) =
@@ -208,7 +207,7 @@ unsafe extern "C" fn name_category_in<A: Argument>(
     name: *const A,
 ) {
     // SAFETY: NVTX's contract.
-    contain_panic((), || unsafe {
+    rare_call((), || unsafe {
         definitions::name_category(Interned::text_of(domain), category, &A::read(name).text);
     });
 }
@@ -219,21 +218,22 @@ unsafe extern "C" fn name_category<A: Argument>(category: u32, name: *const A) {
 }
 
 unsafe extern "C" fn name_thread<A: Argument>(thread: u32, name: *const A) {
-    contain_panic((), || {
+    rare_call((), || {
         // NVTX asks for the kernel's thread id, but many programs pass `pthread_self()`.
         // SAFETY: pthread_self has no preconditions.
         let names_itself = thread == unsafe { libc::pthread_self() } as u32;
         let thread = if names_itself { host::thread_id() } else { thread };
         if let Some(listener) = LISTENER.get() {
             // SAFETY: NVTX's contract.
-            listener.thread_named(thread, &unsafe { A::read(name) }.text);
+            let name = unsafe { A::read(name) }.text;
+            host::on_own_stack(|| listener.thread_named(thread, &name));
         }
     });
 }
 
 unsafe extern "C" fn create_domain<A: Argument>(name: *const A) -> *const Interned {
     // SAFETY: NVTX's contract.
-    contain_panic(null(), || Interned::handle(&unsafe { A::read(name) }.text))
+    rare_call(null(), || Interned::handle(&unsafe { A::read(name) }.text))
 }
 
 unsafe extern "C" fn register_string<A: Argument>(

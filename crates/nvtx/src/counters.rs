@@ -2,7 +2,6 @@
 
 use std::ffi::{c_char, c_void};
 
-use host::contain_panic;
 use model::{MarkerCounter, MarkerData, Meaning, Payload, RawSample, SampleValue};
 
 use crate::abi::{array, text};
@@ -66,7 +65,7 @@ struct Batch {
 unsafe extern "C" fn register(domain: *const Interned, attributes: Option<&Attributes>) -> u64 {
     let Some(given) = attributes else { return 0 };
     // SAFETY: NVTX's contract.
-    contain_panic(0, || unsafe {
+    crate::rare_call(0, || unsafe {
         let Semantics { unit, clock } = Semantics::read(given.semantics);
         let counter = MarkerCounter { name: text(given.name), schema: given.schema, unit, clock };
         definitions::register(Interned::text_of(domain), given.id, Meaning::Counter(counter))
@@ -87,7 +86,7 @@ unsafe extern "C" fn register_first(
 }
 
 unsafe fn emit(domain: *const Interned, counter: u64, taken_at: Option<i64>, value: SampleValue) {
-    contain_panic((), || {
+    host::contain_panic_only((), || {
         let Some(listener) = LISTENER.get() else { return };
         definitions::repeat_inherited();
         // SAFETY: NVTX's contract.

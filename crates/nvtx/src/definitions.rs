@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::ptr::null_mut;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 use host::ForkLocal;
 use model::{MarkerDefinition, Meaning};
@@ -46,13 +46,20 @@ pub fn name_category(domain: &str, category: u32, name: &str) {
 /// Must come before anything that refers to a definition. Does its work once in each process.
 #[inline]
 pub fn repeat_inherited() {
-    static REPEATED: ForkLocal<AtomicBool> = ForkLocal::new();
-    let repeated = REPEATED.get_or_init(AtomicBool::default);
-    if !repeated.load(Ordering::Relaxed) && !repeated.swap(true, Ordering::Relaxed) {
+    static REPEATED: ForkLocal<()> = ForkLocal::new();
+    let repeat = || {
         // SAFETY: nodes are leaked, so a link is null or valid.
         let follow = |link: &AtomicPtr<Node>| unsafe { link.load(Ordering::Acquire).as_ref() };
         let nodes = Vec::from_iter(std::iter::successors(follow(&NEWEST), |it| follow(&it.older)));
         nodes.iter().rev().for_each(|node| announce(&node.definition));
+    };
+    if REPEATED.get().is_none() {
+        // The work comes after the flag is set, since a listener may make a marker that leads back here.
+        host::on_own_stack(|| {
+            let mut is_first = false;
+            REPEATED.get_or_init(|| is_first = true);
+            is_first.then(repeat);
+        });
     }
 }
 
@@ -68,6 +75,6 @@ fn define(definition: MarkerDefinition) {
 
 fn announce(definition: &MarkerDefinition) {
     if let Some(listener) = LISTENER.get() {
-        listener.defined(definition);
+        host::on_own_stack(|| listener.defined(definition));
     }
 }

@@ -30,6 +30,11 @@ pub trait Listener: Sync {
 
 static LISTENER: OnceLock<&'static dyn Listener> = OnceLock::new();
 
+/// Guards an entry point that names or defines something. Those are rare, and they take locks and allocate.
+fn rare_call<T>(fallback: T, body: impl FnOnce() -> T) -> T {
+    host::contain_panic_only(fallback, || host::uninterrupted(body))
+}
+
 /// Takes over one NVTX client's calls, and returns whether that worked. The first listener stays.
 ///
 /// # Safety

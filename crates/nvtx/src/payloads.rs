@@ -5,7 +5,6 @@
 
 use std::ffi::{c_char, c_void};
 
-use host::contain_panic;
 use model::{Meaning, PayloadEnum, PayloadSchema, RawPayload, SchemaEntry};
 
 use crate::abi::{array, text};
@@ -121,7 +120,7 @@ unsafe extern "C" fn register_schema(
         return 0;
     };
     // SAFETY: NVTX's contract.
-    contain_panic(0, || unsafe {
+    crate::rare_call(0, || unsafe {
         let entries = array(given.entries, given.entry_count).iter().map(|entry| SchemaEntry {
             name: text(entry.name),
             entry_type: entry.entry_type,
@@ -150,7 +149,7 @@ unsafe extern "C" fn register_enum(
         return 0;
     };
     // SAFETY: NVTX's contract.
-    contain_panic(0, || unsafe {
+    crate::rare_call(0, || unsafe {
         let entries = array(given.entries, given.entry_count);
         let names = entries.iter().map(|entry| (entry.value, text(entry.name))).collect();
         let size = if_set(given.field_mask, Enum::HAS_SIZE, &given.size);

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use model::Convert;
 
 use crate::hub::Hub;
+use crate::markers::{DIRECT_RECORDER, DirectRecorder};
 use crate::operations::Channel;
 use crate::services::{CallCallback, CounterCollection, Services, Tracing};
 use crate::{
@@ -136,14 +137,20 @@ impl Context {
         self.trace_channels(&[Channel::Records(kind)], name, Operations::All, buffer)
     }
 
-    pub fn on_model_marker(
+    /// The context still counts as one that wants markers, so that a back end sends its own.
+    pub fn take_markers_directly(&mut self, recorder: DirectRecorder) -> Result<()> {
+        DIRECT_RECORDER.get_or_init(|| recorder);
+        self.on_model_marker(|_| {})
+    }
+
+    fn on_model_marker(
         &mut self,
         callback: impl Fn(&model::MarkerEvent) + Send + Sync + 'static,
     ) -> Result<()> {
         set_once(&mut self.configure()?.on_marker, Box::new(callback), "a marker callback")
     }
 
-    pub fn on_model_marker_data(
+    fn on_model_marker_data(
         &mut self,
         callback: impl Fn(&model::Record) + Send + Sync + 'static,
     ) -> Result<()> {

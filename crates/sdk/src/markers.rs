@@ -1,7 +1,7 @@
 //! Handing markers to the contexts, on the thread that makes them.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::{ArcSwapAny, Cache};
 use backend::Sink;
@@ -18,6 +18,16 @@ thread_local! {
     /// This thread's copy of the started contexts. Loading from an `ArcSwap` takes two locked instructions, a sixth of a marker's cost.
     static STARTED: RefCell<Option<Cache<&'static ArcSwapAny<StartedContexts>, StartedContexts>>> = const { RefCell::new(None) };
 }
+
+/// Takes every marker in place of the contexts. Their cache and their guard against recursion are not safe in a signal
+/// handler, so the injector uses this instead. It is no part of the public API.
+#[doc(hidden)]
+pub struct DirectRecorder {
+    pub marker: fn(&MarkerEvent),
+    pub data: fn(&Record),
+}
+
+pub(crate) static DIRECT_RECORDER: OnceLock<DirectRecorder> = OnceLock::new();
 
 /// Marks this moment, for the contexts in this process.
 pub fn mark(text: &str) {
@@ -44,7 +54,10 @@ fn emit(action: MarkerAction, text: &str) {
 
 #[inline]
 pub(crate) fn deliver(event: &MarkerEvent) {
-    with_started(|started| deliver_to(started, event));
+    match DIRECT_RECORDER.get() {
+        Some(recorder) => (recorder.marker)(event),
+        None => with_started(|started| deliver_to(started, event)),
+    }
 }
 
 /// Calls `visit` with the contexts that are started, unless this thread is in a marker callback.
@@ -102,6 +115,9 @@ impl nvtx::Listener for NvtxListener {
         (self.prepare)();
         let body = Body::MarkerData(data);
         let record = Record::new(Span::instant(time), thread, 0, body);
+        if let Some(recorder) = DIRECT_RECORDER.get() {
+            return (recorder.data)(&record);
+        }
         with_started(|started| {
             for on_data in started.iter().filter_map(|services| services.on_marker_data.as_ref()) {
                 callback::contained(|| on_data(&record));

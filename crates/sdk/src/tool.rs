@@ -17,6 +17,8 @@ pub use nvtx::{
 };
 
 use crate::hub::Hub;
+#[doc(hidden)]
+pub use crate::markers::DirectRecorder;
 use crate::markers::NvtxListener;
 use crate::{Result, vendors};
 

@@ -4,7 +4,9 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
 
-use super::{dying, keeping_errno, originals};
+use host::keeping_errno;
+
+use super::{dying, originals};
 use crate::lifecycle::Injector;
 
 type CString = *const c_char;
@@ -35,6 +37,8 @@ unsafe fn is_executable(path: CString) -> bool {
     unsafe { libc::access(path, libc::X_OK) == 0 }
 }
 
+/// It stays out of line so that a process that traces nothing never needs stack for its buffer.
+#[inline(never)]
 unsafe fn is_on_path(name: CString) -> bool {
     // SAFETY: the name is a terminated string, as is a variable's value.
     unsafe {

@@ -87,14 +87,3 @@ macro_rules! originals {
     };
 }
 use originals;
-
-/// Runs `body` and leaves `errno` as it was.
-fn keeping_errno<T>(body: impl FnOnce() -> T) -> T {
-    // SAFETY: the address is that of this thread's `errno`.
-    unsafe {
-        let before = *libc::__errno_location();
-        let result = body();
-        *libc::__errno_location() = before;
-        result
-    }
-}

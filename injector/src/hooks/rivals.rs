@@ -116,7 +116,7 @@ unsafe fn guard(name: &str, [a, b, c, d]: [Pointer; 4], caller: Pointer) -> u32 
     }
     let name = CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default();
     // SAFETY: the caller's promise. A function ignores the arguments that it does not take.
-    original(name, library_of(caller).as_deref())
+    host::contain_panic(None, || original(name, library_of(caller).as_deref()))
         .map_or(NOT_INITIALIZED, |function| unsafe { function(a, b, c, d) })
 }
 

@@ -7,9 +7,10 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::{null, null_mut};
 
+use host::keeping_errno;
 use libc::{SIG_DFL, sighandler_t, siginfo_t};
 
-use super::{dying, keeping_errno, originals};
+use super::{dying, originals};
 use crate::lifecycle::Injector;
 
 const FATAL: [c_int; 21] = [
