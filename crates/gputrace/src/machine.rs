@@ -7,22 +7,19 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use capture::Host;
 use job::Surroundings;
 use nix::unistd::{getpgrp, getppid, getsid};
+use procfs::Current;
+
+use crate::processes;
 
 pub fn describe() -> Host {
-    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let values = |key: &'static str| {
-        cpuinfo
-            .lines()
-            .filter_map(|line| line.split_once(':'))
-            .filter(move |(name, _)| name.trim() == key)
-            .map(|(_, value)| value.trim())
-    };
-    let first = |key| values(key).next().unwrap_or_default().to_owned();
+    let cpus = procfs::CpuInfo::current().ok();
+    let first =
+        |key| cpus.as_ref().and_then(|cpus| cpus.get_field(0, key)).unwrap_or_default().to_owned();
     Host {
         name: host::hostname(),
         cpu_model: first("model name"),
         cpu_vendor: first("vendor_id"),
-        cpu_count: values("processor").count().max(1) as u32,
+        cpu_count: cpus.as_ref().map_or(0, procfs::CpuInfo::num_cores).max(1) as u32,
         cpu_clock_mhz: first("cpu MHz").parse::<f64>().map_or(0, |megahertz| megahertz as u32),
         clock_error_ns: host::wall_clock_error(),
         boot_id: host::boot_id(),
@@ -44,7 +41,7 @@ pub fn surroundings(program: &[OsString]) -> Surroundings {
             .or_else(|| format(usual))
             .unwrap_or_default()
     };
-    let siblings = host::children(std::os::unix::process::parent_id());
+    let siblings = processes::children(std::os::unix::process::parent_id());
     let system = [
         ("hostname", host::hostname()),
         ("cwd", text(&std::env::current_dir().unwrap_or_default().into())),

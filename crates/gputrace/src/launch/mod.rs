@@ -16,7 +16,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use capture::{Outcome, Unfollowed};
+use capture::{Mailbox, Outcome, Unfollowed, UnwrittenProcesses};
 pub use gpus::{GpuSetup, no_gpu_found};
 pub use injector::unpack as unpack_injector;
 use job::{Job, Launch, LogLevel};
@@ -30,6 +30,12 @@ use timeout::Timeout;
 
 use crate::display;
 use crate::failure::{Failure, Result};
+
+/// The processes of a run of which the capture itself knows nothing, or too little.
+pub struct Unrecorded {
+    pub unfollowed: Vec<Unfollowed>,
+    pub unwritten: Option<UnwrittenProcesses>,
+}
 
 pub struct Launcher<'a> {
     path: PathBuf,
@@ -84,7 +90,7 @@ impl<'a> Launcher<'a> {
         run: &Path,
         Job { launch, request, .. }: &Job,
         gpus: &GpuSetup,
-    ) -> Result<(Ending, Vec<Unfollowed>)> {
+    ) -> Result<(Ending, Unrecorded)> {
         let mut preload = launch.preload.clone();
         for needs in &gpus.back_ends {
             needs.warnings.iter().for_each(|warning| display::warning(warning));
@@ -101,6 +107,10 @@ impl<'a> Launcher<'a> {
             // A program built with gcc's AddressSanitizer would refuse to start under any preload.
             ("ASAN_OPTIONS", extended(&[], "ASAN_OPTIONS", "verify_asan_link_order=0".into())),
         ];
+        let mailbox = Mailbox::create();
+        variables.extend(
+            mailbox.iter().map(Mailbox::variable).map(|(name, value)| (name, value.into())),
+        );
         variables.extend(gpus.back_ends.iter().flat_map(|needs| needs.variables.clone()));
         if matches!(launch.log_level, Some(LogLevel::Env | LogLevel::Info)) {
             variables
@@ -115,7 +125,9 @@ impl<'a> Launcher<'a> {
         let timeout = launch.timeout.map(|limit| Timeout::new(limit, run));
         let mut strays = Strays::new(&self.path, request.scope.clone());
         let ending = supervise::run(command, timeout, Some(&mut strays));
-        Ok((ending.map_err(|error| program::cannot_start(&self.path, &error))?, strays.found))
+        let ending = ending.map_err(|error| program::cannot_start(&self.path, &error))?;
+        let unwritten = mailbox.and_then(|mailbox| mailbox.failures());
+        Ok((ending, Unrecorded { unfollowed: strays.found, unwritten }))
     }
 
     /// As many times as the profiled ranks run it. The last time, the program takes our place.

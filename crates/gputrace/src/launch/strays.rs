@@ -1,15 +1,17 @@
 //! Noticing the processes that run without the injector, to say afterwards why they were not traced.
 
 use std::cell::LazyCell;
-use std::fs;
-use std::io::ErrorKind;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use capture::Unfollowed;
 use model::{Process, RUN_VARIABLE, Scope};
+use procfs::ProcError;
+use procfs::process::MMapPath;
 
 use super::obstacles::{CLEARED, file_obstacle};
+use crate::processes;
 
 const FIRST_PERIOD: Duration = Duration::from_millis(10);
 const LONGEST_PERIOD: Duration = Duration::from_secs(1);
@@ -43,7 +45,7 @@ impl Strays {
             let mut waiting = vec![program];
             while let Some(pid) = waiting.pop() {
                 self.examine(pid);
-                waiting.extend(host::children(pid));
+                waiting.extend(processes::children(pid));
             }
             self.period = (self.period * 5 / 4).min(LONGEST_PERIOD);
             self.next_look = Instant::now() + self.period;
@@ -52,31 +54,27 @@ impl Strays {
     }
 
     fn examine(&mut self, pid: u32) -> Option<()> {
-        let (folder, command) = (PathBuf::from(format!("/proc/{pid}")), host::command_line(pid));
+        let process = processes::open(pid)?;
+        let command = host::command_line(pid);
         let word = command.first().filter(|word| !word.is_empty())?;
         let program = || super::program::find(word.as_ref()).unwrap_or(word.into());
-        let maps = LazyCell::new(|| {
-            String::from_utf8_lossy(&fs::read(folder.join("maps")).unwrap_or_default()).into_owned()
-        });
-        let is_ours = |variable: &[u8]| {
-            variable
-                .strip_prefix(RUN_VARIABLE.as_bytes())
-                .is_some_and(|rest| rest.starts_with(b"="))
-        };
-        let why = match fs::read(folder.join("environ")) {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => file_obstacle(&program())?,
-            Ok(variables) if variables.split(|&byte| byte == 0).any(is_ours) => {
-                file_obstacle(&folder.join("exe"))?
+        let mapped_files = LazyCell::new(|| mapped_files(&process));
+        let has_mapped =
+            |part: &str| mapped_files.iter().any(|file| file.to_string_lossy().contains(part));
+        let why = match process.environ() {
+            Err(ProcError::PermissionDenied(_)) => file_obstacle(&program())?,
+            Ok(variables) if variables.contains_key(OsStr::new(RUN_VARIABLE)) => {
+                // The link still leads to a file that has been deleted, or that lies in another container.
+                file_obstacle(Path::new(&format!("/proc/{pid}/exe")))?
             }
             // A process that renames itself wipes its variables, and one that is starting or ending has none.
             _ => {
-                let is_loaded =
-                    ["/libc.so", "/libc-", "/ld-musl"].iter().any(|it| maps.contains(it));
-                (is_loaded && !maps.contains(super::injector::FILE_NAME)).then_some(CLEARED)?
+                let is_loaded = ["/libc.so", "/libc-", "/ld-musl"].into_iter().any(has_mapped);
+                (is_loaded && !has_mapped(super::injector::FILE_NAME)).then_some(CLEARED)?
             }
         };
         let name = name_of(&program());
-        let used_gpu = sdk::probe::vendors().iter().any(|vendor| maps.contains(vendor.device_node));
+        let used_gpu = sdk::probe::vendors().iter().any(|vendor| has_mapped(vendor.device_node));
         filter::takes_process(&self.scope, &Process { command, ..Process::default() })
             .then_some(())?;
         match self.found.iter().position(|known| known.name == name) {
@@ -90,6 +88,15 @@ impl Strays {
         }
         Some(())
     }
+}
+
+fn mapped_files(process: &procfs::process::Process) -> Vec<PathBuf> {
+    let mappings = process.maps().into_iter().flatten();
+    mappings
+        .filter_map(
+            |mapping| if let MMapPath::Path(file) = mapping.pathname { Some(file) } else { None },
+        )
+        .collect()
 }
 
 fn name_of(program: &Path) -> String {

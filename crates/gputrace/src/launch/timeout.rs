@@ -1,7 +1,8 @@
 //! `--timeout`: asking every process for its records, and then ending the program.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::ffi::OsStr;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,8 @@ use capture::{self, Damage};
 use model::{Metadata, RUN_VARIABLE};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+
+use crate::processes;
 
 /// How long the flush may take, and then the program's own shutdown.
 const GRACE: Duration = Duration::from_secs(3);
@@ -93,32 +96,27 @@ impl Timeout {
             self.family
                 .extend(host::process_start_ticks(program).map(|started| (program, started)));
         }
-        let pids = fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let everyone: Vec<_> =
-            pids.filter_map(|pid| Some((pid, host::process_lineage(pid)?))).collect();
-        // An orphan has another parent, but still the variable that it inherited.
-        let orphans = everyone.iter().filter(|(pid, _)| self.is_in_run(*pid));
-        self.family.extend(orphans.map(|&(pid, (_, started))| (pid, started)).collect::<Vec<_>>());
-        let mut parents: Vec<_> = self.living().collect();
-        while let Some(next) = parents.pop() {
-            for &(pid, (_, started)) in everyone.iter().filter(|(_, (parent, _))| *parent == next) {
-                if self.family.insert(pid, started) != Some(started) {
-                    parents.push(pid);
-                }
+        let mut children = BTreeMap::<u32, Vec<(u32, u64)>>::new();
+        for process in processes::all() {
+            let Ok(stat) = process.stat() else { continue };
+            let member = (stat.pid as u32, stat.starttime);
+            children.entry(stat.ppid as u32).or_default().push(member);
+            // An orphan has another parent, but still the variable that it inherited.
+            let variables = process.environ().unwrap_or_default();
+            if variables
+                .get(OsStr::new(RUN_VARIABLE))
+                .is_some_and(|run| run == self.run.as_os_str())
+            {
+                self.family.extend([member]);
             }
         }
-    }
-
-    fn is_in_run(&self, pid: u32) -> bool {
-        let setting =
-            [RUN_VARIABLE.as_bytes(), b"=", self.run.as_os_str().as_encoded_bytes()].concat();
-        fs::read(format!("/proc/{pid}/environ")).is_ok_and(|variables| {
-            variables.split(|&byte| byte == 0).any(|variable| variable == setting)
-        })
+        let mut parents: Vec<_> = self.living().collect();
+        while let Some(parent) = parents.pop() {
+            for (pid, started) in children.remove(&parent).unwrap_or_default() {
+                self.family.insert(pid, started);
+                parents.push(pid);
+            }
+        }
     }
 
     /// Whether a live process that traces a GPU has yet to write its last records.

@@ -56,13 +56,9 @@ impl Cat {
     }
 
     fn pending(&self) -> u64 {
-        let read = || {
-            let status =
-                std::fs::read_to_string(format!("/proc/{}/status", self.0.as_ref()?.id())).ok()?;
-            let mask = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?;
-            u64::from_str_radix(mask.trim(), 16).ok()
-        };
-        read().unwrap_or(0)
+        let status =
+            self.0.as_ref().and_then(|cat| crate::processes::open(cat.id())?.status().ok());
+        status.map_or(0, |status| status.shdpnd)
     }
 }
 
