@@ -31,7 +31,9 @@ fn the_outputs_of_the_stored_captures_are_unchanged() {
 /// code of the HTML report, so only their data are taken.
 fn contents(sandbox: &Sandbox) -> Vec<(String, Vec<u8>)> {
     let files = find(&sandbox.path("out"), "**/*.*");
-    let files = files.into_iter().filter(|file| sandbox.path("out").join(file).is_file());
+    let is_output =
+        |file: &String| !file.starts_with('.') && sandbox.path("out").join(file).is_file();
+    let files = files.into_iter().filter(is_output);
     let (parquet_files, other_files): (Vec<_>, Vec<_>) =
         files.partition(|file| file.ends_with(".parquet"));
     let mut contents = parquet_contents(sandbox, parquet_files);

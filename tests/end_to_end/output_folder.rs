@@ -114,9 +114,7 @@ fn files_follow_the_umask() {
 fn an_edited_output_and_the_last_good_capture_are_kept() {
     let sandbox = Sandbox::default();
     sandbox.gputrace("--marker-trace -- @markers many 1");
-    let edited =
-        std::fs::File::options().append(true).open(sandbox.path("marker_api_trace.csv")).unwrap();
-    edited.set_modified(std::time::SystemTime::now() + std::time::Duration::from_secs(1)).unwrap();
+    sandbox.write("marker_api_trace.csv", sandbox.read("marker_api_trace.csv") + "my note\n");
     Finished::of(sandbox.command("sh -c").arg("echo '#!/nowhere' > script; chmod +x script"))
         .succeeded();
     for _ in 0..2 {

@@ -1,10 +1,11 @@
 //! Encoding and writing on a second thread, while the first goes on formatting.
 
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, Write};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::JoinHandle;
 
+use capture::FileSeal;
 use nix::fcntl::PosixFadviseAdvice::POSIX_FADV_DONTNEED;
 use nix::fcntl::posix_fadvise;
 
@@ -22,16 +23,34 @@ pub trait Sink: Send + 'static {
 const CACHED_BYTES: u64 = 256 << 20;
 const RELEASE_EVERY_BYTES: u64 = 32 << 20;
 
-impl Sink for File {
+/// A file of text that may grow very large. Its checksum is taken as it is written, which saves reading it again.
+pub struct LargeFile {
+    file: File,
+    bytes: u64,
+    checksum: crc32fast::Hasher,
+}
+
+impl LargeFile {
+    pub fn new(file: File) -> Self {
+        Self { file, bytes: 0, checksum: crc32fast::Hasher::new() }
+    }
+
+    pub fn seal(self) -> FileSeal {
+        FileSeal { bytes: self.bytes, crc32: self.checksum.finalize() }
+    }
+}
+
+impl Sink for LargeFile {
     type Batch = Vec<u8>;
     const QUEUE_LENGTH: usize = 4;
 
     fn write_batch(&mut self, batch: Vec<u8>) -> io::Result<()> {
-        self.write_all(&batch)?;
-        let end = self.stream_position()?;
-        if end > CACHED_BYTES && end % RELEASE_EVERY_BYTES < batch.len() as u64 {
+        self.checksum.update(&batch);
+        self.file.write_all(&batch)?;
+        self.bytes += batch.len() as u64;
+        if self.bytes > CACHED_BYTES && self.bytes % RELEASE_EVERY_BYTES < batch.len() as u64 {
             // This starts the writing back, and frees the pages that are done. It is only advice, so it may fail.
-            let _ = posix_fadvise(&*self, CACHED_BYTES as i64, 0, POSIX_FADV_DONTNEED);
+            let _ = posix_fadvise(&self.file, CACHED_BYTES as i64, 0, POSIX_FADV_DONTNEED);
         }
         Ok(())
     }

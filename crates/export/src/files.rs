@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use capture::FileSeal;
 use tempfile::{NamedTempFile, TempPath};
 
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +22,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// Where one run's files go, and what their names begin with.
 #[derive(Clone, Debug)]
 pub struct Destination {
+    /// The output folder. No link below it is followed to a place outside it.
+    pub root: PathBuf,
     pub folder: PathBuf,
     pub prefix: Option<String>,
 }
@@ -37,6 +40,10 @@ impl Destination {
             None => self.folder.join(name),
         };
         let folder = path.parent().unwrap_or(&self.folder);
+        if let Some(link) = link_out_of(&self.root, folder) {
+            let why = format!("{} is a link that leads out of the output folder", link.display());
+            return Err(failed(&path)(io::Error::other(why)));
+        }
         let prefix = format!("{}{}-", part_prefix(), std::process::id());
         let mut builder = tempfile::Builder::new();
         // The umask then narrows the mode, as for any new file.
@@ -46,6 +53,14 @@ impl Destination {
             .map_err(failed(&path))?;
         Ok(OutputFile { file, path })
     }
+}
+
+/// The link on the way from `root` down to `folder` that leads out of `root`, if there is one.
+pub fn link_out_of<'a>(root: &Path, folder: &'a Path) -> Option<&'a Path> {
+    let stays_inside =
+        |link: &Path| Some(link.canonicalize().ok()?.starts_with(root.canonicalize().ok()?));
+    let mut below_root = folder.ancestors().take_while(|it| it.starts_with(root) && *it != root);
+    below_root.find(|it| it.is_symlink() && stays_inside(it) != Some(true))
 }
 
 /// Removes the unfinished files of a gputrace that was killed while it wrote to this folder.
@@ -94,7 +109,12 @@ impl OutputFile {
     }
 
     pub fn finish(self) -> FinishedFile {
-        FinishedFile { temporary: self.file.into_temp_path(), path: self.path }
+        FinishedFile { temporary: self.file.into_temp_path(), path: self.path, seal: None }
+    }
+
+    /// For a writer that has taken the file's checksum itself.
+    pub fn finish_with(self, seal: FileSeal) -> FinishedFile {
+        FinishedFile { seal: Some(seal), ..self.finish() }
     }
 }
 
@@ -102,6 +122,7 @@ impl OutputFile {
 pub struct FinishedFile {
     temporary: TempPath,
     path: PathBuf,
+    seal: Option<FileSeal>,
 }
 
 impl FinishedFile {
@@ -109,6 +130,11 @@ impl FinishedFile {
         &self.path
     }
 
+    pub fn seal(&self) -> Result<FileSeal> {
+        self.seal.map_or_else(|| FileSeal::of_file(&self.temporary), Ok).map_err(failed(&self.path))
+    }
+
+    /// Replaces whatever has the file's name.
     pub fn publish(self) -> Result<PathBuf> {
         self.temporary.persist(&self.path).map_err(|error| failed(&self.path)(error.error))?;
         Ok(self.path)

@@ -147,7 +147,7 @@ fn captures_below(here: &[PathBuf], depth: usize, enters: &dyn Fn(&str) -> bool)
     found
 }
 
-fn is_capture(path: &Path) -> bool {
+pub fn is_capture(path: &Path) -> bool {
     path.to_string_lossy().ends_with(CAPTURE_NAME) && Capture::exists(path)
 }
 

@@ -37,7 +37,7 @@ pub fn demo(options: &Options) -> Result<u8> {
         let jobs =
             job::jobs(&step(folder), Some(&file), &machine::surroundings(&program), &mut remarks)?;
         display::remarks(remarks);
-        run::run(jobs, &program)
+        run::run(jobs, &program, &[])
     };
 
     let mut search = sdk::Search::default();

@@ -2,14 +2,14 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use capture::Capture;
 use export::FinishedFile;
 use job::Job;
 
 use crate::failure::{Failure, Result};
-use crate::{display, machine};
+use crate::{display, machine, ownership};
 
 pub const CAPTURE_NAME: &str = "capture.gputrace";
 pub const PREVIOUS_FOLDER: &str = ".gputrace-previous";
@@ -41,11 +41,9 @@ impl OutputFolder {
     }
 
     pub fn claim(job: &Job, command: Vec<String>) -> Result<Self> {
-        // Runs with different prefixes share a folder without displacing each other.
-        let name = job.launch.capture_prefix.as_ref().map_or(CAPTURE_NAME.into(), |prefix| {
-            format!("{}_{CAPTURE_NAME}", prefix.replace('%', "%25").replace('/', "%2F"))
-        });
-        let (mut directory, mut attempt) = (job.directory.clone(), 1);
+        let name = capture_name(job);
+        let mut directory = job.directory.clone();
+        let mut attempt = 1;
         let lock = loop {
             if let Some(lock) =
                 make_room(&directory, &name).map_err(|error| unwritable(&directory, &error))?
@@ -78,25 +76,31 @@ impl OutputFolder {
         self.asked == place_of(job)
     }
 
-    /// The earlier run's files are gone by now, so one that is in the way is somebody else's.
     pub fn publish(&mut self, files: Vec<FinishedFile>) -> Result<Vec<PathBuf>> {
-        for path in
-            files.iter().map(FinishedFile::path).filter(|path| path.symlink_metadata().is_ok())
-        {
-            let mut names = (1..).map(|number| path.with_added_extension(format!("{number}.bak")));
-            let aside = names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default();
-            fs::rename(path, &aside).map_err(|error| {
-                Failure::tool(format!("cannot move {} aside: {error}", path.display()))
-            })?;
-            display::note(&format!(
-                "{} is not from the last run here, and was kept as {}",
-                display::path(path),
-                display::path(&aside)
-            ));
-        }
-        let written = publish(files)?;
-        list_outputs(&mut self.capture, &self.directory, &written).map_err(Failure::tool)?;
-        Ok(written)
+        let published = ownership::publish(&self.directory, files)?;
+        ownership::note_in_capture(&mut self.capture, &self.directory, &published)
+            .map_err(Failure::tool)?;
+        Ok(ownership::paths(&published))
+    }
+}
+
+/// Runs with different prefixes share a folder without displacing each other.
+fn capture_name(job: &Job) -> String {
+    job.launch.capture_prefix.as_ref().map_or(CAPTURE_NAME.into(), |prefix| {
+        format!("{}_{CAPTURE_NAME}", prefix.replace('%', "%25").replace('/', "%2F"))
+    })
+}
+
+/// Where a job's capture goes, unless another run is writing there.
+pub fn capture_path(job: &Job) -> PathBuf {
+    job.directory.join(capture_name(job))
+}
+
+/// For a run that failed to start. The capture that it would have replaced is kept, but the gate must not take it for
+/// that run's.
+pub fn mark_superseded(path: &Path) {
+    if !path.is_symlink() && Capture::open(path).is_ok_and(|capture| !capture.is_being_written()) {
+        let _ = File::create_new(Capture::superseded_path(path));
     }
 }
 
@@ -107,37 +111,18 @@ fn place_of(job: &Job) -> (PathBuf, Option<String>) {
     )
 }
 
-pub fn publish(files: impl IntoIterator<Item = FinishedFile>) -> Result<Vec<PathBuf>> {
-    files.into_iter().map(|file| file.publish().map_err(Failure::tool)).collect()
-}
-
-/// Adds files to the capture's list of what the next run in its folder is to remove.
-pub fn list_outputs(
-    capture: &mut Capture,
-    directory: &Path,
-    files: &[PathBuf],
-) -> capture::Result<()> {
-    let relative = files.iter().filter_map(|file| file.strip_prefix(directory).ok());
-    if files.is_empty() { Ok(()) } else { capture.add_outputs(relative) }
-}
-
-/// Whether a path from a manifest, which may come from anywhere, stays in its folder.
-pub fn stays_inside(path: &Path) -> bool {
-    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-}
-
 /// Makes an empty, locked folder for the capture. `None` if another run is writing there.
 fn make_room(directory: &Path, name: &str) -> io::Result<Option<File>> {
     fs::create_dir_all(directory)?;
-    let (path, parent) = (directory.join(name), File::open(directory)?);
+    let path = directory.join(name);
+    let parent = File::open(directory)?;
     // Some network file systems have no locks. Runs there must be given different folders.
     let _ = parent.lock();
-    if let Ok(earlier) = File::open(&path) {
-        if matches!(earlier.try_lock(), Err(TryLockError::WouldBlock)) {
-            return Ok(None);
-        }
-        retire(directory, name)?;
+    let is_locked = |earlier: File| matches!(earlier.try_lock(), Err(TryLockError::WouldBlock));
+    if path.is_dir() && File::open(&path).is_ok_and(is_locked) {
+        return Ok(None);
     }
+    retire(directory, name)?;
     fs::create_dir(&path)?;
     let lock = File::open(&path)?;
     let _ = lock.try_lock();
@@ -146,34 +131,35 @@ fn make_room(directory: &Path, name: &str) -> io::Result<Option<File>> {
 
 /// Keeps the earlier capture, from which its outputs can be made again, and removes those.
 fn retire(directory: &Path, name: &str) -> io::Result<()> {
-    let (path, kept) = (directory.join(name), directory.join(PREVIOUS_FOLDER).join(name));
-    let capture = Capture::open(&path).ok();
-    let saved_at = capture.as_ref().and_then(|capture| capture.saved_at().ok());
-    let manifest = capture.map(|capture| capture.manifest);
+    let path = directory.join(name);
+    let manifest = Capture::open(&path).ok().filter(|_| !path.is_symlink()).map(|it| it.manifest);
     // One whose program could not be started must not displace the last good one.
-    if manifest.as_ref().is_some_and(|manifest| manifest.runs.is_empty()) {
-        return fs::remove_dir_all(&path);
-    }
-    fs::create_dir_all(directory.join(PREVIOUS_FOLDER))?;
-    if kept.is_dir() {
-        fs::remove_dir_all(&kept)?;
-    }
-    fs::rename(&path, &kept)?;
-    let is_unchanged = |output: &Path| {
-        fs::metadata(directory.join(output)).and_then(|file| file.modified()).ok() <= saved_at
+    let Some(manifest) = manifest.filter(|manifest| !manifest.runs.is_empty()) else {
+        return discard(&path);
     };
-    for output in manifest
-        .iter()
-        .flat_map(|manifest| &manifest.outputs)
-        .filter(|output| stays_inside(output) && is_unchanged(output))
-    {
-        let _ = fs::remove_file(directory.join(output));
-        // Only folders that are now empty go.
-        for folder in output.ancestors().skip(1).filter(|folder| folder.file_name().is_some()) {
-            let _ = fs::remove_dir(directory.join(folder));
-        }
+    let previous = directory.join(PREVIOUS_FOLDER);
+    if previous.symlink_metadata().is_ok_and(|about| !about.is_dir()) {
+        ownership::move_aside(&previous)?;
     }
+    fs::create_dir_all(&previous)?;
+    let kept = previous.join(name);
+    discard(&kept)?;
+    fs::rename(&path, &kept)?;
+    // It is now known for an earlier run's capture, and can serve as the base of a `diff`.
+    let _ = fs::remove_file(Capture::superseded_path(&kept));
+    ownership::remove_outputs(directory, &manifest);
     Ok(())
+}
+
+/// Frees the name of a capture. Whatever has it is deleted only if it is a capture and nothing more.
+fn discard(path: &Path) -> io::Result<()> {
+    if Capture::holds_only_a_capture(path) {
+        fs::remove_dir_all(path)
+    } else if path.symlink_metadata().is_ok() {
+        fs::remove_dir(path).or_else(|_| ownership::move_aside(path))
+    } else {
+        Ok(())
+    }
 }
 
 fn unwritable(directory: &Path, error: &io::Error) -> Failure {

@@ -2,6 +2,8 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
@@ -21,12 +23,22 @@ pub struct Following {
     finished: Receiver<()>,
 }
 
-/// Empties the file, to which each run then adds.
-pub fn prepare(target: &Live) -> Result<()> {
+/// Empties the file, to which each run then adds. It must not be any of the `protected` files, under any name.
+pub fn prepare(target: &Live, protected: &[&Path]) -> Result<()> {
     let Live::File(path) = target else { return Ok(()) };
     // Opening and closing a named pipe would end its reader.
     if fs::metadata(path).is_ok_and(|about| !about.is_file() && !about.is_dir()) {
         return Ok(());
+    }
+    let identity = |path: &Path| {
+        let about = fs::metadata(path).ok().filter(|about| about.is_file() && about.len() > 0)?;
+        Some((about.dev(), about.ino()))
+    };
+    if identity(path).is_some_and(|own| protected.iter().any(|path| identity(path) == Some(own))) {
+        return Err(Failure::bad_input(format!(
+            "--live-file: {} is the program or one of the run's inputs, and would be overwritten. Choose another file",
+            path.display()
+        )));
     }
     let created =
         path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));

@@ -11,8 +11,10 @@ mod gate;
 mod launch;
 mod live;
 mod machine;
+mod ownership;
 mod plan;
 mod probe;
+mod processes;
 mod report_command;
 mod run;
 mod seal;
@@ -32,7 +34,12 @@ fn main() -> ExitCode {
     }
     allocator::keep_freed_batches();
     let mut remarks = Remarks::default();
-    let invocation = job::cli::parse(arguments, &mut remarks).unwrap_or_else(|error| error.exit());
+    let invocation = job::cli::parse(arguments, &mut remarks).unwrap_or_else(|error| {
+        if error.use_stderr() {
+            run::note_refused_command_line();
+        }
+        error.exit()
+    });
     let is_gate = matches!(invocation, Invocation::Diff(_) | Invocation::Check(_));
     let status = execute(invocation, remarks).unwrap_or_else(|Failure { status, message }| {
         display::error(&message);
@@ -49,13 +56,16 @@ fn main() -> ExitCode {
 fn execute(invocation: Invocation, mut remarks: Remarks) -> Result<u8> {
     match invocation {
         Invocation::Run { options, input, program } => {
-            let file = input.map(|path| job::InputFile::read(&path, &mut remarks)).transpose();
+            let file =
+                input.as_ref().map(|path| job::InputFile::read(path, &mut remarks)).transpose();
             let surroundings = machine::surroundings(&program);
             let jobs = file
                 .and_then(|file| job::jobs(&options, file.as_ref(), &surroundings, &mut remarks));
             display::set_level(jobs.iter().flatten().find_map(|job| job.launch.log_level));
             display::remarks(remarks);
-            run::run(jobs?, &program)
+            let jobs = jobs.inspect_err(|_| run::note_refused_command_line())?;
+            let inputs = Vec::from_iter(input.into_iter().chain(options.extra_counters));
+            run::run(jobs, &program, &inputs)
         }
         Invocation::Report { options, paths } => report_command::report(&paths, &options),
         Invocation::Demo { options } => demo::demo(&options),

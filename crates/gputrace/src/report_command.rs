@@ -12,7 +12,8 @@ use timeline::{RecordedRun, Source, View};
 use crate::captures::{self, Found, holding_folder};
 use crate::display::{self, Closing, Console};
 use crate::failure::{Failure, Result, TOOL_FAILED};
-use crate::folder::{self, OutputFolder};
+use crate::folder::OutputFolder;
+use crate::ownership::{self, Published};
 use crate::{gate, machine};
 
 const MERGED_FOLDER: &str = "gputrace-merged";
@@ -59,6 +60,7 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
     let is_home = directory
         .canonicalize()
         .is_ok_and(|directory| home.canonicalize().is_ok_and(|home| home == directory));
+    let mut is_noted = false;
     if let ([capture], true) = (&mut captures[..], is_home) {
         if is_partial {
             warn_of_earlier_outputs(capture, &directory, &written);
@@ -69,14 +71,17 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
             && let Ok(mut capture) = Capture::open(capture.path())
         {
             // A capture that cannot be changed can still be reported.
-            let _ = folder::list_outputs(&mut capture, &directory, &written);
+            is_noted = ownership::note_in_capture(&mut capture, &directory, &written).is_ok();
         }
+    }
+    if !is_noted {
+        ownership::note_in_ledger(&directory, &written);
     }
     Ok(if is_whole? { 0 } else { TOOL_FAILED })
 }
 
-fn warn_of_earlier_outputs(capture: &Capture, directory: &Path, written: &[PathBuf]) {
-    let written: HashSet<_> = written.iter().collect();
+fn warn_of_earlier_outputs(capture: &Capture, directory: &Path, written: &[Published]) {
+    let written: HashSet<_> = written.iter().map(|file| &file.path).collect();
     let is_left_over = |file: &&PathBuf| {
         let path = directory.join(file);
         path.exists() && !written.contains(&path)
@@ -133,7 +138,7 @@ fn write(
     outputs: Outputs,
     directory: &Path,
     is_strict: bool,
-    written: &mut Vec<PathBuf>,
+    written: &mut Vec<Published>,
 ) -> Result<bool> {
     let mut across = AcrossRuns::new(directory);
     let mut is_whole = true;
@@ -146,8 +151,9 @@ fn write(
         let conversion = Conversion { source, index, job_gaps, output: &output, view, directory };
         let Converted { files, report, calls, .. } =
             display::with_progress(|progress| conversion.write(&mut across, progress))?;
-        let own = folder::publish(files)?;
-        written.extend_from_slice(&own);
+        let published = ownership::publish(directory, files)?;
+        let own = ownership::paths(&published);
+        written.extend(published);
         let closing = Closing { source, index, report: &report, written: &own, is_narrowed };
         closing.print_tables(&output, calls, Console::Stdout)?;
         closing.tell_in_report();
@@ -155,8 +161,8 @@ fn write(
     }
     let (table, diagnostic) = across.finish(&source.manifest)?;
     diagnostic.iter().for_each(display::diagnostic);
-    let last = folder::publish(table)?;
-    display::wrote(&last);
+    let last = ownership::publish(directory, table)?;
+    display::wrote(&ownership::paths(&last));
     written.extend(last);
     Ok(is_whole)
 }
@@ -218,7 +224,7 @@ fn stored_output(capture: &Capture, index: usize) -> Result<Output> {
         .chain(&output.subfolder)
         .chain(&output.tables.target)
         .chain([&run.folder])
-        .find(|path| !folder::stays_inside(Path::new(path)))
+        .find(|path| !ownership::stays_inside(Path::new(path)))
     {
         return Err(damaged(format!("`{path}` leads out of the output folder")));
     }

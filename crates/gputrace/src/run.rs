@@ -11,25 +11,47 @@ use timeline::{Source, View};
 
 use crate::display::{self, Closing, Console};
 use crate::failure::{Failure, Result, TIMED_OUT, TOOL_FAILED};
-use crate::folder::OutputFolder;
+use crate::folder::{self, OutputFolder};
 use crate::launch::{Ending, GpuSetup, Launcher};
-use crate::{live, plan, probe, seal};
+use crate::{live, machine, plan, probe, seal};
 
-/// Returns the exit status. Whatever can be refused is refused before the program first starts.
-pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
+/// Returns the exit status. `inputs` are the files that the options were read from.
+pub fn run(mut jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Result<u8> {
     for job in &mut jobs {
         job.request.cupti = probe::named_cupti(job.request.cupti.take());
     }
     // The program says only where to look for CUPTI in these two cases, and need not be given.
     let named = program.first().map_or(Path::new(""), Path::new);
     if let Some(pattern) = jobs.iter().find_map(|job| job.planning.list.as_ref()) {
-        return plan::list(&jobs, pattern, named).map(|list| display::to_stdout(&list)).map(|()| 0);
+        let list = plan::list(&jobs, pattern, named);
+        filter::abandoned_match().map_or(Ok(()), |message| Err(Failure::bad_input(message)))?;
+        display::to_stdout(&list?);
+        return Ok(0);
     }
     if jobs.iter().any(|job| job.planning.dry_run) {
         return plan::plan(jobs, named)
             .map(|runs| display::to_stdout(&plan::describe(&runs)))
             .map(|()| 0);
     }
+    let captures =
+        Vec::from_iter(jobs.iter().map(folder::capture_path).filter(|_| !program.is_empty()));
+    run_jobs(jobs, program, inputs)
+        .inspect_err(|_| captures.iter().for_each(|path| folder::mark_superseded(path)))
+}
+
+/// For when the flags or the input file are wrong. If they were meant to start a run, the capture that it would have
+/// replaced is marked, as for any other run that fails to start.
+pub fn note_refused_command_line() {
+    let Some((options, program)) = job::cli::intended_run(std::env::args_os().skip(1).collect())
+    else {
+        return;
+    };
+    let jobs = job::jobs(&options, None, &machine::surroundings(&program), &mut Default::default());
+    jobs.iter().flatten().for_each(|job| folder::mark_superseded(&folder::capture_path(job)));
+}
+
+/// Whatever can be refused is refused before the program first starts.
+fn run_jobs(jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Result<u8> {
     let mut launcher = Launcher::new(program)?;
     let jobs = plan::plan(jobs, launcher.path())?;
 
@@ -39,13 +61,20 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString]) -> Result<u8> {
 
     jobs.iter().try_for_each(|job| Launcher::check(&job.launch))?;
     jobs.iter().try_for_each(OutputFolder::check_for)?;
-    jobs.iter().filter_map(|job| job.launch.live.as_ref()).try_for_each(live::prepare)?;
+    let named_files = program[1..].iter().map(Path::new).chain(inputs.iter().map(PathBuf::as_path));
+    let protected = Vec::from_iter(named_files.chain([launcher.path(), Path::new("/dev/stdin")]));
+    let mut live_targets = jobs.iter().filter_map(|job| job.launch.live.as_ref());
+    live_targets.try_for_each(|target| live::prepare(target, &protected))?;
     if jobs.len() > 1 {
         launcher.repeat_stdin(&jobs[0].directory)?;
     }
     let setups = launcher.set_up(&jobs);
 
-    let command = redact_secrets(program.iter().map(|word| word.to_string_lossy().into_owned()));
+    let mut command =
+        redact_secrets(program.iter().map(|word| word.to_string_lossy().into_owned()));
+    if jobs.iter().any(|job| job.request.hides_arguments) {
+        command = model::without_arguments(&command);
+    }
     let mut folders: Vec<(OutputFolder, AcrossRuns)> = Vec::new();
     let mut status = 0;
     for ((done, job), gpus) in (1..).zip(&jobs).zip(&setups) {
@@ -136,7 +165,7 @@ fn run_once(
         .live
         .as_ref()
         .map(|target| live::follow(&folder.capture, index, target, job.output.names));
-    let (ending, unfollowed) =
+    let (ending, unrecorded) =
         launcher.run(&folder.capture.run_path(index), job, gpus).inspect_err(|_| {
             folder.capture.manifest.runs.pop();
             let _ = folder.capture.save();
@@ -146,7 +175,8 @@ fn run_once(
     run.outcome = Some(ending.outcome);
     run.timed_out = ending.timed_out;
     run.interrupted = ending.interrupted.is_some();
-    run.unfollowed = unfollowed;
+    run.unfollowed = unrecorded.unfollowed;
+    run.unwritten = unrecorded.unwritten;
     let saved = folder.capture.save();
     // Sealing replaces the files that the live lines are read from.
     following.into_iter().for_each(live::Following::finish);

@@ -64,7 +64,10 @@ impl Conversion<'_> {
             && self.output.formats.contains(&job::Format::Csv)
         {
             let folder = self.directory.join(subfolder);
-            across.write_to(Destination { folder, prefix: prefix.clone() }, style_of(self.output));
+            across.write_to(
+                Destination { root: self.directory.to_owned(), folder, prefix: prefix.clone() },
+                style_of(self.output),
+            );
         }
         let whole_pass = self.pass(&run, &processes, progress);
         if let [only] = &destinations[..] {
@@ -111,6 +114,6 @@ impl Conversion<'_> {
     fn destination(&self, (subfolder, prefix): &Place) -> Destination {
         let run_folder = &self.source.manifest.runs[self.index].folder;
         let folder = self.directory.join(subfolder).join(run_folder).components().collect();
-        Destination { folder, prefix: prefix.clone() }
+        Destination { root: self.directory.to_owned(), folder, prefix: prefix.clone() }
     }
 }

@@ -1,12 +1,11 @@
 //! rocprofv3's dialect of CSV: text is always quoted, and numbers never are.
 
-use std::fs::File;
 use std::io::Write;
 
 use model::{Payload, Value};
 use timeline::Catalog;
 
-use crate::background::BackgroundWriter;
+use crate::background::{BackgroundWriter, LargeFile};
 use crate::files::OutputFile;
 use crate::numbers::{append_decimal, scientific};
 use crate::row::{Field, Row};
@@ -14,7 +13,7 @@ use crate::{Destination, FinishedFile, Result, Style, agents};
 
 pub struct Table {
     file: OutputFile,
-    writer: BackgroundWriter<File>,
+    writer: BackgroundWriter<LargeFile>,
     pending: Vec<u8>,
     /// The header counts as a line.
     lines: u64,
@@ -24,7 +23,7 @@ impl Table {
     /// `header` holds the column names, separated by commas.
     pub fn create(destination: &Destination, name: &str, header: &str) -> Result<Self> {
         let file = destination.create(name)?;
-        let writer = BackgroundWriter::new(file.handle()?);
+        let writer = BackgroundWriter::new(LargeFile::new(file.handle()?));
         let mut table = Self { file, writer, pending: Vec::new(), lines: 0 };
         table.cells(header.split(',').map(str::trim)).end_row()?;
         Ok(table)
@@ -76,8 +75,8 @@ impl Table {
     }
 
     pub fn finish(self) -> Result<FinishedFile> {
-        self.writer.finish(self.pending).map_err(|cause| self.file.failure(cause))?;
-        Ok(self.file.finish())
+        let written = self.writer.finish(self.pending).map_err(|cause| self.file.failure(cause))?;
+        Ok(self.file.finish_with(written.seal()))
     }
 }
 

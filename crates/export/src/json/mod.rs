@@ -7,14 +7,12 @@ mod header;
 mod kinds;
 mod records;
 
-use std::fs::File;
-
 pub(crate) use header::{agent, kernel_symbol};
 use kinds::KindTable;
 use serde_json::json;
 use timeline::{Event, Paths, Spill, Spool};
 
-use crate::background::BackgroundWriter;
+use crate::background::{BackgroundWriter, LargeFile};
 use crate::files::OutputFile;
 use crate::names::neutral_name;
 use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
@@ -84,7 +82,7 @@ impl Exporter for Json<'_> {
         let requested = run.about.request.counters.iter();
         let counter_names = Vec::from_iter(requested.flat_map(|request| request.names()));
         let pair = |(key, text): (u64, model::Text), out: &mut _| records::pair(key, &text, out);
-        let writer = BackgroundWriter::new(file.handle()?);
+        let writer = BackgroundWriter::new(LargeFile::new(file.handle()?));
         let mut out = Document { file, writer, pending: Vec::new() };
 
         out.line(&format!(r#"{{"{ROOT}":[{{"metadata":{},"#, header::metadata(run, results)));
@@ -112,14 +110,14 @@ impl Exporter for Json<'_> {
             })?;
         }
         out.line("}}]}");
-        out.writer.finish(out.pending).map_err(|cause| out.file.failure(cause))?;
-        Ok(vec![out.file.finish()])
+        let written = out.writer.finish(out.pending).map_err(|cause| out.file.failure(cause))?;
+        Ok(vec![out.file.finish_with(written.seal())])
     }
 }
 
 struct Document {
     file: OutputFile,
-    writer: BackgroundWriter<File>,
+    writer: BackgroundWriter<LargeFile>,
     pending: Vec<u8>,
 }
 

@@ -2,6 +2,7 @@
 
 mod kernel_stats;
 mod load;
+mod numbers;
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -79,20 +80,30 @@ fn last_two_runs() -> Result<[PathBuf; 2]> {
     }
 }
 
+/// The path `-` stands for standard output.
 pub fn save_baseline(profile: &Profile, path: &Path) -> Result<()> {
-    let write = || {
-        let folder =
-            path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new()
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(folder)?;
-        file.write_all(profile.to_baseline().as_bytes())?;
-        file.persist(path).map_err(|error| error.error)
-    };
-    write().map_err(|error| {
+    if path == "-" {
+        display::to_stdout(&profile.to_baseline());
+        return Ok(());
+    }
+    write_through(path, profile.to_baseline().as_bytes()).map_err(|error| {
         Failure::bad_input(format!("cannot write {}: {}", path.display(), display::cause(&error)))
     })?;
     display::say(&format!("wrote the baseline {}", display::path(path)));
     Ok(())
+}
+
+/// A regular file is replaced by rename, so that a failed write leaves the old baseline. A link, a device or a pipe
+/// stays what it is, and is written through.
+fn write_through(path: &Path, content: &[u8]) -> std::io::Result<()> {
+    let about = path.symlink_metadata().ok();
+    if about.as_ref().is_some_and(|about| !about.is_file()) {
+        return std::fs::write(path, content);
+    }
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    let permissions = about.map_or(PermissionsExt::from_mode(0o666), |about| about.permissions());
+    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+    file.write_all(content)?;
+    file.persist(path).map(drop).map_err(|error| error.error)
 }
