@@ -13,6 +13,8 @@ use crate::{Durations, Occupancy, Spread};
 
 /// A program can have a new shape at every launch. Past this many, the rest are not told apart.
 const MAX_SHAPES: usize = 100_000;
+/// What `--group-by shape` adds to the names of those launches.
+pub(crate) const OTHER_SHAPES: &str = " [other shapes]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WorkKind {
@@ -237,7 +239,7 @@ fn blocks(kernel: &Kernel) -> [u64; 3] {
 fn suffix(group_by: GroupBy, kernel: &Kernel, symbol: &KernelSymbol, is_exact: bool) -> String {
     match group_by {
         GroupBy::Name => String::new(),
-        GroupBy::Shape if !is_exact => " [other shapes]".into(),
+        GroupBy::Shape if !is_exact => OTHER_SHAPES.into(),
         GroupBy::Shape => {
             let workgroup = kernel.workgroup.map(u64::from);
             format!(" [{} blocks of {}]", sizes_text(blocks(kernel)), sizes_text(workgroup))

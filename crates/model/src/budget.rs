@@ -18,6 +18,8 @@ pub struct Rule {
     pub subject: Subject,
     /// Chooses kernels or ranges by name. It is empty for the total.
     pub pattern: String,
+    /// The file, line and column at which the pattern was written.
+    pub origin: String,
     pub limits: Vec<Limit>,
 }
 

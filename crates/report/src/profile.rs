@@ -1,8 +1,9 @@
 //! The figures that the gate judges, and refusing a run that could pass wrongly.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use analysis::gate::{self, Profile};
+use capture::Capture;
 use job::Output;
 use model::{GroupBy, NameStyle};
 use timeline::{Source, View};
@@ -17,6 +18,8 @@ use crate::pass::RunReport;
 pub enum Refusal {
     #[error("the other ranks were traced with other flags")]
     RanksDiffer,
+    #[error("it is left over from before a run that failed to start. Run the program again, or to judge this earlier run, remove {}", .0.display())]
+    Superseded(PathBuf),
     #[error("its oldest segments were deleted, so it holds only the later part of the run")]
     OnlyTheLaterPart,
     #[error("{}", .0.as_refusal())]
@@ -33,6 +36,10 @@ pub fn profile_of(
     spill_folder: &Path,
     progress: timeline::OnProgress,
 ) -> Result<std::result::Result<Profile, Refusal>> {
+    let mut marks = source.captures.iter().map(|capture| Capture::superseded_path(capture.path()));
+    if let Some(mark) = marks.find(|mark| mark.exists()) {
+        return Ok(Err(Refusal::Superseded(mark)));
+    }
     let output = Output { stats: true, names, group_by, formats: [].into(), ..Output::default() };
     let mut passes = Vec::new();
     for ((index, run), view) in source.manifest.runs.iter().enumerate().zip(views) {

@@ -3,8 +3,10 @@
 use filter::Pattern;
 use model::budget::{Bound, Limit, Rule};
 use serde::Serialize;
+use timeline::{OTHER_NAMES, Paths};
 
 use super::profile::*;
+use crate::work::OTHER_SHAPES;
 
 /// A kernel's time for each launch, or a range's for each call.
 const MEAN_TIME: &str = "mean_time";
@@ -27,7 +29,7 @@ pub struct Verdict {
 pub fn check(profile: &Profile, rules: &[Rule], filters: &str) -> Result<Vec<Verdict>, String> {
     let mut verdicts = Vec::new();
     for rule in rules {
-        let matches = matching(profile, rule);
+        let matches = matching(profile, rule).map_err(|why| format!("{}: {why}", rule.origin))?;
         for limit in &rule.limits {
             let verdict = judge(profile, rule, &matches, limit, filters);
             verdicts.push(verdict.map_err(|why| format!("{}: {why}", limit.origin))?);
@@ -36,8 +38,12 @@ pub fn check(profile: &Profile, rules: &[Rule], filters: &str) -> Result<Vec<Ver
     Ok(verdicts)
 }
 
-/// The items that a rule is about. A range inside one that matches is already part of that one.
-fn matching<'a>(profile: &'a Profile, rule: &Rule) -> Vec<&'a Item> {
+/// The items that a rule is about. A range inside one that matches is already part of that one. Fails if the rule may
+/// also be about something whose name is lost.
+fn matching<'a>(profile: &'a Profile, rule: &Rule) -> Result<Vec<&'a Item>, String> {
+    // Demanglers place spaces differently.
+    let without_spaces = |name: &str| name.replace(' ', "");
+    let exact_name = without_spaces(&rule.pattern);
     let pattern = Pattern::new(&rule.pattern);
     let mut matches = Vec::<&Item>::new();
     for item in profile.items.iter().filter(|item| item.kind == rule.subject) {
@@ -47,15 +53,44 @@ fn matching<'a>(profile: &'a Profile, rule: &Rule) -> Vec<&'a Item> {
             Subject::Range
                 if matches.last().is_some_and(|outer| item.name.starts_with(&outer.name)) =>
             {
-                false
+                continue;
             }
+            _ if own_name.starts_with(OTHER_NAMES) => return Err(folded(item)),
+            Subject::Range if own_name == rule.pattern || item.label() == rule.pattern => true,
             Subject::Range => pattern.is_in(own_name) || pattern.is_in(&item.label()),
-            _ if own_name == rule.pattern => true,
+            _ if without_spaces(own_name) == exact_name => true,
             _ => pattern.is_in(own_name) || pattern.is_in(filter::bare_name(own_name)),
         };
+        if !is_match && item.name.len() >= Paths::MAX_DEPTH as usize {
+            return Err(format!(
+                "ranges more than {} deep have no rows, so the limit may miss some",
+                Paths::MAX_DEPTH
+            ));
+        }
+        // The key may pick out some of a kernel's shapes, which were then no longer told apart.
+        let lacks_its_shape = !is_match && own_name.ends_with(OTHER_SHAPES);
+        if lacks_its_shape && rule.pattern.contains("blocks") {
+            return Err(folded(item));
+        }
         matches.extend(is_match.then_some(item));
     }
-    matches
+    if let Some(message) = filter::abandoned_match() {
+        return Err(message.into());
+    }
+    // A name such as `copy(float**)` is no valid pattern, so only now is it known to be a mistake.
+    if matches.is_empty() {
+        Pattern::check(&rule.pattern)
+            .map_err(|why| format!("{why}. Nor is it the exact name of anything in the run"))?;
+    }
+    Ok(matches)
+}
+
+fn folded(item: &Item) -> String {
+    format!(
+        "the run has too many different names, and some were folded into `{}`, so the limit may miss them. \
+         Leave counts and ids out of names, or put the limit on a range around them",
+        item.label()
+    )
 }
 
 fn judge(

@@ -51,8 +51,8 @@ fn read_file(path: &Path, names: &mut NameStyle) -> Result<Profile> {
                 display::cause(&error)
             ))
         })?;
-    let text = String::from_utf8_lossy(&bytes);
-    let text = text.trim_start_matches('\u{feff}');
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let text = &*text;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         Err(unfit(path, "is too large for a baseline or a kernel_stats.csv"))
     } else if text.contains(BASELINE_MARK) {

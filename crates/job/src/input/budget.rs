@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use filter::Pattern;
 use model::budget::{Bound, Limit, Rule, Subject};
 
 use super::source::Source;
@@ -37,7 +36,7 @@ pub fn read_budget(path: &Path, remarks: &mut Remarks) -> Result<Budget> {
                 return Err(source.error(field.at, "`filters` takes flags, as one text"));
             }
             ("total", _) => {
-                budget.rules.push(rule(source, Subject::Total, "", &field.value)?);
+                budget.rules.push(rule(source, Subject::Total, field)?);
                 continue;
             }
             ("kernels", _) => Subject::Kernel,
@@ -48,9 +47,8 @@ pub fn read_budget(path: &Path, remarks: &mut Remarks) -> Result<Budget> {
             }
         };
         let expected = "a map from patterns to limits, such as `gemm: {time: 10ms}`";
-        for Field { at, key, value } in fields(source, &field.value, expected)? {
-            Pattern::check(key).map_err(|why| source.error(*at, why))?;
-            budget.rules.push(rule(source, subject, key, value)?);
+        for entry in fields(source, &field.value, expected)? {
+            budget.rules.push(rule(source, subject, entry)?);
         }
     }
     if budget.rules.is_empty() {
@@ -68,9 +66,10 @@ fn fields<'a>(source: &Source, node: &'a Node, expected: &str) -> Result<&'a [Fi
     }
 }
 
-fn rule(source: &Source, subject: Subject, pattern: &str, node: &Node) -> Result<Rule> {
+fn rule(source: &Source, subject: Subject, entry: &Field) -> Result<Rule> {
     let mut limits = Vec::new();
-    for metric in fields(source, node, "a map of limits, such as `{time: 10ms, launches: 100}`")? {
+    let expected = "a map of limits, such as `{time: 10ms, launches: 100}`";
+    for metric in fields(source, &entry.value, expected)? {
         let mut add = |bound, Field { at, value, .. }: &Field| {
             let word = if let Tree::Scalar(word) = &value.value { word } else { "" };
             let (value, unit) = quantity(word).ok_or_else(|| {
@@ -98,7 +97,8 @@ fn rule(source: &Source, subject: Subject, pattern: &str, node: &Node) -> Result
             }
         }
     }
-    Ok(Rule { subject, pattern: pattern.to_owned(), limits })
+    let pattern = if subject == Subject::Total { String::new() } else { entry.key.clone() };
+    Ok(Rule { subject, pattern, origin: source.place(entry.at), limits })
 }
 
 fn quantity(word: &str) -> Option<(f64, Option<&'static str>)> {

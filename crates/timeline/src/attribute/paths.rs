@@ -7,8 +7,6 @@ use model::Text;
 
 /// Ranges can have a new name at every step. Past this many paths, the rest of a range's children share one.
 const MAX_PATHS: usize = 50_000;
-/// Deeper ranges, as in a recursion, count as the one at this depth.
-const MAX_DEPTH: u32 = 64;
 const LONGEST_NAME: usize = 1000;
 pub const OTHER_NAMES: &str = "(other names)";
 
@@ -41,6 +39,8 @@ impl Default for Paths {
 impl Paths {
     /// The path of what is in no range.
     pub const OUTSIDE: u32 = 0;
+    /// Deeper ranges, as in a recursion, count as the one at this depth.
+    pub const MAX_DEPTH: u32 = 64;
 
     pub fn get(&self, path: u32) -> &RangePath {
         &self.paths[path as usize]
@@ -87,7 +87,9 @@ impl Paths {
         let known = children.get(name).or_else(|| children.get(OTHER_NAMES).filter(|_| is_full));
         match known {
             Some(&known) => known,
-            None if *depth == MAX_DEPTH || is_full && self.get(parent).name == OTHER_NAMES => {
+            None if *depth == Self::MAX_DEPTH
+                || is_full && self.get(parent).name == OTHER_NAMES =>
+            {
                 parent
             }
             None => self.add(parent, if is_full { OTHER_NAMES } else { name }.to_owned()),
@@ -173,7 +175,7 @@ mod tests {
     fn endless_names_and_depths_make_a_bounded_tree() {
         let mut paths = Paths::default();
         let deepest = (0..1000).fold(Paths::OUTSIDE, |parent, _| paths.child(parent, "again"));
-        assert_eq!(paths.get(deepest).depth, MAX_DEPTH);
+        assert_eq!(paths.get(deepest).depth, Paths::MAX_DEPTH);
         for step in 0..2 * MAX_PATHS {
             path(&mut paths, &format!("step {step} > inner {step}"));
         }
