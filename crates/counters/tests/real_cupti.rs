@@ -182,50 +182,57 @@ fn splitting_keeps_cheap_counters_together() {
 #[test]
 #[ignore = "needs NVIDIA's wheels: run `cargo xtask test`"]
 fn every_planned_run_fits_one_pass_or_replays() {
+    // CUPTI takes a while over each question, so the chips are asked side by side.
+    std::thread::scope(|scope| {
+        for chip in ["GH100", "AD102", "GB202"] {
+            scope.spawn(move || check_random_rows(chip));
+        }
+    });
+}
+
+fn check_random_rows(chip: &str) {
     let catalogue = Catalogue::built_in();
-    for chip in ["GH100", "AD102", "GB202"] {
-        let mut resolver = Resolver::new(&catalogue, library(chip)).unwrap();
-        let (planner, witness) = (
-            std::cell::RefCell::new(planner(&catalogue, chip)),
-            std::cell::RefCell::new(library(chip)),
-        );
-        let usable = catalogue
-            .entries()
-            .map(|entry| entry.names[0].clone())
-            .filter(|name| resolver.resolve(name).is_ok());
-        let rows = prop::sample::subsequence(usable.collect::<Vec<_>>(), 1..12).prop_shuffle();
-        let config = ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            cases: 25,
-            failure_persistence: None,
-            ..Default::default()
-        };
-        let checked = TestRunner::new(config).run(&rows, |row| {
-            let planner = &mut *planner.borrow_mut();
-            let runs = planner.split(&row).unwrap();
-            let (mut planned, mut written) = (runs.concat(), row.clone());
-            planned.sort();
-            written.sort();
-            prop_assert_eq!(planned, written);
-            for (number, run) in (1..).zip(&runs) {
-                let mut group = planner.groups(run).unwrap().remove(0);
-                Planner::add_rollups(&mut group);
-                prop_assert_eq!(
-                    witness.borrow_mut().passes(&group.raw).unwrap() > 1,
-                    group.replay,
-                    "{:?}",
-                    run
-                );
-                if group.replay {
-                    prop_assert_eq!(number, runs.len());
-                    let mut alone = run.chunks(1).map(|name| planner.groups(name).unwrap());
-                    prop_assert!(alone.any(|groups| groups[0].replay));
-                }
+    let mut resolver = Resolver::new(&catalogue, library(chip)).unwrap();
+    let (planner, witness) = (
+        std::cell::RefCell::new(planner(&catalogue, chip)),
+        std::cell::RefCell::new(library(chip)),
+    );
+    let usable = catalogue
+        .entries()
+        .map(|entry| entry.names[0].clone())
+        .filter(|name| resolver.resolve(name).is_ok());
+    let rows = prop::sample::subsequence(usable.collect::<Vec<_>>(), 1..12).prop_shuffle();
+    let config = ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        cases: 25,
+        failure_persistence: None,
+        ..Default::default()
+    };
+    let checked = TestRunner::new(config).run(&rows, |row| {
+        let planner = &mut *planner.borrow_mut();
+        let runs = planner.split(&row).unwrap();
+        let (mut planned, mut written) = (runs.concat(), row.clone());
+        planned.sort();
+        written.sort();
+        prop_assert_eq!(planned, written);
+        for (number, run) in (1..).zip(&runs) {
+            let mut group = planner.groups(run).unwrap().remove(0);
+            Planner::add_rollups(&mut group);
+            prop_assert_eq!(
+                witness.borrow_mut().passes(&group.raw).unwrap() > 1,
+                group.replay,
+                "{:?}",
+                run
+            );
+            if group.replay {
+                prop_assert_eq!(number, runs.len());
+                let mut alone = run.chunks(1).map(|name| planner.groups(name).unwrap());
+                prop_assert!(alone.any(|groups| groups[0].replay));
             }
-            Ok(())
-        });
-        checked.unwrap();
-    }
+        }
+        Ok(())
+    });
+    checked.unwrap();
 }
 
 #[test]
