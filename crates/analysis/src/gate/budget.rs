@@ -38,41 +38,40 @@ pub fn check(profile: &Profile, rules: &[Rule], filters: &str) -> Result<Vec<Ver
     Ok(verdicts)
 }
 
-/// The items that a rule is about. A range inside one that matches is already part of that one. Fails if the rule may
-/// also be about something whose name is lost.
+/// The items that a rule is about: those with exactly its key as their name, or else those that it matches as a
+/// pattern.
 fn matching<'a>(profile: &'a Profile, rule: &Rule) -> Result<Vec<&'a Item>, String> {
-    // Demanglers place spaces differently.
-    let without_spaces = |name: &str| name.replace(' ', "");
-    let exact_name = without_spaces(&rule.pattern);
     let pattern = Pattern::new(&rule.pattern);
+    let candidates = Vec::from_iter(profile.items.iter().filter(|item| item.kind == rule.subject));
+    let is_a_full_name = |item: &Item| {
+        // Demanglers place spaces differently.
+        let without_spaces = |name: &str| name.replace(' ', "");
+        item.kind == Subject::Kernel
+            && rule.pattern.contains('(')
+            && without_spaces(own_name(item)) == without_spaces(&rule.pattern)
+    };
+    let names_one_kernel = candidates.iter().any(|item| is_a_full_name(item));
+    let is_match = |item: &Item| match item.kind {
+        Subject::Total => true,
+        _ if names_one_kernel => is_a_full_name(item),
+        Subject::Kernel | Subject::Copy => {
+            pattern.is_in(own_name(item)) || pattern.is_in(filter::bare_name(own_name(item)))
+        }
+        _ => [own_name(item), &item.label()]
+            .iter()
+            .any(|name| **name == rule.pattern || pattern.is_in(name)),
+    };
+
     let mut matches = Vec::<&Item>::new();
-    for item in profile.items.iter().filter(|item| item.kind == rule.subject) {
-        let own_name = item.name.last().map_or("", String::as_str);
-        let is_match = match item.kind {
-            Subject::Total => true,
-            Subject::Range
-                if matches.last().is_some_and(|outer| item.name.starts_with(&outer.name)) =>
-            {
-                continue;
-            }
-            _ if own_name.starts_with(OTHER_NAMES) => return Err(folded(item)),
-            Subject::Range if own_name == rule.pattern || item.label() == rule.pattern => true,
-            Subject::Range => pattern.is_in(own_name) || pattern.is_in(&item.label()),
-            _ if without_spaces(own_name) == exact_name => true,
-            _ => pattern.is_in(own_name) || pattern.is_in(filter::bare_name(own_name)),
-        };
-        if !is_match && item.name.len() >= Paths::MAX_DEPTH as usize {
-            return Err(format!(
-                "ranges more than {} deep have no rows, so the limit may miss some",
-                Paths::MAX_DEPTH
-            ));
+    for item in candidates {
+        // A range inside one that matches is already part of that one.
+        let is_counted = item.kind == Subject::Range
+            && matches.last().is_some_and(|outer| item.name.starts_with(&outer.name));
+        if !is_counted {
+            let is_match = is_match(item);
+            refuse_if_names_are_lost(item, rule, is_match)?;
+            matches.extend(is_match.then_some(item));
         }
-        // The key may pick out some of a kernel's shapes, which were then no longer told apart.
-        let lacks_its_shape = !is_match && own_name.ends_with(OTHER_SHAPES);
-        if lacks_its_shape && rule.pattern.contains("blocks") {
-            return Err(folded(item));
-        }
-        matches.extend(is_match.then_some(item));
     }
     if let Some(message) = filter::abandoned_match() {
         return Err(message.into());
@@ -83,6 +82,25 @@ fn matching<'a>(profile: &'a Profile, rule: &Rule) -> Result<Vec<&'a Item>, Stri
             .map_err(|why| format!("{why}. Nor is it the exact name of anything in the run"))?;
     }
     Ok(matches)
+}
+
+fn own_name(item: &Item) -> &str {
+    item.name.last().map_or("", String::as_str)
+}
+
+/// Fails if the item stands for things that have no names of their own, any of which the rule may be about.
+fn refuse_if_names_are_lost(item: &Item, rule: &Rule, is_match: bool) -> Result<(), String> {
+    // Under `--group-by shape`, a kernel's name ends as in `[4 blocks of 256]`.
+    let asks_for_a_shape = rule.pattern.contains("blocks");
+    let has_lost_its_shape = asks_for_a_shape && own_name(item).ends_with(OTHER_SHAPES);
+    if own_name(item).starts_with(OTHER_NAMES) || has_lost_its_shape {
+        Err(folded(item))
+    } else if !is_match && item.name.len() >= Paths::MAX_DEPTH as usize {
+        let depth = Paths::MAX_DEPTH;
+        Err(format!("ranges more than {depth} deep have no rows, so the limit may miss some"))
+    } else {
+        Ok(())
+    }
 }
 
 fn folded(item: &Item) -> String {

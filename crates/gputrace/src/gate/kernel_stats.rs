@@ -10,6 +10,7 @@ use csv::StringRecord;
 use filter::{KernelNames, Pattern};
 
 use super::numbers;
+use super::summary_rows::{self, is_close};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -17,27 +18,37 @@ const DELIMITERS: [u8; 3] = *b",;\t";
 /// The header may follow this many rows of titles and notes.
 const MOST_ROWS_BEFORE_HEADER: usize = 50;
 /// The units that may end a column's name, each with its length in nanoseconds.
-const UNITS: [(&str, f64); 5] = [("ns", 1.0), ("us", 1e3), ("μs", 1e3), ("ms", 1e6), ("s", 1e9)];
+const UNITS: [(&str, f64); 6] =
+    [("ns", 1.0), ("us", 1e3), ("\u{b5}s", 1e3), ("\u{3bc}s", 1e3), ("ms", 1e6), ("s", 1e9)];
 const NOT_KERNELS: &str = "does not hold kernels";
 
 /// The tools give every domain's table the same columns, so only its file's name or its rows tell which it is.
-const OTHER_TABLES: &str =
-    r"(api|domain|hip|hsa|copy|memory_set|memory_allocation|scratch_memory)_stats\.csv$";
-const OTHER_ROWS: &str = concat!(
-    r"^(__)?(hip|cuda|cu)(Malloc|Mem|Free|Launch|Stream|Device|Event|Module|Graph|Ctx|Get|Set|Host|Library|Func|Init$|",
-    r"P(ush|op)Call|Register)\w*$|^hsa_\w+$|^MEMORY_(COPY|SET|ALLOCATION)\w*$|^\[CUDA mem|^Copy(Host|Device)To(Host|Device)$|",
-    r"^(KERNEL_DISPATCH|(HIP|HSA|CUDA|MARKER|RCCL)_API)$"
+const OTHER_TABLES: &str = concat!(
+    r"(^|[^a-z])(api|domain|hip|hsa|roctx|marker|rccl|copy|memory_set|memory_allocation|scratch_memory)",
+    r"_stats\.csv$"
 );
+/// The names in those tables' rows: API functions, then copies, then whole domains.
+const OTHER_ROWS: [&str; 3] = [
+    concat!(
+        r"^(__)?(hip|cuda|cu)(Malloc|Mem|Free|Launch|Stream|Device|Event|Module|Graph|Ctx|Get|Set|Host|Library|Func|",
+        r"Init$|P(ush|op)Call|Register)\w*$|^hsa_\w+$|^nccl(All[A-Za-z]+|Broadcast|Reduce(Scatter)?|Send|Recv|Comm[A-Za-z]+)$"
+    ),
+    r"^MEMORY_(COPY|SET|ALLOCATION)\w*$|^\[CUDA mem|^Copy(Host|Device)To(Host|Device)$",
+    r"^(KERNEL_DISPATCH|(HIP|HSA|CUDA|MARKER|RCCL)_API)$",
+];
 
 pub fn read(path: &Path, text: &str) -> Result<Vec<KernelTotals>> {
-    let table = DELIMITERS.into_iter().find_map(|delimiter| Table::find(text, delimiter));
-    let table = table.ok_or(
-        "is not an output folder, a baseline or a kernel_stats.csv: no line names the columns Name, Calls and TotalDurationNs",
-    )??;
+    let Some(table) = DELIMITERS.into_iter().find_map(|delimiter| Table::find(text, delimiter))
+    else {
+        return Err("is not an output folder, a baseline or a kernel_stats.csv: \
+                    no line names the columns Name, Calls and TotalDurationNs"
+            .into());
+    };
+    let table = table?;
     if Pattern::ignoring_case(OTHER_TABLES).is_in(&path.to_string_lossy()) {
-        return Err(format!("{NOT_KERNELS}. Give the kernel_stats.csv"));
+        return Err(format!("{NOT_KERNELS}, to judge by its name. Give the kernel_stats.csv"));
     }
-    let other_rows = Pattern::new(OTHER_ROWS);
+    let other_rows = Pattern::new(&OTHER_ROWS.join("|"));
     if let Some(name) =
         table.rows.iter().map(|row| table.name(row)).find(|name| other_rows.is_in(name))
     {
@@ -88,7 +99,9 @@ impl Columns {
         };
         let is_repeated =
             |index: usize| titles.iter().filter(|title| **title == titles[index]).count() > 1;
-        Some(if column(&["medianns"]).is_some() {
+        // Only gputrace writes this column, and its captures know what a table cannot.
+        let is_our_own = column(&["medianns"]).is_some();
+        Some(if is_our_own {
             Err("does not say whether its run was whole. Give gputrace's output folder, or a baseline".into())
         } else if let Some(index) =
             [columns.name, columns.calls, total.index].into_iter().find(|&it| is_repeated(it))
@@ -100,7 +113,8 @@ impl Columns {
     }
 }
 
-struct Table {
+struct Table<'a> {
+    text: &'a str,
     header: StringRecord,
     columns: Columns,
     /// The rows after the header that are not empty.
@@ -108,9 +122,9 @@ struct Table {
     delimiter: u8,
 }
 
-impl Table {
+impl<'a> Table<'a> {
     /// `None` if no header can be read with this delimiter.
-    fn find(text: &str, delimiter: u8) -> Option<Result<Self>> {
+    fn find(text: &'a str, delimiter: u8) -> Option<Result<Self>> {
         let mut builder = csv::ReaderBuilder::new();
         builder.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
         // Reading text from memory, in rows of any length, cannot fail.
@@ -121,11 +135,18 @@ impl Table {
             .filter(|row| width(row) > 0);
         let header_of = |row| Columns::of_header(&row).map(|columns| (row, columns));
         let (header, columns) = rows.by_ref().take(MOST_ROWS_BEFORE_HEADER).find_map(header_of)?;
-        Some(columns.map(|columns| Self { header, columns, rows: rows.collect(), delimiter }))
+        Some(columns.map(|columns| Self { text, header, columns, rows: rows.collect(), delimiter }))
     }
 
-    fn name<'a>(&self, row: &'a StringRecord) -> &'a str {
+    fn name<'row>(&self, row: &'row StringRecord) -> &'row str {
         row.get(self.columns.name).unwrap_or_default()
+    }
+
+    /// A row's position is that of any empty lines before it, so those are stepped over.
+    fn line_of(&self, row: &StringRecord) -> usize {
+        let start = row.position().map_or(0, |position| position.byte() as usize);
+        let from_row = self.text.get(start..).unwrap_or_default().trim_start_matches(['\r', '\n']);
+        1 + self.text[..self.text.len() - from_row.len()].matches('\n').count()
     }
 
     fn kernels(&self) -> Result<Vec<KernelTotals>> {
@@ -133,12 +154,13 @@ impl Table {
         let mut kernels = Vec::new();
         let mut total_rows = Vec::new();
         for row in &self.rows {
-            if self.is_labelled_as_total(row) {
+            if summary_rows::is_surely_a_total(self.name(row)) {
                 total_rows.push(row);
             } else {
                 kernels.push(self.kernel(row, &marks)?);
             }
         }
+        let kernels = summary_rows::remove(kernels)?;
         let whole_time: f64 = kernels.iter().map(|kernel| kernel.nanoseconds).sum();
         for row in total_rows {
             let time = self
@@ -148,25 +170,28 @@ impl Table {
                 return Err(format!(
                     "is ambiguous: line {} looks like a total, but is not the sum of the other rows. If it is a total, \
                      restore the missing rows or remove it. If it is a kernel, write its name with `()`",
-                    line_of(row)
+                    self.line_of(row)
                 ));
             }
         }
-        without_other_total(kernels)
+        Ok(kernels)
     }
 
     /// The decimal marks with which the table can be read. There is at least one.
     fn decimal_marks(&self) -> Result<Vec<char>> {
         let cells = self.rows.iter().flat_map(|row| row.iter().enumerate());
         let cells = cells.filter(|(index, _)| *index != self.columns.name).map(|(_, cell)| cell);
+        let has_commas = cells.clone().any(|cell| cell.contains(','));
         let marks = numbers::possible_marks(cells);
         match marks[..] {
             [] => {
                 Err("is ambiguous: some numbers have a decimal point, and others a decimal comma"
                     .into())
             }
-            // A spreadsheet that writes decimal commas does not separate cells with commas.
-            [_, _] if self.delimiter == b',' => Ok(vec!['.']),
+            // The tools write commas between cells and whole nanoseconds, so `"4,500"` there has no fraction.
+            [_, _] if self.delimiter == b',' && (self.columns.total.unit == 1.0 || !has_commas) => {
+                Ok(vec!['.'])
+            }
             _ => Ok(marks),
         }
     }
@@ -181,14 +206,15 @@ impl Table {
         match readings[..] {
             [one, other] if one != other => Err(format!(
                 "is ambiguous: `{cell}` on line {} could be {one} or {other}. Save the numbers without thousands separators",
-                line_of(row)
+                self.line_of(row)
             )),
             _ => Ok(readings.first().copied()),
         }
     }
 
     fn kernel(&self, row: &StringRecord, marks: &[char]) -> Result<KernelTotals> {
-        let malformed = |what: &str| Err(format!("is malformed: line {} {what}", line_of(row)));
+        let malformed =
+            |what: &str| Err(format!("is malformed: line {} {what}", self.line_of(row)));
         if Columns::of_header(row).is_some() {
             return malformed("repeats the header. Give each run its own file");
         } else if row.len() < width(&self.header) || width(row) > self.header.len() {
@@ -215,53 +241,11 @@ impl Table {
             deviation: deviation?.unwrap_or(0.0),
         })
     }
-
-    /// A total's row may also have no name, with or without its label in another column.
-    fn is_labelled_as_total(&self, row: &StringRecord) -> bool {
-        let label = self.name(row).trim_end_matches(':').to_lowercase();
-        ["", "total", "totals", "grand total", "subtotal"].contains(&&*label)
-    }
-}
-
-/// A total can have any label, such as `Sum` or `Gesamt`, and so can a kernel. If the first or last row has no
-/// parameters and is the sum of the others, it may be either.
-fn without_other_total(mut kernels: Vec<KernelTotals>) -> Result<Vec<KernelTotals>> {
-    const LABELS: [&str; 8] =
-        ["sum", "all", "overall", "gesamt", "summe", "somme", "totale", "合计"];
-    let whole_time: f64 = kernels.iter().map(|kernel| kernel.nanoseconds).sum();
-    let all_calls: u128 = kernels.iter().map(|kernel| u128::from(kernel.calls)).sum();
-    for index in [kernels.len().saturating_sub(1), 0] {
-        let Some(KernelTotals { name, calls, nanoseconds, .. }) = kernels.get(index) else { break };
-        if name.contains('(')
-            || 2 * u128::from(*calls) != all_calls
-            || !is_close(2.0 * nanoseconds, whole_time)
-        {
-            continue;
-        } else if LABELS.contains(&&*name.trim_end_matches(':').to_lowercase()) {
-            kernels.remove(index);
-            break;
-        } else if kernels.len() > 2 {
-            return Err(format!(
-                "is ambiguous: `{name}` is the sum of the other rows. If it is a total, name it `Total`. \
-                 If it is a kernel, write its name with `()`"
-            ));
-        }
-    }
-    Ok(kernels)
-}
-
-/// A spreadsheet may have rounded each cell.
-fn is_close(one: f64, other: f64) -> bool {
-    (one - other).abs() <= 1e-3 * one.max(other)
 }
 
 /// The number of cells up to the last one that is not empty.
 fn width(row: &StringRecord) -> usize {
     row.len() - row.iter().rev().take_while(|cell| cell.is_empty()).count()
-}
-
-fn line_of(row: &StringRecord) -> u64 {
-    row.position().map_or(0, csv::Position::line)
 }
 
 #[cfg(test)]
@@ -283,7 +267,9 @@ mod tests {
             "Run of May, second try\n\nname\tcalls\ttotal_duration_ns\nscale(float*, int)\t3000\t4,5E+06\nsum\t2\t1250,0\n",
             "Name,Calls,TotalDurationNs\nTOTAL,,\"4,501,250\"\n\"scale(float*, int)\",\"3,000\",4500000\nsum,2,1250\n",
             "Name;Calls;TotalDurationNs\nscale(float*, int);3000;4500000\nsum;2;1250\nSumme;3002;4501250\n",
-            "Time (%),Total Time (us),Instances,Name\n99.9,4500.0,3000,\"scale(float*, int)\"\n0.1,1.25,2,sum\n",
+            "Name;Calls;TotalDurationNs\nscale(float*, int);3000;4500000\nsum;2;1250\nTotal (2 kernels);3002;4501250\n",
+            "Name;Calls;TotalDurationNs\nscale(float*, int);3000;4500000\nsum;2;1250\nAll;0;4501250\nAverage;1501;2250625\n",
+            "Time (%),Total Time (\u{b5}s),Instances,Name\n99.9,4500.0,3000,\"scale(float*, int)\"\n0.1,1.25,2,sum\n",
         ] {
             assert_eq!(totals(text).as_ref(), Ok(&expected), "{text}");
         }
@@ -296,6 +282,10 @@ mod tests {
             ("k;1;1.5\nj;1;2,5", "some numbers have a decimal point, and others a decimal comma"),
             ("k;1;100\nTotal;5;900", "line 3 looks like a total"),
             ("k;1;100\nj;2;200\nYhteensä;3;300", "`Yhteensä` is the sum of the other rows"),
+            ("k;1;100\nYhteensä;1;100", "is the sum of the other rows"),
+            ("k();1;100\nk();1;100", "`k()` has two rows that are alike"),
+            ("k;1;100\n\r\n\nj;1", "line 5 has 2 cells"),
+            ("ncclAllReduce;4;800", "`ncclAllReduce` is an API call"),
             ("k;1;100\nName;Calls;TotalDurationNs", "line 3 repeats the header"),
             ("k;1;100\nj;1", "line 3 has 2 cells"),
             ("hipMemcpy;4;800", "`hipMemcpy` is an API call"),
@@ -304,5 +294,7 @@ mod tests {
             let error = totals(&format!("Name;Calls;TotalDurationNs\n{rows}")).unwrap_err();
             assert!(error.contains(cause), "{error}");
         }
+        let error = totals("Name,Calls,Total Time (ms)\nk(),100,\"10,125\"").unwrap_err();
+        assert!(error.contains("could be 10125 or 10.125"), "{error}");
     }
 }

@@ -3,6 +3,7 @@
 mod kernel_stats;
 mod load;
 mod numbers;
+mod summary_rows;
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -82,7 +83,7 @@ fn last_two_runs() -> Result<[PathBuf; 2]> {
 
 /// The path `-` stands for standard output.
 pub fn save_baseline(profile: &Profile, path: &Path) -> Result<()> {
-    if path == "-" {
+    if path == "-" || path == "/dev/stdout" {
         display::to_stdout(&profile.to_baseline());
         return Ok(());
     }
