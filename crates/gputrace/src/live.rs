@@ -12,8 +12,8 @@ use job::Live;
 use model::NameStyle;
 use report::LiveLines;
 
-use crate::display;
 use crate::failure::{Failure, Result};
+use crate::{captures, display};
 
 const POLL_PERIOD: Duration = Duration::from_millis(50);
 
@@ -34,9 +34,11 @@ pub fn prepare(target: &Live, protected: &[&Path]) -> Result<()> {
         let about = fs::metadata(path).ok().filter(|about| about.is_file() && about.len() > 0)?;
         Some((about.dev(), about.ino()))
     };
-    if identity(path).is_some_and(|own| protected.iter().any(|path| identity(path) == Some(own))) {
+    let is_protected = |own| protected.iter().any(|path| identity(path) == Some(own));
+    let is_in_a_capture = path.ancestors().skip(1).any(captures::is_capture);
+    if identity(path).is_some_and(is_protected) || is_in_a_capture {
         return Err(Failure::bad_input(format!(
-            "--live-file: {} is the program or one of the run's inputs, and would be overwritten. Choose another file",
+            "--live-file: {} is the program, an input or part of a capture, and would be overwritten. Choose another file",
             path.display()
         )));
     }

@@ -33,8 +33,7 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Resu
             .map(|runs| display::to_stdout(&plan::describe(&runs)))
             .map(|()| 0);
     }
-    let captures =
-        Vec::from_iter(jobs.iter().map(folder::capture_path).filter(|_| !program.is_empty()));
+    let captures = Vec::from_iter(jobs.iter().map(folder::capture_path));
     run_jobs(jobs, program, inputs)
         .inspect_err(|_| captures.iter().for_each(|path| folder::mark_superseded(path)))
 }
@@ -42,12 +41,13 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Resu
 /// For when the flags or the input file are wrong. If they were meant to start a run, the capture that it would have
 /// replaced is marked, as for any other run that fails to start.
 pub fn note_refused_command_line() {
-    let Some((options, program)) = job::cli::intended_run(std::env::args_os().skip(1).collect())
-    else {
-        return;
-    };
-    let jobs = job::jobs(&options, None, &machine::surroundings(&program), &mut Default::default());
-    jobs.iter().flatten().for_each(|job| folder::mark_superseded(&folder::capture_path(job)));
+    let arguments = Vec::from_iter(std::env::args_os().skip(1));
+    let Some(intended) = job::cli::intended_run(&arguments) else { return };
+    let surroundings = machine::surroundings(&intended.program);
+    for place in &intended.places {
+        let jobs = job::jobs(place, None, &surroundings, &mut Default::default());
+        jobs.iter().flatten().for_each(|job| folder::mark_superseded(&folder::capture_path(job)));
+    }
 }
 
 /// Whatever can be refused is refused before the program first starts.
@@ -61,8 +61,9 @@ fn run_jobs(jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Result<
 
     jobs.iter().try_for_each(|job| Launcher::check(&job.launch))?;
     jobs.iter().try_for_each(OutputFolder::check_for)?;
-    let named_files = program[1..].iter().map(Path::new).chain(inputs.iter().map(PathBuf::as_path));
-    let protected = Vec::from_iter(named_files.chain([launcher.path(), Path::new("/dev/stdin")]));
+    let mut protected = files_named_by(&program[1..]);
+    protected.extend(inputs.iter().map(PathBuf::as_path));
+    protected.extend([launcher.path(), Path::new("/dev/stdin")]);
     let mut live_targets = jobs.iter().filter_map(|job| job.launch.live.as_ref());
     live_targets.try_for_each(|target| live::prepare(target, &protected))?;
     if jobs.len() > 1 {
@@ -127,6 +128,14 @@ fn run_jobs(jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Result<
         }
     }
     Ok(status)
+}
+
+/// Whatever in the arguments could be a file's name, as in `--data=in.txt` and `sh -c 'sh run.sh'` too.
+fn files_named_by(arguments: &[OsString]) -> Vec<&Path> {
+    let is_separator = |it: char| it.is_whitespace() || "=,;<>|&'\"".contains(it);
+    let texts = arguments.iter().filter_map(|word| word.to_str());
+    let parts = texts.flat_map(|text| text.split(is_separator)).map(Path::new);
+    arguments.iter().map(Path::new).chain(parts).collect()
 }
 
 fn publish_dispatch_table(across: AcrossRuns, folder: &mut OutputFolder) -> Result<Vec<PathBuf>> {

@@ -260,7 +260,7 @@ options! {
         to: Time = "TIME",
         /// Only this long: after --from, before --to, or else before the last record
         window: Time = "TIME",
-        /// Write a baseline for `gputrace diff`, and no other file unless -f is given
+        /// Write a baseline for `gputrace diff`, and no other file unless -f is given. - is stdout
         save_baseline: PathBuf = "FILE",
     }
     Setup {

@@ -158,26 +158,54 @@ fn only_plans(word: &OsString) -> bool {
         .any(|flag| word.to_string_lossy().starts_with(flag))
 }
 
-/// For a command line that was refused: the program that it names after `--`, with only those options that say where
-/// the capture was to go. `None` if it was not meant to run a program.
-pub fn intended_run(arguments: Vec<OsString>) -> Option<(Options, Vec<OsString>)> {
-    const PLACE_FLAGS: [&str; 4] = ["-d", "-o", "--output-directory", "--output-file"];
-    let (flags, program) = arguments.split_at(arguments.iter().position(|word| word == "--")?);
-    let has_subcommand = flags.first().is_some_and(|word| !word.to_string_lossy().starts_with('-'));
-    if program.len() < 2 || has_subcommand || flags.iter().any(only_plans) {
+/// What can still be told of a run whose command line or input file was refused.
+pub struct IntendedRun {
+    /// For each of its jobs, only the options that say where the capture was to go.
+    pub places: Vec<Options>,
+    pub program: Vec<OsString>,
+}
+
+/// `None` if the arguments were not meant to run a program. Clap stops at the first error, so the flags that matter
+/// are picked out first.
+pub fn intended_run(arguments: &[OsString]) -> Option<IntendedRun> {
+    let mut parts = arguments.splitn(2, |word| word == "--");
+    let flags = parts.next()?;
+    let program = parts.next();
+    let is_a_path = |word: &OsString| word.as_encoded_bytes().contains(&b'/');
+    let has_subcommand = flags
+        .first()
+        .is_some_and(|word| !word.to_string_lossy().starts_with('-') && !is_a_path(word));
+    let place_flags = place_flags(flags);
+    let names_a_run = program.is_some() || !place_flags.is_empty() || flags.iter().any(is_a_path);
+    if !names_a_run || has_subcommand || flags.iter().any(only_plans) {
         return None;
     }
+    let matches = run_command().try_get_matches_from(place_flags).ok()?;
+    let given = options(&matches, &mut Remarks::default()).ok()?;
+    let in_file =
+        matches.get_one::<PathBuf>("input").and_then(|path| crate::input::read_places(path));
+    let in_file = in_file.unwrap_or_else(|| vec![Options::default()]);
+    let places = in_file.iter().map(|job| given.over(job, &mut Remarks::default())).collect();
+    Some(IntendedRun { places, program: program.unwrap_or_default().to_vec() })
+}
+
+/// The words that give `-d`, `-o` and `-i`, with their values.
+fn place_flags(flags: &[OsString]) -> Vec<OsString> {
+    const NAMES: [&str; 6] = ["-d", "-o", "-i", "--output-directory", "--output-file", "--input"];
     let mut kept = Vec::new();
     let mut words = flags.iter();
     while let Some(word) = words.next() {
-        if PLACE_FLAGS.iter().any(|flag| word == flag) {
-            kept.extend([word, words.next()?].map(Clone::clone));
-        } else if PLACE_FLAGS.iter().any(|flag| word.to_string_lossy().starts_with(flag)) {
+        // Switches may stand before the flag in the same word, as in `-Sd`.
+        let text = word.to_string_lossy();
+        let Some(after_dash) = text.strip_prefix('-') else { continue };
+        let flag = format!("-{}", after_dash.trim_start_matches(['s', 'r', 'S', 'D', 'T', 'M']));
+        if NAMES.contains(&&*flag) {
+            kept.extend(words.next().into_iter().flat_map(|value| [word.clone(), value.clone()]));
+        } else if NAMES.iter().any(|name| flag.starts_with(name)) {
             kept.push(word.clone());
         }
     }
-    let matches = run_command().try_get_matches_from(kept).ok()?;
-    Some((options(&matches, &mut Remarks::default()).ok()?, program[1..].to_vec()))
+    kept
 }
 
 fn run_command() -> Command {

@@ -16,6 +16,7 @@ use source::Source;
 use tree::Tree;
 pub use user_counters::{UserCounter, read_user_counters};
 
+use crate::options::Spec;
 use crate::{Options, Remarks, Result};
 
 #[derive(Debug)]
@@ -55,6 +56,30 @@ impl InputFile {
             Syntax::Yaml => document::read(source, &yaml::parse(source)?, remarks),
         }
     }
+}
+
+/// For each job of a file that may have errors, only the options that say where its capture goes. `None` if not even
+/// those can be read.
+pub(crate) fn read_places(path: &Path) -> Option<Vec<Options>> {
+    // A pipe has already been read. JSON is also YAML.
+    let source = Source::read(Some(path).filter(|path| path.is_file())?).ok()?;
+    let Tree::Map(lists) = yaml::parse(&source).ok()?.value else { return None };
+    let jobs = lists.iter().find(|list| list.name() == "jobs")?.value.items();
+    let place_of = |job: &tree::Node| {
+        let mut options = Options::default();
+        let Tree::Map(fields) = &job.value else { return options };
+        for field in
+            fields.iter().filter(|it| ["output_directory", "output_file"].contains(&&*it.name()))
+        {
+            if let (Some(spec), Tree::Scalar(value)) =
+                (Spec::find(&field.name()), &field.value.value)
+            {
+                let _ = (spec.set)(&mut options, &[vec![value.clone()]]);
+            }
+        }
+        options
+    };
+    Some(jobs.iter().map(place_of).collect())
 }
 
 /// A top-level value of another program's YAML or JSON file. If the file is bad, that program will say so.
