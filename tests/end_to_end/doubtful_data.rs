@@ -1,7 +1,7 @@
 //! The gate refuses data on which it could pass wrongly, and reads other tools' tables as people save them.
 
-use gputrace_tests::Sandbox;
 use gputrace_tests::made_up::{self, MadeUp};
+use gputrace_tests::{Finished, Sandbox};
 use model::{MarkerAction, Span};
 
 /// One launch of each kernel. `range_of` names a range around the launch with that number.
@@ -51,25 +51,30 @@ fn a_budget_key_may_be_a_name_that_is_no_pattern() {
     write_launches(&sandbox, vec!["_Z6gatherPPf".into(), "_Z6gatherPf".into()], 6, |_| {
         "step".into()
     });
-    for (launches, status) in [(3, 0), (2, 1)] {
-        sandbox.write(
-            "budget.yaml",
-            format!("kernels: {{'gather(float**)': {{launches: {launches}}}}}"),
-        );
-        sandbox.attempt("check --budget budget.yaml").exited(status);
+    for key in ["gather(float**)", "gather(float*)"] {
+        for (launches, status) in [(3, 0), (2, 1)] {
+            sandbox.write("budget.yaml", format!("kernels: {{'{key}': {{launches: {launches}}}}}"));
+            sandbox.attempt("check --budget budget.yaml").exited(status);
+        }
     }
 }
 
 #[test]
 fn a_capture_from_before_a_run_that_failed_to_start_is_not_judged() {
-    for (failed_run, status) in
-        [("-- ./missing", 127), ("--no-such-flag -- true", 2), ("-i missing.yaml -- true", 2)]
-    {
+    for (failed_run, status) in [
+        ("-d out -- ./missing", 127),
+        ("-Sd out --no-such-flag -- true", 2),
+        ("-d out -i missing.yaml -- true", 2),
+        ("-i wrong.yaml -- true", 2),
+        ("-d out -f csv ./app", 2),
+        ("-d out --", 2),
+    ] {
         let sandbox = Sandbox::default();
         sandbox.add_capture("gated/base", "out");
         sandbox.write("budget.yaml", "total: {launches: 300}");
         sandbox.gputrace("report out --save-baseline base.json");
-        sandbox.attempt(&format!("-d out {failed_run}")).exited(status);
+        sandbox.write("wrong.yaml", "jobs: [{output_directory: out, timeout: soon}]");
+        sandbox.attempt(failed_run).exited(status);
         for gate in ["check out --budget budget.yaml", "diff base.json out"] {
             sandbox
                 .attempt(gate)
@@ -115,5 +120,18 @@ fn statistics_of_calls_or_copies_are_not_taken_for_kernels() {
     ] {
         sandbox.write(file, format!("Name,Calls,TotalDurationNs\n{row},4,800000\n"));
         sandbox.attempt(&format!("diff {file} {file}")).exited(2).said("does not hold kernels");
+    }
+}
+
+#[test]
+fn an_empty_or_missing_file_is_noticed_in_format_1() {
+    let sandbox = Sandbox::default();
+    sandbox.write("budget.yaml", "total: {launches: 3000}");
+    for (folder, spoil) in [("a", "markers -exec truncate -s0 {} +"), ("b", "records -delete")] {
+        sandbox.add_capture("training", folder);
+        sandbox.gputrace(&format!("check --budget budget.yaml {folder}"));
+        Finished::of(&mut sandbox.command(&format!("find {folder} -name {spoil}"))).succeeded();
+        sandbox.attempt(&format!("check --budget budget.yaml {folder}")).exited(2);
+        sandbox.attempt(&format!("report --strict {folder}")).exited(125);
     }
 }

@@ -64,6 +64,20 @@ fn an_edited_output_outlives_reports_and_runs() {
 }
 
 #[test]
+fn a_capture_into_which_the_user_put_a_file_is_never_deleted() {
+    for name in ["run_notes.txt", "blobs/notes.txt"] {
+        let sandbox = Sandbox::default();
+        sandbox.gputrace(RUN);
+        fs::create_dir_all(sandbox.path("capture.gputrace/blobs")).unwrap();
+        sandbox.write(&format!("capture.gputrace/{name}"), "mine");
+        sandbox.gputrace(RUN);
+        sandbox.gputrace(RUN).said("kept as .gputrace-previous/capture.gputrace.1.bak");
+        let kept = format!(".gputrace-previous/capture.gputrace.1.bak/{name}");
+        assert_eq!(sandbox.read(&kept), "mine");
+    }
+}
+
+#[test]
 fn outputs_that_were_not_edited_are_replaced_without_backups() {
     const EVERY_OUTPUT: &str = "--stats --summary --summary-output-file summary --output-config -f csv json pftrace rocpd html parquet";
     let sandbox = Sandbox::default();
@@ -115,12 +129,15 @@ fn the_live_file_is_never_the_program_or_an_input() {
     fs::copy(gputrace_tests::program("markers"), sandbox.path("app")).unwrap();
     sandbox.write("job.yaml", "jobs: [{marker_trace: true}]");
     sandbox.write("script.sh", "true");
+    sandbox.add_capture("mixed", ".");
     symlink("job.yaml", sandbox.path("alias")).unwrap();
     for (target, rest) in [
         ("app", "-- ./app many 1"),
         ("job.yaml", "-i job.yaml -- true"),
         ("alias", "-i job.yaml -- true"),
         ("script.sh", "-- sh script.sh"),
+        ("script.sh", "-- true --data=./script.sh"),
+        (MANIFEST, "-- true"),
     ] {
         let before = fs::read(sandbox.path(target)).unwrap();
         sandbox

@@ -6,6 +6,8 @@
 
 use std::path::{Path, PathBuf};
 
+use model::Metadata;
+
 use crate::error::Result;
 use crate::index::{Damage, Index, UnfinishedEnd};
 use crate::segments::Log;
@@ -21,6 +23,16 @@ pub fn add_log(
     end: UnfinishedEnd,
     damage: &mut Damage,
 ) -> Result<()> {
-    // A process that made no markers has no file for them, so a missing file cannot be told from an unused one.
-    index.add_file(&folder.join(log.name()), log, None, end, damage).map(drop)
+    // A file was made only when there was something to write. So an empty one has lost its content, while a missing
+    // one may just not have been needed.
+    let path = folder.join(log.name());
+    let is_empty = path.metadata().is_ok_and(|about| about.len() == 0);
+    damage.altered_files += u64::from(is_empty && matches!(end, UnfinishedEnd::Damage));
+    index.add_file(&path, log, None, end, damage).map(drop)
+}
+
+/// Whether the file of records is missing, though the metadata show that there was one.
+pub fn has_lost_records(folder: &Path, metadata: &[Metadata]) -> bool {
+    let ran_kernels = metadata.iter().any(|entry| matches!(entry, Metadata::KernelSymbol(_)));
+    ran_kernels && !model::is_unfinished(metadata) && !folder.join(Log::Records.name()).exists()
 }

@@ -73,6 +73,9 @@ impl ProcessReader {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read.map_err(failed_to("read", &path))?,
         };
+        if self.format_version == 1 && format1::has_lost_records(&self.folder, &metadata) {
+            damage.altered_files += 1;
+        }
         for time in metadata.iter_mut().filter_map(Metadata::time_mut) {
             *time = time.saturating_add(self.shift);
         }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::kept_file::{Access, KeptFile, patiently};
 
-const LEDGER_FILE: &str = "ledger";
+pub(crate) const LEDGER_FILE: &str = "ledger";
 /// What one byte of the ledger stands for.
 const SHARE_BYTES: u64 = 4 << 10;
 /// Left for the program's own files. On a small disk it is a twentieth.

@@ -13,7 +13,8 @@ use crate::index::{Damage, UnfinishedEnd};
 use crate::json::{UnknownValue, damaged, parse_leniently, read_json, write_json};
 use crate::manifest::{FORMAT_VERSION, FileSeal, Host, Manifest, Run};
 use crate::reader::ProcessReader;
-use crate::writer::REQUEST_FILE;
+use crate::segments::{LIMITED_FOLDER, Log, METADATA_FILE, STOPPED_FOLDER};
+use crate::writer::{REQUEST_FILE, is_run_file};
 
 const MANIFEST_FILE: &str = "manifest.json";
 const SUPERSEDED_FILE: &str = "superseded";
@@ -94,17 +95,28 @@ impl Capture {
         write_json(&path, &stored)
     }
 
-    /// Whether `path` is a real folder with a manifest, and has nothing at its top level that a capture does not.
+    /// Whether `path` is a real folder with a manifest, and holds nothing that a capture does not.
     pub fn holds_only_a_capture(path: &Path) -> bool {
-        let is_ours = |entry: std::io::Result<fs::DirEntry>| {
-            let name = entry.map(|entry| entry.file_name()).unwrap_or_default();
-            let name = name.to_string_lossy();
-            [MANIFEST_FILE, "manifest.part", SUPERSEDED_FILE, blobs::BLOBS_FOLDER].contains(&&*name)
-                || name.starts_with("run_")
+        let is_of_a_process = |name: &str, _: &Path| {
+            let stem = name.split('.').next().unwrap_or_default();
+            let is_log = Log::ALL.iter().any(|log| log.name() == stem);
+            let is_numbered = || name.split('.').nth(1).is_none_or(|it| it.parse::<u32>().is_ok());
+            is_log && is_numbered()
+                || [METADATA_FILE, "metadata.part", "facts", STOPPED_FOLDER, LIMITED_FOLDER]
+                    .contains(&name)
         };
-        !path.is_symlink()
-            && Self::exists(path)
-            && fs::read_dir(path).is_ok_and(|mut entries| entries.all(is_ours))
+        let is_of_a_run = |name: &str, path: &Path| match path.is_dir() {
+            true => all_entries(path, is_of_a_process),
+            false => is_run_file(name),
+        };
+        let is_a_blob =
+            |name: &str, _: &Path| name.split('.').next().is_some_and(|id| id.len() == 64);
+        let is_of_a_capture = |name: &str, path: &Path| match name {
+            MANIFEST_FILE | "manifest.part" | SUPERSEDED_FILE => true,
+            blobs::BLOBS_FOLDER => all_entries(path, is_a_blob),
+            _ => name.starts_with("run_") && all_entries(path, is_of_a_run),
+        };
+        !path.is_symlink() && Self::exists(path) && all_entries(path, is_of_a_capture)
     }
 
     /// The file that exists once a later run into the capture's folder has failed to start.
@@ -173,4 +185,10 @@ impl Capture {
         seal.expect("only a sealed process has blobs").blobs.insert(name.to_owned(), id);
         Ok(())
     }
+}
+
+/// Whether `folder` is one, and each name and path in it passes a test.
+fn all_entries(folder: &Path, test: impl Fn(&str, &Path) -> bool) -> bool {
+    let passes = |entry: fs::DirEntry| test(&entry.file_name().to_string_lossy(), &entry.path());
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(passes)))
 }

@@ -14,11 +14,13 @@ use crate::error::{Error, Result, failed_to};
 use crate::json::read_json;
 use crate::kept_file::{Access, KeptFile, patiently};
 use crate::page::MarkerPage;
-use crate::room::{Allowance, check_disk, check_size_limit};
+use crate::room::{Allowance, LEDGER_FILE, check_disk, check_size_limit};
 use crate::segments::{LIMITED_FOLDER, Log, METADATA_FILE, STOPPED_FOLDER};
 use crate::wire::{self, Encoder, MARKER_OVERHEAD_BYTES};
 
 pub(crate) const REQUEST_FILE: &str = "request.json";
+const FINISH_FILE: &str = "finish";
+const ANNOUNCEMENT_PREFIX: &str = "announced-";
 const CHUNK_BYTES: usize = 1 << 20;
 /// A new segment begins once this much has been written to the last one.
 const SEGMENT_BYTES: u64 = 16 << 20;
@@ -266,11 +268,17 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// The file that exists once a problem has been shown to the user, so that it is shown only once.
 pub fn announcement_path(run: &Path, message: &str) -> PathBuf {
-    run.join(format!("announced-{:08x}", crc32fast::hash(message.as_bytes())))
+    run.join(format!("{ANNOUNCEMENT_PREFIX}{:08x}", crc32fast::hash(message.as_bytes())))
 }
 
 /// Once this exists, each process that traces a GPU writes all that it has, and stops tracing. Only
 /// those who can write to the capture can ask.
 pub fn finish_request_path(run: &Path) -> PathBuf {
-    run.join("finish")
+    run.join(FINISH_FILE)
+}
+
+/// Whether a file in a run's folder is one that gputrace puts there.
+pub(crate) fn is_run_file(name: &str) -> bool {
+    [REQUEST_FILE, FINISH_FILE, LEDGER_FILE].contains(&name)
+        || name.starts_with(ANNOUNCEMENT_PREFIX)
 }

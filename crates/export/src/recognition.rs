@@ -16,7 +16,7 @@ const OUTPUTS: [(&str, &str); 14] = [
     ("incomplete.csv", "\"Reason\""),
     ("results.json", "\"rocprofiler-sdk-tool\""),
     ("config.json", "\"rocprofiler-sdk-tool\""),
-    // This is the key of a packet.
+    // Each packet of a trace begins with this byte.
     ("results.pftrace", "\n"),
     ("results.db", "SQLite format 3"),
     ("part.parquet", "PAR1"),

@@ -35,6 +35,13 @@ impl OutputFolder {
         Self::check(&job.directory)?;
         let file =
             job.directory.join(&job.folder).join(job.output.prefix.as_deref().unwrap_or("file"));
+        let link = file.parent().and_then(|folder| export::link_out_of(&job.directory, folder));
+        if let Some(link) = link {
+            let link = link.display();
+            return Err(Failure::bad_input(format!(
+                "{link} is a link that leads out of the output folder. Give its target with -d"
+            )));
+        }
         Self::check(
             file.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(&job.directory),
         )
@@ -145,7 +152,7 @@ fn retire(directory: &Path, name: &str) -> io::Result<()> {
     let kept = previous.join(name);
     discard(&kept)?;
     fs::rename(&path, &kept)?;
-    // It is now known for an earlier run's capture, and can serve as the base of a `diff`.
+    // In this folder the capture cannot pass for the latest run's, so it may serve as the base of a `diff`.
     let _ = fs::remove_file(Capture::superseded_path(&kept));
     ownership::remove_outputs(directory, &manifest);
     Ok(())

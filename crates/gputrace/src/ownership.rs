@@ -85,7 +85,13 @@ pub fn note_in_ledger(directory: &Path, files: &[Published]) {
     }
     // Several reports may write to one folder at once.
     let _lock = File::open(directory).inspect(|folder| drop(folder.lock()));
-    let mut ledger = read_ledger(directory);
+    let ledger = read_ledger(directory);
+    let path = directory.join(LEDGER_NAME);
+    let is_the_users = ledger.is_none() && path.symlink_metadata().is_ok();
+    if is_the_users && move_aside(&path).is_err() {
+        return;
+    }
+    let mut ledger = ledger.unwrap_or_default();
     ledger.retain(|file, _| directory.join(file).exists());
     ledger.extend(relative_to(directory, files));
     let destination =
@@ -125,14 +131,14 @@ fn noted_seals(directory: &Path) -> BTreeSet<(PathBuf, u64, u32)> {
     let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
     let captures =
         paths.filter(|path| captures::is_capture(path)).flat_map(|path| Capture::open(&path));
-    let noted =
-        captures.flat_map(|capture| capture.manifest.output_seals).chain(read_ledger(directory));
+    let noted = captures
+        .flat_map(|capture| capture.manifest.output_seals)
+        .chain(read_ledger(directory).unwrap_or_default());
     noted.map(|(file, seal)| (directory.join(file), seal.bytes, seal.crc32)).collect()
 }
 
-fn read_ledger(directory: &Path) -> BTreeMap<PathBuf, FileSeal> {
-    let content = capture::read_regular(&directory.join(LEDGER_NAME)).unwrap_or_default();
-    serde_json::from_slice(&content).unwrap_or_default()
+fn read_ledger(directory: &Path) -> Option<BTreeMap<PathBuf, FileSeal>> {
+    serde_json::from_slice(&capture::read_regular(&directory.join(LEDGER_NAME)).ok()?).ok()
 }
 
 fn relative_to(directory: &Path, files: &[Published]) -> Vec<(PathBuf, FileSeal)> {

@@ -66,8 +66,9 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
             warn_of_earlier_outputs(capture, &directory, &written);
         }
         // A run that is still going would save its own manifest over ours, or ours over its. One that
-        // has ended since it was opened has a newer manifest.
+        // has ended since it was opened has a newer manifest. One behind a link lies in another folder.
         if !capture.is_being_written()
+            && !capture.path().is_symlink()
             && let Ok(mut capture) = Capture::open(capture.path())
         {
             // A capture that cannot be changed can still be reported.
