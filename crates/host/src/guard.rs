@@ -1,7 +1,14 @@
 //! Running our code on one of the program's threads without the program noticing.
 //!
-//! The thread may be cancelled, may be in a signal handler on a tiny stack, and may read `errno` next. Each function
-//! here guards against more of that than the one before, and costs more.
+//! The thread may be cancelled, may be in a signal handler on a tiny stack, and may read `errno` next. Every function
+//! here keeps `errno`. They differ in what else they guard against, and so in what they cost.
+//!
+//! | Function | Also guards against |
+//! | --- | --- |
+//! | [`contain_panic_only`] | A panic |
+//! | [`contain_panic`] | A panic, and cancellation |
+//! | [`uninterrupted`] | Signals, and cancellation |
+//! | [`on_own_stack`] | Signals, cancellation, and a small stack |
 
 use std::cell::Cell;
 use std::ffi::c_int;

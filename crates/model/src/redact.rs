@@ -1,6 +1,9 @@
 //! Keeps secrets on a command line out of captures, which people share and commit.
 //!
 //! This is best effort, since nothing marks a secret for certain. A word with nothing to hide is kept exactly.
+//!
+//! A command is a list of words, in which one word can make the next a secret. A word may be JSON, a shell string that
+//! splits into more words, or fields such as `a=1,token=x`. So the functions for these forms call each other.
 
 use serde_json::Value;
 
@@ -9,12 +12,12 @@ const HIDDEN: &str = "<redacted>";
 const MAX_DEPTH: u32 = 16;
 
 /// A name that ends in one of these is a secret's, as in `PGPASSWORD` and `accessToken`.
-const SECRET_ENDINGS: &str = "token secret password passwd passphrase credential credentials authorization cookie \
+const SECRET_ENDINGS: &str = "token secret secrets secret_key_base sshpass password passwd passphrase credential credentials authorization cookie \
     apikey accesskey secretkey privatekey";
 /// These end too many other words, so they must stand apart, as in `--api-key` and `apiKey`.
 const SECRET_WORDS: &str = "key auth";
 /// These must also follow another word, as in `DB_PASS`, since `--pass` and `PWD` mean something else.
-const SECRET_SUFFIXES: &str = "pass pwd pw";
+const SECRET_LAST_WORDS: &str = "pass pwd pw";
 /// How the tokens of some well-known services begin.
 const TOKEN_PREFIXES: &str = "hf_ ghp_ gho_ ghs_ github_pat_ glpat- sk- xoxb- xoxp- AKIA";
 const LEAST_TOKEN_LENGTH: usize = 20;
@@ -32,30 +35,42 @@ pub fn without_arguments(command: &[String]) -> Vec<String> {
 
 fn redact_words(words: &[String], depth: u32) -> Vec<String> {
     let previous_words = [""].into_iter().chain(words.iter().map(String::as_str));
-    let redact = |(word, previous): (&String, &str)| match word.split_once(':') {
-        // In `Authorization: Bearer X`, the secret is the third word.
-        _ if announces_a_secret(previous) && !is_a_scheme(word) => HIDDEN.to_owned(),
-        Some((user, _)) if ["-u", "--user"].contains(&previous) && user.parse::<u32>().is_err() => {
-            format!("{user}:{HIDDEN}")
-        }
-        // `TOKEN=two words` is one assignment, unless a shell is about to run it as a command.
-        _ if !is_a_shells_command_flag(previous)
-            && let Some((name, value)) = word.split_once('=')
-            && is_one_name(name)
-            && names_a_secret(name)
-            && value.contains(char::is_whitespace) =>
-        {
-            format!("{}={HIDDEN}", redact_word(name, depth))
-        }
-        _ => redact_word(word, depth),
-    };
-    words.iter().zip(previous_words).map(redact).collect()
+    words
+        .iter()
+        .zip(previous_words)
+        .map(|(word, previous)| redact_after(previous, word, depth))
+        .collect()
+}
+
+fn redact_after(previous: &str, word: &str, depth: u32) -> String {
+    // In `Authorization: Bearer X` the secret is the third word, and in `--use-auth --next` there is none.
+    if announces_a_secret(previous) && !is_an_auth_scheme(word) && !word.starts_with("--") {
+        return HIDDEN.to_owned();
+    }
+    // `--user me:X` holds a password, and `--user 1000:1000` does not.
+    if (["-u", "--user"].contains(&previous) || word.starts_with("--user="))
+        && let Some((user, _)) = word.split_once(':')
+        && user.trim_start_matches("--user=").parse::<u32>().is_err()
+    {
+        return format!("{user}:{HIDDEN}");
+    }
+    // `TOKEN=two words` is one assignment, unless a shell is about to run it as a command.
+    if let Some((name, value)) = word.split_once('=')
+        && is_one_name(name)
+        && names_a_secret(name)
+        && value.contains(char::is_whitespace)
+        && !is_a_shells_command_flag(previous)
+    {
+        return format!("{}={HIDDEN}", redact_word(name, depth));
+    }
+    redact_word(word, depth)
 }
 
 /// Whether a word such as `--token`, `password:` or `Bearer` makes the next one a secret.
 fn announces_a_secret(word: &str) -> bool {
-    let name = word.strip_suffix([':', '=']).or(word.starts_with('-').then_some(word));
-    is_a_scheme(word) || name.is_some_and(|name| is_one_name(name) && names_a_secret(name))
+    let is_a_flag = word.starts_with('-') && !word.starts_with("--no-");
+    let name = word.strip_suffix([':', '=']).or(is_a_flag.then_some(word));
+    is_an_auth_scheme(word) || name.is_some_and(|name| is_one_name(name) && names_a_secret(name))
 }
 
 /// Such as `-c` or `-lc`.
@@ -63,7 +78,7 @@ fn is_a_shells_command_flag(word: &str) -> bool {
     word.starts_with('-') && word.ends_with('c')
 }
 
-fn is_a_scheme(word: &str) -> bool {
+fn is_an_auth_scheme(word: &str) -> bool {
     word.eq_ignore_ascii_case("bearer") || word == "Basic"
 }
 
@@ -102,12 +117,10 @@ fn redact_fields(word: &str, depth: u32) -> String {
     let mut rest = word;
     while let Some(end) = rest.find(['=', ':']).filter(|&end| is_one_name(&rest[..end])) {
         let name = &rest[..end];
+        let is_a_namespace = rest[end..].starts_with("::");
         kept += &hide_known_tokens(&rest[..=end]);
         rest = &rest[end + 1..];
-        if names_a_secret(name)
-            && !rest.is_empty()
-            && !rest.starts_with(HIDDEN)
-            && !rest.starts_with(':')
+        if names_a_secret(name) && !rest.is_empty() && !rest.starts_with(HIDDEN) && !is_a_namespace
         {
             return kept + HIDDEN;
         } else if rest.starts_with(['{', '[']) {
@@ -158,18 +171,22 @@ fn redact_json(value: &Value, depth: u32) -> Value {
     }
 }
 
-/// Hides the password in each `scheme://user:password@host`.
+/// Hides the password in each `scheme://user:password@host`, and the token in each `scheme://token@host`.
 fn without_url_passwords(word: &str) -> String {
-    let hide = |(index, after_scheme): (usize, &str)| {
-        let credentials = after_scheme.rsplit_once('@').filter(|_| index > 0);
-        let user_and_host = credentials
-            .and_then(|(credentials, host)| Some((credentials.split_once(':')?.0, host)));
-        match user_and_host.filter(|(user, _)| !user.contains('/')) {
-            Some((user, host)) => format!("{user}:{HIDDEN}@{host}"),
-            None => after_scheme.to_owned(),
-        }
+    let hide = |after_scheme: &str| {
+        let (credentials, host) = after_scheme.rsplit_once('@')?;
+        let Some((user, password)) = credentials.split_once(':') else {
+            let is_a_token = credentials.len() >= LEAST_TOKEN_LENGTH && !credentials.contains('/');
+            return is_a_token.then(|| format!("{HIDDEN}@{host}"));
+        };
+        // In `host:8000/a@b`, the `@` belongs to the path.
+        let is_a_port = password.split_once('/').is_some_and(|(it, _)| it.parse::<u16>().is_ok());
+        (!user.contains('/') && !is_a_port).then(|| format!("{user}:{HIDDEN}@{host}"))
     };
-    Vec::from_iter(word.split("://").enumerate().map(hide)).join("://")
+    let mut parts = word.split("://");
+    let before_any = parts.next().map(String::from);
+    let hidden = parts.map(|part| hide(part).unwrap_or_else(|| part.to_owned()));
+    Vec::from_iter(before_any.into_iter().chain(hidden)).join("://")
 }
 
 fn hide_known_tokens(text: &str) -> String {
@@ -196,7 +213,7 @@ fn names_a_secret(name: &str) -> bool {
     };
     SECRET_ENDINGS.split_whitespace().any(|ending| lower_case.ends_with(ending))
         || SECRET_WORDS.split(' ').any(|word| ends_apart_with(word).is_some())
-        || SECRET_SUFFIXES
+        || SECRET_LAST_WORDS
             .split(' ')
             .any(|word| ends_apart_with(word).is_some_and(|before| !before.is_empty()))
 }
@@ -246,6 +263,8 @@ mod tests {
             ("sh|-c|ssh h \"sh -c 'app --token x'\"", "sh|-c|ssh h 'sh -c 'app --token *''"),
             ("sh|-c|app --token x it's", "sh|-c|app --token * it's"),
             ("env|TOKEN=x x|sh|-ec|TOKEN=x app", "env|TOKEN=*|sh|-ec|TOKEN=* app"),
+            ("PGPASSWORD=:x|--user=me:x|SSHPASS=x", "PGPASSWORD=*|--user=me:*|SSHPASS=*"),
+            ("https://0123456789abcdef01234567@host/a", "https://*@host/a"),
             ("login|hf_ABCDEFGHIJKLMNOPQRSTUVWXYZ", "login|*"),
         ] {
             assert_eq!(redacted(command), expected);
@@ -258,6 +277,7 @@ mod tests {
             "--max-tokens|9|--tokenizer=gpt2|--monkey|1|--pass|2|PWD=/home|hf_checkpoint_step_1000",
             "-u|1000:1000|http://host:8000/v1|git@host:repo|cache::key::find",
             "sh|-c|echo  'a b' \"$HOME\" && ./app >log # first",
+            "--no-auth|train.py|--use-auth|--batch|8|http://host:8000/a@b",
             r#"{ "lr": 1e-3 }"#,
         ] {
             assert_eq!(redacted(command), command);
