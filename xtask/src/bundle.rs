@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use crate::{cupti_double, programs, shell, wheels};
 
-const MAX_BYTES: u64 = 60 << 20;
+const MAX_BYTES: u64 = 72 << 20;
 
 pub fn make() -> Result<PathBuf> {
     let bundle = PathBuf::from("gpu-bundle");
