@@ -120,8 +120,8 @@ impl Slot {
 /// A program can start threads without end, so their pages must not stay mapped.
 fn unmap_at_thread_exit() {
     unsafe extern "C" fn unmap(_: *mut c_void) {
-        // SAFETY: the thread is ending, so no call holds a page, and signals are blocked.
         host::uninterrupted(|| {
+            // SAFETY: the thread is ending, so no call holds a page, and signals are blocked.
             PAGES.with(|pages| unsafe {
                 *pages.main.get() = Slot::EMPTY;
                 *pages.spare.get() = Slot::EMPTY;
