@@ -166,13 +166,17 @@ impl<'a> Table<'a> {
             let time = self
                 .number(row, self.columns.total.index, &marks)?
                 .map(|time| time * self.columns.total.unit);
-            if time.is_some_and(|time| !is_close(time, whole_time)) {
-                return Err(format!(
-                    "is ambiguous: line {} looks like a total, but is not the sum of the other rows. If it is a total, \
-                     restore the missing rows or remove it. If it is a kernel, write its name with `()`",
-                    self.line_of(row)
-                ));
+            if time.is_none_or(|time| is_close(time, whole_time)) {
+                continue;
             }
+            let line = self.line_of(row);
+            if self.name(row).is_empty() {
+                return Err(format!("is malformed: line {line} has a duration but no name"));
+            }
+            return Err(format!(
+                "is ambiguous: line {line} looks like a total, but is not the sum of the other rows. If it is a total, \
+                 restore the missing rows or remove it. If it is a kernel, write its name with `()`"
+            ));
         }
         Ok(kernels)
     }
@@ -281,6 +285,7 @@ mod tests {
             ("k;1;1.234", "`1.234` on line 2 could be 1.234 or 1234"),
             ("k;1;1.5\nj;1;2,5", "some numbers have a decimal point, and others a decimal comma"),
             ("k;1;100\nTotal;5;900", "line 3 looks like a total"),
+            ("k;1;100\n;5;900", "line 3 has a duration but no name"),
             ("k;1;100\nj;2;200\nYhteensä;3;300", "`Yhteensä` is the sum of the other rows"),
             ("k;1;100\nYhteensä;1;100", "is the sum of the other rows"),
             ("k();1;100\nk();1;100", "`k()` has two rows that are alike"),
