@@ -97,7 +97,7 @@ impl Exporter for Parquet<'_> {
             if index == 0 {
                 results.gaps.iter().try_for_each(|gap| partition.add_gap(gap))?;
             }
-            files.extend(partition.finish()?);
+            files.extend(partition.finish(results.paths)?);
         }
         Ok(files)
     }

@@ -2,15 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::iter::{once, repeat_n};
 
 use model::{Payload, Value};
-use timeline::{Event, Paths};
+use timeline::{Event, Paths, Sortable};
 
 use super::PARQUET_FOLDER;
 use super::layouts::{self, NamedField};
 use super::table::Table;
-use crate::row::{DISPATCH, NAME, Row};
+use crate::row::{DISPATCH, Field, NAME, Row};
 use crate::{Destination, FinishedFile, Result, RunContext};
+
+/// A batch is added to its table once it has this many events, or this much text of its own.
+const BATCH_EVENTS: usize = 128;
+const BATCH_HEAP_BYTES: usize = 1 << 20;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PartitionKey {
@@ -20,46 +25,105 @@ pub struct PartitionKey {
 
 pub struct Partition<'a> {
     tables: Tables<'a>,
-    /// By kind, once an event of the kind has been seen.
-    layouts: Vec<Option<Vec<NamedField>>>,
+    batches: Vec<Batch>,
+    /// Each kind's index into `batches`, once an event of the kind has been seen. Kinds that share a table share a
+    /// batch, which keeps their rows in order.
+    batch_of_kind: Vec<Option<usize>>,
     path_texts: PathTexts,
+}
+
+/// Events that wait to become rows of one table. They are added a column at a time, because a loop that repeats one
+/// column's steps is much easier for the processor to predict than one that changes column at every cell.
+struct Batch {
+    table: &'static str,
+    layout: Vec<NamedField>,
+    events: Vec<Event>,
+    heap_bytes: usize,
 }
 
 impl<'a> Partition<'a> {
     pub fn new(run: &'a RunContext<'a>, destination: Destination, key: PartitionKey) -> Self {
         Self {
             tables: Tables { run, destination, key, open: BTreeMap::new() },
-            layouts: vec![None; model::Kind::ALL.len()],
+            batches: Vec::new(),
+            batch_of_kind: vec![None; model::Kind::ALL.len()],
             path_texts: PathTexts::default(),
         }
     }
 
     pub fn add_event(&mut self, event: &Event, paths: &Paths) -> Result<()> {
-        let run = self.tables.run;
-        let kind = event.body.kind();
-        let Some(table) = layouts::table_name(kind) else { return Ok(()) };
-        let layout = self.layouts[kind as usize].get_or_insert_with(|| layouts::layout_for(event));
-        let mut row = Row::new(run, event);
-        row.range_path = self.path_texts.text(event.path, paths);
-        self.tables.add_row(table, layout.iter().map(|&(name, field)| (name, field.read(&row))))?;
+        let Some(index) = self.batch_for(event) else { return Ok(()) };
+        let batch = &mut self.batches[index];
+        batch.heap_bytes += event.heap_bytes();
+        batch.events.push(event.clone());
+        if batch.events.len() >= BATCH_EVENTS || batch.heap_bytes >= BATCH_HEAP_BYTES {
+            self.add_batch(index, paths)?;
+        }
+        self.add_counters(event)
+    }
 
+    /// `None` if no table holds the event's kind.
+    #[inline]
+    fn batch_for(&mut self, event: &Event) -> Option<usize> {
+        let kind = event.body.kind();
+        if let Some(known) = self.batch_of_kind[kind as usize] {
+            return Some(known);
+        }
+        let table = layouts::table_name(kind)?;
+        let shared = self.batches.iter().position(|batch| batch.table == table);
+        let index = shared.unwrap_or_else(|| {
+            let layout = layouts::layout_for(event);
+            self.batches.push(Batch { table, layout, events: Vec::new(), heap_bytes: 0 });
+            self.batches.len() - 1
+        });
+        self.batch_of_kind[kind as usize] = Some(index);
+        Some(index)
+    }
+
+    #[inline(never)]
+    fn add_batch(&mut self, index: usize, paths: &Paths) -> Result<()> {
+        let batch = &mut self.batches[index];
+        self.path_texts.load(batch.events.iter().map(|event| event.path), paths);
+        let row_of = |event| {
+            let mut row = Row::new(self.tables.run, event);
+            row.range_path = self.path_texts.get(event.path);
+            row
+        };
+        let rows = Vec::from_iter(batch.events.iter().map(row_of));
+        let cells_of = |field: Field| rows.iter().map(move |row| field.read(row));
+        let columns = batch.layout.iter().map(|&(name, field)| (name, cells_of(field)));
+        self.tables.add_rows(batch.table, rows.len(), columns)?;
+        drop(rows);
+        batch.events.clear();
+        batch.heap_bytes = 0;
+        Ok(())
+    }
+
+    fn add_counters(&mut self, event: &Event) -> Result<()> {
+        let run = self.tables.run;
         for (counter, value) in run.counters.values(event) {
+            let row = Row::new(run, event);
             let cells = [
                 ("name", NAME.read(&row)),
                 ("dispatch_id", DISPATCH.read(&row)),
                 ("counter", Value::text(&counter.name)),
                 ("value", Value::Number(value.map(Payload::Float))),
             ];
-            self.tables.add_row("counters", cells.into_iter())?;
+            self.tables.add_row("counters", &cells)?;
         }
         Ok(())
     }
 
     pub fn add_gap(&mut self, reason: &str) -> Result<()> {
-        self.tables.add_row("incomplete", [("reason", Value::text(reason))].into_iter())
+        self.tables.add_row("incomplete", &[("reason", Value::text(reason))])
     }
 
-    pub fn finish(self) -> Result<Vec<FinishedFile>> {
+    pub fn finish(mut self, paths: &Paths) -> Result<Vec<FinishedFile>> {
+        for index in 0..self.batches.len() {
+            if !self.batches[index].events.is_empty() {
+                self.add_batch(index, paths)?;
+            }
+        }
         self.tables.open.into_values().map(Table::finish).collect()
     }
 }
@@ -72,33 +136,47 @@ struct Tables<'a> {
 }
 
 impl Tables<'_> {
-    /// Each cell comes with its column's name. A table's first row creates it.
-    #[inline]
-    fn add_row<'v>(
+    /// Each cell comes with its column's name.
+    fn add_row(&mut self, name: &'static str, cells: &[(&'static str, Value)]) -> Result<()> {
+        self.add_rows(name, 1, cells.iter().map(|&(column, value)| (column, once(value))))
+    }
+
+    /// Each column comes with its name, and has `rows` cells. A table's first rows create it.
+    fn add_rows<'v, Cells: Iterator<Item = Value<'v>>>(
         &mut self,
         name: &'static str,
-        cells: impl Iterator<Item = (&'static str, Value<'v>)> + Clone,
+        rows: usize,
+        columns: impl Iterator<Item = (&'static str, Cells)> + Clone,
     ) -> Result<()> {
         let PartitionKey { run_name, rank } = &self.key;
+        // The key is in the file too, for readers that take no partitions from a list of paths.
+        let key = [("run", Value::text(run_name)), ("rank", Value::integer(*rank))];
         let table = match self.open.entry(name) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let path =
                     format!("{PARQUET_FOLDER}/{name}/run={run_name}/rank={rank}/part.parquet");
-                // The key is in the file too, for readers that take no partitions from a list of paths.
-                let mut first_row =
-                    vec![("run", Value::text(run_name)), ("rank", Value::integer(*rank))];
-                cells.clone().for_each(|cell| first_row.push(cell));
+                let mut first_row = Vec::from(key);
+                for (column, mut cells) in columns.clone() {
+                    first_row.push((column, cells.next().expect("there is at least one row")));
+                }
+                let catalog = self.run.catalog;
                 entry.insert(Table::create(
-                    self.run.catalog,
+                    catalog,
                     &self.destination,
                     &path,
                     first_row.into_iter(),
                 )?)
             }
         };
-        let key = [Value::text(run_name), Value::integer(*rank)];
-        table.add_row(key.into_iter().chain(cells.map(|(_, value)| -> Value { value })))
+        table.begin_rows(rows)?;
+        for (index, (_, value)) in key.into_iter().enumerate() {
+            table.fill_column(index, repeat_n(value, rows));
+        }
+        for (index, (_, cells)) in (key.len()..).zip(columns) {
+            table.fill_column(index, cells);
+        }
+        Ok(())
     }
 }
 
@@ -112,19 +190,23 @@ struct PathTexts {
 impl PathTexts {
     const MAX_BYTES: usize = 4 << 20;
 
-    /// `None` for what lies in no range.
-    #[inline]
-    fn text(&mut self, path: u32, paths: &Paths) -> Option<&str> {
-        if path == Paths::OUTSIDE {
-            return None;
-        }
+    /// Makes sure that the texts of the `wanted` paths are held. Others may be forgotten.
+    fn load(&mut self, wanted: impl Iterator<Item = u32>, paths: &Paths) {
         if self.bytes > Self::MAX_BYTES {
             *self = Self::default();
         }
-        Some(self.texts.entry(path).or_insert_with(|| {
-            let text = paths.text(path);
-            self.bytes += text.len();
-            text
-        }))
+        for path in wanted.filter(|&path| path != Paths::OUTSIDE) {
+            self.texts.entry(path).or_insert_with(|| {
+                let text = paths.text(path);
+                self.bytes += text.len();
+                text
+            });
+        }
+    }
+
+    /// The path must have been in the last [`Self::load`]. `None` for what lies in no range.
+    #[inline]
+    fn get(&self, path: u32) -> Option<&str> {
+        (path != Paths::OUTSIDE).then(|| &*self.texts[&path])
     }
 }

@@ -47,19 +47,24 @@ impl<'a> Table<'a> {
         Ok(Self { catalog, file, writer, columns, rows: 0, text_bytes: 0 })
     }
 
-    #[inline]
-    pub fn add_row<'v>(&mut self, values: impl Iterator<Item = Value<'v>>) -> Result<()> {
+    /// Begins this many rows. Each column must then be given that many cells, with [`Self::fill_column`].
+    pub fn begin_rows(&mut self, rows: usize) -> Result<()> {
         if self.rows >= GROUP_ROWS || self.text_bytes >= GROUP_TEXT_BYTES {
             self.rows = 0;
             self.text_bytes = 0;
             let group = RowGroup(self.columns.iter_mut().map(Column::take).collect());
             self.writer.write(group).map_err(|cause| self.file.failure(cause))?;
         }
-        for (index, value) in values.enumerate() {
-            self.text_bytes += self.columns[index].push(value, self.catalog);
-        }
-        self.rows += 1;
+        self.rows += rows;
         Ok(())
+    }
+
+    #[inline]
+    pub fn fill_column<'v>(&mut self, index: usize, cells: impl Iterator<Item = Value<'v>>) {
+        let column = &mut self.columns[index];
+        for value in cells {
+            self.text_bytes += column.push(value, self.catalog);
+        }
     }
 
     pub fn finish(self) -> Result<FinishedFile> {
