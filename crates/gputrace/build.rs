@@ -7,10 +7,18 @@ use std::process::Command;
 use sha2::{Digest, Sha256};
 
 fn main() {
+    // Clippy makes no binary, and checks the injector as a crate of its own. An empty file saves it a minute.
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        println!("cargo::rustc-env=INJECTOR_PATH=/dev/null");
+        println!("cargo::rustc-env=INJECTOR_DIGEST=none");
+        return;
+    }
+
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let workspace = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("../..");
-    let (target, target_dir) =
-        (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("injector"));
+    let target = variable("TARGET");
+    let target_dir = PathBuf::from(variable("OUT_DIR")).join("injector");
     let (profile, folder) =
         if variable("PROFILE") == "release" { ("injector", "injector") } else { ("dev", "debug") };
 
@@ -18,13 +26,9 @@ fn main() {
     cargo.current_dir(&workspace).args(["build", "--locked", "--package", "gputrace-injector"]);
     cargo.args(["--profile", profile, "--target", &target, "--target-dir"]).arg(&target_dir);
     // The outer build's flags and lint wrapper are not meant for a library in someone else's process.
-    for outer in [
-        "CARGO_ENCODED_RUSTFLAGS",
-        "RUSTFLAGS",
-        "RUSTC_WORKSPACE_WRAPPER",
-        "CLIPPY_ARGS",
-        "CARGO_BUILD_BUILD_DIR",
-    ] {
+    for outer in
+        ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"]
+    {
         cargo.env_remove(outer);
     }
     assert!(cargo.status().expect("cargo can be run").success(), "the injector did not build");
