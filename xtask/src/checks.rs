@@ -48,19 +48,14 @@ fn lint_javascript() -> Result<()> {
 }
 
 pub fn test(filters: &[&String]) -> Result<()> {
-    for set in [
-        wheels::OLDEST,
-        wheels::CURRENT,
-        wheels::NEWEST,
-        wheels::CRASHES_WITHOUT_DRIVER,
-        wheels::AMD,
-        wheels::ORACLES,
-    ] {
-        set.fetch()?;
-    }
+    // Fetching mostly waits for the network, so it runs beside the build.
+    let fetching = std::thread::spawn(fetch_wheels_for_tests);
+    // Naming a test turns on the features that tests ask of shared crates. Without it, our crates are built twice.
+    let built = shell::build("build --locked --workspace --bins --test end-to-end");
+    fetching.join().expect("fetching does not panic")?;
+    let mut executables = built?;
+    executables.retain(|(name, _)| !["xtask", "end-to-end"].contains(&name.as_str()));
     let folder = std::path::absolute("target/test-programs")?;
-    let mut executables = shell::build("build --locked --workspace --bins")?;
-    executables.retain(|(name, _)| name != "xtask");
     programs::gather(executables, &folder)?;
     programs::build_markers(&folder)?;
     programs::build_nested(&folder)?;
@@ -78,6 +73,18 @@ pub fn test(filters: &[&String]) -> Result<()> {
         run_tests(test.args(filters), &folder)?;
     }
     shell::run(cargo("test --locked --workspace --doc --").args(filters))
+}
+
+fn fetch_wheels_for_tests() -> Result<()> {
+    let sets = [
+        wheels::OLDEST,
+        wheels::CURRENT,
+        wheels::NEWEST,
+        wheels::CRASHES_WITHOUT_DRIVER,
+        wheels::AMD,
+        wheels::ORACLES,
+    ];
+    sets.iter().try_for_each(|set| set.fetch().map(drop))
 }
 
 /// `programs` is a folder that holds gputrace and the programs that it is to profile.
