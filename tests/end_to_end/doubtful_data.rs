@@ -135,3 +135,14 @@ fn an_empty_or_missing_file_is_noticed_in_format_1() {
         sandbox.attempt(&format!("report --strict {folder}")).exited(125);
     }
 }
+
+#[test]
+fn a_named_pipe_does_not_block_a_report_of_format_1() {
+    let sandbox = Sandbox::default();
+    sandbox.add_capture("training", "run");
+    let mut replace = sandbox.command("find run -name records -delete -exec mkfifo {} +");
+    Finished::of(&mut replace).succeeded();
+    let mut report = sandbox.command("timeout --signal KILL 30 @gputrace report run --strict");
+    let finished = Finished::of(&mut report);
+    assert!([2, 125].contains(&finished.status), "{finished:?}");
+}
