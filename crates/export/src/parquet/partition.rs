@@ -101,8 +101,12 @@ impl<'a> Partition<'a> {
 
     fn add_counters(&mut self, event: &Event) -> Result<()> {
         let run = self.tables.run;
-        for (counter, value) in run.counters.values(event) {
-            let row = Row::new(run, event);
+        let values = run.counters.values(event);
+        if values.is_empty() {
+            return Ok(());
+        }
+        let row = Row::new(run, event);
+        for (counter, value) in values {
             let cells = [
                 ("name", NAME.read(&row)),
                 ("dispatch_id", DISPATCH.read(&row)),
