@@ -7,7 +7,8 @@ use std::process::Command;
 use sha2::{Digest, Sha256};
 
 fn main() {
-    // Clippy makes no binary, and checks the injector as a crate of its own. An empty file saves it a minute.
+    // Clippy makes no binary, and checks the injector as a crate of its own. So under clippy an empty file is
+    // embedded, which saves building the injector.
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
     if env::var_os("CLIPPY_ARGS").is_some() {
         println!("cargo::rustc-env=INJECTOR_PATH=/dev/null");
