@@ -11,6 +11,7 @@ use std::time::Duration;
 use model::Metadata;
 
 use crate::session::Session;
+use crate::stack_writer::StackWriter;
 
 /// The time between flushes, which bounds what a killed program loses once its GPU is idle.
 const PERIOD: Duration = Duration::from_millis(100);
@@ -23,6 +24,7 @@ pub struct Flusher {
     pub session: &'static Session,
     /// The first fatal signal that the process got, or 0. It decides the exit status.
     pub fatal_signal: AtomicI32,
+    stacks: Option<&'static StackWriter>,
     state: State,
 }
 
@@ -41,8 +43,8 @@ struct State {
 }
 
 impl Flusher {
-    pub fn new(session: &'static Session) -> Self {
-        Self { session, fatal_signal: AtomicI32::new(0), state: State::default() }
+    pub fn new(session: &'static Session, stacks: Option<&'static StackWriter>) -> Self {
+        Self { session, fatal_signal: AtomicI32::new(0), stacks, state: State::default() }
     }
 
     /// Starts the flush thread, which runs `at_end` after its last flush.
@@ -60,7 +62,7 @@ impl Flusher {
         while state.deadline.load(Ordering::Acquire) == 0 && !self.session.is_asked_to_finish() {
             let should_suspend = state.pending_execs.load(Ordering::Acquire) > 0;
             match (state.is_suspended.load(Ordering::Relaxed), should_suspend) {
-                (false, false) => drop(sdk::flush()),
+                (false, false) => self.write_what_is_ready(),
                 (false, true) => self.write_everything(sdk::force_flush),
                 (true, false) => self.session.write_metadata(&Metadata::Resumed),
                 (true, true) => {}
@@ -69,7 +71,13 @@ impl Flusher {
             thread::park_timeout(PERIOD);
         }
         self.write_everything(sdk::shutdown);
+        self.stacks.iter().for_each(|stacks| stacks.recorder.stop());
         state.is_finished.store(true, Ordering::Release);
+    }
+
+    fn write_what_is_ready(&self) {
+        let _ = sdk::flush();
+        self.stacks.iter().for_each(|stacks| stacks.store_samples_if_due());
     }
 
     /// Gives running GPU work a moment to end, and then calls `force`, which delivers the rest without times.
@@ -81,6 +89,7 @@ impl Flusher {
         }
         self.session.report_abandoned_match();
         if force().is_ok() {
+            self.stacks.iter().for_each(|stacks| stacks.store_everything());
             self.session.write_metadata(&Metadata::Finished { time: host::now() });
         }
     }

@@ -12,6 +12,7 @@ mod markers;
 mod pages;
 mod pausing;
 mod session;
+mod stack_writer;
 mod tracing;
 
 use std::ffi::{c_char, c_int, c_void};

@@ -6,7 +6,7 @@
 //! | Requested | CUDA, ROCm, NVTX or a rival profiler first calls in | The [`Injector`], with the run's request |
 //! | Recording | There is something to write | The [`Session`], which is the process's folder in the capture |
 //! | Markers | The first marker is made | The [`MarkerRecorder`] |
-//! | Tracing | A GPU runtime starts | The SDK's contexts, the [`Flusher`], and the hooks on endings |
+//! | Tracing | A GPU runtime starts | The SDK's contexts, the [`StackWriter`], the [`Flusher`], and the hooks on endings |
 //! | Finished | The process ends, or the launcher asks | The last flush, after which tracing is off for good |
 //!
 //! Each stage is entered once and never left. Markers and tracing can come in either order. A forked child is
@@ -24,6 +24,7 @@ use sdk::tool;
 use crate::flusher::Flusher;
 use crate::markers::MarkerRecorder;
 use crate::session::{self, Session};
+use crate::stack_writer::StackWriter;
 use crate::{hooks, tracing};
 
 static INJECTOR: ForkLocal<Option<Injector>> = ForkLocal::new();
@@ -38,6 +39,7 @@ pub struct Injector {
     /// Whether the SDK's contexts for GPU work could be started. Both vendors' runtimes share them.
     contexts_started: OnceLock<bool>,
     cuda: OnceLock<Attachment>,
+    stacks: OnceLock<StackWriter>,
     flusher: OnceLock<Flusher>,
 }
 
@@ -80,6 +82,7 @@ impl Injector {
             markers: OnceLock::new(),
             contexts_started: OnceLock::new(),
             cuda: OnceLock::new(),
+            stacks: OnceLock::new(),
             flusher: OnceLock::new(),
         })
     }
@@ -179,8 +182,14 @@ impl Injector {
         if attached.is_ok() { Attachment::Attached } else { Attachment::Failed }
     }
 
+    /// Starts recording stacks at the first call, if the request asks for them.
+    pub fn stacks(&'static self, session: &'static Session) -> Option<&'static StackWriter> {
+        let is_wanted = self.request.stacks && self.request.needs_gpu();
+        is_wanted.then(|| self.stacks.get_or_init(|| StackWriter::start(session, &self.request)))
+    }
+
     fn start_flusher(&'static self, session: &'static Session) -> std::io::Result<()> {
-        let is_first = self.flusher.set(Flusher::new(session)).is_ok();
+        let is_first = self.flusher.set(Flusher::new(session, self.stacks(session))).is_ok();
         // A thread that was let go after a fatal signal may have blocked it since, so the flush thread delivers it.
         if is_first { self.flusher.wait().spawn(hooks::die_if_signalled) } else { Ok(()) }
     }

@@ -19,7 +19,11 @@ pub fn start(injector: &'static Injector, session: &'static Session) -> sdk::Res
     search.for_counters = request.counters.is_some();
     sdk::set_search(search);
 
-    let store = |records: &[Record], dropped| store(session, records, dropped);
+    let stacks = injector.stacks(session);
+    let store = move |records: &[Record], dropped| {
+        stacks.iter().for_each(|stacks| stacks.store_new_stacks());
+        store(session, records, dropped)
+    };
     let buffer = Buffer::for_model_records(buffer_config(request.buffer), store)?;
     let mut context = Context::new();
     for layer in Layer::ALL {
@@ -30,6 +34,9 @@ pub fn start(injector: &'static Injector, session: &'static Session) -> sdk::Res
     }
     for &kind in Kind::ALL.iter().filter(|kind| kind.declaration().is_recorded(request)) {
         context.trace_model_kind(kind, &buffer)?;
+    }
+    if let Some(stacks) = stacks {
+        context.record_stacks(stacks.recorder)?;
     }
     let windows = CollectionWindows::start(session, &request.collection)?;
     if let Some(counters) = &request.counters {

@@ -223,8 +223,8 @@ fn endings_lose_nothing_and_repeat_nothing() {
             .said("recorded 1 kernel, 1 API call\n");
     }
     sandbox.attempt(&format!("{PROGRAM} hangs")).exited(128 + 15).said(
-        "still in flight: divide_kernel(float*, float const*, float const*, int) on stream 1, launched in step, with 1 more",
-    );
+        "still in flight: divide_kernel(float*, float const*, float const*, int) on stream 1, launched at /",
+    ).said("/rocm-program:launch in step, with 1 more");
 }
 
 #[test]

@@ -216,7 +216,7 @@ fn a_baseline_is_stable_and_that_of_format_1_still_opens() {
     sandbox.attempt("diff stored.json short --fail-above 5%").exited(1);
     sandbox.attempt("diff stored.json same --group-by shape").exited(2).said("--group-by");
     for (text, why) in [
-        (STORED.replace("baseline\": 1", "baseline\": 2"), "Upgrade gputrace"),
+        (STORED.replace("baseline\": 1", "baseline\": 99"), "Upgrade gputrace"),
         (STORED[..STORED.len() / 2].into(), "damaged baseline"),
         (STORED.replace("\"total\"", "\"copy\""), "needs a total"),
     ] {

@@ -15,6 +15,7 @@ mod ranges;
 mod ranks;
 mod roofline;
 mod series;
+mod sources;
 mod statistics;
 pub mod words;
 mod work;
@@ -28,5 +29,8 @@ pub use ranges::{Amounts, RangeRow, RangeStatistics};
 pub use ranks::{RankRow, RankStatistics, Straggling};
 pub use roofline::{PRECISIONS, Throughput, throughputs};
 pub use series::{Durations, Spread};
+pub use sources::{
+    Costs, GapLines, GapTimes, Line, LineRow, ModuleRow, OperatorRow, SourceStatistics,
+};
 pub use statistics::{CategoryStatistics, Row, Statistics};
 pub use work::{WorkGroup, WorkKind, WorkStatistics};

@@ -35,7 +35,26 @@ impl Amounts {
         (self.untimed == 0).then_some(self.gpu_time)
     }
 
-    fn absorb(&mut self, inner: &Self) {
+    #[inline]
+    pub(crate) fn add_work(&mut self, event: &Event, work: &AddedWork, values: &[CounterValue]) {
+        let time = u128::from(event.duration().unwrap_or(0));
+        self.gpu_time += time;
+        self.untimed += u64::from(event.duration().is_none());
+        match event.body {
+            Body::Kernel(_) => self.kernels += 1,
+            Body::GraphLaunch(_) => self.graph_launches += 1,
+            Body::Copy(_) => {
+                self.copy_time += time;
+                self.bytes += u128::from(work.bytes);
+            }
+            _ => self.copy_time += time,
+        }
+        for (counter, value) in values {
+            value.iter().for_each(|&value| self.count(&counter.name, (value, 1)));
+        }
+    }
+
+    pub(crate) fn absorb(&mut self, inner: &Self) {
         self.kernels += inner.kernels;
         self.graph_launches += inner.graph_launches;
         self.gpu_time += inner.gpu_time;
@@ -114,22 +133,7 @@ impl RangeStatistics {
 
     #[inline]
     pub(crate) fn add_work(&mut self, event: &Event, work: &AddedWork, values: &[CounterValue]) {
-        let own = &mut self.row_mut(event.path).own;
-        let time = u128::from(event.duration().unwrap_or(0));
-        own.gpu_time += time;
-        own.untimed += u64::from(event.duration().is_none());
-        match event.body {
-            Body::Kernel(_) => own.kernels += 1,
-            Body::GraphLaunch(_) => own.graph_launches += 1,
-            Body::Copy(_) => {
-                own.copy_time += time;
-                own.bytes += u128::from(work.bytes);
-            }
-            _ => own.copy_time += time,
-        }
-        for (counter, value) in values {
-            value.iter().for_each(|&value| own.count(&counter.name, (value, 1)));
-        }
+        self.row_mut(event.path).own.add_work(event, work, values);
         if event.path != Paths::OUTSIDE {
             self.scatters.entry((event.path, work.group)).or_default().add(work.scatter);
         }

@@ -12,7 +12,7 @@ use crate::memory::MemoryInUse;
 use crate::names::DurationsByName;
 use crate::{
     Activity, CounterStatistics, Durations, Finding, Occupancy, RangeStatistics, RankStatistics,
-    WorkKind, WorkStatistics,
+    SourceStatistics, WorkKind, WorkStatistics,
 };
 
 pub struct Statistics {
@@ -22,6 +22,8 @@ pub struct Statistics {
     pub counters: CounterStatistics,
     pub ranges: RangeStatistics,
     pub ranks: RankStatistics,
+    /// This is `None` if the run has no stacks.
+    pub sources: Option<SourceStatistics>,
     /// This is `None` where an idle gap may hide work that was left out, or may be the profiler's own doing.
     pub activity: Option<Activity>,
     /// The finding with the most at stake comes first.
@@ -75,6 +77,7 @@ impl Statistics {
             counters: CounterStatistics::default(),
             ranges: RangeStatistics::new(request.records_copies()),
             ranks: RankStatistics::new(catalog),
+            sources: request.stacks.then(SourceStatistics::default),
             activity: sees_idle_time.then(Activity::default),
             findings: Vec::new(),
             memory: MemoryInUse::default(),
@@ -89,6 +92,9 @@ impl Statistics {
             self.memory.add(catalog, event);
             self.ranges.add_host_event(catalog, event, self.memory.now);
             self.evidence.add_host_event(catalog, event);
+            if let Some(sources) = &mut self.sources {
+                sources.add_host_event(catalog, event);
+            }
             if let Some((totals, duration)) = listed(&mut self.categories, catalog, event) {
                 totals.by_name.add(catalog, event, duration);
             }
@@ -97,9 +103,12 @@ impl Statistics {
         let group = &self.work.groups[work.group];
         self.ranks.add(event, group);
         self.ranges.add_work(event, &work, values);
-        if let Some(gap) = self.activity.as_mut().and_then(|activity| activity.add(catalog, event))
-        {
+        let gap = self.activity.as_mut().and_then(|activity| activity.add(catalog, event));
+        if let Some(gap) = gap {
             self.evidence.add_work(event, &work, gap);
+        }
+        if let Some(sources) = &mut self.sources {
+            sources.add_work(&catalog.stacks, event, &work, values, gap);
         }
         if event.counters().is_some() {
             self.counters.add(catalog, event, work.group, &group.name, values);
@@ -115,6 +124,7 @@ impl Statistics {
     pub fn finish(&mut self, catalog: &Catalog, paths: &Paths) {
         self.ranges.finish(paths);
         self.ranks.finish();
+        self.sources.iter_mut().for_each(|sources| sources.finish(&catalog.stacks));
         self.findings = std::mem::take(&mut self.evidence).diagnose(catalog, self);
     }
 

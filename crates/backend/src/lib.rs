@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use counting::{CounterChoice, Dispatch, DispatchChooser, Verdict};
-use model::{Kind, KindSet, Layer, MarkerEvent, Metadata, Record};
+use model::{Kind, KindSet, Layer, MarkerEvent, Metadata, Record, StackId};
 pub use oracle::{CounterRules, Oracle};
 pub use platform::{
     Answer, Check, FoundLibrary, Health, LaunchNeeds, Platform, Readiness, Survey, Vendor,
@@ -38,6 +38,17 @@ pub trait Backend: Sync {
     fn force_flush(&self);
     /// As [`Self::force_flush`], for the last time.
     fn finish(&self);
+}
+
+/// Reads call stacks for a back end. Vendors make a call's record later and on another thread, so the stack is
+/// read in a callback and kept until then.
+pub trait StackSource: Sync {
+    /// Keeps the calling thread's stack for a call that [`is_essential`] and is just beginning.
+    fn note_call(&self, correlation: u64);
+    fn stack_of_call(&self, correlation: u64) -> Option<StackId>;
+    /// The calling thread's stack, for a record that is made on the spot.
+    fn current_stack(&self) -> Option<StackId>;
+    fn set_paused(&self, is_paused: bool);
 }
 
 /// The entry or the exit of an API call, on the thread that makes it.
@@ -91,6 +102,8 @@ pub struct Selection {
     pub gpu_work: bool,
     pub markers: bool,
     pub counting: Option<&'static dyn DispatchChooser>,
+    /// Gives stacks to essential calls and to new graph nodes.
+    pub stacks: Option<&'static dyn StackSource>,
     /// Send no records for now, but go on learning about contexts, kernels and graphs.
     pub paused: bool,
 }

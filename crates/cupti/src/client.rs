@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use backend::Sink;
+use backend::{Sink, StackSource};
 use model::{Body, Device, Layer, Metadata, Record, Span};
 
 use crate::abi::Handle;
@@ -28,6 +28,8 @@ pub struct Client {
     pub sink: &'static dyn Sink,
     pub correlation: Correlation,
     pub pauses: Pauses,
+    /// It is set once stacks are first selected.
+    pub stacks: OnceLock<&'static dyn StackSource>,
     runtime_functions: Functions,
     driver_functions: Functions,
     devices: OnceLock<Vec<Device>>,
@@ -51,6 +53,7 @@ impl Client {
             sink,
             correlation: Correlation::default(),
             pauses: Pauses::default(),
+            stacks: OnceLock::new(),
             runtime_functions: Functions::new(cupti, Layer::Runtime),
             driver_functions: Functions::new(cupti, Layer::Driver),
             devices: OnceLock::new(),
@@ -102,8 +105,13 @@ impl Client {
 
     /// Records something that has just happened on this thread, and that CUPTI makes no record of.
     pub fn record_now(&self, body: Body) {
-        let span = Span::instant(host::now());
-        self.sink.records(&[Record::new(span, host::thread_id(), 0, body)]);
+        self.sink.records(&[record_of_this_moment(body)]);
+    }
+
+    /// As [`Self::record_now`], with the thread's stack if stacks are recorded.
+    pub fn record_now_with_stack(&self, body: Body) {
+        let stack = self.stacks.get().and_then(|stacks| stacks.current_stack());
+        self.sink.records(&[Record { stack, ..record_of_this_moment(body) }]);
     }
 
     /// Sends a [`Metadata::Warning`], unless it has been sent already.
@@ -128,4 +136,8 @@ impl Client {
         let from_caller = sent_messages.entry(Location::caller()).or_default();
         from_caller.len() < MOST_MESSAGES && from_caller.insert(message.to_owned())
     }
+}
+
+fn record_of_this_moment(body: Body) -> Record {
+    Record::new(Span::instant(host::now()), host::thread_id(), 0, body)
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use analysis::{CounterEvaluator, Statistics};
 use capture::{Manifest, Run};
-use model::NameStyle;
-use timeline::{Catalog, Paths, Tally};
+use model::{Body, NameStyle};
+use timeline::{Catalog, Event, Paths, Tally};
 
 /// What a record counts as, for `--minimum-output-data` and in JSON's `size` fields.
 pub const RECORD_BYTES: u64 = 128;
@@ -30,6 +30,23 @@ impl RunContext<'_> {
     pub(crate) fn end(&self) -> u64 {
         let last_times = self.catalog.processes.iter().map(|process| process.last_time);
         last_times.fold(self.about.end.max(self.about.start), u64::max)
+    }
+
+    /// Whether an event's kind has columns for its source in this run. Ranges and contexts have no stacks.
+    #[inline]
+    pub(crate) fn shows_source_of(&self, event: &Event) -> bool {
+        self.about.request.stacks
+            && (event.placement().is_some()
+                || matches!(event.body, Body::Call(_) | Body::Allocation(_)))
+    }
+
+    /// The place of the user's line behind an event. A call that only asks a question has no stack, and no source.
+    #[inline]
+    pub(crate) fn source_of(&self, event: &Event) -> Option<&str> {
+        let should_have_stack =
+            event.placement().is_some() || self.catalog.purpose(event).is_some();
+        let has_source = self.about.request.stacks && (should_have_stack || !event.site.is_empty());
+        has_source.then(|| self.catalog.stacks.source(event.site))?
     }
 
     /// Whether kernels ran one at a time, as they do while counters are collected.
@@ -59,4 +76,6 @@ pub struct Style {
     /// A category with fewer records than this gets no trace file.
     pub minimum_records: u64,
     pub writes_statistics: bool,
+    /// Whether the tables that come from stacks are written. A run with no flags has them too.
+    pub writes_source_statistics: bool,
 }

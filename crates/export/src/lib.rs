@@ -5,6 +5,7 @@ mod background;
 mod context;
 mod csv;
 mod files;
+mod flame_graph;
 mod html;
 mod json;
 pub mod names;
@@ -15,11 +16,13 @@ mod perfetto;
 mod recognition;
 mod rocpd;
 mod row;
+mod stack_text;
 mod summary_tables;
 
 pub use context::{RECORD_BYTES, RunContext, RunResults, Style};
 pub use csv::{Csv, DispatchTable};
 pub use files::{Destination, Error, FinishedFile, Result, link_out_of, remove_abandoned_files};
+pub use flame_graph::FlameGraph;
 pub use html::Html;
 pub use json::{Json, config_file};
 pub use perfetto::Perfetto;
@@ -33,6 +36,11 @@ pub use crate::parquet::{PARQUET_FOLDER, Parquet};
 pub trait Exporter {
     /// Events come in time order. `paths` holds the event's path.
     fn add_event(&mut self, event: &Event, paths: &Paths) -> Result<()>;
+
+    /// Whether the format is one of totals, which count the work that traces leave out.
+    fn takes_hidden_events(&self) -> bool {
+        false
+    }
 
     /// Samples come in time order, after the events. Not every format shows them.
     fn add_counter_sample(&mut self, _: &CounterSample) -> Result<()> {

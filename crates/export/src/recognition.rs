@@ -7,7 +7,7 @@ use std::io::Read;
 use std::path::Path;
 
 /// How each output's name ends, and something that its first bytes hold.
-const OUTPUTS: [(&str, &str); 14] = [
+const OUTPUTS: [(&str, &str); 16] = [
     ("_trace.csv", "\",\""),
     ("_stats.csv", "\",\""),
     ("_info.csv", "\",\""),
@@ -21,6 +21,8 @@ const OUTPUTS: [(&str, &str); 14] = [
     ("results.db", "SQLite format 3"),
     ("part.parquet", "PAR1"),
     ("report.html", "gputrace"),
+    ("results.pprof", "gputrace"),
+    ("results.folded", "GPU time in ns"),
     (".txt", " SUMMARY"),
     (".txt", "Incomplete: "),
 ];

@@ -17,6 +17,8 @@ pub struct Row<'a> {
     pub event: &'a Event,
     /// The text of the event's path, if the format shows that and the event lies in a range.
     pub range_path: Option<&'a str>,
+    /// The text of the event's stack, if the format shows that and the event has one.
+    pub stack: Option<&'a str>,
     name: Cow<'a, str>,
     payload: OnceCell<PayloadFields>,
     payload_json: OnceCell<Option<String>>,
@@ -29,6 +31,7 @@ impl<'a> Row<'a> {
             run,
             event,
             range_path: None,
+            stack: None,
             name: run.catalog.name(event, run.style.names),
             payload: OnceCell::new(),
             payload_json: OnceCell::new(),
@@ -112,6 +115,7 @@ pub const CORRELATION: Field = Computed(|row| Value::integer(row.event.id));
 pub const START: Field = Computed(|row| optional(row.event.times().map(|span| span.start)));
 pub const END: Field = Computed(|row| optional(row.event.times().map(|span| span.end)));
 pub const DURATION: Field = Computed(|row| optional(row.event.duration()));
+pub const SOURCE: Field = Computed(|row| Value::Text(row.run.source_of(row.event)));
 
 pub const DEVICE: Field = Computed(|row| Value::Device(row.event.placement().map(|at| at.device)));
 pub const CONTEXT: Field = Computed(|row| row.of_placement(|at| Some(at.context.into())));

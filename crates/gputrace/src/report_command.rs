@@ -21,6 +21,11 @@ const MERGED_FOLDER: &str = "gputrace-merged";
 /// Returns the exit status.
 pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
     display::set_level(options.log_level);
+    if options.by.is_some() && options.save_baseline.is_none() {
+        return Err(Failure::bad_input(
+            "--by goes with --save-baseline. --stats gives tables by line, operator and module",
+        ));
+    }
     let Found { mut captures, gaps } = captures::open_all(paths)?;
     let source = &Source::merged(&captures).map_err(Failure::bad_input)?;
     let home = match paths {
@@ -34,7 +39,11 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
     if let Some(baseline) = &options.save_baseline {
         let group_by = outputs[0].1.group_by;
         let views = outputs.iter().map(|(view, _)| view.clone());
-        let profile = gate::profile_of(source, &gaps, NameStyle::Demangled, group_by, views)?;
+        let mut profile = gate::profile_of(source, &gaps, NameStyle::Demangled, group_by, views)?;
+        let breakdowns = options.by.clone().unwrap_or_default().0;
+        profile
+            .keep_breakdowns(&breakdowns)
+            .map_err(|why| Failure::bad_input(format!("the run {why}")))?;
         gate::save_baseline(&profile, baseline)?;
         if options.output_format.is_none() {
             return Ok(0);
@@ -149,6 +158,9 @@ fn write(
         if output.kernel_rename && !source.manifest.runs[index].request.needs_markers() {
             display::warning("--kernel-rename has no effect, as the run recorded no markers");
         }
+        if !source.manifest.runs[index].request.stacks && !view.user_code.is_empty() {
+            display::warning("--user-code has no effect, as the run recorded no stacks");
+        }
         let conversion = Conversion { source, index, job_gaps, output: &output, view, directory };
         let Converted { files, report, calls, .. } =
             display::with_progress(|progress| conversion.write(&mut across, progress))?;
@@ -199,6 +211,7 @@ fn view(source: &Source, index: usize, options: &Options, output: &Output) -> Re
         window_flags: window_flags.collect(),
         filter: options.kernel_filter(output.names),
         scope: options.scope(),
+        user_code: options.user_code(),
         window,
         ..View::default()
     })

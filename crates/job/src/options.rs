@@ -8,14 +8,15 @@ use model::GroupBy;
 use crate::output::{AgentIndex, Formats, Prefix, Presentation};
 use crate::time::{Periods, Time, TimeUnit};
 use crate::value::{
-    BufferPolicy, CounterLists, Devices, GraphTrace, KernelNames, Libraries, Listing, Parsed,
-    Patterns, Ranges, Ranks, Regex, Shape, Size, Value, Words,
+    Breakdowns, BufferPolicy, CounterLists, Devices, GraphTrace, KernelNames, Libraries, Listing,
+    Parsed, Patterns, Ranges, Ranks, Regex, Shape, Size, Value, Words,
 };
 use crate::{LogLevel, Remarks, ReplayMode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Group {
     Tracing,
+    Stacks,
     Counters,
     Filters,
     Collection,
@@ -133,6 +134,14 @@ options! {
         /// Of that, only the finalizer extension
         hsa_finalizer_trace | hsa_finalize_trace: bool,
     }
+    Stacks {
+        /// Record the source line of each launch, copy, allocation and wait [default: only if nothing else is asked for]
+        stacks: bool,
+        /// Also give GPU time by PyTorch's operators and module paths. It implies --stacks
+        pytorch: bool,
+        /// Keep the text of those lines in the capture [default: unless --hide-arguments is given]
+        source_text: bool,
+    }
     Counters {
         /// Collect these counters for each kernel. Each repeat is another run of the program
         pmc: CounterLists = "COUNTER",
@@ -208,7 +217,7 @@ options! {
         output_directory | -'d': PathBuf = "DIR",
         /// Begin each file's name with NAME_. It and -d take placeholders such as %pid% [env: ROCPROF_OUTPUT_FILE_NAME]
         output_file | -'o': Prefix = "NAME",
-        /// Any of csv (the default), json, pftrace, rocpd, html and parquet, or none for only the capture [env: ROCPROF_OUTPUT_FORMAT]
+        /// Any of csv (the default), json, pftrace, rocpd, html, parquet, pprof and folded, or none for only the capture [env: ROCPROF_OUTPUT_FORMAT]
         output_format | -'f': Formats = "FORMAT",
         /// Show kernels by their bare names
         truncate_kernels | -'T': bool,
@@ -236,6 +245,8 @@ options! {
         stats: bool,
         /// name, or shape or variant to tell apart a kernel's launch shapes or its codes
         group_by: GroupBy = "KEY",
+        /// Also count the files whose paths have a match as your own code, such as an installed package
+        user_code: Patterns = "REGEX",
         /// Print the summary as a table (the default) or as markdown
         format: Presentation = "STYLE",
         /// Print a row for each call that issued GPU work
@@ -262,6 +273,8 @@ options! {
         window: Time = "TIME",
         /// Write a baseline for `gputrace diff`, and no other file unless -f is given. - is stdout
         save_baseline: PathBuf = "FILE",
+        /// Give the baseline rows for these too: line, operator or module
+        by: Breakdowns = "KIND",
     }
     Setup {
         /// Use this CUPTI library [env: GPUTRACE_CUPTI]

@@ -73,11 +73,21 @@ pub enum Format {
     Rocpd,
     Html,
     Parquet,
+    Pprof,
+    Folded,
 }
 
 impl Format {
-    const ALL: [Self; 6] =
-        [Self::Csv, Self::Json, Self::Pftrace, Self::Rocpd, Self::Html, Self::Parquet];
+    const ALL: [Self; 8] = [
+        Self::Csv,
+        Self::Json,
+        Self::Pftrace,
+        Self::Rocpd,
+        Self::Html,
+        Self::Parquet,
+        Self::Pprof,
+        Self::Folded,
+    ];
 
     /// As `-f` takes it.
     pub fn name(self) -> &'static str {
@@ -88,6 +98,8 @@ impl Format {
             Self::Rocpd => "rocpd",
             Self::Html => "html",
             Self::Parquet => "parquet",
+            Self::Pprof => "pprof",
+            Self::Folded => "folded",
         }
     }
 
@@ -237,6 +249,11 @@ impl Output {
             (.., unchanged) => unchanged,
         };
         Ok(directory)
+    }
+
+    /// Whether some format is a flame graph's, which is made of stacks.
+    pub fn has_flame_graph(&self) -> bool {
+        self.formats.contains(&Format::Pprof) || self.formats.contains(&Format::Folded)
     }
 
     pub fn needs_statistics(&self) -> bool {

@@ -50,6 +50,16 @@ pub fn job(
                 .into(),
         ));
     }
+    let pytorch = options.pytorch == Some(true);
+    let stacks = options.stacks.unwrap_or(is_default || pytorch || output.has_flame_graph());
+    if pytorch && !stacks {
+        return Err(Error(
+            "--pytorch cannot go with --stacks=no, since its figures come from stacks".into(),
+        ));
+    }
+    if options.user_code.is_some() && !stacks {
+        remarks.warn("--user-code has no effect without --stacks".into());
+    }
     let request = Request {
         scope: scope(options, &domains, remarks)?,
         domains,
@@ -60,6 +70,10 @@ pub fn job(
         renames_kernels: output.kernel_rename,
         expects_hangs: timeout.is_some(),
         whole_graphs,
+        stacks,
+        pytorch,
+        user_code: options.user_code(),
+        hides_source_text: !options.source_text.unwrap_or(options.hide_arguments != Some(true)),
         counters: None,
         concurrent_kernels: pattern(&options.concurrent_kernels),
         cupti: options.cupti.clone(),
@@ -264,6 +278,10 @@ impl Options {
         let [processes, api_include, api_exclude] =
             [&self.processes, &self.api_include, &self.api_exclude].map(pattern);
         Scope { processes, api_include, api_exclude }
+    }
+
+    pub fn user_code(&self) -> Vec<String> {
+        self.user_code.clone().map(|patterns| patterns.0).unwrap_or_default()
     }
 
     /// Its regular expressions apply to names as `name_style` shows them.

@@ -1,8 +1,11 @@
 //! The types of options, and how each is read from words.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+
+use model::budget::Subject;
 
 use crate::{LogLevel, ReplayMode};
 
@@ -203,6 +206,19 @@ impl Value for Words {
     fn from_words(words: &[String]) -> Parsed<Self> {
         let words: Vec<_> = split_list(words).map(str::to_owned).collect();
         if words.is_empty() { Err("it is empty".into()) } else { Ok(Self(words)) }
+    }
+}
+
+/// The kinds of row from stacks that the gate is to have.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Breakdowns(pub BTreeSet<Subject>);
+
+impl Value for Breakdowns {
+    const SHAPE: Shape = Shape::Words;
+
+    fn from_words(words: &[String]) -> Parsed<Self> {
+        let subject = |word: String| one_of(&[word], &Subject::FROM_STACKS);
+        Words::from_words(words)?.0.into_iter().map(subject).collect::<Parsed<_>>().map(Self)
     }
 }
 

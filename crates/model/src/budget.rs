@@ -12,11 +12,40 @@ pub enum Subject {
     /// The copies in one direction, or memsets.
     Copy,
     Range,
+    /// The user's lines in one function of one file.
+    Line,
+    /// A PyTorch operator or autograd node.
+    Operator,
+    /// A PyTorch module, with those inside it.
+    Module,
+}
+
+impl Subject {
+    /// Those that come from stacks, by their names in `--by`. A profile has them only if they are asked for.
+    pub const FROM_STACKS: [(&str, Self); 3] =
+        [("line", Self::Line), ("operator", Self::Operator), ("module", Self::Module)];
+
+    /// Whether an item includes those whose names begin with its own.
+    pub fn nests(self) -> bool {
+        matches!(self, Self::Range | Self::Module)
+    }
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Total => "total",
+            Self::Kernel => "kernel",
+            Self::Copy => "copy",
+            Self::Range => "range",
+            Self::Line => "line",
+            Self::Operator => "operator",
+            Self::Module => "module",
+        }
+    }
 }
 
 pub struct Rule {
     pub subject: Subject,
-    /// Chooses kernels or ranges by name. It is empty for the total.
+    /// Chooses items by name. It is empty for the total.
     pub pattern: String,
     /// The file, line and column at which the pattern was written.
     pub origin: String,

@@ -18,6 +18,7 @@ mod record;
 mod redact;
 mod request;
 mod span;
+mod stacks;
 mod text;
 mod windows;
 
@@ -28,8 +29,9 @@ pub use metadata::*;
 pub use mirror::Convert;
 pub use rank::{JOB_VARIABLES, Position, RANK_VARIABLES, Rank};
 pub use record::{Attribute, Attributes, Record, Scalar, StackId};
-pub use redact::{redact_secrets, without_arguments};
+pub use redact::{redact_secrets, redact_source_line, without_arguments};
 pub use request::*;
 pub use span::Span;
+pub use stacks::{Frame, NewStacks};
 pub use text::{Interner, Text};
 pub use windows::{Collection, Period, Schedule, Windows};

@@ -62,6 +62,7 @@ pub enum Metadata {
     /// Takes back `Finished`, after an `exec` that failed.
     Resumed,
     MarkerDefinition(crate::MarkerDefinition),
+    Stacks(crate::NewStacks),
     /// An entry that only a later release knows.
     Unknown,
 }

@@ -1,4 +1,4 @@
-//! Keeps secrets on a command line out of captures, which people share and commit.
+//! Keeps secrets on a command line or a line of source code out of captures, which people share and commit.
 //!
 //! This is best effort, since nothing marks a secret for certain. A word with nothing to hide is kept exactly.
 //!
@@ -25,6 +25,62 @@ const LEAST_TOKEN_LENGTH: usize = 20;
 /// Replaces the values of arguments such as `--api-key X`, `--token=X` and `HF_TOKEN=X`.
 pub fn redact_secrets(command: impl IntoIterator<Item = String>) -> Vec<String> {
     redact_words(&Vec::from_iter(command), 0)
+}
+
+/// Replaces the secrets in a line of code, such as the strings in `login(token="X")` and `{"api_key": "X"}`.
+///
+/// Only strings and comments can hold one. So `next_token = logits.argmax()` stays as it is.
+pub fn redact_source_line(line: &str) -> String {
+    let mut kept = String::new();
+    let mut rest = line;
+    // Whether the last name, in the code or in a string of its own, was a secret's.
+    let mut follows_secret_name = false;
+    while let Some(start) = start_of_string_or_comment(rest) {
+        let (code, tail) = rest.split_at(start);
+        kept += code;
+        let Some((quote, content, after)) = split_string(tail) else {
+            return kept + &redact_shell_string(tail, 0);
+        };
+        follows_secret_name = last_name_in(code).map_or(follows_secret_name, names_a_secret);
+        let is_a_key = after.trim_start().starts_with(':') && !code.contains('=');
+        let is_a_secret = follows_secret_name && !content.is_empty() && !is_a_key;
+        let shown = if is_a_secret { HIDDEN.to_owned() } else { redact_word(content, 0) };
+        kept += &format!(
+            "{quote}{shown}{}",
+            &tail[quote.len() + content.len()..tail.len() - after.len()]
+        );
+        follows_secret_name = is_one_name(content) && names_a_secret(content);
+        rest = after;
+    }
+    kept + rest
+}
+
+fn start_of_string_or_comment(code: &str) -> Option<usize> {
+    [code.find(['"', '\'']), code.find("# "), code.find("// "), code.find("/*")]
+        .into_iter()
+        .flatten()
+        .min()
+}
+
+/// The opening quote, the content and what follows the closing quote. A string may go on past the end of the line.
+fn split_string(text: &str) -> Option<(&str, &str, &str)> {
+    let quote = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|quote| text.starts_with(quote))?;
+    let inside = &text[quote.len()..];
+    let mut ends = inside.match_indices(quote).map(|(at, _)| at);
+    Some(match ends.find(|&at| !inside[..at].replace("\\\\", "").ends_with('\\')) {
+        Some(end) => (quote, &inside[..end], &inside[end + quote.len()..]),
+        None => (quote, inside, ""),
+    })
+}
+
+/// The name that says what a string after this code is for. A string's own prefix, a type and an index are passed over.
+fn last_name_in(code: &str) -> Option<&str> {
+    const PASSED_OVER: [&str; 11] =
+        ["b", "f", "r", "u", "rb", "br", "L", "R", "str", "string", "String"];
+    let mut names = code.rsplit(|it: char| !it.is_alphanumeric() && it != '_');
+    names.find(|name| {
+        !name.is_empty() && !PASSED_OVER.contains(name) && name.parse::<u32>().is_err()
+    })
 }
 
 /// The program's name alone. A process that renames itself may put its whole command line in the first word.
@@ -295,5 +351,27 @@ mod tests {
             without_arguments(&["/opt/bin/worker --token x".into(), "y".into()]),
             ["worker"]
         );
+    }
+
+    #[test]
+    fn a_line_of_code_loses_its_secrets_and_nothing_else() {
+        for line in [
+            r#"model = load("gpt2", token="«hunter2»").to('cuda')"#,
+            r#"API_KEY: str = f'«two words»'; run(x)"#,
+            r#"post(url, headers={"Authorization": "«Bearer abc»", "Accept": "json"})"#,
+            r#"os.environ["HF_TOKEN"] = "«abc\"def»"; x = y["z"]"#,
+            r#"const char password[32] = "«abc»";"#,
+            r#"fetch("https://me:«pw»@host/x", "«hf_abcdefghijklmnopqrstuvwxyz»")"#,
+            r#"step(x)  # password: «hunter2»"#,
+            r#"connect(password="""«it goes on»"#,
+            r#"next_token = logits[:, -1].argmax() // 2"#,
+            r#"out = model(batch["input_ids"], pad_token_id=0, mode='fast')  # don't wait"#,
+        ] {
+            let pieces = Vec::from_iter(line.split(['«', '»']));
+            let hide_every_other =
+                |(at, piece): (usize, &&'static str)| if at % 2 == 1 { HIDDEN } else { *piece };
+            let expected: String = pieces.iter().enumerate().map(hide_every_other).collect();
+            assert_eq!(redact_source_line(&pieces.concat()), expected);
+        }
     }
 }

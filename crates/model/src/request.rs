@@ -49,6 +49,18 @@ pub struct Request {
     pub expects_hangs: bool,
     /// A graph launch gives one record, and its nodes none.
     pub whole_graphs: bool,
+    /// Each call that launches, copies, allocates or waits is recorded with its stack.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stacks: bool,
+    /// Stacks also hold PyTorch's operators and module paths.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pytorch: bool,
+    /// Regular expressions for files that count as the user's own code, besides those that do anyway.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub user_code: Vec<String>,
+    /// The capture keeps no text from source files.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hides_source_text: bool,
     pub counters: Option<CounterRequest>,
     /// A regular expression for kernels that wait for the host or for each other, and so must not be counted.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -104,6 +116,11 @@ impl Request {
     /// Beside kernels, copies are recorded even if they are not shown, or their time would pass for idle.
     pub fn records_copies(&self) -> bool {
         self.traces(Domain::Copy) || self.records_kernels() && self.counters.is_none()
+    }
+
+    /// Samples explain a GPU's idle time, which means nothing while counters hold every kernel up.
+    pub fn samples_host(&self) -> bool {
+        self.stacks && self.traces(Domain::Kernel) && self.counters.is_none()
     }
 
     pub fn takes_rank(&self, rank: u64) -> bool {

@@ -97,8 +97,9 @@ impl Conversion<'_> {
         let view = View {
             lists_calls: output.calls,
             renames_kernels: output.kernel_rename,
-            // Parquet has a column for each event's path.
+            // Parquet has a column for each event's path, and a flame graph shows all of the GPU's time.
             for_analysis: output.needs_statistics()
+                || output.has_flame_graph()
                 || output.formats.contains(&job::Format::Parquet),
             ..self.view.clone()
         };

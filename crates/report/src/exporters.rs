@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 
 use export::{
-    Csv, Destination, Exporter, FinishedFile, Html, Json, Parquet, Perfetto, RECORD_BYTES, Result,
-    Rocpd, RunContext, RunResults, Style, SummaryTables,
+    Csv, Destination, Exporter, FinishedFile, FlameGraph, Html, Json, Parquet, Perfetto,
+    RECORD_BYTES, Result, Rocpd, RunContext, RunResults, Style, SummaryTables,
 };
 use job::{AgentIndex, Format, Output, TimeUnit};
 use timeline::{CounterSample, Event, Paths};
@@ -37,6 +37,8 @@ impl<'a> Exporters<'a> {
                 Format::Rocpd => Box::new(Rocpd::new(run, to)?),
                 Format::Html => Box::new(Html::new(run, to.clone())),
                 Format::Parquet => Box::new(Parquet::new(run, to, output.run_name.as_deref())),
+                Format::Pprof => Box::new(FlameGraph::pprof(run, to.clone())),
+                Format::Folded => Box::new(FlameGraph::folded(run, to.clone())),
             };
             active.insert(format, exporter);
         }
@@ -58,7 +60,8 @@ impl<'a> Exporters<'a> {
 
     pub fn add_events(&mut self, events: &[Event], paths: &Paths) -> Result<()> {
         for exporter in self.active.values_mut() {
-            let mut shown = events.iter().filter(|event| !event.hidden);
+            let takes_hidden = exporter.takes_hidden_events();
+            let mut shown = events.iter().filter(|event| takes_hidden || !event.hidden);
             shown.try_for_each(|event| exporter.add_event(event, paths))?;
         }
         Ok(())
@@ -92,7 +95,7 @@ impl<'a> Exporters<'a> {
 /// About how many bytes a format takes for a call, or for a kernel with a short name.
 fn bytes_per_event(format: Format) -> u64 {
     match format {
-        Format::Html => 0,
+        Format::Html | Format::Pprof | Format::Folded => 0,
         Format::Parquet => 10,
         Format::Pftrace => 45,
         Format::Csv | Format::Rocpd => 125,
@@ -117,6 +120,7 @@ pub(crate) fn style_of(output: &Output) -> Style {
         group_by_queue: output.group_by_queue,
         minimum_records: output.minimum_kib.saturating_mul(1024 / RECORD_BYTES),
         writes_statistics: output.stats,
+        writes_source_statistics: output.stats || output.summary,
     }
 }
 

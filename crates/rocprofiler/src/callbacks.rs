@@ -12,6 +12,25 @@ pub fn for_abi(abi: Abi) -> Callback {
     if abi == Abi::V1 { on_callback::<8> as _ } else { on_callback::<7> as _ }
 }
 
+pub fn for_stacks(abi: Abi) -> Callback {
+    if abi == Abi::V1 { on_essential_call::<8> as _ } else { on_essential_call::<7> as _ }
+}
+
+unsafe extern "C" fn on_essential_call<const WORDS: usize>(
+    record: ByValue<WORDS>,
+    _user: Pointer,
+    _data: Pointer,
+) {
+    host::contain_panic(None, || {
+        let tracer = Tracer::running()?;
+        let fields = record.fields();
+        if fields.u32(tracer.abi.callback_kind() + 8)? == abi::PHASE_ENTER {
+            tracer.stacks.get()?.note_call(tracer.first_correlation + fields.u64(16)?);
+        }
+        Some(())
+    });
+}
+
 unsafe extern "C" fn on_callback<const WORDS: usize>(
     record: ByValue<WORDS>,
     _user: Pointer,

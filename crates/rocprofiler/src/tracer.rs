@@ -1,10 +1,10 @@
 //! The one client of the SDK in a process: its services, switching them, and flushing.
 
 use std::ptr::null_mut;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
-use backend::{Backend, Calls, Selection, Sink};
+use backend::{Backend, Calls, Selection, Sink, StackSource, is_essential};
 use foldhash::HashMap;
 use host::ForkLocal;
 use model::{Device, Domain, Kind, Layer, Library, Metadata, Placement};
@@ -44,6 +44,8 @@ enum Part {
     Collectives,
     Calls(Layer),
     AnnouncedCalls(Layer),
+    /// The entries of HIP's essential calls, at which stacks are read.
+    Stacks,
     GpuWork,
     Allocations,
     Scratch,
@@ -52,7 +54,10 @@ enum Part {
 
 impl Part {
     fn is_buffered(self) -> bool {
-        !matches!(self, Self::Always | Self::Markers | Self::AnnouncedCalls(_) | Self::Counters)
+        !matches!(
+            self,
+            Self::Always | Self::Markers | Self::AnnouncedCalls(_) | Self::Stacks | Self::Counters
+        )
     }
 
     fn is_wanted(self, selection: &Selection, paused: bool) -> bool {
@@ -63,6 +68,7 @@ impl Part {
             _ if paused => false,
             Self::Calls(layer) => selection.calls.contains_key(&layer),
             Self::Collectives => selection.markers,
+            Self::Stacks => selection.stacks.is_some(),
             Self::GpuWork => selection.gpu_work,
             Self::Allocations => selection.traces(Kind::Allocation),
             Self::Scratch => selection.traces(Kind::Scratch),
@@ -83,6 +89,8 @@ pub struct Tracer {
     pub(crate) api: &'static Api,
     pub(crate) abi: Abi,
     pub(crate) sink: &'static dyn Sink,
+    /// It is set once stacks are first selected.
+    pub(crate) stacks: OnceLock<&'static dyn StackSource>,
     pub(crate) buffer_kinds: Kinds,
     pub(crate) callback_kinds: Kinds,
     /// By the SDK's id.
@@ -119,6 +127,7 @@ impl Tracer {
             api,
             abi: Abi::of(version)?,
             sink,
+            stacks: OnceLock::new(),
             buffer_kinds: Kinds::of_buffers(api)?,
             callback_kinds: Kinds::of_callbacks(api)?,
             gpus: gpus.iter().cloned().collect(),
@@ -137,16 +146,18 @@ impl Tracer {
             Part::Always,
             Part::Markers,
             Part::Collectives,
+            Part::Stacks,
             Part::GpuWork,
             Part::Allocations,
             Part::Scratch,
             Part::Counters,
         ];
-        for part in parts
-            .into_iter()
-            .chain(layers)
-            .filter(|part| only.as_ref().is_none_or(|only| part.is_wanted(only, false)))
-        {
+        // A client that has not chosen yet gets every part that the public API can ask for later. Stacks are not one.
+        let is_needed = |part: &Part| match &only {
+            Some(only) => part.is_wanted(only, false),
+            None => !matches!(part, Part::Stacks),
+        };
+        for part in parts.into_iter().chain(layers).filter(is_needed) {
             tracer.add(part, only.as_ref())?;
         }
         let optional =
@@ -239,6 +250,7 @@ impl Tracer {
                 only.and_then(|only| only.calls.get(&layer)).unwrap_or(&Calls::All),
             ),
             Part::AnnouncedCalls(layer) => called(kind_of(layer), None),
+            Part::Stacks => self.call_back_for_stacks(context, kind_of(Layer::Runtime)),
             Part::GpuWork => (buffered("KERNEL_DISPATCH", &Calls::All)
                 .and(buffered("MEMORY_COPY", &Calls::All)))
             .and(called("KERNEL_DISPATCH", Some(&abi::DISPATCH_ENQUEUE))),
@@ -248,6 +260,24 @@ impl Tracer {
         }?;
         host::lock(&self.switches).contexts.push((part, context, false));
         Ok(())
+    }
+
+    fn call_back_for_stacks(&self, context: u64, kind_name: &str) -> Result<()> {
+        let lacks_kind = || Error::Lacks(format!("callback {kind_name}"));
+        let (number, kind) = self.callback_kinds.named(kind_name).ok_or_else(lacks_kind)?;
+        let essential = kind.operations.iter().filter(|(_, name)| is_essential(name));
+        let operations = Vec::from_iter(essential.map(|(&id, _)| id));
+        // SAFETY: the list has that many items, and the callback is the one for this release.
+        unsafe {
+            self.api.configure_callback_tracing_service(
+                context,
+                number,
+                operations.as_ptr(),
+                operations.len(),
+                callbacks::for_stacks(self.abi),
+                null_mut(),
+            )
+        }
     }
 
     fn switch(&self, change: impl FnOnce(&mut Switches)) -> Result<()> {
@@ -315,6 +345,9 @@ impl Backend for Tracer {
         wanted: &Selection,
     ) -> std::result::Result<(), Box<dyn std::error::Error + Send + Sync>> {
         host::lock(&self.counting).chooser = wanted.counting;
+        if let Some(stacks) = wanted.stacks {
+            self.stacks.get_or_init(|| stacks);
+        }
         Ok(self.switch(|switches| switches.selection = wanted.clone())?)
     }
 

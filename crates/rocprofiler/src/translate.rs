@@ -160,10 +160,10 @@ impl Translator {
                     }));
                     id
                 });
-                records.push(record(
-                    tracer.abi.call(),
-                    Body::Call(Call { layer, function, status: Call::NO_STATUS }),
-                )?);
+                let body = Body::Call(Call { layer, function, status: Call::NO_STATUS });
+                let mut call = record(tracer.abi.call(), body)?;
+                call.stack = tracer.stacks.get().and_then(|it| it.stack_of_call(call.correlation));
+                records.push(call);
             }
         }
         Some(())

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use backend::StackSource;
 use model::Convert;
 
 use crate::hub::Hub;
@@ -135,6 +136,10 @@ impl Context {
     pub fn trace_model_kind(&mut self, kind: model::Kind, buffer: &Buffer) -> Result<()> {
         let name = kind.declaration().name;
         self.trace_channels(&[Channel::Records(kind)], name, Operations::All, buffer)
+    }
+
+    pub fn record_stacks(&mut self, source: &'static dyn StackSource) -> Result<()> {
+        set_once(&mut self.configure()?.stacks, source, "a source of stacks")
     }
 
     /// The context still counts as one that wants markers, so that a back end sends its own.

@@ -179,6 +179,7 @@ impl Hub {
 
     fn select(&'static self, stopping: Option<&Arc<Services>>) -> Result<()> {
         let selection = self.selection(stopping);
+        selection.stacks.iter().for_each(|stacks| stacks.set_paused(selection.paused));
         vendors::running()
             .try_for_each(|backend| backend.select(&selection))
             .map_err(|error| Error::Vendor(error.to_string()))
@@ -203,6 +204,7 @@ impl Hub {
             gpu_work: counts || work_kinds.into_iter().any(is_traced),
             markers: started.iter().any(|services| services.needs_markers()),
             counting: counts.then_some(self),
+            stacks: started.iter().find_map(|services| services.stacks),
             paused: self.paused.load(Ordering::Relaxed),
         }
     }

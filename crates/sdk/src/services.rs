@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 
+use backend::StackSource;
 use model::{Body, Layer, MarkerEvent, Metadata, Record};
 
 use crate::operations::Channel;
@@ -39,6 +40,7 @@ pub(crate) struct Services {
     pub on_marker: Option<MarkerCallback>,
     pub on_marker_data: Option<RecordCallback>,
     pub on_metadata: Option<MetadataCallback>,
+    pub stacks: Option<&'static dyn StackSource>,
     /// Once this is set, only [`crate::stop_dropped_contexts`] can stop these services.
     pub context_is_dropped: AtomicBool,
     /// Whether each function's calls are wanted, by its id. The vendor also records what other contexts asked for.

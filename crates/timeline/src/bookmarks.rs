@@ -178,8 +178,8 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// Reads everything, unless there are bookmarks and a window.
-    pub fn new(index: &Index, shortcut: Option<(&Bookmarks, Span)>) -> Self {
+    /// Reads everything, unless there are bookmarks and a window. `node_times` are when graph nodes were made.
+    pub fn new(index: &Index, node_times: &[Span], shortcut: Option<(&Bookmarks, Span)>) -> Self {
         let correlated = index.records.iter().filter(|chunk| chunk.summary.has_correlated());
         let all_markers = 0..index.markers.len() as u32;
         let Some((bookmarks, window)) = shortcut else {
@@ -198,8 +198,7 @@ impl Plan {
             })
         };
         // Graph nodes have no correlation id, and take their paths from the ranges that were open at their capture.
-        let may_hold_nodes = index.records.iter().filter(|chunk| chunk.summary.uncorrelated > 0);
-        let mut times = Vec::from_iter(may_hold_nodes.map(|chunk| chunk.summary.span()));
+        let mut times = node_times.to_vec();
         times.extend(passages.iter().map(|passage| passage.beginnings).chain([window]));
         let is_needed = |&chunk: &u32| {
             let extent = bookmarks.shifted(bookmarks.marker_extents[chunk as usize]);

@@ -2,17 +2,18 @@
 
 use std::borrow::Cow;
 
-use capture::Host;
+use capture::{Host, Sources};
 use filter::KernelNames;
 use foldhash::HashMap;
 use model::{
     Body, Collection, CounterSet, Device, Function, Kernel, KernelSymbol, Layer, Metadata, Name,
-    NameStyle, PoolSize, Position, Process, Windows,
+    NameStyle, PoolSize, Position, Process, StackId, Windows,
 };
 
 use crate::definitions::Definitions;
 use crate::event::{Category, Event};
 use crate::purpose::Purpose;
+use crate::stacks::Stacks;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Agent {
@@ -72,6 +73,7 @@ pub struct Catalog {
     pub functions: Vec<Function>,
     pub kernels: Vec<KernelInfo>,
     pub counter_sets: Vec<CounterSet>,
+    pub stacks: Stacks,
     families: Vec<ApiFamily>,
     function_traits: Vec<FunctionTraits>,
     /// By host and UUID.
@@ -89,8 +91,17 @@ pub(crate) struct LocalIds {
     pub functions: HashMap<u32, u32>,
     pub kernels: HashMap<u32, u32>,
     pub counter_sets: HashMap<u32, u32>,
+    pub stacks: HashMap<StackId, StackId>,
     /// The default stream of each context.
     pub default_streams: HashMap<u32, u32>,
+}
+
+impl LocalIds {
+    /// A stack that the capture lacks is unknown, which is no loss.
+    #[inline]
+    pub fn stack(&self, own: Option<StackId>) -> Option<StackId> {
+        self.stacks.get(&own?).copied()
+    }
 }
 
 impl Catalog {
@@ -112,10 +123,12 @@ impl Catalog {
     pub(crate) fn add_process(
         &mut self,
         metadata: &[Metadata],
+        sources: &Sources,
         collection: &Collection,
         host: u32,
     ) -> (&mut ProcessInfo, LocalIds) {
-        let mut local = LocalIds::default();
+        let stacks = self.stacks.add_process(metadata, sources);
+        let mut local = LocalIds { stacks, ..LocalIds::default() };
         let mut info = ProcessInfo { windows: Windows::new(collection), ..ProcessInfo::default() };
         let mut carve_outs = HashMap::default();
         for entry in metadata {

@@ -2,16 +2,17 @@
 
 use model::{
     Attribute, Attributes, Body, CopyBatch, CounterValues, Kernel, Kind, Placement, Range, Span,
-    StackId, Text,
+    Text,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::attribute::Paths;
 use crate::sorter::Sortable;
+use crate::stacks::CallSite;
 
 /// A record, with what the join has learned about it.
 ///
-/// Every id in an event is the run's, not its process's. Devices, functions, kernel symbols and counter sets are
+/// Every id in an event is the run's, not its process's. Devices, functions, kernel symbols, stacks and counter sets are
 /// indices into the [`crate::Catalog`]. Contexts, streams and queues are numbered from 1 across the whole run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
@@ -36,8 +37,10 @@ pub struct Event {
     pub link: u32,
     /// A range's own [path](Paths), or the path in which a call was made or work was issued.
     pub path: u32,
-    /// The stack of the call, in its process's numbering.
-    pub stack: Option<StackId>,
+    /// The stack of a call or a sample. What a call caused has that call's stack.
+    pub site: CallSite,
+    /// Whether a call copied from a GPU to pageable memory, and so waited for it even if it is named `Async`.
+    pub waits_for_copy: bool,
     /// Whether the event is there only for analysis, and is left out of traces.
     pub hidden: bool,
     pub(crate) extras: Option<Box<Extras>>,
@@ -84,7 +87,8 @@ impl Event {
             linked_stream: 0,
             link: 0,
             path: Paths::OUTSIDE,
-            stack: None,
+            site: CallSite::default(),
+            waits_for_copy: false,
             hidden: false,
             extras: None,
             body,

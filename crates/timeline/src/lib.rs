@@ -5,7 +5,7 @@
 //! 1. `decode` reads each record once. It pairs markers into ranges, and puts the other records in the order of
 //!    their correlation ids.
 //! 2. `correlate` joins each call with the work that it issued, and numbers both.
-//! 3. `attribute` finds the marker ranges around each call.
+//! 3. `attribute` finds the marker ranges around each call, and where each graph node was captured.
 //! 4. The events are put in time order, and leave in batches.
 //!
 //! The capture's index says what is still to come, so each stage holds only the few records that are out of order.
@@ -36,6 +36,7 @@ mod purpose;
 mod run;
 mod sorter;
 mod source;
+mod stacks;
 mod stream;
 mod tally;
 mod view;
@@ -55,6 +56,7 @@ pub use purpose::Purpose;
 pub use run::RecordedRun;
 pub use sorter::{Merge, Sortable, Sorter, Spill, Spool};
 pub use source::Source;
+pub use stacks::{CallSite, FrameId, FrameKind, Origin, SourceFrame, Stacks, UNKNOWN};
 pub use stream::{OnProgress, Timeline, TimelineSummary};
 pub use tally::{InFlight, InFlightWork, Loss, Tally};
 pub use view::View;

@@ -14,6 +14,7 @@ use crate::input::ProcessInput;
 use crate::parallel::map_in_parallel;
 use crate::sorter::Spill;
 use crate::source::Source;
+use crate::stacks::Stacks;
 use crate::stream::{OnProgress, Timeline};
 use crate::tally::Tally;
 use crate::view::View;
@@ -102,6 +103,7 @@ impl<'a> RecordedRun<'a> {
         // The indices come before the metadata, which then hold all that a running process's records refer to.
         let indices = map_in_parallel(members.clone(), read_index)?;
         let mut catalog = self.empty_catalog.clone();
+        catalog.stacks = Stacks::new(self.about().request.user_code.iter().chain(&view.user_code));
         let mut tally = Tally { damage: self.damage, ..Tally::default() };
         let shared_view = Arc::new(view.clone());
         let spill = Spill::new(spill_folder);
@@ -111,7 +113,9 @@ impl<'a> RecordedRun<'a> {
             let request = &self.requests[&member.capture];
             let metadata = member.reader.metadata(&mut damage)?;
             let host = self.source.clocks[member.capture].host;
-            let (info, local_ids) = catalog.add_process(&metadata, &request.collection, host);
+            let sources = member.reader.sources(&mut damage);
+            let (info, local_ids) =
+                catalog.add_process(&metadata, &sources, &request.collection, host);
             // gputrace itself may have been given the rank's variables, and the process not.
             let rank = member.process.rank().or(capture.manifest.position.rank);
             info.position = Position { rank, ..member.process.position() };

@@ -137,6 +137,7 @@ impl<'a> Source<'a> {
             let is_new = |stray: &_| !whole.unfollowed.contains(stray);
             whole.unfollowed.extend(run.unfollowed.into_iter().filter(is_new).collect::<Vec<_>>());
             whole.request.domains.extend(run.request.domains);
+            whole.request.stacks |= run.request.stacks;
             if whole.request.filter == Default::default() {
                 whole.request.filter = run.request.filter;
             }

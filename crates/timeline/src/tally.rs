@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use capture::Damage;
 use model::{Library, LossCause, Metadata};
 
+use crate::stacks::CallSite;
+
 #[derive(Debug)]
 pub struct Loss {
     pub process: u32,
@@ -26,6 +28,7 @@ pub struct InFlight {
     pub behind: u64,
     /// The marker ranges around the launch, the outermost first.
     pub ranges: Vec<String>,
+    pub site: CallSite,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,6 +78,8 @@ pub struct Tally {
     pub partial_payloads: u64,
     /// Samples and batches of the program's own counters that could not be decoded or timed.
     pub unread_counter_samples: u64,
+    /// GPU work whose stack could not be read, in a run that has stacks.
+    pub unknown_stacks: u64,
     /// Launches before any filter.
     pub kernels_launched: u64,
 }
@@ -116,6 +121,7 @@ impl Tally {
         self.stray_range_ends += process.stray_range_ends;
         self.partial_payloads += process.partial_payloads;
         self.unread_counter_samples += process.unread_counter_samples;
+        self.unknown_stacks += process.unknown_stacks;
         self.kernels_launched += process.kernels_launched;
     }
 }

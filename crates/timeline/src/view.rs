@@ -11,6 +11,8 @@ pub struct View {
     pub window: Option<Span>,
     /// The flags that gave the window. Unlike its times, they mean the same for any run.
     pub window_flags: Vec<String>,
+    /// Patterns for files that count as the user's own code, besides those of the run's request.
+    pub user_code: Vec<String>,
     /// Names each kernel after the innermost range around its launch.
     pub renames_kernels: bool,
     /// Fills [`crate::TimelineSummary::calls`].

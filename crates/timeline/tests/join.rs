@@ -309,7 +309,7 @@ fn racing_threads_may_reach_a_stream_in_either_order() {
 }
 
 #[test]
-fn a_complete_range_a_stack_and_attributes_come_through() {
+fn a_complete_range_and_attributes_come_through_but_no_stack_that_was_never_defined() {
     let range = Range {
         kind: RangeKind::PushPop,
         domain: Text::EMPTY,
@@ -327,13 +327,13 @@ fn a_complete_range_a_stack_and_attributes_come_through() {
 
     let filter = KernelFilter { marker: Some("aten".into()), ..KernelFilter::default() };
     let events = filtered(&[vec![kernel, call, operator]], &filter).events;
-    let seen = events.iter().map(|it| (it.body.kind(), it.stack, it.attributes().to_vec()));
+    let seen = events.iter().map(|it| (it.body.kind(), it.site.call, it.attributes().to_vec()));
     assert_eq!(
         Vec::from_iter(seen),
         [
             (Kind::Range, None, vec![shape]),
-            (Kind::Call, StackId::new(42), vec![]),
-            (Kind::Kernel, StackId::new(42), vec![]),
+            (Kind::Call, None, vec![]),
+            (Kind::Kernel, None, vec![]),
         ]
     );
 }

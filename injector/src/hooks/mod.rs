@@ -1,7 +1,8 @@
-//! Functions that stand in for libc's and CUPTI's, since this library is preloaded.
+//! Functions that stand in for libc's, CUPTI's and PyTorch's, since this library is preloaded.
 //!
 //! Those for libc may be called in a signal handler or a `vfork` child, so they take no lock and allocate nothing.
 
+mod autograd;
 mod dlsym;
 mod dying;
 mod exec;

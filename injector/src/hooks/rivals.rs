@@ -98,7 +98,7 @@ pub fn is_only_a_stand_in(name: &CStr, caller: Pointer) -> bool {
     guard_named(name).is_some() && original(name, library_of(caller).as_deref()).is_none()
 }
 
-fn is_ours(address: Pointer) -> bool {
+pub fn is_ours(address: Pointer) -> bool {
     library_of(address) == library_of(is_ours as Pointer)
 }
 

@@ -6,17 +6,22 @@ use super::{Profile, Subject};
 
 /// The first key, whose value is the version of the format.
 pub const BASELINE_MARK: &str = "gputrace_baseline";
-const VERSION: u64 = 1;
+/// Format 2 only adds the items from stacks. A baseline without any stays in format 1, which every release reads.
+const NEWEST_VERSION: u64 = 2;
 
 impl Profile {
     pub fn to_baseline(&self) -> String {
-        let Self { gpus, ranks, group_by, has_ranges, metrics, items } = self;
+        let Self { gpus, ranks, group_by, has_ranges, breakdowns, metrics, items } = self;
+        let (version, breakdowns) = match breakdowns.is_empty() {
+            true => (1, String::new()),
+            false => (2, format!("\"breakdowns\": {},\n", json!(breakdowns))),
+        };
         let metrics =
             metrics.iter().map(|(name, metric)| format!("  {}: {}", json!(name), json!(metric)));
         let items = items.iter().map(|item| format!("  {}", with_whole_numbers(json!(item))));
         format!(
-            "{{\n\"{BASELINE_MARK}\": {VERSION},\n\"gpus\": {},\n\"ranks\": {},\n\"group_by\": {},\n\"has_ranges\": {has_ranges},\n\
-             \"metrics\": {{\n{}\n}},\n\"items\": [\n{}\n]\n}}\n",
+            "{{\n\"{BASELINE_MARK}\": {version},\n\"gpus\": {},\n\"ranks\": {},\n\"group_by\": {},\n\"has_ranges\": {has_ranges},\n\
+             {breakdowns}\"metrics\": {{\n{}\n}},\n\"items\": [\n{}\n]\n}}\n",
             json!(gpus),
             json!(ranks),
             json!(group_by),
@@ -30,10 +35,10 @@ impl Profile {
         let mut document: Value = serde_json::from_str(text).map_err(damaged)?;
         let version = document.as_object_mut().and_then(|fields| fields.remove(BASELINE_MARK));
         match version.and_then(|version| version.as_u64()) {
-            Some(VERSION) => {}
-            Some(newer @ 2..) => {
+            Some(1..=NEWEST_VERSION) => {}
+            Some(newer @ 1..) => {
                 return Err(format!(
-                    "is a baseline of format {newer}, and this gputrace reads up to {VERSION}. Upgrade gputrace"
+                    "is a baseline of format {newer}, and this gputrace reads up to {NEWEST_VERSION}. Upgrade gputrace"
                 ));
             }
             _ => return Err("is not a baseline".into()),

@@ -64,8 +64,8 @@ fn matching<'a>(profile: &'a Profile, rule: &Rule) -> Result<Vec<&'a Item>, Stri
 
     let mut matches = Vec::<&Item>::new();
     for item in candidates {
-        // A range inside one that matches is already part of that one.
-        let is_counted = item.kind == Subject::Range
+        // A range or a module inside one that matches is already part of that one.
+        let is_counted = item.kind.nests()
             && matches.last().is_some_and(|outer| item.name.starts_with(&outer.name));
         if !is_counted {
             let is_match = is_match(item);
@@ -95,7 +95,10 @@ fn refuse_if_names_are_lost(item: &Item, rule: &Rule, is_match: bool) -> Result<
     let has_lost_its_shape = asks_for_a_shape && own_name(item).ends_with(OTHER_SHAPES);
     if own_name(item).starts_with(OTHER_NAMES) || has_lost_its_shape {
         Err(folded(item))
-    } else if !is_match && item.name.len() >= Paths::MAX_DEPTH as usize {
+    } else if !is_match
+        && item.kind == Subject::Range
+        && item.name.len() >= Paths::MAX_DEPTH as usize
+    {
         let depth = Paths::MAX_DEPTH;
         Err(format!("ranges more than {depth} deep have no rows, so the limit may miss some"))
     } else {

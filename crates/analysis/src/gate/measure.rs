@@ -1,13 +1,13 @@
 //! Making a profile.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use model::{Collection, Counter, Domain, GroupBy, Memset, Request};
-use timeline::{Agent, Catalog, Paths, View};
+use timeline::{Agent, Catalog, Paths, Stacks, View};
 
 use super::profile::*;
 use crate::noise::Scatter;
-use crate::{Amounts, Spread, Statistics, WorkKind};
+use crate::{Amounts, Costs, Line, SourceStatistics, Spread, Statistics, WorkKind};
 
 /// The flags that narrow a run, or a view of it, to a part of the program.
 pub fn selection(request: &Request, view: &View) -> String {
@@ -104,6 +104,10 @@ impl Profile {
             values.push((CALLS, row.calls as f64));
             items.add(Subject::Range, name, values, noises[row.path as usize]);
         }
+        let breakdowns = match &statistics.sources {
+            Some(sources) => items.add_sources(sources, &catalog.stacks, request),
+            None => BTreeSet::new(),
+        };
         let used = |agent: &u32| statistics.work.agents.contains(agent);
         let gpus = (0..).zip(&catalog.agents).filter_map(|(number, agent)| match agent {
             Agent::Gpu(gpu) if used(&number) => Some(gpu.product.clone()),
@@ -111,7 +115,15 @@ impl Profile {
         });
         let has_ranges = request.domains.contains(&Domain::Marker);
         let ranks = Some(statistics.ranks.count());
-        Self { gpus: gpus.collect(), ranks, group_by, has_ranges, items: items.finish(), metrics }
+        Self {
+            gpus: gpus.collect(),
+            ranks,
+            group_by,
+            has_ranges,
+            breakdowns,
+            items: items.finish(),
+            metrics,
+        }
     }
 
     pub fn of_kernel_totals(kernels: &[KernelTotals]) -> Self {
@@ -224,6 +236,48 @@ impl Items<'_> {
             });
             item.values.insert(name.to_owned(), combined);
         }
+    }
+
+    /// Returns the kinds of item that the run has. Without `--pytorch`, operators and modules are known only in part.
+    fn add_sources(
+        &mut self,
+        sources: &SourceStatistics,
+        stacks: &Stacks,
+        request: &Request,
+    ) -> BTreeSet<Subject> {
+        let metrics = self.metrics;
+        let mut add = |kind, name, costs: &Costs| {
+            let mut values = amounts(&costs.work, metrics);
+            values.retain(|(metric, _)| *metric != PEAK_MEMORY);
+            // A line that was only seen in a sample would come and go by chance.
+            if values.iter().any(|&(_, value)| value != 0.0) {
+                self.add(kind, name, values, costs.noise_squared());
+            }
+        };
+        // A line's number changes with every edit above it, and its folder with every checkout.
+        for row in &sources.lines {
+            let name = match row.line {
+                Line::User(frame) => {
+                    vec![stacks.frame(frame).file_name().into(), stacks.frame(frame).name.clone()]
+                }
+                Line::LibraryCode => vec![Line::LIBRARY_CODE.into()],
+                // An unknown stack is no loss, so it must not fail the gate either.
+                Line::Unknown => continue,
+            };
+            add(Subject::Line, name, &row.costs);
+        }
+        if !request.pytorch {
+            return [Subject::Line].into();
+        }
+        sources
+            .operators
+            .iter()
+            .for_each(|row| add(Subject::Operator, vec![row.name.clone()], &row.costs));
+        sources
+            .modules
+            .iter()
+            .for_each(|row| add(Subject::Module, row.nesting.clone(), &row.costs));
+        [Subject::Line, Subject::Operator, Subject::Module].into()
     }
 
     fn finish(self) -> Vec<Item> {

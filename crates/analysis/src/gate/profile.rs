@@ -30,6 +30,9 @@ pub struct Profile {
     pub group_by: GroupBy,
     /// Whether markers were traced.
     pub has_ranges: bool,
+    /// The kinds of item from stacks that it has.
+    #[serde(default)]
+    pub breakdowns: BTreeSet<Subject>,
     /// The metrics that were measured for all of the work.
     pub metrics: BTreeMap<String, Metric>,
     /// The total, kernels and copies by name, and then each range followed by those in it.
@@ -63,7 +66,7 @@ pub enum Combines {
 #[serde(deny_unknown_fields)]
 pub struct Item {
     pub kind: Subject,
-    /// A range has the names of those around it first.
+    /// A range or a module has the names of those around it first. A line has its file's name and its function.
     pub name: Vec<String>,
     pub values: BTreeMap<String, f64>,
     /// How far the item's time may differ in another run, in nanoseconds.
@@ -83,7 +86,11 @@ impl Item {
     }
 
     pub fn label(&self) -> String {
-        if self.name.is_empty() { "total".into() } else { self.name.join(" > ") }
+        match (self.kind, self.name.last()) {
+            (_, None) => "total".into(),
+            (Subject::Module, Some(path)) => path.clone(),
+            _ => self.name.join(" > "),
+        }
     }
 
     pub fn value(&self, metric: &str) -> Option<f64> {
@@ -117,6 +124,21 @@ impl Profile {
         format!("has no `{name}`. {hint}")
     }
 
+    /// Keeps only the `wanted` kinds of item from stacks. Fails, saying why, if the profile lacks one of them.
+    pub fn keep_breakdowns(&mut self, wanted: &BTreeSet<Subject>) -> Result<(), String> {
+        if let Some(&lacking) = wanted.difference(&self.breakdowns).next() {
+            let noun = lacking.noun();
+            let flag = if lacking == Subject::Line { "--stacks" } else { "--pytorch" };
+            return Err(format!(
+                "has no rows by {noun}. They need a run with {flag}, and in a baseline `--by {noun}`"
+            ));
+        }
+        self.items
+            .retain(|item| wanted.contains(&item.kind) || !self.breakdowns.contains(&item.kind));
+        self.breakdowns = wanted.clone();
+        Ok(())
+    }
+
     /// Adds the metrics that only another pass of the same program measured.
     pub fn absorb(&mut self, pass: Self) {
         let new: BTreeMap<_, _> =
@@ -134,6 +156,7 @@ impl Profile {
         self.items = items.into_values().filter(|item| !item.values.is_empty()).collect();
         self.metrics.extend(new);
         self.gpus.extend(pass.gpus);
+        self.breakdowns.extend(pass.breakdowns);
     }
 
     fn noise_of_all(&self, kind: Subject) -> f64 {

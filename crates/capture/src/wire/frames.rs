@@ -1,7 +1,7 @@
 //! Records as bytes. Each is its length, then its time, thread and correlation id as differences from the record
 //! before, then its body. The length lets a reader step over a kind that it does not know.
 
-use model::{Convert, Marker, MarkerEvent, Payload, Record, Span};
+use model::{Convert, Marker, MarkerEvent, Payload, Record, Span, StackId};
 use postcard::take_from_bytes;
 use serde::Serialize;
 
@@ -133,9 +133,9 @@ impl<'a> Frame<'a> {
         Some(record)
     }
 
-    /// The same as [`Self::record`] but quicker, if this is a call with no stack and no attributes.
+    /// The same as [`Self::record`] but quicker, if this is a call with no attributes.
     #[inline(always)]
-    pub fn plain_call(&self) -> Option<model::Call> {
+    pub fn plain_call(&self) -> Option<(model::Call, Option<StackId>)> {
         frequent::call(self.body.strip_prefix(&[CALL_TAG])?)
     }
 

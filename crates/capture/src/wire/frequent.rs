@@ -3,7 +3,7 @@
 //! Each function reads the fields of a type in [`super::records`], in their order. It returns `None` for anything
 //! that it does not expect, and the caller then lets serde decide.
 
-use model::{Call, GraphNode, Kernel, Layer, Marker, MarkerAction, Placement};
+use model::{Call, GraphNode, Kernel, Layer, Marker, MarkerAction, Placement, StackId};
 
 use super::cursor::ReadCursor;
 
@@ -12,15 +12,23 @@ pub const MARKER_TAG: u8 = 0;
 pub const CALL_TAG: u8 = 1;
 pub const KERNEL_TAG: u8 = 2;
 
+/// Also takes the [`super::records::Extras`] of a call that has a stack and no attributes.
 #[inline(always)]
-pub fn call(fields: &[u8]) -> Option<Call> {
+pub fn call(fields: &[u8]) -> Option<(Call, Option<StackId>)> {
     let mut cursor = ReadCursor { rest: fields };
     let call = Call {
         layer: *Layer::ALL.get(usize::from(cursor.byte()?))?,
         function: cursor.unsigned_32()?,
         status: cursor.unsigned_32()?,
     };
-    cursor.rest.is_empty().then_some(call)
+    match cursor.byte() {
+        None => Some((call, None)),
+        Some(1) => {
+            let stack = StackId::new(cursor.unsigned_32()?)?;
+            (cursor.rest == [0]).then_some((call, Some(stack)))
+        }
+        Some(_) => None,
+    }
 }
 
 #[inline(always)]
@@ -88,7 +96,12 @@ mod tests {
     fn a_call_is_read_as_serde_wrote_it() {
         for layer in Layer::ALL {
             let written = Call { layer, function: 300, status: u32::MAX };
-            assert_eq!(call(&fields_of(Body::Call(written), CALL_TAG)), Some(written));
+            let mut fields = fields_of(Body::Call(written), CALL_TAG);
+            assert_eq!(call(&fields), Some((written, None)));
+
+            let extras = records::Extras { stack: StackId::new(300), attributes: Vec::new() };
+            fields.extend(postcard::to_stdvec(&extras).unwrap());
+            assert_eq!(call(&fields), Some((written, extras.stack)));
         }
     }
 

@@ -167,6 +167,18 @@ mirror_structs! {
         clock: u64,
     }
 
+    #[derive(Default, Serialize, Deserialize)]
+    #[serde(default)]
+    struct NewStacks {
+        first_frame: u32,
+        frames: Vec<Frame>,
+        first_stack: u32,
+        stacks: Vec<(u32, u32)>,
+        whole_stacks: Vec<u32>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        module_paths: Vec<(u32, String)>,
+    }
+
     #[derive(Serialize, Deserialize)]
     struct CounterUnit {
         name: String,
@@ -200,6 +212,7 @@ mirror_enums! {
         Finished { time: u64 },
         Resumed,
         MarkerDefinition(definition: MarkerDefinition),
+        Stacks(stacks: NewStacks),
         #[serde(other)]
         Unknown,
     }
@@ -214,6 +227,19 @@ mirror_enums! {
         LaunchedDuringCapture,
         CommunicationSkipped,
         Unreadable,
+        #[serde(other)]
+        Unknown,
+    }
+
+    #[derive(Serialize, Deserialize)]
+    #[serde(tag = "kind", rename_all = "snake_case")]
+    enum Frame {
+        Python { file: String, function: String, line: u32 },
+        Native { binary: String, build_id: String, address: u64 },
+        Operator { name: String },
+        Module { id: u32, class: String },
+        Backward { name: String },
+        GarbageCollection,
         #[serde(other)]
         Unknown,
     }

@@ -25,6 +25,7 @@ pub enum Body<'a> {
     CopyBatch(CopyBatch),
     MarkerData(MarkerData),
     Range(Range<'a>),
+    HostSample(HostSample),
     /// A kind from a later release. This variant stays last, and is never written.
     #[serde(other)]
     Unknown,
@@ -53,6 +54,7 @@ impl<'a> Body<'a> {
             model::Body::NewNode(node) => Self::NewNode(Convert::convert(node)),
             model::Body::CopyBatch(batch) => Self::CopyBatch(Convert::convert(batch)),
             model::Body::MarkerData(data) => Self::MarkerData(Convert::convert(data)),
+            model::Body::HostSample(sample) => Self::HostSample(Convert::convert(sample)),
             // The timeline tells a collective call by its domain.
             model::Body::Range(range) | model::Body::Collective(range) => Self::Range(Range {
                 kind: Convert::convert(&range.kind),
@@ -117,6 +119,7 @@ impl<'a> Body<'a> {
             Self::NewNode(node) => model::Body::NewNode(Convert::convert(node)),
             Self::CopyBatch(batch) => model::Body::CopyBatch(Convert::convert(batch)),
             Self::MarkerData(data) => model::Body::MarkerData(Convert::convert(data)),
+            Self::HostSample(sample) => model::Body::HostSample(Convert::convert(sample)),
             Self::Range(range) => model::Body::Range(model::Range {
                 kind: Convert::convert(&range.kind),
                 domain: Text::new(range.domain),
@@ -226,6 +229,11 @@ mirror_structs! {
     #[derive(Serialize, Deserialize)]
     pub struct CopyBatch {
         copies: u64,
+    }
+
+    #[derive(Serialize, Deserialize)]
+    pub struct HostSample {
+        is_running: bool,
     }
 
     #[derive(Serialize, Deserialize)]

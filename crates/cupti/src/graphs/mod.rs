@@ -317,7 +317,7 @@ impl Service for Graphs {
             ResourceChange::NodeCreated { node }
                 if with_build(|build| Some(build.as_ref()?.is_instantiation)) != Some(true) =>
             {
-                self.client.record_now(Body::NewNode(NewNode { node, copy_of: None }))
+                self.client.record_now_with_stack(Body::NewNode(NewNode { node, copy_of: None }))
             }
             ResourceChange::NodeCopied { copy: node, original: source }
             | ResourceChange::NodeUpdated { running: node, source } => {

@@ -8,7 +8,7 @@ mod resources;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use backend::{CallEvent, Phase, Selection};
+use backend::{CallEvent, Phase, Selection, is_essential};
 use calls::WatchedFunction;
 pub use calls::{Action, DriverCall};
 use host::ForkLocal;
@@ -42,6 +42,8 @@ pub struct Subscriber {
     services: Vec<&'static dyn Service>,
     /// By callback id.
     watched: Vec<Option<WatchedFunction>>,
+    /// For each of [`LAYERS`], by callback id, whether a call takes the stack.
+    takes_stack: [Vec<bool>; 2],
     announces_calls: AtomicBool,
 }
 
@@ -59,9 +61,14 @@ impl Subscriber {
             watched.resize(id as usize, None);
             watched.push(WatchedFunction::named(name));
         }
-        let announces_calls = AtomicBool::new(false);
-        let subscriber =
-            SUBSCRIBER.get_or_init(|| Self { client, handle, services, watched, announces_calls });
+        let subscriber = SUBSCRIBER.get_or_init(|| Self {
+            client,
+            handle,
+            services,
+            watched,
+            takes_stack: LAYERS.map(|layer| functions_that_take_stacks(client, layer)),
+            announces_calls: AtomicBool::new(false),
+        });
         subscriber.enable(CUPTI_CB_DOMAIN_RESOURCE, resources::LIFETIME_CALLBACKS);
         subscriber.enable(
             CUPTI_CB_DOMAIN_STATE,
@@ -82,6 +89,14 @@ impl Subscriber {
         }
         if wanted.traces(Kind::NewNode) {
             self.enable(CUPTI_CB_DOMAIN_RESOURCE, [CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED]);
+        }
+        if let Some(stacks) = wanted.stacks
+            && self.client.stacks.set(stacks).is_ok()
+        {
+            for (layer, takes_stack) in LAYERS.into_iter().zip(&self.takes_stack) {
+                let ids = (0..).zip(takes_stack).filter(|(_, takes)| **takes).map(|(id, _)| id);
+                self.enable(callback_domain(layer), ids);
+            }
         }
         self.announces_calls.store(!wanted.announced_calls.is_empty(), Ordering::Relaxed);
         for layer in LAYERS {
@@ -144,6 +159,13 @@ impl Subscriber {
         // SAFETY: the caller's promise.
         let call = function.and_then(|function| unsafe { function.read(data, correlation) });
         if data.callbackSite == CUPTI_API_ENTER {
+            if let Some(stacks) = self.client.stacks.get()
+                && made_by_program
+                && self.takes_stack[usize::from(layer == Layer::Driver)].get(id as usize)
+                    == Some(&true)
+            {
+                stacks.note_call(correlation);
+            }
             announce(Phase::Enter);
             if let Some(call) = call {
                 self.services.iter().for_each(|service| service.call_begins(&call));
@@ -176,6 +198,18 @@ impl Subscriber {
             _ => self.client.warn(format!("CUPTI warns: {message}")),
         }
     }
+}
+
+/// The runtime's kernel launches are left out. Each makes a driver call under the same correlation id, whose callback is on
+/// already, and a second callback would cost as much as the stack.
+fn functions_that_take_stacks(client: &Client, layer: Layer) -> Vec<bool> {
+    let mut takes_stack = Vec::new();
+    for (id, name) in client.functions(layer).iter() {
+        let is_runtime_launch = layer == Layer::Runtime && name.starts_with("cudaLaunchKernel");
+        takes_stack.resize(id as usize, false);
+        takes_stack.push(is_essential(name) && !is_runtime_launch);
+    }
+    takes_stack
 }
 
 unsafe extern "C" fn on_callback(_user: *mut c_void, domain: u32, id: u32, data: *const c_void) {

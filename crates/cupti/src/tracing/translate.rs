@@ -220,7 +220,8 @@ impl Batch<'_> {
         let span = Span::checked(api.start, api.end);
         let correlation = client.correlation.widen(api.correlationId);
         let body = Body::Call(Call { layer, function, status: api.returnValue });
-        self.records.push(Record::new(span, api.threadId, correlation, body));
+        let stack = client.stacks.get().and_then(|stacks| stacks.stack_of_call(correlation));
+        self.records.push(Record { stack, ..Record::new(span, api.threadId, correlation, body) });
     }
 
     /// # Safety

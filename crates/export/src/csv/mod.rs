@@ -6,6 +6,7 @@ mod counters;
 mod layouts;
 mod pools;
 mod processes;
+mod sources;
 mod stats;
 mod table;
 
@@ -17,7 +18,7 @@ use model::Domain;
 use table::Table;
 use timeline::{Category, CounterSample, Event, Paths};
 
-use crate::row::{Field, Row};
+use crate::row::{Field, Row, SOURCE};
 use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
 
 pub struct Csv<'a> {
@@ -52,8 +53,9 @@ impl<'a> Csv<'a> {
         Ok(match self.traces.entry(category) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let (headings, fields): (Vec<_>, _) =
-                    layouts::layout_for(event).into_iter().unzip();
+                let mut layout = layouts::layout_for(event);
+                layout.extend(self.run.shows_source_of(event).then(|| ("Source".into(), SOURCE)));
+                let (headings, fields): (Vec<_>, _) = layout.into_iter().unzip();
                 let name = format!("{}_trace.csv", self.run.catalog.stem(category));
                 let table = Table::create(&self.destination, &name, &headings.join(","))?;
                 entry.insert(Trace { table, fields })
@@ -118,6 +120,10 @@ impl Exporter for Csv<'_> {
                 &statistics.counters,
                 run.style,
             )?);
+        }
+        if let Some(statistics) = results.statistics.filter(|_| run.style.writes_source_statistics)
+        {
+            tables.extend(sources::tables(&destination, &run.catalog.stacks, statistics)?);
         }
         if !results.gaps.is_empty() {
             let table = tables.push_mut(Table::create(&destination, "incomplete.csv", "Reason")?);

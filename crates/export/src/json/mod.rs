@@ -6,10 +6,12 @@
 mod header;
 mod kinds;
 mod records;
+mod stacks;
 
 pub(crate) use header::{agent, kernel_symbol};
 use kinds::KindTable;
 use serde_json::json;
+use stacks::StackTable;
 use timeline::{Event, Paths, Spill, Spool};
 
 use crate::background::{BackgroundWriter, LargeFile};
@@ -26,6 +28,7 @@ pub struct Json<'a> {
     run: &'a RunContext<'a>,
     file: OutputFile,
     kinds: KindTable<'a>,
+    stacks: StackTable,
     spill: Spill,
     /// Each range's text, by its id.
     range_texts: Spool<(u64, model::Text)>,
@@ -42,6 +45,7 @@ impl<'a> Json<'a> {
             run,
             file: destination.create("results.json")?,
             kinds: KindTable::new(run.catalog),
+            stacks: StackTable::default(),
             range_texts: spill.spool(),
             new_names: spill.spool(),
             kernels_with_counters: spill.spool(),
@@ -62,8 +66,9 @@ impl<'a> Json<'a> {
 
 impl Exporter for Json<'_> {
     fn add_event(&mut self, event: &Event, _: &Paths) -> Result<()> {
-        // The table of kinds is written before the records, so it must learn of each one now.
+        // The tables of kinds and stacks are written before the records, so they must learn of each one now.
         self.kinds.numbers_of(event);
+        self.stacks.id_of(event.site);
         self.list_for(event).push(event)?;
         if let Some(range) = event.body.range() {
             self.range_texts.push(&(event.id, range.text.clone()))?;
@@ -78,7 +83,7 @@ impl Exporter for Json<'_> {
     }
 
     fn finish(self: Box<Self>, results: &RunResults) -> Result<Vec<FinishedFile>> {
-        let Self { run, file, mut kinds, .. } = *self;
+        let Self { run, file, mut kinds, mut stacks, .. } = *self;
         let requested = run.about.request.counters.iter();
         let counter_names = Vec::from_iter(requested.flat_map(|request| request.names()));
         let pair = |(key, text): (u64, model::Text), out: &mut _| records::pair(key, &text, out);
@@ -98,6 +103,9 @@ impl Exporter for Json<'_> {
         let symbols = header::kernel_symbols(run);
         out.line(&format!(r#""kernel_symbols":{symbols},"host_functions":[],"#));
         out.line(&format!(r#""summary":{},"#, header::summary(run.catalog, results.statistics)));
+        if run.about.request.stacks {
+            out.line(&stacks.members(&run.catalog.stacks));
+        }
         out.text(r#""callback_records":{"counter_collection":"#);
         out.list(self.kernels_with_counters, |event, out| {
             records::counters(run, &event, &counter_names, out)
@@ -106,7 +114,13 @@ impl Exporter for Json<'_> {
         for (index, (name, events)) in self.buffer_records.into_iter().enumerate() {
             out.text(if index == 0 { "" } else { ",\n" }).text(&format!(r#""{name}":"#));
             out.list(events, |event, out| {
-                records::trace(run.catalog, &event, kinds.numbers_of(&event), out)
+                records::trace(
+                    run.catalog,
+                    &event,
+                    kinds.numbers_of(&event),
+                    stacks.id_of(event.site),
+                    out,
+                )
             })?;
         }
         out.line("}}]}");

@@ -103,6 +103,7 @@ pub fn trace(
     catalog: &Catalog,
     event: &Event,
     KindNumbers { kind, operation }: KindNumbers,
+    stack_id: Option<usize>,
     out: &mut Vec<u8>,
 ) {
     let members = |out: &mut Vec<u8>| {
@@ -114,6 +115,9 @@ pub fn trace(
             if let Some(node) = graph {
                 members!(out, graph_exec_id: node.graph, graph_node_id: node.node);
             }
+        }
+        if let Some(stack_id) = stack_id {
+            members!(out, stack_id: stack_id);
         }
         if let Some(attributes) = payloads::attributes(event.attributes()) {
             members!(out, attributes: Plain(attributes));

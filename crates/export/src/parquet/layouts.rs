@@ -53,6 +53,10 @@ pub fn layout_for(event: &Event) -> Vec<NamedField> {
     layout
 }
 
+/// These follow the rest, in a run that has stacks.
+pub const OF_STACKS: [NamedField; 2] =
+    [("source", SOURCE), ("stack", Computed(|row| Value::Text(row.stack)))];
+
 /// A declared column under its own name.
 const fn declared(kind: Kind, name: &'static str) -> NamedField {
     (name, Field::declared(kind, name))

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::hash::Hash;
 use std::iter::{once, repeat_n};
 
 use model::{Payload, Value};
-use timeline::{Event, Paths, Sortable};
+use timeline::{CallSite, Event, Paths, Sortable};
 
 use super::PARQUET_FOLDER;
 use super::layouts::{self, NamedField};
 use super::table::Table;
 use crate::row::{DISPATCH, Field, NAME, Row};
+use crate::stack_text::stack_text;
 use crate::{Destination, FinishedFile, Result, RunContext};
 
 /// A batch is added to its table once it has this many events, or this much text of its own.
@@ -29,7 +31,8 @@ pub struct Partition<'a> {
     /// Each kind's index into `batches`, once an event of the kind has been seen. Kinds that share a table share a
     /// batch, which keeps their rows in order.
     batch_of_kind: Vec<Option<usize>>,
-    path_texts: PathTexts,
+    path_texts: TextCache<u32>,
+    stack_texts: TextCache<CallSite>,
 }
 
 /// Events that wait to become rows of one table. They are added a column at a time, because a loop that repeats one
@@ -47,7 +50,8 @@ impl<'a> Partition<'a> {
             tables: Tables { run, destination, key, open: BTreeMap::new() },
             batches: Vec::new(),
             batch_of_kind: vec![None; model::Kind::ALL.len()],
-            path_texts: PathTexts::default(),
+            path_texts: TextCache::default(),
+            stack_texts: TextCache::default(),
         }
     }
 
@@ -72,7 +76,10 @@ impl<'a> Partition<'a> {
         let table = layouts::table_name(kind)?;
         let shared = self.batches.iter().position(|batch| batch.table == table);
         let index = shared.unwrap_or_else(|| {
-            let layout = layouts::layout_for(event);
+            let mut layout = layouts::layout_for(event);
+            if self.tables.run.shows_source_of(event) {
+                layout.extend(layouts::OF_STACKS);
+            }
             self.batches.push(Batch { table, layout, events: Vec::new(), heap_bytes: 0 });
             self.batches.len() - 1
         });
@@ -83,10 +90,14 @@ impl<'a> Partition<'a> {
     #[inline(never)]
     fn add_batch(&mut self, index: usize, paths: &Paths) -> Result<()> {
         let batch = &mut self.batches[index];
-        self.path_texts.load(batch.events.iter().map(|event| event.path), paths);
+        let stacks = &self.tables.run.catalog.stacks;
+        self.path_texts.load(batch.events.iter().map(|event| event.path), |path| paths.text(path));
+        self.stack_texts
+            .load(batch.events.iter().map(|event| event.site), |site| stack_text(stacks, site));
         let row_of = |event| {
             let mut row = Row::new(self.tables.run, event);
             row.range_path = self.path_texts.get(event.path);
+            row.stack = self.stack_texts.get(event.site);
             row
         };
         let rows = Vec::from_iter(batch.events.iter().map(row_of));
@@ -184,33 +195,34 @@ impl Tables<'_> {
     }
 }
 
-/// A cache of paths as text, since the same few come up again and again.
+/// A cache of paths or stacks as text, since the same few come up again and again. The default key stands for an
+/// event that has none.
 #[derive(Default)]
-struct PathTexts {
-    texts: foldhash::HashMap<u32, String>,
+struct TextCache<Key> {
+    texts: foldhash::HashMap<Key, String>,
     bytes: usize,
 }
 
-impl PathTexts {
-    const MAX_BYTES: usize = 4 << 20;
+impl<Key: Copy + Default + Eq + Hash> TextCache<Key> {
+    const MAX_BYTES: usize = 16 << 20;
 
-    /// Makes sure that the texts of the `wanted` paths are held. Others may be forgotten.
-    fn load(&mut self, wanted: impl Iterator<Item = u32>, paths: &Paths) {
+    /// Makes sure that the texts of the `wanted` keys are held. Others may be forgotten.
+    fn load(&mut self, wanted: impl Iterator<Item = Key>, text_of: impl Fn(Key) -> String) {
         if self.bytes > Self::MAX_BYTES {
             *self = Self::default();
         }
-        for path in wanted.filter(|&path| path != Paths::OUTSIDE) {
-            self.texts.entry(path).or_insert_with(|| {
-                let text = paths.text(path);
+        for key in wanted.filter(|&key| key != Key::default()) {
+            self.texts.entry(key).or_insert_with(|| {
+                let text = text_of(key);
                 self.bytes += text.len();
                 text
             });
         }
     }
 
-    /// The path must have been in the last [`Self::load`]. `None` for what lies in no range.
+    /// The key must have been in the last [`Self::load`].
     #[inline]
-    fn get(&self, path: u32) -> Option<&str> {
-        (path != Paths::OUTSIDE).then(|| &*self.texts[&path])
+    fn get(&self, key: Key) -> Option<&str> {
+        (key != Key::default()).then(|| &*self.texts[&key])
     }
 }

@@ -4,10 +4,15 @@ use std::marker::PhantomData;
 
 use foldhash::HashMap;
 use model::{Payload, Scalar};
+use timeline::{CallSite, Stacks};
 
 use super::interning::Names;
 use super::proto::{annotation, track_event};
 use super::wire;
+use crate::stack_text::stack_text;
+
+/// A stack's text is long, so past this much in all, a slice with a new stack keeps only its source line.
+const MAX_STACK_BYTES: usize = 64 << 20;
 
 /// The arguments' names must live as long as this does.
 #[derive(Default)]
@@ -18,6 +23,9 @@ pub struct Arguments<'name> {
     /// The ids of names by their address and length, which are quicker to hash than their text. The names outlive
     /// the map, so no address is used twice.
     ids_by_address: HashMap<(usize, usize), u64>,
+    /// The ids of the texts of stacks, and the length of those texts together.
+    stack_ids: HashMap<CallSite, u64>,
+    stack_bytes: usize,
     lifetime: PhantomData<fn(&'name str) -> &'name str>,
 }
 
@@ -53,6 +61,17 @@ impl<'name> Arguments<'name> {
     ) -> &mut Self {
         let Some(text) = text.into() else { return self };
         self.add(name, |out, texts| write_text(out, text, texts))
+    }
+
+    pub fn stack(&mut self, stacks: &Stacks, site: CallSite) {
+        if !self.stack_ids.contains_key(&site) && self.stack_bytes < MAX_STACK_BYTES {
+            let text = stack_text(stacks, site);
+            self.stack_bytes += text.len();
+            self.stack_ids.insert(site, self.texts.id_outside_limit(text));
+        }
+        if let Some(&id) = self.stack_ids.get(&site) {
+            self.add("stack", |out, _| wire::number(out, annotation::TEXT_IID, id));
+        }
     }
 
     /// A dictionary keeps the program's names apart from those of our own arguments. An empty one is left out.

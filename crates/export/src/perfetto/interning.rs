@@ -11,6 +11,7 @@ const MAX_INTERNED_BYTES: usize = 16 << 20;
 pub struct Names {
     ids: HashMap<String, u64>,
     bytes: usize,
+    last_id: u64,
     /// The names that the trace has yet to define.
     pub new: Vec<Interned>,
 }
@@ -29,10 +30,17 @@ impl Names {
 
     #[cold]
     fn add(&mut self, name: &str) -> u64 {
-        let iid = self.ids.len() as u64 + 1;
+        let iid = self.id_outside_limit(name.to_owned());
         self.bytes += name.len() + size_of::<(String, u64)>();
         self.ids.insert(name.to_owned(), iid);
-        self.new.push(Interned { iid, name: Some(name.to_owned()) });
+        iid
+    }
+
+    /// Gives a new id to a text, and does not remember it. The caller does that, under a limit of its own.
+    pub fn id_outside_limit(&mut self, text: String) -> u64 {
+        self.last_id += 1;
+        let iid = self.last_id;
+        self.new.push(Interned { iid, name: Some(text) });
         iid
     }
 }

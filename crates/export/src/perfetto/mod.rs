@@ -63,8 +63,12 @@ impl<'a> Perfetto<'a> {
         }
         let counters = self.run.counters.values(event);
         self.draw_counters(event, span.start, &counters);
-        let slice =
-            self.slice_maker.slice(catalog, event, &counters, &mut self.tracks.writer.arguments);
+        let arguments = &mut self.tracks.writer.arguments;
+        let slice = self.slice_maker.slice(catalog, event, &counters, arguments);
+        arguments.text("source", self.run.source_of(event));
+        if !event.site.is_empty() {
+            arguments.stack(&catalog.stacks, event.site);
+        }
         self.tracks.slice(pid, self.track_of(event), span, &slice);
     }
 

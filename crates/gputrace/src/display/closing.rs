@@ -8,7 +8,7 @@ use model::Kind;
 use report::{Diagnostic, RunReport, Severity};
 use timeline::{IssuingCall, Merge, Source};
 
-use super::{Console, calls, count, counters, document, note, say, summary, warning};
+use super::{Console, calls, count, counters, document, note, say, sources, summary, warning};
 use crate::failure::{Failure, Result};
 
 pub struct Closing<'a> {
@@ -46,6 +46,7 @@ impl Closing<'_> {
             } else {
                 summary::tables(catalog, paths, statistics)
             };
+            blocks.extend(sources::blocks(&catalog.stacks, statistics, &self.run().request));
             blocks.extend(counters::statistics(&statistics.counters));
             blocks.extend(summary::findings(statistics));
             if output.presentation == Presentation::Markdown {

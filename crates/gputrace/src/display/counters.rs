@@ -86,7 +86,7 @@ fn explain_kernel(catalog: &Catalog, kernel: &KernelCounters, folder: &str) -> S
     ];
     let mut text: String = heading.iter().map(|line| printable(line) + "\n").collect();
     if rows.len() > 1 {
-        text += &table::render(&rows, usize::MAX);
+        text += &table::render(&rows, usize::MAX, table::cut_each);
     }
     for (counter, formula) in formulas {
         let working =

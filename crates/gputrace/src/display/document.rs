@@ -12,6 +12,8 @@ pub enum Block {
     Title(String),
     /// On a terminal, their columns line up.
     Tables(Vec<Table>),
+    /// A table whose names are not C++ signatures, so a long one is simply cut.
+    SourceTable(Table),
     Lines(Vec<String>),
     /// The one line that matters most.
     Verdict(String),
@@ -40,7 +42,10 @@ pub fn render(blocks: &[Block], presentation: Presentation, width: usize) -> Str
 fn for_terminal(block: &Block, width: usize) -> String {
     match block {
         Block::Title(title) => table::shortened(&printable(title), width) + "\n",
-        Block::Tables(tables) => table::render(&tables.join(&vec![String::new()]), width) + "\n",
+        Block::Tables(tables) => {
+            table::render(&tables.join(&vec![String::new()]), width, filter::shortened_apart) + "\n"
+        }
+        Block::SourceTable(rows) => table::render(rows, width, table::cut_each) + "\n",
         Block::Lines(lines) => {
             lines.iter().map(|line| wrapped(line, width, 2)).collect::<String>() + "\n"
         }
@@ -58,7 +63,11 @@ pub fn wrapped(line: &str, width: usize, indent: usize) -> String {
 fn as_markdown(block: &Block) -> String {
     let text = match block {
         Block::Title(title) => code(&table::shortened(title, 2 * MARKDOWN_NAME_WIDTH)) + "\n",
-        Block::Tables(tables) => tables.iter().map(markdown_table).collect::<Vec<_>>().join("\n"),
+        Block::Tables(tables) => {
+            Vec::from_iter(tables.iter().map(|rows| markdown_table(rows, filter::shortened_apart)))
+                .join("\n")
+        }
+        Block::SourceTable(rows) => markdown_table(rows, table::cut_each),
         Block::Lines(lines) => lines.iter().map(|line| format!("- {}\n", escaped(line))).collect(),
         Block::Verdict(line) => format!("**{}**\n", escaped(line)),
     };
@@ -67,9 +76,9 @@ fn as_markdown(block: &Block) -> String {
 
 const MARKDOWN_NAME_WIDTH: usize = 80;
 
-fn markdown_table(rows: &Table) -> String {
+fn markdown_table(rows: &Table, shorten: table::Shorten) -> String {
     let names: Vec<_> = rows.iter().map(|row| row[0].trim_start_matches(' ')).collect();
-    let names = filter::shortened_apart(&names, MARKDOWN_NAME_WIDTH);
+    let names = shorten(&names, MARKDOWN_NAME_WIDTH);
     let mut lines = rows.iter().zip(names).enumerate().map(|(number, (row, name))| {
         let indent = row[0].bytes().take_while(|&byte| byte == b' ').count().saturating_sub(2);
         let is_words = number == 0 || row.len() == 1;

@@ -120,7 +120,10 @@ fn change_row(
     let figure = |value: Option<f64>| value.map_or("-".into(), |value| quantity(value, unit));
     let noise = base.filter(|&base| base > 0.0 && *noise > 0.0).map(|base| 100.0 * noise / base);
     vec![
-        format!("  {}{name}", if *kind == Subject::Range { "range " } else { "" }),
+        match kind {
+            Subject::Total | Subject::Kernel | Subject::Copy => format!("  {name}"),
+            _ => format!("  {} {name}", kind.noun()),
+        },
         verdict.into(),
         percent.map_or("-".into(), |percent| {
             format!("{percent:+.*}%", if percent.abs() < 1.0 { 2 } else { 1 })
@@ -138,8 +141,7 @@ pub fn verdicts(verdicts: &[Verdict], printing: Printing) {
         |Verdict { kind, pattern, matches, metric, unit, bound, limit, value, passed }| {
             let name = match kind {
                 Subject::Total => "  total".into(),
-                Subject::Range => format!("  range {pattern}"),
-                _ => format!("  kernel {pattern}"),
+                _ => format!("  {} {pattern}", kind.noun()),
             };
             let verdict = match value {
                 None => "NO MATCH",

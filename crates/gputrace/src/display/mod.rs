@@ -8,6 +8,7 @@ mod document;
 pub mod gate;
 mod progress;
 mod ranks;
+mod sources;
 mod summary;
 mod table;
 

@@ -22,8 +22,15 @@ pub fn terminal_width(stream: &impl AsFd) -> usize {
         .unwrap_or(WITHOUT_TERMINAL)
 }
 
+/// Makes each of some names fit a width.
+pub type Shorten = fn(&[&str], usize) -> Vec<String>;
+
+pub fn cut_each(names: &[&str], width: usize) -> Vec<String> {
+    names.iter().map(|name| shortened(name, width)).collect()
+}
+
 /// Each row is a name and then figures, the least important last. The name is shortened to fit.
-pub fn render(rows: &[Vec<String>], width: usize) -> String {
+pub fn render(rows: &[Vec<String>], width: usize, shorten: Shorten) -> String {
     let names: Vec<_> =
         rows.iter().map(|row| super::printable(row.first().map_or("", String::as_str))).collect();
     let widest = |column: usize| {
@@ -43,7 +50,7 @@ pub fn render(rows: &[Vec<String>], width: usize) -> String {
     table.load_style(presets::NOTHING);
     let room = name_room(columns).max(NARROWEST_NAME);
     let bare: Vec<_> = names.iter().map(|name| name.trim_start_matches(' ')).collect();
-    let apart = filter::shortened_apart(&bare, room - USUAL_INDENT);
+    let apart = shorten(&bare, room - USUAL_INDENT);
     for (((name, bare), apart), row) in names.iter().zip(&bare).zip(apart).zip(rows) {
         let indent = &name[..name.len() - bare.len()];
         let name = if name.width() <= room {

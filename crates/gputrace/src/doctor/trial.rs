@@ -74,8 +74,8 @@ fn profile(gputrace: &Path, library: &Path, flags: &[&str]) -> Result<Profile, S
     let said = String::from_utf8_lossy(&output.stderr);
     let complaint =
         said.lines().next().map(|line| line.splitn(3, ": ").last().unwrap_or(line).to_owned());
-    let profile =
-        gate::load_all(&[folder.path().to_owned()], None).map(|mut runs| runs.remove(0).1);
+    let profile = gate::load_all(&[folder.path().to_owned()], None, &[].into())
+        .map(|mut runs| runs.remove(0).1);
     profile.map_err(|failure| complaint.unwrap_or(failure.message))
 }
 

@@ -1,5 +1,6 @@
 //! Reading a run to be judged, and refusing one that could pass wrongly.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -16,7 +17,12 @@ use crate::failure::{Failure, Result};
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// Each run's profile, with what to call it. Captures are named and grouped to suit the files among the paths.
-pub fn all(paths: &[PathBuf], group_by: Option<GroupBy>) -> Result<Vec<(String, Profile)>> {
+/// Of the rows from stacks, the profiles have only `breakdowns`.
+pub fn all(
+    paths: &[PathBuf],
+    group_by: Option<GroupBy>,
+    breakdowns: &BTreeSet<Subject>,
+) -> Result<Vec<(String, Profile)>> {
     let mut names = NameStyle::Demangled;
     let files =
         paths.iter().map(|path| (!path.is_dir()).then(|| read_file(path, &mut names)).transpose());
@@ -24,7 +30,7 @@ pub fn all(paths: &[PathBuf], group_by: Option<GroupBy>) -> Result<Vec<(String, 
     let group_by =
         group_by.or(files.iter().flatten().next().map(|file| file.group_by)).unwrap_or_default();
     let read = |(path, file): (&PathBuf, Option<Profile>)| {
-        let profile = match file {
+        let mut profile = match file {
             Some(file) if file.group_by != group_by => {
                 return Err(unfit(path, "has another --group-by"));
             }
@@ -35,6 +41,7 @@ pub fn all(paths: &[PathBuf], group_by: Option<GroupBy>) -> Result<Vec<(String, 
                 profile_of(&source, &gaps, names, group_by, std::iter::repeat_with(View::default))?
             }
         };
+        profile.keep_breakdowns(breakdowns).map_err(|why| unfit(path, &why))?;
         not_empty(profile, path).map(|profile| (display::path(path), profile))
     };
     paths.iter().zip(files).map(read).collect()

@@ -5,11 +5,12 @@ mod load;
 mod numbers;
 mod summary_rows;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use analysis::gate::{self, Profile, Standing};
+use analysis::gate::{self, Profile, Standing, Subject};
 use job::Remarks;
 use job::cli::{Check, Diff, Printing};
 pub use load::{all as load_all, profile_of};
@@ -21,13 +22,13 @@ use crate::folder::PREVIOUS_FOLDER;
 
 /// Each returns the exit status.
 pub fn diff(
-    Diff { mut base, mut new, metrics, fail_above, group_by, printing }: Diff,
+    Diff { mut base, mut new, metrics, fail_above, breakdowns, group_by, printing }: Diff,
 ) -> Result<u8> {
     judged(printing, || {
         if base.is_empty() {
             [base, new] = last_two_runs()?.map(|path| vec![path]);
         }
-        let mut runs = load::all(&[&base[..], &new].concat(), group_by)?;
+        let mut runs = load::all(&[&base[..], &new].concat(), group_by, &breakdowns)?;
         let new_runs = runs.split_off(base.len());
         let names =
             [&runs, &new_runs].map(|runs| runs.iter().map(|(name, _)| name.clone()).collect());
@@ -48,7 +49,11 @@ pub fn check(Check { budget, path, group_by, printing }: Check) -> Result<u8> {
         let mut remarks = Remarks::default();
         let budget = job::read_budget(&budget, &mut remarks)?;
         display::remarks(remarks);
-        let (_, profile) = load::all(&[path], group_by)?.remove(0);
+        let is_limited =
+            |subject: &Subject| budget.rules.iter().any(|rule| rule.subject == *subject);
+        let from_stacks = Subject::FROM_STACKS.into_iter().map(|(_, subject)| subject);
+        let breakdowns = BTreeSet::from_iter(from_stacks.filter(is_limited));
+        let (_, profile) = load::all(&[path], group_by, &breakdowns)?.remove(0);
         let verdicts =
             gate::check(&profile, &budget.rules, &budget.filters).map_err(Failure::bad_input)?;
         display::gate::verdicts(&verdicts, printing);

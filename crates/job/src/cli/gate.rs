@@ -1,10 +1,12 @@
 //! `gputrace diff` and `gputrace check`.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use model::GroupBy;
+use model::budget::Subject;
 
 use crate::Presentation;
 use crate::value::{Value, one_of};
@@ -17,6 +19,8 @@ pub struct Diff {
     pub metrics: Vec<String>,
     /// In percent.
     pub fail_above: Option<f64>,
+    /// The kinds of row from stacks that are compared too.
+    pub breakdowns: BTreeSet<Subject>,
     pub group_by: Option<GroupBy>,
     pub printing: Printing,
 }
@@ -47,7 +51,8 @@ pub(super) fn diff(arguments: &[OsString]) -> Result<Diff, clap::Error> {
     let metrics = matches.get_many::<String>("metric").into_iter().flatten().cloned().collect();
     let (fail_above, (group_by, printing)) =
         (matches.get_one("fail-above").copied(), shared(&matches));
-    Ok(Diff { base, new, metrics, fail_above, group_by, printing })
+    let breakdowns = matches.get_many("by").into_iter().flatten().copied().collect();
+    Ok(Diff { base, new, metrics, fail_above, breakdowns, group_by, printing })
 }
 
 pub(super) fn check(arguments: &[OsString]) -> Result<Check, clap::Error> {
@@ -80,6 +85,11 @@ pub(super) fn diff_command() -> Command {
         .arg(
             Arg::new("metric").long("metric").value_name("NAME").value_delimiter(',').action(ArgAction::Append).default_value("time")
                 .help("What to gate on, with commas between: time, launches, bytes, syncs, peak_memory, registers or a counter"),
+        )
+        .arg(
+            Arg::new("by").long("by").value_name("KIND").value_delimiter(',').action(ArgAction::Append)
+                .value_parser(|word: &str| one_of(&[word.into()], &Subject::FROM_STACKS))
+                .help("Also compare and gate these rows, with commas between: line, operator or module"),
         )
 }
 

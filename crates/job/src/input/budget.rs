@@ -17,7 +17,7 @@ pub struct Budget {
     pub rules: Vec<Rule>,
 }
 
-const KEYS: &str = "total, kernels, ranges and filters";
+const KEYS: &str = "total, kernels, ranges, lines, operators, modules and filters";
 
 pub fn read_budget(path: &Path, remarks: &mut Remarks) -> Result<Budget> {
     let source = &Source::read(path)?;
@@ -41,6 +41,9 @@ pub fn read_budget(path: &Path, remarks: &mut Remarks) -> Result<Budget> {
             }
             ("kernels", _) => Subject::Kernel,
             ("ranges", _) => Subject::Range,
+            ("lines", _) => Subject::Line,
+            ("operators", _) => Subject::Operator,
+            ("modules", _) => Subject::Module,
             _ => {
                 return Err(source
                     .error(field.at, format!("unknown key `{}`. The keys are {KEYS}", field.key)));

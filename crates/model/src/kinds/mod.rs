@@ -12,7 +12,7 @@ pub use declaration::{Condition, Declaration, Name, RecordBody, Renumber};
 pub use markers::{Marker, MarkerAction, MarkerEvent, Payload, Range, RangeKind};
 pub use memory::{Allocation, Memory, MemoryKind, MemoryOperation, Scratch};
 use serde::{Deserialize, Serialize};
-pub use supplements::{CopyBatch, CounterValues, NewNode};
+pub use supplements::{CopyBatch, CounterValues, HostSample, NewNode};
 pub use work::{GraphLaunch, GraphNode, Kernel, MemoryCopy, Memset, Placement};
 
 use crate::MarkerData;
@@ -102,6 +102,7 @@ record_kinds! {
     Counters(CounterValues) = supplements::COUNTERS,
     NewNode(NewNode) = supplements::NEW_NODE,
     CopyBatch(CopyBatch) = supplements::COPY_BATCH,
+    HostSample(HostSample) = supplements::HOST_SAMPLE,
 }
 
 impl Body {

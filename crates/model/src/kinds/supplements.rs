@@ -21,9 +21,12 @@ pub(super) const NEW_NODE: Declaration = supplement(
     "new_node",
     Domain::Kernel,
     Condition::If(|request| {
-        request.records_kernels() && request.traces(Domain::Marker) && !request.whole_graphs
+        let has_use = request.traces(Domain::Marker) || request.stacks;
+        has_use && request.records_kernels() && !request.whole_graphs
     }),
 );
+pub(super) const HOST_SAMPLE: Declaration =
+    supplement("host_sample", Domain::Kernel, Condition::Never);
 
 /// The raw counter values of the kernel that has the same correlation id. If this record has times, the
 /// kernel has the same times too.
@@ -36,7 +39,8 @@ pub struct CounterValues {
     pub values: Vec<f64>,
 }
 
-/// A graph's node was made. The record's time and thread say which marker ranges the node was captured in.
+/// A graph's node was made. The record's time and thread say which marker ranges the node was captured in, and its
+/// stack says by which code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NewNode {
     /// The same id as in [`crate::GraphNode::node`].
@@ -55,6 +59,14 @@ pub struct CopyBatch {
 impl CopyBatch {
     /// What a copy counts as if it has no record of this kind.
     pub const SINGLE: Self = Self { copies: 1 };
+}
+
+/// What a thread was doing over a time in which it made no call to the GPU. The record has a stack if the thread was
+/// in Python code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostSample {
+    /// Whether the thread was on a processor, rather than blocked.
+    pub is_running: bool,
 }
 
 /// A supplement runs nowhere and is named after its operation, so each line gives only the operation and the
@@ -93,4 +105,5 @@ supplement_bodies! {
     CounterValues: |_| "COUNTERS", |counters, ids| ids.counter_set(&mut counters.set);
     NewNode: |node| if node.copy_of.is_some() { "COPY" } else { "CREATE" }, holds_no_ids;
     CopyBatch: |_| "BATCH", holds_no_ids;
+    HostSample: |_| "SAMPLE", holds_no_ids;
 }

@@ -22,6 +22,8 @@ pub enum Culprit {
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnfinishedWork {
     name: String,
+    /// The user's line that launched it.
+    source: Option<String>,
     in_flight: InFlight,
 }
 
@@ -34,7 +36,9 @@ impl UnfinishedWork {
             InFlightWork::Graph(id) => format!("graph {id}"),
             InFlightWork::Transfer => "a copy or memset".into(),
         };
-        Self { name, in_flight: in_flight.clone() }
+        let line = catalog.stacks.origin(in_flight.site).line;
+        let source = line.map(|line| catalog.stacks.place(line).to_owned());
+        Self { name, source, in_flight: in_flight.clone() }
     }
 }
 
@@ -46,8 +50,14 @@ impl fmt::Display for UnfinishedWork {
             write!(out, " or {} launched with it", count(beside, "other"))?;
         }
         write!(out, " on stream {stream}")?;
+        if self.source.is_some() || !ranges.is_empty() {
+            write!(out, ", launched")?;
+        }
+        if let Some(source) = &self.source {
+            write!(out, " at {source}")?;
+        }
         if !ranges.is_empty() {
-            write!(out, ", launched in {}", shortened(&ranges.join(" > "), WIDEST_NAME))?;
+            write!(out, " in {}", shortened(&ranges.join(" > "), WIDEST_NAME))?;
         }
         if behind > 0 {
             write!(out, ", with {} more waiting behind it", grouped(behind))?;

@@ -114,6 +114,7 @@ pub enum Shortfall {
     StrayRangeEnds,
     PartialPayloads,
     UnreadCounterSamples,
+    UnknownStacks,
     DeletedSegments,
 }
 
@@ -175,9 +176,10 @@ impl Shortfall {
             | Self::DanglingRecords
             | Self::UnknownRecords => Severity::Loss,
             Self::UnfinishedRanges | Self::StrayRangeEnds => Severity::Warning,
-            Self::PartialPayloads | Self::UnreadCounterSamples | Self::DeletedSegments => {
-                Severity::Note
-            }
+            Self::PartialPayloads
+            | Self::UnreadCounterSamples
+            | Self::UnknownStacks
+            | Self::DeletedSegments => Severity::Note,
         }
     }
 }

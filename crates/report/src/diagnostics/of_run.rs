@@ -128,6 +128,7 @@ fn shortfalls(tally: &Tally) -> impl Iterator<Item = Diagnostic> {
         (Shortfall::UnknownRecords, unknown_records),
         (Shortfall::PartialPayloads, tally.partial_payloads),
         (Shortfall::UnreadCounterSamples, tally.unread_counter_samples),
+        (Shortfall::UnknownStacks, tally.unknown_stacks),
         (Shortfall::DeletedSegments, tally.deleted_segments),
     ];
     let found = counts.into_iter().filter(|&(_, count)| count > 0);

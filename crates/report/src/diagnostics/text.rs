@@ -187,6 +187,9 @@ impl Shortfall {
                 "had to be left out: gputrace needs a registered counter of numbers, \
                  and in a batch a time from nvtxTimestampGet for each sample",
             ),
+            Self::UnknownStacks => {
+                ("GPU operation", "had a stack that could not be read, which is shown as (unknown)")
+            }
             Self::DeletedSegments => {
                 ("old segment", "had been deleted on purpose, so this is the later part of the run")
             }

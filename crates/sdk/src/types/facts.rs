@@ -91,7 +91,7 @@ impl Convert<Metadata> for Fact {
             Metadata::Finished { time } => Self::Finished { time },
             Metadata::Resumed => Self::Resumed,
             Metadata::MarkerDefinition(it) => Self::MarkerDefinition(Convert::convert(&it)),
-            Metadata::Unknown => Self::Unknown,
+            Metadata::Stacks(_) | Metadata::Unknown => Self::Unknown,
         }
     }
 }

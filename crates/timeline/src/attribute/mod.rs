@@ -9,7 +9,7 @@ mod paths;
 use enclosing::EnclosingRanges;
 use filter::Pattern;
 use foldhash::HashMap;
-use model::{RangeKind, Span, Text};
+use model::{RangeKind, Span, StackId, Text};
 pub use paths::{OTHER_NAMES, Paths, RangePath};
 
 use crate::decode::{CapturedNode, PairedRange};
@@ -33,9 +33,20 @@ pub(crate) struct Attribution {
     chosen: [Option<ChosenRanges>; 2],
     /// The texts of each thread's pushes, if kernels are renamed.
     push_texts: Option<HashMap<u32, EnclosingRanges<Text>>>,
-    /// For each graph node, the paths in which it was captured, each with the time from which it holds. A node has
-    /// several if its graph was updated.
-    node_origins: HashMap<u64, Vec<(u64, u32)>>,
+    /// For each graph node, where it was captured, with the time from which that holds. A node has several origins if
+    /// its graph was updated.
+    node_origins: HashMap<u64, Vec<(u64, NodeOrigin)>>,
+}
+
+/// The marker ranges and the stack in which a graph's node was captured.
+#[derive(Clone, Copy, PartialEq)]
+struct NodeOrigin {
+    path: u32,
+    stack: Option<StackId>,
+}
+
+impl NodeOrigin {
+    const UNKNOWN: Self = Self { path: Paths::OUTSIDE, stack: None };
 }
 
 impl Attribution {
@@ -73,13 +84,13 @@ impl Attribution {
     }
 
     pub fn add_node(&mut self, captured: &CapturedNode) {
-        let CapturedNode { time, thread, node } = *captured;
-        let path = match node.copy_of {
+        let CapturedNode { time, thread, stack, node } = *captured;
+        let origin = match node.copy_of {
             Some(original) => self.origin_of(original, time),
-            None => self.path_at(thread, time),
+            None => NodeOrigin { path: self.path_at(thread, time), stack },
         };
-        if path != self.origin_of(node.node, time) {
-            self.node_origins.entry(node.node).or_default().push((time, path));
+        if origin != self.origin_of(node.node, time) {
+            self.node_origins.entry(node.node).or_default().push((time, origin));
         }
     }
 
@@ -98,13 +109,25 @@ impl Attribution {
         }
     }
 
-    /// The path of a graph's node: the ranges in which it was captured, inside those in which it was launched.
+    /// The path of a graph's node, which is the ranges in which it was captured inside those in which it was launched.
+    /// Also returns the stack at which it was captured.
     #[inline]
-    pub fn path_of_node(&mut self, node: u64, launch_path: u32, launched_at: u64) -> u32 {
-        match self.origin_of(node, launched_at) {
-            Paths::OUTSIDE => launch_path,
-            captured_in => self.paths.graft(launch_path, captured_in),
+    pub fn attribute_node(
+        &mut self,
+        node: u64,
+        launch_path: u32,
+        launched_at: u64,
+    ) -> (u32, Option<StackId>) {
+        let NodeOrigin { path, stack } = self.origin_of(node, launched_at);
+        match path {
+            Paths::OUTSIDE => (launch_path, stack),
+            captured_in => (self.paths.graft(launch_path, captured_in), stack),
         }
+    }
+
+    /// The stack at which a graph's node was captured.
+    pub fn stack_of_node(&self, node: u64, launched_at: u64) -> Option<StackId> {
+        self.origin_of(node, launched_at).stack
     }
 
     #[inline]
@@ -115,10 +138,10 @@ impl Attribution {
     }
 
     #[inline]
-    fn origin_of(&self, node: u64, time: u64) -> u32 {
-        let Some(changes) = self.node_origins.get(&node) else { return Paths::OUTSIDE };
+    fn origin_of(&self, node: u64, time: u64) -> NodeOrigin {
+        let Some(changes) = self.node_origins.get(&node) else { return NodeOrigin::UNKNOWN };
         let earlier = &changes[..changes.partition_point(|(since, _)| *since <= time)];
-        earlier.last().map_or(Paths::OUTSIDE, |(_, path)| *path)
+        earlier.last().map_or(NodeOrigin::UNKNOWN, |(_, origin)| *origin)
     }
 }
 

@@ -1,17 +1,20 @@
 //! Turning the records that share a correlation id into events.
 
 use foldhash::HashMap;
-use model::{Body, Call, Collection, CopyBatch, CounterValues, Kernel, Record, RecordBody, Span};
+use model::{
+    Body, Call, Collection, CopyBatch, CounterValues, Kernel, MemoryKind, Record, RecordBody, Span,
+};
 
 use super::in_flight::{InFlightTracker, Issuer};
 use super::selection::{Launch, Selection};
 use crate::attribute::{Attribution, CallContext};
-use crate::decode::PairedRange;
+use crate::decode::{PairedRange, ThreadSample};
 use crate::event::{Event, Extras};
 use crate::input::ProcessInput;
 use crate::issued::IssuingCall;
 use crate::numbering::ProcessIds;
 use crate::sorter::Sorter;
+use crate::stacks::CallSite;
 use crate::tally::Tally;
 
 /// What is known so far about the records with one correlation id.
@@ -35,13 +38,6 @@ struct Group {
     kernels_seen: u32,
     /// In a graph launch whose counters were collected, the node of the latest kernel.
     replayed_node: Option<u64>,
-}
-
-impl Group {
-    #[inline]
-    fn issuer(&self) -> Option<Issuer> {
-        self.calls.first().map(|call| Issuer { thread: call.thread, span: call.span })
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -129,7 +125,7 @@ impl<'a> EventMaker<'a> {
             let is_shown = matches!(&event.body, Body::Call(call) if self.selection.shows_function(call.function));
             if is_shown && (group.has_shown_effect || input.view.overlaps(event.span)) {
                 self.tally.untimed += u64::from(event.times().is_none());
-            } else if input.catalog.purpose(&event).is_some() && analysis_needs(input, &event) {
+            } else if holds_program_up(input, &event) && analysis_needs(input, &event) {
                 event.hidden = true;
             } else {
                 continue;
@@ -156,11 +152,19 @@ impl<'a> EventMaker<'a> {
     #[inline(always)]
     pub fn add_record(&mut self, record: &Record) {
         if self.in_flight.is_interested_in(record) && !self.may_lack_times(record) {
-            self.in_flight.add(record, self.group.issuer(), self.input.process, &mut self.ids);
+            self.in_flight.add(record, self.issuer_of(record), self.input.process, &mut self.ids);
         }
         if !self.group.is_trimmed && self.try_add_record(record).is_none() {
             self.tally.dangling += 1;
         }
+    }
+
+    #[inline(never)]
+    fn issuer_of(&self, work: &Record) -> Option<Issuer> {
+        let call = self.group.calls.first()?;
+        let node = work.body.placement().and_then(|placement| placement.graph);
+        let node = node.and_then(|node| self.attribution.stack_of_node(node.node, call.span.start));
+        Some(Issuer { thread: call.thread, span: call.span, site: CallSite { node, ..call.site } })
     }
 
     /// Replayed kernels have no times even if they finish, and nor has a graph that was built for replay.
@@ -185,7 +189,9 @@ impl<'a> EventMaker<'a> {
             }
             Body::Kernel(kernel) => self.add_kernel(record, kernel)?,
             // These belong among the markers, or have no correlation id.
-            Body::Marker(_) | Body::MarkerData(_) | Body::NewNode(_) => return None,
+            Body::Marker(_) | Body::MarkerData(_) | Body::NewNode(_) | Body::HostSample(_) => {
+                return None;
+            }
             _ => self.add_other(record)?,
         }
         Some(())
@@ -197,7 +203,7 @@ impl<'a> EventMaker<'a> {
         let mut event =
             Event::new(self.input.process, record.thread, self.group.id, record.span, body);
         event.path = self.group.context.path;
-        event.stack = record.stack;
+        event.site.call = self.input.local_ids.stack(record.stack);
         event.extras = Extras::of_attributes(&record.attributes);
         event
     }
@@ -338,13 +344,20 @@ impl<'a> EventMaker<'a> {
         }
         if let Some(call) = call {
             event.issued_at = call.span.start;
-            event.stack = call.stack;
+            event.site = call.site;
             if event.thread == 0 {
                 event.thread = call.thread;
             }
         }
         if let Some(node) = event.placement().and_then(|placement| placement.graph) {
-            event.path = self.attribution.path_of_node(node.node, event.path, event.issued_at);
+            (event.path, event.site.node) =
+                self.attribution.attribute_node(node.node, event.path, event.issued_at);
+        } else if let Body::Copy(copy) = &event.body
+            && copy.source.device.is_some()
+            && copy.destination.kind == MemoryKind::Pageable
+            && let Some(call) = self.group.calls.first_mut()
+        {
+            call.waits_for_copy = true;
         }
 
         if !self.selection.shown_kinds.contains(event.body.kind()) {
@@ -372,6 +385,10 @@ impl<'a> EventMaker<'a> {
         let group = &mut self.group;
         group.has_shown_effect |= event.issued_at != 0;
         let Some(stream) = event.placement().map(|placement| placement.stream) else { return };
+        if self.input.request.stacks {
+            self.tally.unknown_stacks +=
+                u64::from(self.input.catalog.stacks.origin(event.site).is_unknown);
+        }
         if let Some(call) = group.first_shown_call.map(|index| &mut group.calls[index])
             && call.span.start != 0
             && call.span.start < event.span.start
@@ -388,6 +405,17 @@ impl<'a> EventMaker<'a> {
                 .get_or_insert_with(|| IssuingCall::new(call, event).into())
                 .add(event);
         }
+    }
+
+    /// A sample is a hidden event, which analysis lays over the GPU's idle time.
+    pub fn add_host_sample(
+        &mut self,
+        &ThreadSample { span, thread, stack, sample }: &ThreadSample,
+    ) {
+        let mut event = Event::new(self.input.process, thread, 0, span, Body::HostSample(sample));
+        event.site.call = stack;
+        event.hidden = true;
+        self.events.push(event);
     }
 
     /// Gives a range its path, and if it is to be an event, its id.
@@ -421,6 +449,11 @@ impl<'a> EventMaker<'a> {
         event.extras = Extras::of_attributes(&attributes);
         self.events.push(event);
     }
+}
+
+#[inline]
+fn holds_program_up(input: &ProcessInput, call: &Event) -> bool {
+    input.catalog.purpose(call).is_some() || call.waits_for_copy && input.request.stacks
 }
 
 /// Whether analysis needs an event that is not shown, such as a copy whose time would otherwise pass for idle.

@@ -12,6 +12,7 @@ use crate::decode::{PairedRange, read_markers};
 use crate::error::Result;
 use crate::input::ProcessInput;
 use crate::numbering::ProcessIds;
+use crate::stacks::CallSite;
 use crate::tally::{InFlight, InFlightWork};
 
 /// The call that issued some work.
@@ -19,6 +20,7 @@ use crate::tally::{InFlight, InFlightWork};
 pub struct Issuer {
     pub thread: u32,
     pub span: Span,
+    pub site: CallSite,
 }
 
 /// Untimed work after which its stream has not been seen to go on.
@@ -55,6 +57,8 @@ impl InFlightTracker {
         let correlation = record.correlation;
         let Some(suspect) = self.suspects.get_mut(&stream) else {
             if !is_timed && let Some(in_flight) = describe(&record.body, placement, process, ids) {
+                let site = issuer.map(|issuer| issuer.site).unwrap_or_default();
+                let in_flight = InFlight { site, ..in_flight };
                 self.suspects.insert(stream, Suspect { correlation, issuer, in_flight });
             }
             return;
@@ -67,7 +71,11 @@ impl InFlightTracker {
             (true, true) => _ = self.suspects.remove(&stream),
             (true, false) => {}
             (false, true) => suspect.in_flight.behind += 1,
-            (false, false) => suspect.in_flight.beside += 1,
+            (false, false) => {
+                suspect.in_flight.beside += 1;
+                // Any of the graph's nodes may be the one, so only the line of its launch is certain.
+                suspect.in_flight.site.node = None;
+            }
         }
     }
 
@@ -114,6 +122,7 @@ fn describe(
         beside: 0,
         behind: 0,
         ranges: Vec::new(),
+        site: CallSite::default(),
     })
 }
 

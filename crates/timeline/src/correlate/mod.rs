@@ -17,8 +17,8 @@ pub(crate) use output::{Batcher, EventBatch};
 use crate::bookmarks::{BookmarkWriter, Passage, Plan, Totals};
 use crate::counter_samples::CounterSample;
 use crate::decode::{
-    CapturedNode, MarkerFindings, PairedRange, RecordBatch, Uncorrelated, correlation_key,
-    read_markers, read_records, start_of,
+    CapturedNode, MarkerFindings, PairedRange, RecordBatch, Supplements, ThreadSample,
+    Uncorrelated, correlation_key, read_markers, read_records, start_of,
 };
 use crate::error::Result;
 use crate::input::ProcessInput;
@@ -43,9 +43,11 @@ pub(crate) fn join_process(
     input: &Arc<ProcessInput>,
     send: SendBatch<EventBatch>,
 ) -> Result<JoinOutcome> {
-    let Plan { passages, record_chunks, marker_chunks } =
-        Plan::new(&input.index, input.bookmarks.as_ref().zip(input.view.window));
     let mut tally = Tally::default();
+    let (uncorrelated, supplements) = Uncorrelated::read(input, &mut tally.damage)?;
+    let shortcut = input.bookmarks.as_ref().zip(input.view.window);
+    let Plan { passages, record_chunks, marker_chunks } =
+        Plan::new(&input.index, &supplements.node_times, shortcut);
     let marker_entries = marker_chunks.iter().map(|&chunk| &input.index.markers[chunk as usize]);
     let uncorrelated_chunks = input.index.records.iter().filter(|it| it.summary.uncorrelated > 0);
     input.index.verify(
@@ -53,7 +55,6 @@ pub(crate) fn join_process(
         &mut tally.damage,
     )?;
 
-    let (uncorrelated, nodes) = Uncorrelated::read(input, &mut tally.damage)?;
     let shared = Arc::clone(input);
     let decode = move |send: SendBatch<_>| read_records(&shared, record_chunks, uncorrelated, send);
     let mut records = Prefetcher::start("decode", decode)?;
@@ -65,7 +66,7 @@ pub(crate) fn join_process(
         input.bookmarks.as_ref().map(|it| it.totals.numbering.clone()).unwrap_or_default();
     sampling_threads.into_iter().for_each(|thread| numbering.note_thread(thread));
     let maker = EventMaker::new(input, ProcessIds::new(&input.local_ids, numbering), tally);
-    let mut walk = Walk::new(maker, ranges, nodes, passages, send);
+    let mut walk = Walk::new(maker, ranges, supplements, passages, send);
     walk.bookmarks = notes.map(BookmarkWriter::new);
     while let Some(batch) = records.next_batch() {
         walk.add_batch(batch)?;
@@ -101,6 +102,7 @@ struct Walk<'a> {
     maker: EventMaker<'a>,
     ranges: Sorter<PairedRange>,
     nodes: Sorter<CapturedNode>,
+    host_samples: Sorter<ThreadSample>,
     batcher: Batcher<'a>,
     /// The passage that is being read or is next, and those after it. Without bookmarks there is just one.
     passage: Option<Passage>,
@@ -139,7 +141,7 @@ impl<'a> Walk<'a> {
     fn new(
         maker: EventMaker<'a>,
         ranges: Sorter<PairedRange>,
-        nodes: Sorter<CapturedNode>,
+        supplements: Supplements,
         passages: Vec<Passage>,
         send: SendBatch<'a, EventBatch>,
     ) -> Self {
@@ -147,7 +149,8 @@ impl<'a> Walk<'a> {
         Self {
             maker,
             ranges,
-            nodes,
+            nodes: supplements.nodes,
+            host_samples: supplements.samples,
             batcher: Batcher::new(send),
             passage: later_passages.next(),
             later_passages,
@@ -279,13 +282,22 @@ impl<'a> Walk<'a> {
         self.unsent_range_bytes = 0;
         let earliest_range = self.ranges.first_key().map_or(u64::MAX, |(start, _)| start);
         let earliest = self.earliest_record.min(earliest_range).min(self.maker.earliest_held());
+        self.add_host_samples_before(earliest)?;
         self.batcher.send_before(earliest, &mut self.maker.events, &self.maker.attribution.paths)
+    }
+
+    fn add_host_samples_before(&mut self, time: u64) -> Result<()> {
+        while let Some(sample) = self.host_samples.pop_if(|start| start < time)? {
+            self.maker.add_host_sample(&sample);
+        }
+        Ok(())
     }
 
     fn finish(mut self) -> Result<(EventMaker<'a>, Option<BookmarkWriter>)> {
         self.maker.close_group();
         self.move_to_passage(Lookahead::END)?;
         self.ranges.check_error()?;
+        self.add_host_samples_before(u64::MAX)?;
         self.batcher.finish(&mut self.maker.events, &self.maker.attribution.paths)?;
         Ok((self.maker, self.bookmarks))
     }

@@ -5,10 +5,10 @@ mod markers;
 mod paired;
 mod pairing;
 mod records;
+mod supplements;
 
 pub(crate) use markers::{MarkerFindings, read_markers};
 pub(crate) use paired::PairedRange;
 pub use pairing::RangePairer;
-pub(crate) use records::{
-    CapturedNode, RecordBatch, Uncorrelated, correlation_key, read_records, start_of,
-};
+pub(crate) use records::{RecordBatch, Uncorrelated, correlation_key, read_records, start_of};
+pub(crate) use supplements::{CapturedNode, Supplements, ThreadSample};

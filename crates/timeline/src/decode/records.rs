@@ -8,9 +8,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use capture::{ChunkEntry, Damage, Frames};
-use model::{Body, Kernel, NewNode, Placement, Record};
-use serde::{Deserialize, Serialize};
+use model::{Body, Kernel, Placement, Record};
 
+use super::supplements::{CapturedNode, Supplements, ThreadSample};
 use crate::error::Result;
 use crate::input::ProcessInput;
 use crate::prefetch::{BATCH_ITEMS, SendBatch};
@@ -68,26 +68,6 @@ impl Sortable for Record {
     }
 }
 
-/// A graph's node, with the time at which it was made and the thread that made it.
-#[derive(Serialize, Deserialize)]
-pub struct CapturedNode {
-    pub time: u64,
-    pub thread: u32,
-    pub node: NewNode,
-}
-
-impl Sortable for CapturedNode {
-    type Key = u64;
-
-    fn key(&self) -> u64 {
-        self.time
-    }
-
-    fn heap_bytes(&self) -> usize {
-        0
-    }
-}
-
 /// The records that have no correlation id, such as contexts. They are read ahead of the rest, since their chunks
 /// would otherwise all have to be opened first.
 pub struct Uncorrelated {
@@ -99,13 +79,16 @@ pub struct Uncorrelated {
 }
 
 impl Uncorrelated {
-    /// Also returns the graph nodes, in the order of time.
-    pub fn read(input: &ProcessInput, damage: &mut Damage) -> Result<(Self, Sorter<CapturedNode>)> {
+    pub fn read(input: &ProcessInput, damage: &mut Damage) -> Result<(Self, Supplements)> {
         let folder = input.spill.folder();
         let records = Sorter::new(folder);
         let mut uncorrelated =
             Self { records, earliest_allocation: u64::MAX, earliest_other: u64::MAX };
-        let mut nodes = Sorter::new(folder);
+        let mut supplements = Supplements {
+            nodes: Sorter::new(folder),
+            node_times: Vec::new(),
+            samples: Sorter::new(folder),
+        };
         let mut reader = input.index.reader();
         for chunk in input.index.records.iter().filter(|chunk| chunk.summary.uncorrelated > 0) {
             // A damaged chunk that also has other records is counted when those are read.
@@ -113,17 +96,35 @@ impl Uncorrelated {
             let is_read_again = chunk.summary.has_correlated();
             let frames =
                 reader.read(chunk, if is_read_again { &mut counted_later } else { damage })?;
+            let mut has_nodes = false;
             for frame in frames.filter(|frame| frame.correlation == 0) {
                 match frame.record() {
-                    Some(Record { span, thread, body: Body::NewNode(node), .. }) => {
-                        nodes.push(CapturedNode { time: span.start, thread, node })
+                    Some(Record { span, thread, stack, body: Body::NewNode(node), .. }) => {
+                        has_nodes = true;
+                        let stack = input.local_ids.stack(stack);
+                        supplements.nodes.push(CapturedNode {
+                            time: span.start,
+                            thread,
+                            stack,
+                            node,
+                        })
+                    }
+                    Some(Record {
+                        span, thread, stack, body: Body::HostSample(sample), ..
+                    }) => {
+                        let is_timed = span.duration().is_some();
+                        if is_timed && input.view.for_analysis && input.view.overlaps(span) {
+                            let stack = input.local_ids.stack(stack);
+                            supplements.samples.push(ThreadSample { span, thread, stack, sample });
+                        }
                     }
                     Some(record) => uncorrelated.add(record),
                     None => damage.count_unread(&frame),
                 }
             }
+            supplements.node_times.extend(has_nodes.then(|| chunk.summary.span()));
         }
-        Ok((uncorrelated, nodes))
+        Ok((uncorrelated, supplements))
     }
 
     fn add(&mut self, record: Record) {
@@ -180,8 +181,8 @@ fn add_correlated(
         // With a `push` for each frequent kind, the compiler builds the record in its place in the sorter.
         if let Some(kernel) = frame.plain_kernel() {
             waiting.push(frame.with_body(Body::Kernel(kernel)));
-        } else if let Some(call) = frame.plain_call() {
-            waiting.push(frame.with_body(Body::Call(call)));
+        } else if let Some((call, stack)) = frame.plain_call() {
+            waiting.push(Record { stack, ..frame.with_body(Body::Call(call)) });
         } else if let Some(record) = frame.record() {
             waiting.push(record);
         } else {

@@ -1,0 +1,41 @@
+//! What some part of the source code cost.
+
+use std::collections::BTreeMap;
+
+use crate::Amounts;
+use crate::noise::Scatter;
+
+#[derive(Clone, Debug, Default)]
+pub struct Costs {
+    pub work: Amounts,
+    /// The part of the GPU time that autograd launched, in a backward pass.
+    pub backward_time: u128,
+    /// The host's time in calls that wait for the GPU.
+    pub wait_time: u128,
+    /// The time for which a GPU was idle, and this code was what it waited for.
+    pub idle_time: u128,
+    /// By group of work.
+    pub(super) scatters: BTreeMap<usize, Scatter>,
+}
+
+impl Costs {
+    /// What rows are ranked by.
+    pub fn weight(&self) -> u128 {
+        self.work.gpu_time + self.wait_time + self.idle_time
+    }
+
+    pub(super) fn absorb(&mut self, more: &Self) {
+        self.work.absorb(&more.work);
+        self.backward_time += more.backward_time;
+        self.wait_time += more.wait_time;
+        self.idle_time += more.idle_time;
+        for (&group, &scatter) in &more.scatters {
+            self.scatters.entry(group).or_default().add(scatter);
+        }
+    }
+
+    /// The square of the noise in the GPU time.
+    pub(crate) fn noise_squared(&self) -> f64 {
+        self.scatters.values().map(|scatter| scatter.noise_squared()).sum()
+    }
+}

@@ -1,0 +1,186 @@
+//! GPU time, waits and idle time by the user's source line, by PyTorch operator and by module.
+//!
+//! Costs are added up for each distinct stack while the events pass, and only then shared out among the three tables.
+
+mod costs;
+mod idle;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+pub use costs::Costs;
+use foldhash::HashMap;
+use idle::IdleTime;
+pub use idle::{GapLines, GapTimes};
+use model::{Body, Span};
+use timeline::{CallSite, Catalog, Event, FrameId, Origin, Purpose, Stacks};
+
+use crate::CounterValue;
+use crate::work::AddedWork;
+
+/// Whose row of [`SourceStatistics::lines`] something belongs in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Line {
+    User(FrameId),
+    /// No frame on the stack is the user's.
+    LibraryCode,
+    Unknown,
+}
+
+impl Line {
+    pub const LIBRARY_CODE: &str = "(library code)";
+
+    fn of(origin: Origin) -> Self {
+        match origin.line {
+            Some(frame) => Self::User(frame),
+            None if origin.is_unknown => Self::Unknown,
+            None => Self::LibraryCode,
+        }
+    }
+}
+
+pub struct LineRow {
+    pub line: Line,
+    /// The library function or operator under the line that cost most.
+    pub callee: Option<FrameId>,
+    pub costs: Costs,
+}
+
+pub struct OperatorRow {
+    pub name: String,
+    /// This leaves out the operators that it called.
+    pub costs: Costs,
+}
+
+#[derive(Default)]
+pub struct ModuleRow {
+    /// The paths of the modules around this one, from the outermost in, and then its own.
+    pub nesting: Vec<String>,
+    /// This includes the modules that it called.
+    pub costs: Costs,
+    pub exclusive_gpu_time: u128,
+}
+
+impl ModuleRow {
+    pub fn path(&self) -> &str {
+        self.nesting.last().map_or("", String::as_str)
+    }
+}
+
+/// The tables are filled by [`Self::finish`], each with its costliest row first.
+#[derive(Default)]
+pub struct SourceStatistics {
+    pub lines: Vec<LineRow>,
+    pub operators: Vec<OperatorRow>,
+    pub modules: Vec<ModuleRow>,
+    /// The gaps in which the host was late by a quarter of a millisecond or more.
+    pub long_gaps: Vec<(GapLines, GapTimes)>,
+    by_site: HashMap<CallSite, Costs>,
+    idle: IdleTime,
+}
+
+impl SourceStatistics {
+    #[inline(never)]
+    pub(crate) fn add_host_event(&mut self, catalog: &Catalog, event: &Event) {
+        match event.body {
+            Body::HostSample(sample) => self.idle.add_sample(event, sample.is_running),
+            Body::Call(_) if event.ancestor == 0 => {
+                let is_sync = catalog.purpose(event) == Some(Purpose::Waits);
+                if is_sync || event.waits_for_copy {
+                    let costs = self.by_site.entry(event.site).or_default();
+                    costs.work.waits += u64::from(is_sync);
+                    costs.wait_time += u128::from(event.duration().unwrap_or(0));
+                }
+                if let Some(span) = event.times().filter(|_| !event.site.is_empty()) {
+                    self.idle.add_call(event, span);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// `gap` is the GPU's idle time before the work, if that is known.
+    #[inline(never)]
+    pub(crate) fn add_work(
+        &mut self,
+        stacks: &Stacks,
+        event: &Event,
+        work: &AddedWork,
+        values: &[CounterValue],
+        gap: Option<Span>,
+    ) {
+        let costs = self.by_site.entry(event.site).or_default();
+        costs.work.add_work(event, work, values);
+        costs.scatters.entry(work.group).or_default().add(work.scatter);
+        if let Some(gap) = gap {
+            let charge = |site, idle: u64| {
+                if idle > 0 {
+                    self.by_site.entry(site).or_default().idle_time += u128::from(idle);
+                }
+            };
+            self.idle.add_work(stacks, event, gap, charge);
+        }
+    }
+
+    pub(crate) fn finish(&mut self, stacks: &Stacks) {
+        let mut sites = BTreeMap::from_iter(self.by_site.drain());
+        for (_, costs) in sites.iter_mut().filter(|(site, _)| stacks.origin(**site).is_backward) {
+            costs.backward_time = costs.work.gpu_time;
+        }
+        self.lines = by_line(stacks, &sites);
+        self.operators = by_operator(stacks, &sites);
+        self.modules = by_module(stacks, &sites);
+        self.long_gaps = Vec::from_iter(std::mem::take(&mut self.idle).long_gaps);
+        self.long_gaps.sort_by_key(|(_, times)| Reverse(times.idle));
+    }
+}
+
+fn by_line(stacks: &Stacks, sites: &BTreeMap<CallSite, Costs>) -> Vec<LineRow> {
+    let mut lines = BTreeMap::<Line, (Costs, BTreeMap<&str, (u128, FrameId)>)>::new();
+    for (&site, costs) in sites {
+        let origin = stacks.origin(site);
+        let (total, callees) = lines.entry(Line::of(origin)).or_default();
+        total.absorb(costs);
+        if let Some(callee) = origin.callee {
+            // A function has a frame for each of its lines, so callees are told apart by name.
+            callees.entry(&stacks.frame(callee).name).or_insert((0, callee)).0 += costs.weight();
+        }
+    }
+    let mut rows = Vec::from_iter(lines.into_iter().map(|(line, (costs, callees))| LineRow {
+        line,
+        callee: callees.into_values().max().map(|(_, callee)| callee),
+        costs,
+    }));
+    rows.sort_by_key(|row| Reverse(row.costs.weight()));
+    rows
+}
+
+fn by_operator(stacks: &Stacks, sites: &BTreeMap<CallSite, Costs>) -> Vec<OperatorRow> {
+    let mut operators = BTreeMap::<&str, Costs>::new();
+    for (&site, costs) in sites {
+        if let Some(operator) = stacks.origin(site).operator {
+            operators.entry(&stacks.frame(operator).name).or_default().absorb(costs);
+        }
+    }
+    let mut rows = Vec::from_iter(
+        operators.into_iter().map(|(name, costs)| OperatorRow { name: name.into(), costs }),
+    );
+    rows.sort_by_key(|row| Reverse(row.costs.work.gpu_time));
+    rows
+}
+
+fn by_module(stacks: &Stacks, sites: &BTreeMap<CallSite, Costs>) -> Vec<ModuleRow> {
+    let mut modules = BTreeMap::<String, ModuleRow>::new();
+    for (&site, costs) in sites {
+        let paths = stacks.module_paths(site);
+        for (depth, path) in (1..).zip(&paths) {
+            let new_row = || ModuleRow { nesting: paths[..depth].to_vec(), ..ModuleRow::default() };
+            let row = modules.entry(path.clone()).or_insert_with(new_row);
+            row.costs.absorb(costs);
+            row.exclusive_gpu_time += if depth == paths.len() { costs.work.gpu_time } else { 0 };
+        }
+    }
+    let mut rows = Vec::from_iter(modules.into_values());
+    rows.sort_by_key(|row| (Reverse(row.costs.work.gpu_time), row.nesting.len()));
+    rows
+}
