@@ -38,6 +38,7 @@ fn every_stored_capture_opens_whole() {
         ("occupancy", "64 kernels, 1 memset, 67 API calls"),
         ("roofline", "5 kernels, counters for 5 dispatches"),
         ("training", "2,912 kernels, 306 copies, 100 memsets, 3,638 API calls, 400 markers"),
+        ("llama", "3,369 kernels, 60 copies, 52 memsets, 3,612 API calls"),
         (
             "sealed-training",
             "14,512 kernels, 1,506 copies, 500 memsets, 18,038 API calls, 2,000 markers",

@@ -32,6 +32,7 @@ mod planning;
 mod program;
 mod ranks;
 mod sealing;
+mod stacks;
 mod summaries;
 mod terminal;
 mod users_files;

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{self, cargo};
-use crate::{cupti_double, programs, wheels};
+use crate::{cupti_double, programs, pythons, wheels};
 
 /// Chooses the end-to-end tests of the injector, which is what differs between builds.
 pub const INJECTOR_TESTS: [&str; 4] =
@@ -49,7 +49,7 @@ fn lint_javascript() -> Result<()> {
 
 pub fn test(filters: &[&String]) -> Result<()> {
     // Fetching mostly waits for the network, so it runs beside the build.
-    let fetching = std::thread::spawn(fetch_wheels_for_tests);
+    let fetching = std::thread::spawn(fetch_for_tests);
     // Naming a test turns on the features that tests ask of shared crates. Without it, our crates are built twice.
     let built = shell::build("build --locked --workspace --bins --test end-to-end");
     fetching.join().expect("fetching does not panic")?;
@@ -63,6 +63,7 @@ pub fn test(filters: &[&String]) -> Result<()> {
     // Nothing here can run them, but they must go on compiling.
     programs::build_floor(&folder)?;
     programs::build_workloads(&folder)?;
+    programs::build_lines(&folder)?;
     cupti_double::build_recorder(&folder)?;
 
     // Tests that need the wheels are marked as ignored, so that plain `cargo test` does not fail.
@@ -75,7 +76,7 @@ pub fn test(filters: &[&String]) -> Result<()> {
     shell::run(cargo("test --locked --workspace --doc --").args(filters))
 }
 
-fn fetch_wheels_for_tests() -> Result<()> {
+fn fetch_for_tests() -> Result<()> {
     let sets = [
         wheels::OLDEST,
         wheels::CURRENT,
@@ -84,7 +85,8 @@ fn fetch_wheels_for_tests() -> Result<()> {
         wheels::AMD,
         wheels::ORACLES,
     ];
-    sets.iter().try_for_each(|set| set.fetch().map(drop))
+    sets.iter().try_for_each(|set| set.fetch().map(drop))?;
+    pythons::fetch()
 }
 
 /// `programs` is a folder that holds gputrace and the programs that it is to profile.

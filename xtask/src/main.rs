@@ -8,6 +8,7 @@ mod emulation;
 mod glibc;
 mod installs;
 mod programs;
+mod pythons;
 mod released;
 mod shell;
 mod wheels;

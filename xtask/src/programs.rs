@@ -50,12 +50,28 @@ pub fn build_cached(
 }
 
 /// The runtime is linked statically, which is nvcc's default and the harder case for injection.
-fn nvcc() -> Result<Command> {
+fn nvcc_with_symbols() -> Result<Command> {
     let toolkit = wheels::CURRENT.fetch()?.join("nvidia/cu13");
     let mut nvcc = Command::new(toolkit.join("bin/nvcc"));
-    nvcc.args(["-O2", "-cudart=static", "-Werror=all-warnings", "-Xlinker=-s", "--threads=0"]);
+    nvcc.args(["-O2", "-cudart=static", "-Werror=all-warnings", "--threads=0"]);
     nvcc.arg("-gencode=arch=compute_90,code=sm_90").arg("-L").arg(toolkit.join("lib"));
     Ok(nvcc)
+}
+
+fn nvcc() -> Result<Command> {
+    let mut nvcc = nvcc_with_symbols()?;
+    nvcc.arg("-Xlinker=-s");
+    Ok(nvcc)
+}
+
+/// The program that has debug information, and its source, which says what each line launches.
+pub fn build_lines(into: &Path) -> Result<()> {
+    let source = PathBuf::from("kernels/lines/lines.cu");
+    fs::copy(&source, into.join("lines.cu"))?;
+    let inputs = [source.clone(), "kernels/cuda/workload.cuh".into()];
+    build_cached("lines", &inputs, into, |built| {
+        shell::run(nvcc_with_symbols()?.arg("-g").arg(&source).arg("-o").arg(built))
+    })
 }
 
 pub fn build_workloads(into: &Path) -> Result<()> {
