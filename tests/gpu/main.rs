@@ -13,6 +13,7 @@ mod main_job;
 mod neighbours;
 mod on_gpu;
 mod releases;
+mod source_lines;
 mod switching;
 mod tracing;
 mod turns;

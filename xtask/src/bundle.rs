@@ -25,6 +25,7 @@ pub fn make() -> Result<PathBuf> {
     programs::build_floor(&bundle)?;
     programs::build_workloads(&bundle)?;
     programs::build_nested(&bundle)?;
+    programs::build_lines(&bundle)?;
     cupti_double::build_recorder(&bundle)?;
     pack_cupti_releases(&bundle)?;
     wrap_gpu_tests(&bundle)?;
