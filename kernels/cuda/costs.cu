@@ -11,9 +11,17 @@
 
 __global__ void empty_kernel() {}
 
-// For each byte from the socket in BENCH_TURNS, makes 30,000 launches on NUMBER threads together and
+// Calls `body` from `depth` frames further down the stack. Each frame is a function of its own, as in a real program.
+template <int depth, typename Body> __attribute__((noinline)) void deep_down(const Body &body) {
+  if constexpr (depth == 0) body();
+  else deep_down<depth - 1>(body);
+  // Without something after it, the call would become a jump and leave no frame.
+  asm volatile("");
+}
+
+// For each byte from the socket in BENCH_TURNS, makes 30,000 launches on `number` threads together and
 // answers with the nanoseconds that each took.
-WORKLOAD(turns) {
+static void take_turns(int number) {
   const int launches = 30000;
   std::vector<cudaStream_t> streams;
   for (int i = 0; i < number; i++) streams.push_back(new_stream());
@@ -33,6 +41,13 @@ WORKLOAD(turns) {
     for (auto &thread : others) thread.join();
     dprintf(bench, "%f\n", std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / launches);
   }
+}
+
+WORKLOAD(turns) { take_turns(number); }
+
+// The same on one thread, whose stack is at least 30 frames deep at each launch.
+WORKLOAD(deep_turns) {
+  deep_down<22>([] { take_turns(1); });
 }
 
 // NUMBER launches of a graph of a memset, 1,000 kernels and a copy. After a tenth and after all of them,

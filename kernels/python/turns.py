@@ -1,45 +1,83 @@
-"""A training step of about 1,000 small kernels.
+"""`turns.py JOB [PROFILER]`: a job that takes turns with other copies of itself, so that they can be compared.
 
-For each byte from the socket in BENCH_TURNS it takes four steps, and answers with the nanoseconds that each took.
-With the argument `profiled`, torch.profiler records the GPU's side.
+For each byte from the socket in BENCH_TURNS it repeats the job's step, and answers with the nanoseconds that each took.
 """
 
 import os
 import socket
 import sys
 import time
+from collections.abc import Callable
 
 import torch
 
-STEPS = 4
+Step = Callable[[], object]
 
 
-def main() -> None:
+def encoder() -> tuple[Step, int]:
+    """A training step of about 1,000 small kernels. Each job returns its step, and how many of them make a turn."""
     layers = [torch.nn.TransformerEncoderLayer(128, 4, 256, batch_first=True) for _ in range(12)]
     model = torch.nn.Sequential(*layers).cuda()
     optimizer = torch.optim.Adam(model.parameters())
     inputs = torch.randn(8, 32, 128, device="cuda")
 
-    def train() -> None:
-        for _ in range(STEPS):
-            optimizer.zero_grad()
-            model(inputs).square().mean().backward()
-            optimizer.step()
-        torch.cuda.synchronize()
+    def step() -> None:
+        optimizer.zero_grad()
+        model(inputs).square().mean().backward()
+        optimizer.step()
 
-    train()
-    if sys.argv[1:] == ["profiled"]:
+    return step, 4
+
+
+def llama() -> tuple[Step, int]:
+    """A training step of a transformers model, so small that the host sets its pace."""
+    from llama import training_step
+
+    return training_step(width=256, tokens=64), 4
+
+
+def launch() -> tuple[Step, int]:
+    """One small kernel."""
+    return torch.ones(32, device="cuda").neg_, 20_000
+
+
+def start_profiler(name: str) -> object:
+    if name == "proton":
+        import triton.profiler
+
+        return triton.profiler.start("proton", context="python")
+    if name == "torch-with-stack":
+        profiler = torch.profiler.profile(with_stack=True)
+    else:
         profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
-        profiler.start()
+    profiler.start()
+    return profiler
+
+
+def take_turn(step: Step, steps: int, depth: int) -> None:
+    """Takes the steps from `depth` frames further down the stack."""
+    if depth > 0:
+        return take_turn(step, steps, depth - 1)
+    for _ in range(steps):
+        step()
+    torch.cuda.synchronize()
+
+
+def main(job: str, profiler_name: str = "") -> None:
+    step, steps = {"encoder": encoder, "llama": llama, "launch": launch}[job]()
+    # A lone launch is made from about as deep as a real model's are.
+    depth = 25 if job == "launch" else 0
+    take_turn(step, steps, depth)
+    _profiler = profiler_name and start_profiler(profiler_name)
     with socket.socket(socket.AF_UNIX) as bench:
         bench.connect(os.environ["BENCH_TURNS"])
         while bench.recv(1):
             start = time.perf_counter_ns()
-            train()
-            bench.sendall(f"{(time.perf_counter_ns() - start) / STEPS}\n".encode())
+            take_turn(step, steps, depth)
+            bench.sendall(f"{(time.perf_counter_ns() - start) / steps}\n".encode())
     # Spares torch.profiler's long clean-up.
     os._exit(0)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -6,6 +6,7 @@ mod host;
 mod measure;
 mod report;
 mod speed;
+mod stacks;
 mod tracing;
 mod turns;
 mod usage;
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 use gputrace_tests::{Finished, Sandbox};
 
 const USAGE: &str = "usage: bench counters [values] [sm] [waves] [dram] [fetch] [replay] [filter]
-       bench tracing [launches] [pytorch] [answer] [markers] [soak]
+       bench tracing [launches] [pytorch] [stack] [stacks-step] [stacks-size] [answer] [markers] [soak]
        bench gate [time] [instructions] [pytorch]
        bench host [start] [markers] [report] [ranges] [growth] [memory] [real]
 
@@ -78,11 +79,14 @@ fn tracing(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
     let met = [
         !wanted("launches") || turns::launches(sandbox),
         !wanted("pytorch") || turns::pytorch(),
+        !wanted("stack") || stacks::per_launch(),
+        !wanted("stacks-step") || stacks::per_step(),
+        !wanted("stacks-size") || stacks::size(sandbox),
         !wanted("answer") || tracing::answer(sandbox),
         !wanted("markers") || tracing::markers(sandbox),
         !wanted("soak") || tracing::soak(sandbox),
     ];
-    met == [true; 5]
+    met == [true; 8]
 }
 
 fn counters(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {

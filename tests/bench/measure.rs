@@ -10,6 +10,12 @@ pub fn seconds(sandbox: &Sandbox, line: &str) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+/// The size of a file, or of all that a folder holds.
+pub fn bytes_on_disk(sandbox: &Sandbox, name: &str) -> f64 {
+    let used = Finished::of(sandbox.command("du -sb").arg(name)).succeeded().stdout;
+    used.split_whitespace().next().unwrap().parse().unwrap()
+}
+
 /// The lower quartile, the median and the upper quartile.
 pub fn spread(values: impl IntoIterator<Item = f64>) -> [f64; 3] {
     let mut values = Vec::from_iter(values);

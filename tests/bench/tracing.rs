@@ -3,7 +3,7 @@
 use gputrace_tests::{Finished, Sandbox, peers};
 
 use crate::host::marker_cost;
-use crate::measure::{at_most, seconds, spread};
+use crate::measure::{at_most, bytes_on_disk, seconds, spread};
 
 pub fn answer(sandbox: &Sandbox) -> bool {
     const LAUNCHES: f64 = 300_000.0;
@@ -27,10 +27,8 @@ pub fn answer(sandbox: &Sandbox) -> bool {
         println!("| {name} | {median:.2} | {least:.2} to {most:.2} |");
         median
     });
-    let [capture, report] = ["capture.gputrace", "nsys.nsys-rep"].map(|name| {
-        let used = Finished::of(sandbox.command("du -sb").arg(name)).succeeded().stdout;
-        used.split_whitespace().next().unwrap().parse::<f64>().unwrap() / LAUNCHES
-    });
+    let [capture, report] =
+        ["capture.gputrace", "nsys.nsys-rep"].map(|name| bytes_on_disk(sandbox, name) / LAUNCHES);
     at_most("gputrace's time over nsys's", ours / theirs, 0.2)
         & at_most(&format!("Bytes stored for a launch (nsys: {report:.1})"), capture, 20.0)
 }

@@ -57,14 +57,20 @@ fn take_turn(mut stream: &UnixStream) -> f64 {
     answer.trim().parse().unwrap()
 }
 
-/// Prints a table, and returns the median that each command adds to `alone`, in units of `unit` ns.
-fn added<const N: usize>(
+/// What [`added`] measured.
+pub struct Medians<const N: usize> {
+    pub alone: f64,
+    pub added: [f64; N],
+}
+
+/// Prints a table, and returns the time of `alone` and what each command adds to it, in units of `unit` ns.
+pub fn added<const N: usize>(
     heading: &str,
     unit: f64,
     turns: usize,
     alone: &str,
     lines: [(&str, String); N],
-) -> [f64; N] {
+) -> Medians<N> {
     let mut rounds = Vec::new();
     for _ in 0..sets() {
         let all = lines.iter().map(|line| line.1.as_str()).chain([alone]);
@@ -78,11 +84,12 @@ fn added<const N: usize>(
     }
     let [_, base, _] = spread(rounds.iter().map(|round| round[N]));
     println!("\n| {heading}, {base:.2} alone | Added | Quartiles |\n| --- | --- | --- |");
-    std::array::from_fn(|index| {
+    let added = std::array::from_fn(|index| {
         let [low, median, high] = spread(rounds.iter().map(|round| round[index] - round[N]));
         println!("| {} | {median:.2} | {low:.2} to {high:.2} |", lines[index].0);
         median
-    })
+    });
+    Medians { alone: base, added }
 }
 
 pub fn floor(cupti: &str, calls: &str, line: &str) -> String {
@@ -103,7 +110,7 @@ pub fn launches(sandbox: &Sandbox) -> bool {
             ("nsys", format!("{} {alone}", peers::nsys_profile())),
         ];
         let [floor, _, ours, _] =
-            added(&format!("µs a launch, threads: {threads}"), 1e3, 10, &alone, lines);
+            added(&format!("µs a launch, threads: {threads}"), 1e3, 10, &alone, lines).added;
         at_most("gputrace over the floor", ours / floor, 1.15)
     });
     met == [true; 2]
@@ -111,17 +118,18 @@ pub fn launches(sandbox: &Sandbox) -> bool {
 
 pub fn pytorch() -> bool {
     // PyTorch has loaded its own.
-    let (cupti, alone) = ("libcupti.so.13", "python3 @turns.py");
+    let cupti = "libcupti.so.13";
+    let alone = "python3 @turns.py encoder";
     let lines = [
         ("floor, essential calls", floor(cupti, "essential", alone)),
-        ("gputrace", format!("@gputrace -f none -- {alone}")),
+        ("gputrace --stacks=no", format!("@gputrace --stacks=no -f none -- {alone}")),
         ("floor, all calls", floor(cupti, "all", alone)),
         ("gputrace --sys-trace", format!("@gputrace --sys-trace -f none -- {alone}")),
         ("nsys", format!("{} {alone}", peers::nsys_profile())),
-        ("torch.profiler", format!("{alone} profiled")),
+        ("torch.profiler", format!("{alone} torch")),
     ];
     let [least, default, least_of_all, everything, nsys, torch] =
-        added("ms a PyTorch step", 1e6, 10, alone, lines);
+        added("ms a PyTorch step", 1e6, 10, alone, lines).added;
     at_most("gputrace over the cheaper peer", default / nsys.min(torch), 0.5)
         & at_most("gputrace over the floor", default / least, 1.15)
         & at_most("--sys-trace over the floor", everything / least_of_all, 1.15)
