@@ -12,9 +12,11 @@ const LIBRARY_PATHS: &str = "/site-packages/ /dist-packages/ /lib/python3. /lib6
 /// And so is one that begins with one of these.
 const SYSTEM_FOLDERS: &str = "/usr/include/ /usr/lib/ /usr/lib64/ /usr/local/include/ /usr/local/lib/ /usr/local/cuda \
     /usr/local/nvidia/ /lib/ /lib64/ /opt/rocm /opt/nvidia/ /rustc/ /rust/deps/";
-/// Libraries of the GPU's vendor or of the language, wherever they are installed.
-const LIBRARY_BINARIES: &str = "libcu libnv libnccl libamdhip libhip libhsa libroc librccl libtorch libc10 libpython \
-    libstdc++ libgomp libgfortran libmpi libc.so python";
+/// How the names begin of the vendors' and languages' own binaries, wherever they are installed.
+const LIBRARY_BINARIES: &str = "libcuda. libcudart. libcublas libcudnn libcufft libcurand. libcusolver libcusparse \
+    libcutensor libnccl. libnvinfer libnvrtc libnvshmem libamdhip64. libhipblas libhsa-runtime libMIOpen. librccl. \
+    librocblas. librocfft. libtorch. libtorch_cpu. libtorch_cuda libtorch_hip. libtorch_python. libc10 libpython3. \
+    python3. libstdc++. libgomp libgfortran libmpi. libc.so";
 /// Names that Python gives to what is typed at a prompt.
 const PROMPTS: &str = "<stdin <python-input <ipython-input";
 /// How functions begin that a compiler or the CUDA runtime puts into the user's own binary.
@@ -119,6 +121,8 @@ mod tests {
                 native("start_thread", "./nptl/pthread_create.c", Some(9), "/usr/lib/libc.so.6"),
                 Library,
             ),
+            (native("run", "/work/ops.cu", Some(3), "/work/libcustom_ops.so"), User),
+            (native("PyGC_Collect", "/usr/bin/python3.12", None, "/usr/bin/python3.12"), Library),
             (native("cudaMemcpy", "/work/app", None, "/work/app"), Library),
             (native("cumulate", "/work/app", None, "/work/app"), Uncertain),
         ] {
