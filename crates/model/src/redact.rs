@@ -35,6 +35,7 @@ pub fn redact_source_line(line: &str) -> String {
     let mut rest = line;
     // Whether the last name, in the code or in a string of its own, was a secret's.
     let mut follows_secret_name = false;
+    let mut secret_value = SecretValue::default();
     while let Some(start) = start_of_string_or_comment(rest) {
         let (code, tail) = rest.split_at(start);
         kept += code;
@@ -43,7 +44,10 @@ pub fn redact_source_line(line: &str) -> String {
         };
         follows_secret_name = last_name_in(code).map_or(follows_secret_name, names_a_secret);
         let is_a_key = after.trim_start().starts_with(':') && !code.contains('=');
-        let is_a_secret = follows_secret_name && !content.is_empty() && !is_a_key;
+        secret_value.pass_over(code);
+        let is_in_secret_value = secret_value.depth.is_some() && !code.ends_with('[');
+        let is_a_secret =
+            (follows_secret_name || is_in_secret_value) && !content.is_empty() && !is_a_key;
         let shown = if is_a_secret { HIDDEN.to_owned() } else { redact_word(content, 0) };
         kept += &format!(
             "{quote}{shown}{}",
@@ -55,8 +59,29 @@ pub fn redact_source_line(line: &str) -> String {
     kept + rest
 }
 
+/// Follows an expression that is assigned to a secret's name, as in `api_key = getenv("NAME", "X")`.
+#[derive(Default)]
+struct SecretValue {
+    /// How many brackets are open within the expression. `None` outside one.
+    depth: Option<u32>,
+}
+
+impl SecretValue {
+    fn pass_over(&mut self, code: &str) {
+        for (at, character) in code.char_indices() {
+            self.depth = match (character, self.depth) {
+                ('=', None) => last_name_in(&code[..at]).is_some_and(names_a_secret).then_some(0),
+                ('(' | '[' | '{', Some(depth)) => Some(depth + 1),
+                (')' | ']' | '}', Some(depth)) => depth.checked_sub(1),
+                (',' | ';', Some(0)) => None,
+                (_, unchanged) => unchanged,
+            };
+        }
+    }
+}
+
 fn start_of_string_or_comment(code: &str) -> Option<usize> {
-    [code.find(['"', '\'']), code.find("# "), code.find("// "), code.find("/*")]
+    [code.find(['"', '\'']), code.find('#'), code.find("//"), code.find("/*")]
         .into_iter()
         .flatten()
         .min()
@@ -364,6 +389,10 @@ mod tests {
             r#"fetch("https://me:«pw»@host/x", "«hf_abcdefghijklmnopqrstuvwxyz»")"#,
             r#"step(x)  # password: «hunter2»"#,
             r#"connect(password="""«it goes on»"#,
+            r#"step(x)  #password=«hunter2»"#,
+            r#"api_key = os.getenv("«NAME»", "«abc»") or "«def»"; run("fast")"#,
+            r#"get(url, auth=("«me»", "«pw»"), mode="fast")"#,
+            r#"next_token = out["logits"].argmax()"#,
             r#"next_token = logits[:, -1].argmax() // 2"#,
             r#"out = model(batch["input_ids"], pad_token_id=0, mode='fast')  # don't wait"#,
         ] {
