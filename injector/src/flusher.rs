@@ -77,7 +77,7 @@ impl Flusher {
 
     fn write_what_is_ready(&self) {
         let _ = sdk::flush();
-        self.stacks.iter().for_each(|stacks| stacks.store_samples_if_due());
+        self.stacks.iter().for_each(|stacks| stacks.store_finished_samples());
     }
 
     /// Gives running GPU work a moment to end, and then calls `force`, which delivers the rest without times.
