@@ -26,6 +26,12 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
             "--by goes with --save-baseline. --stats gives tables by line, operator and module",
         ));
     }
+    // `diff` reads the other side with its run's own patterns, and would take the difference for a change.
+    if options.by.is_some() && options.user_code.is_some() {
+        return Err(Failure::bad_input(
+            "--by cannot go with --user-code here. Give --user-code to the runs that are to be compared",
+        ));
+    }
     let Found { mut captures, gaps } = captures::open_all(paths)?;
     let source = &Source::merged(&captures).map_err(Failure::bad_input)?;
     let home = match paths {
@@ -157,6 +163,11 @@ fn write(
         across.is_windowed |= view.window.is_some();
         if output.kernel_rename && !source.manifest.runs[index].request.needs_markers() {
             display::warning("--kernel-rename has no effect, as the run recorded no markers");
+        }
+        if !source.manifest.runs[index].request.stacks && output.has_flame_graph() {
+            display::warning(
+                "the run recorded no stacks, so its flame graph has only the kernels' names",
+            );
         }
         if !source.manifest.runs[index].request.stacks && !view.user_code.is_empty() {
             display::warning("--user-code has no effect, as the run recorded no stacks");

@@ -57,6 +57,9 @@ pub fn job(
             "--pytorch cannot go with --stacks=no, since its figures come from stacks".into(),
         ));
     }
+    if output.has_flame_graph() && !stacks {
+        remarks.warn("with --stacks=no, a flame graph has only the kernels' names".into());
+    }
     if options.user_code.is_some() && !stacks {
         remarks.warn("--user-code has no effect without --stacks".into());
     }

@@ -33,6 +33,7 @@ fn diff_gates_on_lines_only_with_by() {
     diff("plain.json", "--by line").exited(2).said("has no rows by line");
     sandbox.gputrace("report before --save-baseline lines.json --by line");
     diff("lines.json", "").succeeded();
+    sandbox.attempt("report before --save-baseline - --by line --user-code x").exited(2);
     diff("lines.json", "--by line").exited(1).printed("line app.py > decode");
 }
 

@@ -130,7 +130,7 @@ impl Profile {
             let noun = lacking.noun();
             let flag = if lacking == Subject::Line { "--stacks" } else { "--pytorch" };
             return Err(format!(
-                "has no rows by {noun}. They need a run with {flag}, and in a baseline `--by {noun}`"
+                "has no rows by {noun}. They need a run with {flag}, and a baseline must have been saved with `--by {noun}`"
             ));
         }
         self.items

@@ -186,7 +186,7 @@ fn hints(stacks: &Stacks, sources: &SourceStatistics, request: &Request) -> Vec<
     };
     if let Some(package) = package.filter(|package| *package != "torch") {
         hints.push(format!(
-            "To see the lines inside {package}, run `gputrace report --user-code /{package}/`."
+            "To see the lines inside {package}, add `--user-code /{package}/` to a run or a report."
         ));
     } else if lacks_lines && top.line != Line::Unknown {
         hints
