@@ -54,6 +54,8 @@ pub struct Interner {
     /// once in 100 million runs.
     stacks: HashMap<u64, StackId>,
     frames: HashMap<RawFrame, FrameId>,
+    /// The stacks that are all Python, by [`crate::python::Interpreter::fingerprint`].
+    pub python_stacks: HashMap<u64, StackId>,
 }
 
 impl Interner {
@@ -76,6 +78,13 @@ impl Interner {
     #[inline]
     pub fn known(&self, base: Option<StackId>, frames: &[RawFrame]) -> Option<StackId> {
         self.stacks.get(&hash_of(base, frames)).copied()
+    }
+
+    pub fn remember_python_stack(&mut self, fingerprint: u64, stack: StackId) {
+        if self.python_stacks.len() >= MAX_CACHED {
+            self.python_stacks.clear();
+        }
+        self.python_stacks.insert(fingerprint, stack);
     }
 
     #[cold]

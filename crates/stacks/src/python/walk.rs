@@ -1,5 +1,7 @@
 //! Walking a thread's chain of Python frames.
 
+use std::hash::{BuildHasher, Hasher};
+
 use super::Interpreter;
 use crate::interner::{MAX_DEPTH, RawFrame};
 use crate::memory::Memory;
@@ -66,6 +68,30 @@ impl Interpreter {
         }
         frames.push(RawFrame::UNKNOWN);
         Some(())
+    }
+
+    /// A hash of the thread's whole stack, which is quicker than [`Self::walk`], since it reads one field of each
+    /// code object and checks nothing. `None` where a code object has no number of its own to be known by.
+    #[inline]
+    pub fn fingerprint(&self, memory: &mut impl Memory, thread_state: usize) -> Option<u64> {
+        let layout = &self.layout;
+        let version_field = layout.code.version?;
+        let owner_field = layout.frame.owner?;
+        let mut hasher = foldhash::fast::FixedState::default().build_hasher();
+        let mut frame = self.innermost_frame(memory, thread_state).filter(|&frame| frame != 0)?;
+        for _ in 0..MAX_DEPTH {
+            if memory.byte(frame + owner_field)? < OWNED_BY_INTERPRETER {
+                let code = memory.word(frame + layout.frame.code)? & !REFERENCE_FLAGS;
+                let version = memory.u32(code + version_field).filter(|&version| version != 0)?;
+                let instruction = memory.word(frame + layout.frame.instruction)?;
+                hasher.write_u128((instruction as u128) << 64 | u128::from(version));
+            }
+            frame = memory.word(frame + layout.frame.caller)?;
+            if frame == 0 {
+                return Some(hasher.finish());
+            }
+        }
+        None
     }
 
     /// How far into its bytecode a frame is, in bytes. The inner `None` is for a frame that is still being set up,

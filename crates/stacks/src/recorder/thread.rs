@@ -55,7 +55,7 @@ impl ThreadStacks {
             return None;
         }
         let python_state = python_state(recorder);
-        let stack = self.read_and_intern(recorder, python_state);
+        let stack = self.find_stack(recorder, python_state);
         if recorder.options.samples {
             let activity =
                 self.activity.get_or_insert_with(|| recorder.sampler.watch_this_thread());
@@ -66,9 +66,31 @@ impl ThreadStacks {
 
     #[inline]
     pub fn current_stack(&mut self, recorder: &Recorder) -> Option<StackId> {
-        self.read_and_intern(recorder, python_state(recorder))
+        self.find_stack(recorder, python_state(recorder))
     }
 
+    /// Nearly every call of a forward pass has a stack that the thread has had before, and that is all Python.
+    #[inline]
+    fn find_stack(&mut self, recorder: &Recorder, python_state: Option<usize>) -> Option<StackId> {
+        let is_all_python =
+            self.trusts_python && !recorder.options.pytorch && self.scopes.is_empty();
+        let fingerprint = python_state.filter(|_| is_all_python).and_then(|state| {
+            // SAFETY: the layout has been checked, and a thread's frames stand still while it is in our code.
+            recorder.interpreter()?.fingerprint(&mut unsafe { DirectMemory::new() }, state)
+        });
+        let Some(fingerprint) = fingerprint else {
+            return self.read_and_intern(recorder, python_state);
+        };
+        self.interner.python_stacks.get(&fingerprint).copied().or_else(|| {
+            let stack = self.read_and_intern(recorder, python_state)?;
+            if matches!(self.frames.first(), Some(RawFrame::Python { .. })) {
+                self.interner.remember_python_stack(fingerprint, stack);
+            }
+            Some(stack)
+        })
+    }
+
+    #[inline(never)]
     fn read_and_intern(
         &mut self,
         recorder: &Recorder,
@@ -97,7 +119,8 @@ impl ThreadStacks {
         })
     }
 
-    /// Fills `frames`, and returns the stack that they lie on top of, if there is one.
+    /// Fills `frames`. The outer `None` means that they cannot be read. The inner value is the stack that they lie on top
+    /// of, which only an autograd node has.
     #[inline]
     fn read(
         &mut self,

@@ -47,6 +47,12 @@ impl Scopes {
         self.open.push((address, Scope::Node(node)));
     }
 
+    /// Whether the thread is in no operator or node, and has not just left a node.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty() && self.last_node.is_none()
+    }
+
     /// A scope that was never opened is ignored.
     #[inline]
     pub fn close(&mut self, address: usize) {
