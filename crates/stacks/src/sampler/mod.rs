@@ -17,7 +17,7 @@ use crate::table::Table;
 
 const SHORTEST_PERIOD_NS: u64 = 1_000_000;
 const LONGEST_PERIOD_NS: u64 = 20_000_000;
-/// While no thread calls the GPU, the period grows to this fraction of the time since one did.
+/// While no thread calls the GPU, the period is the time since the last call divided by this.
 const PERIODS_IN_A_SILENCE: u64 = 200;
 /// With very many threads, the sampler sleeps at least this many times as long as it works.
 const SLEEP_TO_WORK: u64 = 9;
