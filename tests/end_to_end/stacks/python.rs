@@ -45,6 +45,17 @@ fn a_stack_that_is_too_deep_keeps_its_inner_end() {
 }
 
 #[test]
+fn a_line_with_a_generator_on_it_is_still_one_line() {
+    let sandbox = with_hip();
+    profile_script(
+        &sandbox,
+        "",
+        "hip.hipLaunchKernel(1); list(hip.hipLaunchKernel(1) for _ in range(2))",
+    );
+    assert_eq!(sandbox.table("source_stats.csv").cells("Line Function Kernels"), ["2 <module> 3"]);
+}
+
+#[test]
 fn an_unknown_version_is_said_once_and_is_no_loss() {
     let sandbox = with_hip();
     // It has all that gputrace asks of a Python before it looks at the version.

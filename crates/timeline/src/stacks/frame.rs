@@ -55,6 +55,11 @@ impl SourceFrame {
         self.file.rsplit('/').next().unwrap_or_default()
     }
 
+    /// Such as `train.py:12`.
+    pub fn short_place(&self) -> String {
+        self.place_in(self.file_name())
+    }
+
     /// Such as `train.py:12`, with `file` as its first part. Code that has no lines gives its function instead.
     pub fn place_in(&self, file: &str) -> String {
         match self.line {

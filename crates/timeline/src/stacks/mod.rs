@@ -55,6 +55,8 @@ pub struct Stacks {
     /// Whether any frame is a module, which takes `--pytorch`.
     has_modules: bool,
     frame_index: HashMap<SourceFrame, FrameId>,
+    /// By place, the first frame that was seen there.
+    place_index: HashMap<String, FrameId>,
     /// The stack with id `n` is at index `n - 1`.
     stacks: Vec<Stack>,
     stack_index: HashMap<(Option<StackId>, FrameId), StackId>,
@@ -66,6 +68,8 @@ struct FrameEntry {
     ownership: Ownership,
     /// Such as `/work/train.py:12`.
     place: String,
+    /// The frame that stands for that place. A line with a lambda or a comprehension on it has several.
+    line: FrameId,
     text: Option<String>,
 }
 
@@ -123,8 +127,21 @@ impl Stacks {
         let id = *self.frame_index.entry(frame).or_insert_with_key(|frame| {
             let ownership = ownership::ownership(frame, &self.user_code);
             let place = frame.place_in(&frame.file);
-            self.frames.push(FrameEntry { frame: frame.clone(), ownership, place, text: None });
-            self.frames.len() as FrameId - 1
+            let id = self.frames.len() as FrameId;
+            let can_be_users = ownership != Ownership::Library;
+            let line = if can_be_users {
+                *self.place_index.entry(place.clone()).or_insert(id)
+            } else {
+                id
+            };
+            self.frames.push(FrameEntry {
+                frame: frame.clone(),
+                ownership,
+                place,
+                line,
+                text: None,
+            });
+            id
         });
         let known_text = &mut self.frames[id as usize].text;
         *known_text = known_text.take().or_else(|| text.cloned());
@@ -157,6 +174,10 @@ impl Stacks {
 
     fn ownership(&self, id: FrameId) -> Ownership {
         self.frames[id as usize].ownership
+    }
+
+    fn line_of(&self, id: FrameId) -> FrameId {
+        self.frames[id as usize].line
     }
 
     /// The text of a frame's line, if the capture has it.
@@ -240,7 +261,10 @@ impl Stacks {
         for site in sites {
             let frames = self.frames_of(site);
             let user_line = self.origin(site).line;
-            let depth = frames.iter().rposition(|&frame| Some(frame) == user_line).unwrap_or(0);
+            let depth = frames
+                .iter()
+                .rposition(|&frame| Some(self.line_of(frame)) == user_line)
+                .unwrap_or(0);
             frames_to_keep.extend(&frames[depth..]);
         }
         let mut lines = BTreeMap::<_, BTreeSet<_>>::new();

@@ -35,7 +35,7 @@ impl Origin {
             matches!(stacks.frame(*frame).kind, FrameKind::Operator | FrameKind::Backward)
         };
         Self {
-            line: line.map(|depth| stack[depth]),
+            line: line.map(|depth| stacks.line_of(stack[depth])),
             callee: under_line.iter().copied().find(|&frame| is_worth_naming(stacks.frame(frame))),
             operator: stack.iter().copied().rfind(is_an_operator),
             is_backward: has_kind(FrameKind::Backward),
