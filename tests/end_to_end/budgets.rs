@@ -74,7 +74,7 @@ fn a_rate_is_held_for_every_kernel_that_matches() {
     check("training", "kernels: {.: {registers: {min: 100}}}", "").exited(1);
     check("annotated", "ranges: {^a$: {mean_time: 1s}}", "").exited(2).said("no calls of its own");
     check("roofline", "total: {gpu_time: 1s}", "").exited(2).said("one at a time");
-    check("roofline", "total: {time: 1s}", "").exited(2).said("the run has no `time`");
+    check("roofline", "total: {time: 1s}", "").exited(2).said("one at a time");
 }
 
 #[test]

@@ -206,10 +206,10 @@ fn with_no_paths_it_compares_the_last_two_runs() {
 fn a_baseline_is_stable_and_that_of_format_1_still_opens() {
     const STORED: &str = include_str!("../captures/baseline-1.json");
     let sandbox = runs();
-    sandbox.gputrace("report base --save-baseline ci/now.json");
+    sandbox.gputrace("report base --step-range step --save-baseline ci/now.json");
     assert_eq!(
         (sandbox.read("ci/now.json"), sandbox.list("base")),
-        (STORED.into(), vec!["capture.gputrace".into()])
+        (include_str!("../captures/baseline-2.json").into(), vec!["capture.gputrace".into()])
     );
     sandbox.write("stored.json", STORED.replace("\"ranks\": 1,", "").replace('\n', "\r\n"));
     sandbox.gputrace("diff stored.json same --fail-above 5%");

@@ -54,8 +54,8 @@ fn tables_hold_the_statistics_and_sort_and_search_by_keyboard() {
     let mut calls: Vec<_> =
         sandbox.table("kernel_stats.csv").rows.iter().map(|row| row.integer("Calls")).collect();
     assert_eq!(
-        (finding, numbers(&by_time), histograms),
-        (json!("Many tiny launches"), calls.clone(), json!(calls.len()))
+        (finding.as_str().unwrap().split(" (").next(), numbers(&by_time), histograms),
+        (Some("Many tiny launches"), calls.clone(), json!(calls.len()))
     );
     calls.sort();
     assert_eq!(numbers(&rising), calls);

@@ -33,6 +33,7 @@ mod program;
 mod ranks;
 mod sealing;
 mod stacks;
+mod steps;
 mod summaries;
 mod terminal;
 mod users_files;

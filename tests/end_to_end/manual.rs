@@ -24,9 +24,10 @@ fn blocks<'a>(text: &'a str, language: &str) -> Vec<&'a str> {
 }
 
 /// The lines of shell blocks and CI recipes, and the commands in running text that have no placeholder.
-fn commands(text: &str) -> Vec<&str> {
+fn commands<'a>(text: &'a str) -> Vec<&'a str> {
     let lines = |language| blocks(text, language).into_iter().flat_map(str::lines);
-    let steps = lines("yaml").filter_map(|line| Some(&line[line.find(" gputrace ")? + 1..]));
+    let step = |line: &'a str| Some(&line[line.find(" for ").or(line.find(" gputrace "))? + 1..]);
+    let steps = lines("yaml").filter(|line| line.contains(" gputrace ")).filter_map(step);
     let spans = text.split("```").step_by(2).flat_map(|prose| prose.split('`').skip(1).step_by(2));
     let is_whole = |span: &&str| {
         span.starts_with("gputrace ") && !span.contains("PATH") && !span.contains("FILE")
@@ -44,6 +45,7 @@ fn stage() -> Sandbox {
     sandbox.write("budget.yaml", blocks(&read("docs/ci.md"), "yaml")[0]);
     sandbox.write("app", format!("#!/bin/sh\nexec {} many 3\n", program("markers")));
     Finished::of(&mut sandbox.command("chmod +x app")).succeeded();
+    std::fs::copy(sandbox.path("app"), sandbox.path("app-base")).unwrap();
     std::os::unix::fs::symlink(root().join("tests"), sandbox.path("tests")).unwrap();
     sandbox
 }
@@ -121,8 +123,10 @@ fn the_example_that_reads_json_runs() {
 
 #[test]
 fn the_readmes_output_is_that_of_a_real_capture() {
-    let sandbox = Sandbox::with_capture("transformers");
-    let printed = Finished::of(sandbox.command("@gputrace report .").env("COLUMNS", "100")).stdout;
+    let sandbox = Sandbox::with_capture("advice/slow-loader");
+    let printed =
+        Finished::of(sandbox.command("@gputrace report . --format table").env("COLUMNS", "100"))
+            .stdout;
     for line in blocks(&read("README.md"), "text")[0].lines() {
         assert!(printed.lines().any(|real| real == line), "{line}\n{printed}");
     }

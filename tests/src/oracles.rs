@@ -53,6 +53,14 @@ pub fn results(sandbox: &Sandbox, file: &str) -> Value {
     serde_json::from_str::<Value>(&sandbox.read(file)).unwrap()["rocprofiler-sdk-tool"][0].take()
 }
 
+/// A `summary.json`, which must be valid by our schema.
+#[track_caller]
+pub fn summary(sandbox: &Sandbox, file: &str) -> Value {
+    let schema = format!("{HERE}/../schemas/summary.schema.json");
+    assert_eq!(ask(sandbox, "violations.py", file, [&schema]), [Value::Array(Vec::new())]);
+    serde_json::from_str(&sandbox.read(file)).unwrap()
+}
+
 /// The value of each Playwright expression, on a page that must log no error and make no request.
 #[track_caller]
 pub fn browser<const N: usize>(

@@ -26,18 +26,14 @@ impl GpuActivity {
         (whole > 0.0).then(|| 100.0 * self.busy as f64 / whole)
     }
 
-    /// Spans must come in the order of their starts. Returns the gap before this one, which has no length if they overlap.
+    /// Spans must come in the order of their starts.
     #[inline]
-    pub(crate) fn add(&mut self, span: Span, follows_pause: bool) -> Span {
-        let is_first = self.until == 0 || follows_pause;
-        let gap = Span {
-            start: if is_first { span.start } else { self.until.min(span.start) },
-            end: span.start,
-        };
-        self.idle += gap.end - gap.start;
+    pub(crate) fn add(&mut self, span: Span, follows_pause: bool) {
+        if self.until != 0 && !follows_pause {
+            self.idle += span.start.saturating_sub(self.until);
+        }
         self.busy += span.end.saturating_sub(span.start.max(self.until));
         self.until = self.until.max(span.end);
-        gap
     }
 }
 
@@ -50,9 +46,9 @@ pub struct Activity {
 }
 
 impl Activity {
-    /// Returns the idle gap before an event, if the event is timed GPU work.
+    /// `None` unless the event is timed GPU work. Otherwise returns whether it is the first after a pause.
     #[inline]
-    pub(crate) fn add(&mut self, catalog: &Catalog, event: &Event) -> Option<Span> {
+    pub(crate) fn add(&mut self, catalog: &Catalog, event: &Event) -> Option<bool> {
         let agent = event.placement()?.device;
         let span = event.times()?;
         let window = catalog.process(event).windows.label(event.issued_at);
@@ -61,7 +57,8 @@ impl Activity {
             span.start.saturating_sub(gpu.until.max(event.issued_at)) > LONGEST_LATENCY_NS;
         let follows_pause = window != 0
             && (self.windows.insert((agent, event.process), window) != Some(window) || was_held_up);
-        Some(gpu.add(span, follows_pause))
+        gpu.add(span, follows_pause);
+        Some(follows_pause)
     }
 }
 

@@ -17,20 +17,22 @@ mod roofline;
 mod series;
 mod sources;
 mod statistics;
+mod steps;
 pub mod words;
 mod work;
 
 pub use activity::{Activity, GpuActivity};
 pub use counter_statistics::{CounterStatistics, KernelCounters, is_additive};
 pub use evaluator::{CounterEvaluator, CounterValue};
-pub use findings::Finding;
+pub use findings::{Finding, FindingKind};
 pub use occupancy::Occupancy;
 pub use ranges::{Amounts, RangeRow, RangeStatistics};
 pub use ranks::{RankRow, RankStatistics, Straggling};
 pub use roofline::{PRECISIONS, Throughput, throughputs};
 pub use series::{Durations, Spread};
-pub use sources::{
-    Costs, GapLines, GapTimes, Line, LineRow, ModuleRow, OperatorRow, SourceStatistics,
+pub use sources::{Costs, Line, LineRow, ModuleRow, OperatorRow, SourceStatistics};
+pub use statistics::{CategoryStatistics, Options, Row, Statistics};
+pub use steps::{
+    Breakdown, HostPlace, HostTime, IdleCause, MainLoop, Outlier, Part, Step, StepStatistics,
 };
-pub use statistics::{CategoryStatistics, Row, Statistics};
 pub use work::{WorkGroup, WorkKind, WorkStatistics};

@@ -6,13 +6,13 @@ use model::{GroupBy, KernelFilter, Kind, NameStyle, Request};
 use timeline::{Catalog, Category, Event, Paths};
 
 use crate::evaluator::CounterValue;
-use crate::findings::Evidence;
+use crate::findings::{self, Context};
 use crate::lists::grow_to;
 use crate::memory::MemoryInUse;
 use crate::names::DurationsByName;
 use crate::{
     Activity, CounterStatistics, Durations, Finding, Occupancy, RangeStatistics, RankStatistics,
-    SourceStatistics, WorkKind, WorkStatistics,
+    SourceStatistics, StepStatistics, WorkKind, WorkStatistics,
 };
 
 pub struct Statistics {
@@ -26,10 +26,23 @@ pub struct Statistics {
     pub sources: Option<SourceStatistics>,
     /// This is `None` where an idle gap may hide work that was left out, or may be the profiler's own doing.
     pub activity: Option<Activity>,
-    /// The finding with the most at stake comes first.
+    /// It is there whenever `activity` is.
+    pub steps: Option<StepStatistics>,
+    /// The finding whose cure would save the most comes first.
     pub findings: Vec<Finding>,
     pub(crate) memory: MemoryInUse,
-    evidence: Evidence,
+    pinned_bytes_per_second: f64,
+}
+
+/// How the user wants events grouped.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub names: NameStyle,
+    pub group_by: GroupBy,
+    /// The name of the ranges that mark the steps. Without it, they are found from the launches.
+    pub step_range: Option<String>,
+    /// Whether the noise in times must be judged closely, as the gate needs. That takes a little longer.
+    pub judges_noise: bool,
 }
 
 #[derive(Default)]
@@ -65,23 +78,23 @@ impl Statistics {
         catalog: &Catalog,
         request: &Request,
         view: &KernelFilter,
-        style: NameStyle,
-        group_by: GroupBy,
+        options: Options,
     ) -> Self {
         let is_unfiltered = [&request.filter, view].iter().all(|filter| filter.flags().is_empty());
         let sees_idle_time =
             is_unfiltered && request.records_kernels() && request.counters.is_none();
         Self {
             categories: Kind::ALL.iter().map(|_| Vec::new()).collect(),
-            work: WorkStatistics::new(style, group_by),
+            work: WorkStatistics::new(&options),
             counters: CounterStatistics::default(),
             ranges: RangeStatistics::new(request.records_copies()),
             ranks: RankStatistics::new(catalog),
             sources: request.stacks.then(SourceStatistics::default),
             activity: sees_idle_time.then(Activity::default),
+            steps: sees_idle_time.then(|| StepStatistics::new(catalog, options.step_range)),
             findings: Vec::new(),
             memory: MemoryInUse::default(),
-            evidence: Evidence::default(),
+            pinned_bytes_per_second: findings::pinned_bytes_per_second(catalog),
         }
     }
 
@@ -91,7 +104,9 @@ impl Statistics {
         let Some(work) = self.work.add(catalog, event) else {
             self.memory.add(catalog, event);
             self.ranges.add_host_event(catalog, event, self.memory.now);
-            self.evidence.add_host_event(catalog, event);
+            self.with_steps(catalog, |steps, context| {
+                steps.add_host_event(catalog, context, event)
+            });
             if let Some(sources) = &mut self.sources {
                 sources.add_host_event(catalog, event);
             }
@@ -103,12 +118,8 @@ impl Statistics {
         let group = &self.work.groups[work.group];
         self.ranks.add(event, group);
         self.ranges.add_work(event, &work, values);
-        let gap = self.activity.as_mut().and_then(|activity| activity.add(catalog, event));
-        if let Some(gap) = gap {
-            self.evidence.add_work(event, &work, gap);
-        }
         if let Some(sources) = &mut self.sources {
-            sources.add_work(&catalog.stacks, event, &work, values, gap);
+            sources.add_work(event, &work, values);
         }
         if event.counters().is_some() {
             self.counters.add(catalog, event, work.group, &group.name, values);
@@ -118,14 +129,46 @@ impl Statistics {
         {
             totals.groups.push(work.group);
         }
+        if let Some(follows_pause) =
+            self.activity.as_mut().and_then(|activity| activity.add(catalog, event))
+        {
+            self.with_steps(catalog, |steps, context| {
+                steps.add_work(context, event, &work, follows_pause)
+            });
+        }
+    }
+
+    #[inline(always)]
+    fn with_steps(
+        &mut self,
+        catalog: &Catalog,
+        action: impl FnOnce(&mut StepStatistics, &Context),
+    ) {
+        let context = Context {
+            stacks: &catalog.stacks,
+            work: &self.work,
+            pinned_bytes_per_second: self.pinned_bytes_per_second,
+        };
+        if let Some(steps) = &mut self.steps {
+            action(steps, &context);
+        }
+    }
+
+    /// The most that was allocated on the GPUs at once. `None` if no allocation was recorded.
+    pub fn peak_memory(&self) -> Option<u128> {
+        Some(self.memory.peak).filter(|&peak| peak > 0)
     }
 
     /// Must be called after the last event.
     pub fn finish(&mut self, catalog: &Catalog, paths: &Paths) {
         self.ranges.finish(paths);
         self.ranks.finish();
-        self.sources.iter_mut().for_each(|sources| sources.finish(&catalog.stacks));
-        self.findings = std::mem::take(&mut self.evidence).diagnose(catalog, self);
+        self.with_steps(catalog, |steps, context| steps.finish(context));
+        if let Some(sources) = &mut self.sources {
+            sources
+                .finish(&catalog.stacks, self.steps.iter().flat_map(|steps| &steps.idle_by_site));
+        }
+        self.findings = findings::ranked(catalog, self);
     }
 
     /// A table for each category that has events with durations.

@@ -52,8 +52,17 @@ pub fn quantity(value: f64, unit: &str) -> String {
     match unit {
         "ns" => duration(value),
         "bytes" => bytes(value),
+        "bytes/s" => bandwidth(value),
+        "operations/s" => {
+            scaled(value, 1e3, &["op/s", "kop/s", "Mop/s", "Gop/s", "Top/s", "Pop/s"])
+        }
         _ => number(Some(value)),
     }
+}
+
+/// Whether [`quantity`] writes the unit too.
+pub fn has_scaled_unit(unit: &str) -> bool {
+    ["ns", "bytes", "bytes/s", "operations/s"].contains(&unit)
 }
 
 /// Three significant digits, in the unit that suits.

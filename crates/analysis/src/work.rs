@@ -6,10 +6,10 @@ use foldhash::HashMap;
 use model::{
     Body, GroupBy, Kernel, KernelSymbol, Kind, MemoryCopy, MemoryKind, Memset, NameStyle, Text,
 };
-use timeline::{Catalog, Event, OTHER_NAMES};
+use timeline::{Catalog, Event, KernelInfo, OTHER_NAMES};
 
-use crate::noise::Scatter;
-use crate::{Durations, Occupancy, Spread};
+use crate::noise::{Positions, Scatter};
+use crate::{Durations, Occupancy, Options, Spread};
 
 /// A program can have a new shape at every launch. Past this many, the rest are not told apart.
 const MAX_SHAPES: usize = 100_000;
@@ -35,6 +35,8 @@ pub struct WorkGroup {
     /// The most registers that any of the group's kernels uses.
     pub registers: u32,
     pub communicates: bool,
+    /// Whether the kernel is a vendor's or a framework's, which the user cannot tune.
+    pub(crate) is_from_a_library: bool,
     pub(crate) scatter: Scatter,
     /// The group's shape with the most time.
     main_shape: usize,
@@ -100,11 +102,23 @@ pub struct WorkStatistics {
     pub(crate) shapes: Vec<Shape>,
     group_index: HashMap<(WorkKind, String), usize>,
     shape_index: HashMap<ShapeKey, usize>,
+    /// It is there only if the noise is to be judged.
+    positions: Option<Positions>,
 }
 
 impl WorkStatistics {
-    pub(crate) fn new(style: NameStyle, group_by: GroupBy) -> Self {
-        Self { style, group_by, ..Self::default() }
+    pub(crate) fn new(options: &Options) -> Self {
+        let positions = options.judges_noise.then(Positions::default);
+        Self { style: options.names, group_by: options.group_by, positions, ..Self::default() }
+    }
+
+    /// If a shape of the user's own has blocks for half of the multiprocessors at most, the share that it leaves empty.
+    pub(crate) fn empty_share(&self, shape: usize) -> Option<f64> {
+        let shape = &self.shapes[shape];
+        let launch =
+            shape.launch.as_ref().filter(|_| !self.groups[shape.group].is_from_a_library)?;
+        let units = u64::from(launch.compute_units);
+        (launch.blocks <= units / 2).then(|| 1.0 - launch.blocks as f64 / units as f64)
     }
 
     /// The theoretical occupancy of the shape in which the group spent the most time.
@@ -130,9 +144,11 @@ impl WorkStatistics {
         if let Some(duration) = event.duration() {
             let spread = &mut self.shapes[shape].spread;
             let time = duration as f64;
-            let assumed = if spread.count == 0 { Scatter::assumed_square(time) } else { 0.0 };
-            let transfer_time = if group.kind == WorkKind::Transfer { time } else { 0.0 };
-            scatter = Scatter::new(1, spread.add(time) + assumed, transfer_time);
+            spread.add(time);
+            scatter = match &mut self.positions {
+                Some(positions) => positions.add(event, shape, time),
+                None => Scatter::new(1, 0.0),
+            };
             group.durations.add(duration);
             group.scatter.add(scatter);
             if spread.total > self.shapes[group.main_shape].spread.total {
@@ -195,12 +211,19 @@ impl WorkStatistics {
                 bytes: 0,
                 registers: 0,
                 communicates: kernel.is_some_and(|(_, info)| info.communicates),
+                is_from_a_library: kernel.is_some_and(|(_, info)| is_from_a_library(info)),
                 scatter: Scatter::default(),
                 main_shape: self.shapes.len(),
             });
             self.groups.len() - 1
         })
     }
+}
+
+fn is_from_a_library(kernel: &KernelInfo) -> bool {
+    const SIGNS: &str = "2at6native 3cub 6thrust cublas cudnn cutlass cufft cusparse xmma nvjet gemv2 gemmSN \
+        pytorch_flash ampere_ turing_ volta_ triton_poi triton_per triton_red Cijk_";
+    kernel.communicates || SIGNS.split_whitespace().any(|sign| kernel.names.mangled.contains(sign))
 }
 
 #[inline]

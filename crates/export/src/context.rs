@@ -49,6 +49,11 @@ impl RunContext<'_> {
         has_source.then(|| self.catalog.stacks.source(event.site))?
     }
 
+    /// The most that was allocated on the GPUs at once, if all allocations were seen.
+    pub(crate) fn peak_memory(&self, statistics: &Statistics) -> Option<u128> {
+        statistics.peak_memory().filter(|_| self.selection.is_empty())
+    }
+
     /// Whether kernels ran one at a time, as they do while counters are collected.
     pub(crate) fn is_serialised(&self) -> bool {
         self.about.request.counters.is_some()
@@ -76,6 +81,5 @@ pub struct Style {
     /// A category with fewer records than this gets no trace file.
     pub minimum_records: u64,
     pub writes_statistics: bool,
-    /// Whether the tables that come from stacks are written. A run with no flags has them too.
-    pub writes_source_statistics: bool,
+    pub prints_summary: bool,
 }

@@ -17,6 +17,7 @@ mod recognition;
 mod rocpd;
 mod row;
 mod stack_text;
+mod summary_json;
 mod summary_tables;
 
 pub use context::{RECORD_BYTES, RunContext, RunResults, Style};
@@ -28,6 +29,7 @@ pub use json::{Json, config_file};
 pub use perfetto::Perfetto;
 pub use recognition::could_be_an_output;
 pub use rocpd::Rocpd;
+pub use summary_json::summary_json;
 pub use summary_tables::SummaryTables;
 use timeline::{CounterSample, Event, Paths};
 

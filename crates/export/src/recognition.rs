@@ -7,13 +7,15 @@ use std::io::Read;
 use std::path::Path;
 
 /// How each output's name ends, and something that its first bytes hold.
-const OUTPUTS: [(&str, &str); 16] = [
+const OUTPUTS: [(&str, &str); 18] = [
     ("_trace.csv", "\",\""),
     ("_stats.csv", "\",\""),
     ("_info.csv", "\",\""),
     ("counter_collection.csv", "\",\""),
     ("counters_by_dispatch.csv", "\",\""),
     ("incomplete.csv", "\"Reason\""),
+    ("steps.csv", "\"Process_Id\",\"Step\",\"Phase\""),
+    ("summary.json", "\"gputrace_summary\""),
     ("results.json", "\"rocprofiler-sdk-tool\""),
     ("config.json", "\"rocprofiler-sdk-tool\""),
     // Each packet of a trace begins with this byte.

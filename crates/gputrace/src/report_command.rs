@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use capture::Capture;
 use job::{Options, Output, Placeholders, Remarks};
-use model::{NameStyle, Span};
+use model::Span;
 use report::{AcrossRuns, Conversion, Converted, Diagnostic};
 use timeline::{RecordedRun, Source, View};
 
@@ -43,9 +43,10 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
     let is_named = chosen.is_some();
     let directory = chosen.unwrap_or_else(|| home.clone());
     if let Some(baseline) = &options.save_baseline {
-        let group_by = outputs[0].1.group_by;
+        let Output { group_by, step_range, .. } = outputs[0].1.clone();
+        let grouping = analysis::Options { group_by, step_range, ..analysis::Options::default() };
         let views = outputs.iter().map(|(view, _)| view.clone());
-        let mut profile = gate::profile_of(source, &gaps, NameStyle::Demangled, group_by, views)?;
+        let mut profile = gate::profile_of(source, &gaps, &grouping, views)?;
         let breakdowns = options.by.clone().unwrap_or_default().0;
         profile
             .keep_breakdowns(&breakdowns)

@@ -245,9 +245,11 @@ options! {
         stats: bool,
         /// name, or shape or variant to tell apart a kernel's launch shapes or its codes
         group_by: GroupBy = "KEY",
+        /// Take the ranges of this name as the steps [default: find the steps from the launches]
+        step_range: String = "NAME",
         /// Also count the files whose paths have a match as your own code, such as an installed package
         user_code: Patterns = "REGEX",
-        /// Print the summary as a table (the default) or as markdown
+        /// Print the summary as a table (the default), as markdown or as json, which a run writes to summary.json
         format: Presentation = "STYLE",
         /// Print a row for each call that issued GPU work
         calls: bool,

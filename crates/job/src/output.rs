@@ -30,10 +30,13 @@ pub struct Output {
     pub config: bool,
     /// Write the statistics files.
     pub stats: bool,
-    /// Print our own summary.
+    /// Print our own summary. With `stats` it has every table, and otherwise it fits one screen.
     pub summary: bool,
     pub presentation: Presentation,
     pub group_by: GroupBy,
+    /// The name of the ranges that mark the steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step_range: Option<String>,
     pub tables: SummaryTables,
     /// Print the calls that issued GPU work.
     pub calls: bool,
@@ -115,11 +118,16 @@ pub enum Presentation {
     #[default]
     Table,
     Markdown,
+    Json,
 }
 
 impl Presentation {
-    pub(crate) const NAMED: [(&str, Self); 3] =
-        [("table", Self::Table), ("markdown", Self::Markdown), ("md", Self::Markdown)];
+    pub(crate) const NAMED: [(&str, Self); 4] = [
+        ("table", Self::Table),
+        ("markdown", Self::Markdown),
+        ("md", Self::Markdown),
+        ("json", Self::Json),
+    ];
 }
 
 impl Value for Presentation {
@@ -173,6 +181,7 @@ impl Default for Output {
             summary: false,
             presentation: Presentation::Table,
             group_by: GroupBy::Name,
+            step_range: None,
             tables: SummaryTables::default(),
             calls: false,
             explain: false,
@@ -207,7 +216,14 @@ impl Output {
         let tables = &mut self.tables;
         for (setting, option) in [
             (&mut self.stats, options.stats),
-            (&mut self.summary, options.stats.or(options.format.map(|_| true))),
+            (
+                &mut self.summary,
+                options
+                    .format
+                    .map(|_| true)
+                    .or(options.stats)
+                    .or(options.step_range.as_ref().map(|_| true)),
+            ),
             (&mut self.calls, options.calls),
             (&mut self.explain, options.explain),
             (&mut self.kernel_rename, options.kernel_rename),
@@ -238,6 +254,7 @@ impl Output {
         }
         self.presentation = options.format.unwrap_or(self.presentation);
         self.group_by = options.group_by.unwrap_or(self.group_by);
+        self.step_range = options.step_range.clone().or(self.step_range.take());
         self.agent_index = options.agent_index.unwrap_or(self.agent_index);
         self.minimum_kib = options.minimum_output_data.unwrap_or(self.minimum_kib);
         self.names = match (options.truncate_kernels, options.mangled_kernels, self.names) {

@@ -35,7 +35,9 @@ pub fn job(
     let (domains, is_default) = domains(options, row.is_some())?;
     let rank = surroundings.rank(options)?;
     let placeholders = Placeholders { surroundings, rank };
-    let mut output = Output { summary: is_default, ..Output::default() };
+    let traces_everything = [options.sys_trace, options.runtime_trace].contains(&Some(true));
+    let summary = is_default || traces_everything || row.is_some();
+    let mut output = Output { summary, ..Output::default() };
     let mut directory =
         output.apply(options, &placeholders, remarks)?.unwrap_or_else(|| ".".into());
     let position = Position { rank, ..Position::detect(|name| surroundings.variable(name)) };
@@ -57,6 +59,13 @@ pub fn job(
             "--pytorch cannot go with --stacks=no, since its figures come from stacks".into(),
         ));
     }
+    if output.step_range.is_some()
+        && !(domains.contains(&Domain::Marker) && domains.contains(&Domain::Kernel))
+    {
+        return Err(Error(
+            "--step-range needs --marker-trace and --kernel-trace, or no collection flag".into(),
+        ));
+    }
     if output.has_flame_graph() && !stacks {
         remarks.warn("with --stacks=no, a flame graph has only the kernels' names".into());
     }
@@ -67,6 +76,7 @@ pub fn job(
         scope: scope(options, &domains, remarks)?,
         domains,
         essential_calls_only: is_default,
+        peak_memory: is_default && options.memory_allocation_trace.is_none(),
         filter: options.kernel_filter(output.names),
         collection: collection(options)?,
         ranks: options.profile_mpi_ranks.clone().map(|ranks| ranks.0).unwrap_or_default(),

@@ -49,6 +49,9 @@ pub struct Request {
     pub expects_hangs: bool,
     /// A graph launch gives one record, and its nodes none.
     pub whole_graphs: bool,
+    /// Allocations are recorded for the summary's peak memory, even though they get no trace.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub peak_memory: bool,
     /// Each call that launches, copies, allocates or waits is recorded with its stack.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stacks: bool,

@@ -31,11 +31,12 @@ pub struct Conversion<'a> {
 type Place = (PathBuf, Option<String>);
 
 impl Conversion<'_> {
-    /// Works out the statistics and the diagnostics, and writes nothing.
+    /// Works out the statistics and the diagnostics for the gate, and writes nothing.
     pub fn analyse(&self, progress: timeline::OnProgress) -> Result<RunReport> {
         let run = RecordedRun::open(self.source, self.index)?;
         let processes = Vec::from_iter(run.processes(&self.view).map(|(number, _)| number));
-        Ok(self.pass(&run, &processes, progress).run(None, None)?.report)
+        let pass = Pass { is_for_the_gate: true, ..self.pass(&run, &processes, progress) };
+        Ok(pass.run(None, None)?.report)
     }
 
     /// Also writes the files. If their names differ by process, one pass analyses the whole run, and then each place
@@ -104,7 +105,7 @@ impl Conversion<'_> {
             ..self.view.clone()
         };
         let Self { job_gaps, directory, .. } = *self;
-        Pass { run, processes, view, output, job_gaps, directory, progress }
+        Pass { run, processes, view, output, job_gaps, directory, progress, is_for_the_gate: false }
     }
 
     fn place_of(&self, process: &Process) -> Place {

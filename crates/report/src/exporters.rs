@@ -120,7 +120,7 @@ pub(crate) fn style_of(output: &Output) -> Style {
         group_by_queue: output.group_by_queue,
         minimum_records: output.minimum_kib.saturating_mul(1024 / RECORD_BYTES),
         writes_statistics: output.stats,
-        writes_source_statistics: output.stats || output.summary,
+        prints_summary: output.summary,
     }
 }
 

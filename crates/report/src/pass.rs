@@ -7,7 +7,7 @@ use std::sync::Arc;
 use analysis::{CounterEvaluator, Statistics};
 use capture::ProcessReader;
 use export::{Destination, FinishedFile, RunContext, RunResults};
-use job::{Format, Output};
+use job::{Format, Output, Presentation};
 use model::KernelFilter;
 use timeline::{Catalog, IssuingCall, Merge, Paths, RecordedRun, Tally, Timeline, View};
 
@@ -27,6 +27,7 @@ pub(crate) struct Pass<'a> {
     pub job_gaps: &'a [Diagnostic],
     pub directory: &'a Path,
     pub progress: timeline::OnProgress<'a>,
+    pub is_for_the_gate: bool,
 }
 
 pub struct Converted {
@@ -48,6 +49,8 @@ pub struct RunReport {
     /// They are empty unless the output needs statistics.
     pub statistics: Statistics,
     pub diagnostics: Diagnostics,
+    /// The summary, if it is wanted as JSON.
+    pub summary_json: Option<String>,
     /// The run's own kernel filter, and the view's.
     pub filters: [KernelFilter; 2],
     /// Whether some file was left out for having too few records.
@@ -89,8 +92,13 @@ impl Pass<'_> {
             selection: &analysis::gate::selection(request, view),
             spill_folder: self.directory,
         };
-        let statistics =
-            Statistics::new(&catalog, request, &view.filter, output.names, output.group_by);
+        let options = analysis::Options {
+            names: output.names,
+            group_by: output.group_by,
+            step_range: output.step_range.clone(),
+            judges_noise: self.is_for_the_gate,
+        };
+        let statistics = Statistics::new(&catalog, request, &view.filter, options);
         let mut across = across.filter(|_| request.counters.is_some());
         across.iter_mut().for_each(|across| across.begin_run(run, &catalog));
         let mut consumers = Consumers {
@@ -122,7 +130,13 @@ impl Pass<'_> {
             warnings: &diagnostics.page_warnings(),
         };
         let skipped_formats = std::mem::take(&mut exporters.skipped);
-        let files = exporters.finish(&results, counts.total() + counts.counter_samples)?;
+        let mut files = exporters.finish(&results, counts.total() + counts.counter_samples)?;
+        let wants_json = output.summary && output.presentation == Presentation::Json;
+        let summary_json =
+            wants_json.then(|| export::summary_json(&context, &results, &statistics));
+        if let Some((json, destination)) = summary_json.as_ref().zip(destination) {
+            files.push(destination.write("summary.json", json.as_bytes())?);
+        }
         if let Some(message) = filter::abandoned_match() {
             return Err(Error::AbandonedMatch(message));
         }
@@ -135,6 +149,7 @@ impl Pass<'_> {
             counts,
             statistics,
             diagnostics,
+            summary_json,
             skipped_formats,
         };
         Ok(Converted { report, files, calls: summary.calls, bookmarks: summary.bookmarks })

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use analysis::gate::{self, Profile};
 use capture::Capture;
 use job::Output;
-use model::{GroupBy, NameStyle};
 use timeline::{Source, View};
 
 use crate::conversion::Conversion;
@@ -30,8 +29,7 @@ pub enum Refusal {
 pub fn profile_of(
     source: &Source,
     job_gaps: &[Diagnostic],
-    names: NameStyle,
-    group_by: GroupBy,
+    options: &analysis::Options,
     views: impl Iterator<Item = View>,
     spill_folder: &Path,
     progress: timeline::OnProgress,
@@ -40,10 +38,22 @@ pub fn profile_of(
     if let Some(mark) = marks.find(|mark| mark.exists()) {
         return Ok(Err(Refusal::Superseded(mark)));
     }
-    let output = Output { stats: true, names, group_by, formats: [].into(), ..Output::default() };
+    let analysis::Options { names, group_by, .. } = *options;
     let mut passes = Vec::new();
     for ((index, run), view) in source.manifest.runs.iter().enumerate().zip(views) {
         let request = &run.request;
+        let step_range = options
+            .step_range
+            .clone()
+            .or_else(|| run.output["step_range"].as_str().map(String::from));
+        let output = Output {
+            stats: true,
+            names,
+            group_by,
+            step_range,
+            formats: [].into(),
+            ..Output::default()
+        };
         let filters = gate::selection(request, &view);
         let mut requests_of_ranks = source.runs(index).map(|(_, run)| &run.request);
         if requests_of_ranks

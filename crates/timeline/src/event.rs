@@ -25,6 +25,8 @@ pub struct Event {
     pub span: Span,
     /// For what a call caused, the time at which that call began. It is 0 if the call was not recorded.
     pub issued_at: u64,
+    /// When that call returned, or 0.
+    pub returned_at: u64,
     /// For a call that was made from another, the id of the outermost one. Otherwise it is 0.
     pub ancestor: u64,
     /// For a kernel, its number from 1 in the order of launch. Kernels that a filter left out count too.
@@ -81,6 +83,7 @@ impl Event {
             id,
             span,
             issued_at: 0,
+            returned_at: 0,
             ancestor: 0,
             dispatch: 0,
             link_count: 0,

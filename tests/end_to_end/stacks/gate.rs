@@ -44,3 +44,15 @@ fn a_budget_can_limit_a_function() {
     sandbox.gputrace("check --budget budget.yaml before");
     sandbox.attempt("check --budget budget.yaml after").exited(1);
 }
+
+#[test]
+fn diff_names_the_line_that_made_the_steps_slower() {
+    let sandbox = with_hip();
+    for (folder, added_line) in [("before", ""), ("after", "    time.sleep(0.05)\n")] {
+        let script = format!("for _ in range(8):\n{added_line}    hip.hipLaunchKernel(1)");
+        profile_script(&sandbox, &format!("-d {folder}"), &script);
+    }
+    sandbox
+        .gputrace("diff before after")
+        .printed("where the change is In a step line app.py:3 time.sleep(0.05) +");
+}

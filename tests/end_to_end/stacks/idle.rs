@@ -53,6 +53,17 @@ hip.hipLaunchKernel(1)";
 }
 
 #[test]
+fn a_gap_that_a_new_thread_ends_goes_to_the_thread_that_was_in_the_users_code() {
+    let sandbox = with_hip();
+    let script = "\
+import threading
+hip.hipLaunchKernel(1)
+time.sleep(0.3)
+threading.Thread(target=lambda: hip.hipLaunchKernel(1)).start()";
+    profile_script(&sandbox, "", script).said("for the host at app.py:4. It was blocked");
+}
+
+#[test]
 fn native_code_gets_the_calls_around_the_gap_and_its_sleep_is_not_interrupted() {
     let sandbox = with_hip();
     let source = "\

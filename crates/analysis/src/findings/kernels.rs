@@ -1,163 +1,106 @@
-//! Kernels that leave the GPU empty, use local memory, or run at one of its peaks.
+//! Kernels that use local memory, or run at one of the GPU's peaks. What a cure would save cannot be predicted for these.
 
 use std::collections::BTreeMap;
 
-use timeline::Event;
+use super::{Finding, FindingKind, kernel_name};
+use crate::words::{bandwidth, count};
+use crate::{Statistics, Throughput, WorkKind};
 
-use super::Finding;
-use crate::lists::grow_to;
-use crate::words::{bandwidth, count, duration};
-use crate::work::{AddedWork, WorkStatistics};
-use crate::{Throughput, WorkKind};
-
-/// A shorter kernel would gain little from more blocks.
-const LONG_KERNEL_NS: u64 = 50_000;
 /// Less local memory than this is only the stack frame of a maths function's rare path.
 const LEAST_LOCAL_BYTES: u32 = 64;
 const NEAR_PEAK: f64 = 0.7;
+/// Such kernels are pointed out only if they take this share of the time, and this many nanoseconds.
+const LEAST_SHARE: f64 = 0.1;
+const LEAST_TIME_NS: f64 = 1e6;
 
-/// The time in which long kernels had their GPU to themselves.
-#[derive(Default)]
-pub struct TimeAlone {
-    /// By agent.
-    gpus: Vec<LatestKernel>,
-    by_shape: BTreeMap<usize, f64>,
+/// A kernel that has some fault, in one of its shapes or on one GPU.
+struct Suspect {
+    group: usize,
+    time: f64,
+    evidence: String,
 }
 
-#[derive(Default)]
-struct LatestKernel {
-    /// When all the kernels so far end.
-    busy_until: u64,
-    /// If the latest kernel is long, its shape and the time for which it has been alone.
-    alone: Option<(usize, u64)>,
-}
-
-impl TimeAlone {
-    #[inline]
-    pub fn add(&mut self, event: &Event, work: &AddedWork) {
-        let Some(kernel) = event.kernel() else { return };
-        let latest = grow_to(&mut self.gpus, kernel.placement.device as usize);
-        let overlap = latest.busy_until.saturating_sub(event.span.start);
-        let length = event.span.end - event.span.start;
-        if let Some((shape, time_alone)) = latest.alone.take() {
-            *self.by_shape.entry(shape).or_default() += time_alone.saturating_sub(overlap) as f64;
-        }
-        latest.alone =
-            (length >= LONG_KERNEL_NS).then_some((work.shape, length.saturating_sub(overlap)));
-        latest.busy_until = event.span.end.max(latest.busy_until);
-    }
-
-    pub fn small_grid(mut self, work: &WorkStatistics) -> Option<Finding> {
-        for (shape, time_alone) in self.gpus.into_iter().filter_map(|latest| latest.alone) {
-            *self.by_shape.entry(shape).or_default() += time_alone as f64;
-        }
-        let small = self.by_shape.into_iter().filter_map(|(shape, time)| {
-            let shape = &work.shapes[shape];
-            let group = &work.groups[shape.group];
-            let launch = shape.launch.as_ref()?;
-            let units = u64::from(launch.compute_units);
-            // Communication kernels are small on purpose.
-            (launch.blocks <= units / 2 && !group.communicates).then(|| {
-                let blocks = count(launch.blocks, "block");
-                let evidence = format!("ran alone with {blocks} for {units} multiprocessors");
-                (&*group.name, time * (1.0 - launch.blocks as f64 / units as f64), evidence)
-            })
-        });
-        worst(
-            "A grid too small for the GPU",
-            small,
-            "Split the work into more blocks, or run such kernels on several streams",
-        )
-    }
-}
-
-pub fn local_memory(work: &WorkStatistics) -> Option<Finding> {
+pub fn findings(statistics: &Statistics, throughputs: &[Throughput]) -> Vec<Finding> {
+    let work = &statistics.work;
     let spilling = work.shapes.iter().filter_map(|shape| {
         let group = &work.groups[shape.group];
         let bytes = shape.launch.as_ref()?.local_bytes;
-        (bytes >= LEAST_LOCAL_BYTES && group.kind == WorkKind::Kernel && !group.communicates).then(
-            || {
-                let evidence = format!(
-                    "has {} registers, and {bytes} bytes of spills or stack for each thread",
-                    group.registers
-                );
-                (&*group.name, shape.spread.total, evidence)
-            },
-        )
+        let can_be_changed = group.kind == WorkKind::Kernel && !group.is_from_a_library;
+        (bytes >= LEAST_LOCAL_BYTES && can_be_changed).then(|| Suspect {
+            group: shape.group,
+            time: shape.spread.total,
+            evidence: format!(
+                "has {} registers, and {bytes} bytes of spills or stack for each thread",
+                group.registers
+            ),
+        })
     });
-    worst(
-        "Register spills",
-        spilling,
-        "Allow more registers (__launch_bounds__, -maxrregcount), or keep fewer values live",
-    )
-}
-
-pub fn bounds(throughputs: &[Throughput]) -> [Option<Finding>; 2] {
-    let memory = throughputs.iter().filter_map(|throughput| {
+    let suspect = |throughput: &Throughput, evidence| Suspect {
+        group: throughput.kernel.group,
+        time: throughput.time,
+        evidence,
+    };
+    let memory_bound = throughputs.iter().filter_map(|throughput| {
         let share = throughput.memory_share().filter(|&share| share >= NEAR_PEAK)?;
         let rate = bandwidth(throughput.bytes_per_second?);
-        Some((
-            &*throughput.kernel.name,
-            throughput.time,
-            format!("moves {rate}, {:.0}% of the peak", 100.0 * share),
-        ))
+        Some(suspect(throughput, format!("moves {rate}, {:.0}% of the peak", 100.0 * share)))
     });
-    let compute = throughputs.iter().filter_map(|throughput| {
+    let compute_bound = throughputs.iter().filter_map(|throughput| {
         let (part, share) = throughput.compute_share().filter(|(_, share)| *share >= NEAR_PEAK)?;
-        Some((
-            &*throughput.kernel.name,
-            throughput.time,
-            format!("reaches {:.0}% of the peak for {part}", 100.0 * share),
-        ))
+        Some(suspect(throughput, format!("reaches {:.0}% of the peak for {part}", 100.0 * share)))
     });
-    [
-        worst(
-            "Memory-bound",
-            memory,
+
+    let timed = statistics.ranges.outside().inclusive.gpu_time as f64;
+    let gpu_time = timed.max(throughputs.iter().map(|throughput| throughput.time).sum());
+    let finding =
+        |kind, suspects: Vec<Suspect>, cure| finding(statistics, gpu_time, kind, suspects, cure);
+    let findings = [
+        finding(
+            FindingKind::RegisterSpills,
+            spilling.collect(),
+            "Allow more registers (__launch_bounds__, -maxrregcount), or keep fewer values live",
+        ),
+        finding(
+            FindingKind::MemoryBound,
+            memory_bound.collect(),
             "Move fewer bytes: fuse kernels, reuse data in the cache, or use smaller types",
         ),
-        worst(
-            "Compute-bound",
-            compute,
+        finding(
+            FindingKind::ComputeBound,
+            compute_bound.collect(),
             "Do fewer operations, or use the tensor cores or a lower precision",
         ),
-    ]
+    ];
+    findings.into_iter().flatten().collect()
 }
 
-/// One finding for all the kernels, each given with its stake and evidence. It names the worst.
-fn worst<'a>(
-    title: &'static str,
-    kernels: impl Iterator<Item = (&'a str, f64, String)>,
+/// One finding for all the suspects. It names the kernel that takes longest.
+fn finding(
+    statistics: &Statistics,
+    gpu_time: f64,
+    kind: FindingKind,
+    suspects: Vec<Suspect>,
     cure: &'static str,
 ) -> Option<Finding> {
-    const NAME_WIDTH: usize = 60;
-    #[derive(Default)]
-    struct Suspect {
-        stake: f64,
-        /// The stake and the evidence of the kernel's worst shape.
-        worst_stake: f64,
-        evidence: String,
+    let mut by_group = BTreeMap::<usize, f64>::new();
+    suspects.iter().for_each(|suspect| *by_group.entry(suspect.group).or_default() += suspect.time);
+    let time: f64 = by_group.values().sum();
+    // A quicker kernel does little for a step in which the GPU is mostly idle.
+    let steps = statistics.steps.as_ref().and_then(|steps| steps.lead_loop());
+    let busy_share =
+        steps.map_or(1.0, |it| 1.0 - it.breakdown.idle() as f64 / it.breakdown.total() as f64);
+    if time < LEAST_TIME_NS || busy_share * time < LEAST_SHARE * gpu_time {
+        return None;
     }
-    let mut by_name: BTreeMap<&str, Suspect> = BTreeMap::new();
-    for (name, stake, evidence) in kernels {
-        let suspect = by_name.entry(name).or_default();
-        suspect.stake += stake;
-        if stake > suspect.worst_stake {
-            suspect.worst_stake = stake;
-            suspect.evidence = evidence;
-        }
-    }
-    let stake = by_name.values().map(|suspect| suspect.stake).sum();
-    let worst = by_name.iter().max_by(|(_, one), (_, other)| one.stake.total_cmp(&other.stake));
-    let (name, Suspect { stake: own, evidence, .. }) = worst?;
-    let name = filter::shortened_apart(&[name], NAME_WIDTH).concat();
-    let others = match by_name.len() - 1 {
-        0 => String::new(),
-        more => format!(
-            ", and {} of the stake is in {}",
-            duration(stake - own),
-            count(more, "more kernel")
-        ),
+    let rank = |suspect: &&Suspect| (by_group[&suspect.group] as u64, suspect.time as u64);
+    let Suspect { group, evidence, .. } = suspects.iter().max_by_key(rank)?;
+    let name = kernel_name(&statistics.work.groups[*group].name);
+    let who = match by_group.len() - 1 {
+        0 => "It takes".to_owned(),
+        more => format!("It and {} take", count(more, "more kernel")),
     };
-    Some(Finding { title, stake, evidence: format!("{name} {evidence}{others}"), cure })
+    let evidence =
+        format!("{name} {evidence}. {who} {:.0}% of the GPU time", 100.0 * time / gpu_time);
+    let line = statistics.sources.as_ref().and_then(|sources| sources.line_of_group(*group));
+    Some(Finding { kind, line, saving: None, evidence, cure })
 }

@@ -1,75 +1,115 @@
-//! What holds a program back, where the trace shows it. docs/analysis.md gives each rule.
+//! What holds a program back, and what curing it would save. docs/analysis.md gives each rule.
 
-mod gaps;
+mod calls;
+mod host_work;
 mod kernels;
+mod replay;
+mod subject;
 
-use model::Span;
-use timeline::{Catalog, Event};
+pub(crate) use subject::{Prediction, predict_savings};
+use timeline::{Agent, Catalog, FrameId, Stacks};
 
-use crate::Statistics;
-use crate::work::AddedWork;
+use crate::words::duration;
+use crate::{Statistics, WorkStatistics};
 
 const MOST_FINDINGS: usize = 5;
-/// A finding is shown only if its stake is at least this share of the GPU's time, and this many nanoseconds.
-const LEAST_SHARE: f64 = 0.1;
-const LEAST_STAKE: f64 = 1e6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FindingKind {
+    HostBusy,
+    SyncInLoop,
+    TinyLaunches,
+    SmallCopies,
+    PageableCopies,
+    AllocationInLoop,
+    SmallGrid,
+    RegisterSpills,
+    MemoryBound,
+    ComputeBound,
+}
+
+impl FindingKind {
+    /// The id that scripts know it by, which never changes, and its title.
+    pub fn id_and_title(self) -> (&'static str, &'static str) {
+        match self {
+            Self::HostBusy => ("host-busy", "The host is busy"),
+            Self::SyncInLoop => ("sync-in-loop", "Synchronisation in a loop"),
+            Self::TinyLaunches => ("tiny-launches", "Many tiny launches"),
+            Self::SmallCopies => ("small-copies", "Many small copies"),
+            Self::PageableCopies => ("pageable-copies", "Pageable copies"),
+            Self::AllocationInLoop => ("allocation-in-loop", "Allocation in a loop"),
+            Self::SmallGrid => ("small-grid", "A grid too small for the GPU"),
+            Self::RegisterSpills => ("register-spills", "Register spills"),
+            Self::MemoryBound => ("memory-bound", "Memory-bound"),
+            Self::ComputeBound => ("compute-bound", "Compute-bound"),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
-    pub title: &'static str,
-    /// The most that the cure could save, in nanoseconds.
-    pub stake: f64,
+    pub kind: FindingKind,
+    /// The user's line to change.
+    pub line: Option<FrameId>,
+    /// The nanoseconds that the cure alone would save in each steady step, or in all if there is no loop. `None` if that
+    /// cannot be predicted.
+    pub saving: Option<f64>,
     pub evidence: String,
     pub cure: &'static str,
 }
 
-impl std::fmt::Display for Finding {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { title, stake, evidence, cure } = self;
-        write!(out, "{title} ({} at stake): {evidence}. {cure}.", crate::words::duration(*stake))
-    }
-}
-
-/// What is gathered from the events, for the findings to be made from.
-#[derive(Default)]
-pub(crate) struct Evidence {
-    gaps: gaps::IdleGaps,
-    time_alone: kernels::TimeAlone,
-}
-
-impl Evidence {
-    #[inline]
-    pub fn add_host_event(&mut self, catalog: &Catalog, event: &Event) {
-        self.gaps.add_call(catalog, event);
-    }
-
-    /// `gap` is the GPU's idle time before the work.
-    #[inline]
-    pub fn add_work(&mut self, event: &Event, work: &AddedWork, gap: Span) {
-        self.gaps.add_work(event, gap);
-        self.time_alone.add(event, work);
-    }
-
-    pub fn diagnose(self, catalog: &Catalog, statistics: &Statistics) -> Vec<Finding> {
-        let throughputs = crate::throughputs(catalog, statistics);
-        let gpu_time = match &statistics.activity {
-            Some(activity) => {
-                activity.gpus.values().map(|gpu| gpu.busy as f64).sum::<f64>()
-                    + self.gaps.short_idle
-            }
-            None => (statistics.ranges.outside().inclusive.gpu_time as f64)
-                .max(throughputs.iter().map(|throughput| throughput.time).sum()),
+impl Finding {
+    /// Such as `Pageable copies at train.py:12 (curing it saves 9.10 ms a step, 14%)`.
+    pub fn heading(&self, stacks: &Stacks, statistics: &Statistics) -> String {
+        let (_, title) = self.kind.id_and_title();
+        let place = self.line.map(|line| format!(" at {}", stacks.frame(line).short_place()));
+        let step_time =
+            statistics.steps.as_ref().and_then(|steps| Some(steps.lead_loop()?.untraced_time()));
+        let gain = match (self.saving, step_time) {
+            (Some(saving), Some(step)) => format!(
+                "curing it saves {} a step, {:.0}%",
+                duration(saving),
+                100.0 * saving / step
+            ),
+            (Some(saving), None) => format!("curing it saves {}", duration(saving)),
+            (None, _) => "what curing it saves is not known".into(),
         };
-        let work = &statistics.work;
-        let of_kernels = [self.time_alone.small_grid(work), kernels::local_memory(work)];
-        let all =
-            self.gaps.findings().into_iter().chain(of_kernels).chain(kernels::bounds(&throughputs));
-        let mut findings: Vec<_> = all
-            .flatten()
-            .filter(|found| found.stake >= LEAST_STAKE.max(LEAST_SHARE * gpu_time))
-            .collect();
-        findings.sort_by(|a, b| b.stake.total_cmp(&a.stake));
-        findings.truncate(MOST_FINDINGS);
-        findings
+        format!("{title}{} ({gain})", place.unwrap_or_default())
     }
+}
+
+/// What is known of the run, apart from a process's own operations.
+pub(crate) struct Context<'a> {
+    pub stacks: &'a Stacks,
+    pub work: &'a WorkStatistics,
+    pub pinned_bytes_per_second: f64,
+}
+
+/// What a copy from pinned memory reaches. The trace does not say which link a GPU has, so its generation decides:
+/// PCIe 5 from NVIDIA's Hopper on, and PCIe 4 otherwise.
+pub(crate) fn pinned_bytes_per_second(catalog: &Catalog) -> f64 {
+    let has_pcie_5 = |agent: &Agent| matches!(agent, Agent::Gpu(gpu) if gpu.capability[0] >= 9);
+    if catalog.agents.iter().any(has_pcie_5) { 50e9 } else { 25e9 }
+}
+
+/// Those with a prediction come first, the largest saving at the top.
+pub(crate) fn ranked(catalog: &Catalog, statistics: &Statistics) -> Vec<Finding> {
+    let mut findings =
+        statistics.steps.as_ref().map(|steps| steps.findings.clone()).unwrap_or_default();
+    findings.extend(kernels::findings(statistics, &crate::throughputs(catalog, statistics)));
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.saving.map(|saving| saving as u64)));
+    // Without lines, two findings of one kind would read alike.
+    let mut seen = Vec::new();
+    findings.retain(|finding| {
+        let is_new = !seen.contains(&(finding.kind, finding.line));
+        seen.push((finding.kind, finding.line));
+        is_new
+    });
+    findings.truncate(MOST_FINDINGS);
+    findings
+}
+
+fn kernel_name(name: &str) -> String {
+    const WIDTH: usize = 60;
+    filter::shortened_apart(&[name], WIDTH).concat()
 }

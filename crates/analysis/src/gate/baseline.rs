@@ -6,22 +6,36 @@ use super::{Profile, Subject};
 
 /// The first key, whose value is the version of the format.
 pub const BASELINE_MARK: &str = "gputrace_baseline";
-/// Format 2 only adds the items from stacks. A baseline without any stays in format 1, which every release reads.
+/// Format 2 only adds the items from stacks, and `--step-range`. A baseline without those stays in format 1, which every release reads.
 const NEWEST_VERSION: u64 = 2;
 
 impl Profile {
     pub fn to_baseline(&self) -> String {
-        let Self { gpus, ranks, group_by, has_ranges, breakdowns, metrics, items } = self;
-        let (version, breakdowns) = match breakdowns.is_empty() {
-            true => (1, String::new()),
-            false => (2, format!("\"breakdowns\": {},\n", json!(breakdowns))),
-        };
+        let Self {
+            gpus,
+            ranks,
+            group_by,
+            has_ranges,
+            breakdowns,
+            step_range,
+            metrics,
+            items,
+            step_costs: _,
+        } = self;
+        let mut newer_keys = String::new();
+        if !breakdowns.is_empty() {
+            newer_keys += &format!("\"breakdowns\": {},\n", json!(breakdowns));
+        }
+        if step_range.is_some() {
+            newer_keys += &format!("\"step_range\": {},\n", json!(step_range));
+        }
+        let version = if newer_keys.is_empty() { 1 } else { 2 };
         let metrics =
             metrics.iter().map(|(name, metric)| format!("  {}: {}", json!(name), json!(metric)));
         let items = items.iter().map(|item| format!("  {}", with_whole_numbers(json!(item))));
         format!(
             "{{\n\"{BASELINE_MARK}\": {version},\n\"gpus\": {},\n\"ranks\": {},\n\"group_by\": {},\n\"has_ranges\": {has_ranges},\n\
-             {breakdowns}\"metrics\": {{\n{}\n}},\n\"items\": [\n{}\n]\n}}\n",
+             {newer_keys}\"metrics\": {{\n{}\n}},\n\"items\": [\n{}\n]\n}}\n",
             json!(gpus),
             json!(ranks),
             json!(group_by),

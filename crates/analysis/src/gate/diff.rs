@@ -4,16 +4,24 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::explanation::{Explanation, explain};
 use super::profile::*;
 use crate::Spread;
 use crate::noise::Scatter;
 
-pub const METHOD: &str = "A time has changed if it moved by more than its noise. That adds, in quadrature and for each run, \
-    3 standard errors of the scatter between launches of one shape, 0.35 µs a launch and 35% of a copy's time, and then 2%. \
-    Repeats shrink it, down to 3 standard errors of their own spread, which is the only noise in other metrics.";
+pub const METHOD: &str = "A time has changed if it moved by more than its noise. For GPU time, that adds, in quadrature and \
+    for each run, 3 standard errors of the scatter between launches at one place in the step, 0.35 µs a launch and 35% of a \
+    copy's time (all of a pageable one's), and then 2%. Repeats shrink it, down to 3 standard errors of their own spread, \
+    which is the only noise in counts. For step time it is 25%, or with repeats on both sides 2 standard errors of their spread.";
 /// A regression in a few launches would otherwise pass for scatter, and excuse itself.
 const MOST_NEW_NOISE_OVER_BASE: f64 = 2.0;
 const DRIFT: f64 = 0.02;
+/// The host's speed differs by up to this from one run to the next, and one run cannot show by how much it did.
+const HOST_DRIFT: f64 = 0.25;
+/// A few runs of a drifting host scatter so widely that three standard errors would hide a real regression.
+const STEP_STANDARD_ERRORS: f64 = 2.0;
+/// A smaller change in step time is not explained, even where it is beyond noise.
+const LEAST_EXPLAINED_SHARE: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -52,10 +60,18 @@ pub struct Comparison {
     pub gated: Vec<String>,
     /// The gated metrics first. Within a metric the total, and then by the size of the change.
     pub changes: Vec<Change>,
+    /// What accounts for a change in step time.
+    pub explanations: Vec<Explanation>,
+    /// The step time of each side's first run. It is there even if the two cannot be compared.
+    pub step_times: [Option<f64>; 2],
     pub warnings: Vec<String>,
 }
 
 impl Comparison {
+    pub fn step_time(&self) -> Option<&Change> {
+        self.changes.iter().find(|change| change.metric == STEP_TIME)
+    }
+
     /// Why the comparison can be called neither a pass nor a regression, if so.
     pub fn doubt(&self) -> Option<String> {
         let is_in_doubt = |change: &&Change| {
@@ -70,8 +86,12 @@ impl Comparison {
             .iter()
             .find(is_in_doubt)
             .filter(|_| self.count(Standing::Regression) == 0)?;
+        let cure = match &*change.metric {
+            STEP_TIME | IDLE => "Give three runs or more of each side, taken by turns",
+            _ => "Give more repeats, or gate on a counter",
+        };
         Some(format!(
-            "the {} rose by more than the limit in {}, but within its noise. Give more repeats, or gate on a counter",
+            "the {} rose by more than the limit in {}, but within its noise. {cure}",
             change.name, change.metric
         ))
     }
@@ -171,7 +191,25 @@ pub fn compare(
                 .then(b.change.abs().total_cmp(&a.change.abs()))
         });
     }
+    explain_step_time(&mut comparison, &sides);
     Ok(comparison)
+}
+
+fn explain_step_time(comparison: &mut Comparison, sides: &[Vec<(String, Profile)>; 2]) {
+    let first_totals = |metric| sides.each_ref().map(|runs| runs.first()?.1.total(metric));
+    comparison.step_times = first_totals(STEP_TIME);
+    let Some(&Change { base: Some(base), change, .. }) = comparison.step_time() else { return };
+    if change.abs() >= LEAST_EXPLAINED_SHARE * base {
+        comparison.explanations = explain(sides, change);
+    }
+    if let [Some(base), Some(new)] = first_totals(STEP_LAUNCHES)
+        && base.max(new) > 2.0 * base.min(new)
+    {
+        comparison.warnings.push(format!(
+            "a step has {base} kernels in the base and {new} in the new run. If those are turns of different loops, \
+             mark the steps with a range and give --step-range"
+        ));
+    }
 }
 
 /// The metric, if every run measured it in the same way.
@@ -203,6 +241,10 @@ fn common_metric<'a>(
             return Err(format!(
                 "{with} was timed while counters ran its kernels one at a time, and {without} was not. Time both alike, or give another --metric"
             ));
+        } else if [STEP_TIME, IDLE, STEP_LAUNCHES].contains(&&**spelling)
+            && run.1.step_range != runs[0].1.step_range
+        {
+            return Err(format!("{first_path} and {path} differ in --step-range"));
         } else if (own_spelling, &metric.unit, metric.combines)
             != (spelling, &first.unit, first.combines)
         {
@@ -256,8 +298,17 @@ fn difference(items: &[Vec<Option<&Item>>; 2], name: &str, combines: Combines) -
         |sample: &Repeats| sample.spread.deviation().powi(2) * (sample.spread.count - 1) as f64;
     let pooled = (squares(base) + squares(new)) / (base_runs + new_runs - 2.0).max(1.0);
     let shrinkage = 1.0 / base_runs + 1.0 / new_runs;
-    let between = Scatter::STANDARD_ERRORS * (pooled * shrinkage).sqrt();
+    let is_of_steps = [STEP_TIME, IDLE].contains(&name);
+    let standard_errors = if is_of_steps { STEP_STANDARD_ERRORS } else { Scatter::STANDARD_ERRORS };
+    let between = standard_errors * (pooled * shrinkage).sqrt();
     let within = match name {
+        // Idle time is what is left of the step, so it drifts by as many nanoseconds as the step does.
+        _ if is_of_steps => {
+            let step_time =
+                Repeats::of(&items[0], STEP_TIME, combines).and_then(|it| it.spread.mean());
+            step_time.unwrap_or(0.0)
+                * if base_runs.min(new_runs) < 2.0 { HOST_DRIFT } else { DRIFT }
+        }
         TIME | COPY_TIME => {
             let most = MOST_NEW_NOISE_OVER_BASE.powi(2) * base.own_noise * base_runs / new_runs;
             let drift = (DRIFT * means[0].unwrap_or(0.0)).powi(2) * shrinkage / 2.0;

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::{Collection, Counter, Domain, GroupBy, Memset, Request};
 use timeline::{Agent, Catalog, Paths, Stacks, View};
 
+use super::explanation::step_costs;
 use super::profile::*;
 use crate::noise::Scatter;
-use crate::{Amounts, Costs, Line, SourceStatistics, Spread, Statistics, WorkKind};
+use crate::{Amounts, Costs, Line, MainLoop, SourceStatistics, Spread, Statistics, WorkKind};
 
 /// The flags that narrow a run, or a view of it, to a part of the program.
 pub fn selection(request: &Request, view: &View) -> String {
@@ -115,14 +116,59 @@ impl Profile {
         });
         let has_ranges = request.domains.contains(&Domain::Marker);
         let ranks = Some(statistics.ranks.count());
-        Self {
+        let mut profile = Self {
             gpus: gpus.collect(),
             ranks,
             group_by,
             has_ranges,
             breakdowns,
+            step_range: statistics.steps.as_ref().and_then(|steps| steps.step_range.clone()),
             items: items.finish(),
             metrics,
+            step_costs: step_costs(&catalog.stacks, statistics, request),
+        };
+        if let Some(steps) = statistics.steps.as_ref().and_then(|steps| steps.lead_loop()) {
+            profile.add_steps(steps, filters);
+        }
+        profile.take_time_from_counter();
+        profile
+    }
+
+    fn add_steps(&mut self, steps: &MainLoop, filters: &str) {
+        let totals = [
+            (STEP_TIME, "ns", steps.breakdown.total()),
+            (IDLE, "ns", steps.breakdown.idle()),
+            (STEP_LAUNCHES, "", steps.kernels),
+        ];
+        for (name, unit, total) in totals {
+            let metric = Metric {
+                unit: unit.into(),
+                combines: Combines::Max,
+                filters: filters.into(),
+                serialised: false,
+            };
+            self.metrics.insert(name.into(), metric);
+            for item in self.items.iter_mut().filter(|item| item.kind == Subject::Total) {
+                item.values.insert(name.into(), steps.per_step(total).round());
+            }
+        }
+    }
+
+    /// Replayed kernels have no timestamps, but a counter may have timed them.
+    fn take_time_from_counter(&mut self) {
+        const COUNTER: &str = "gpu_time";
+        let Some(counter) = self.metrics.get(COUNTER).filter(|_| !self.metrics.contains_key(TIME))
+        else {
+            return;
+        };
+        self.metrics.insert(TIME.into(), counter.clone());
+        for item in &mut self.items {
+            let Some((time, launches)) = item.value(COUNTER).zip(item.value(LAUNCHES)) else {
+                continue;
+            };
+            let squares = launches * Scatter::assumed_square(time / launches.max(1.0));
+            item.noise = Scatter::new(launches as u64, squares).noise_squared().sqrt().round();
+            item.values.insert(TIME.into(), time);
         }
     }
 
@@ -137,7 +183,7 @@ impl Profile {
         for KernelTotals { name, calls, nanoseconds, deviation } in kernels {
             let squares = deviation.powi(2) * calls.saturating_sub(1) as f64
                 + Scatter::assumed_square(nanoseconds / (*calls).max(1) as f64);
-            let noise = Scatter::new(*calls, squares, 0.0).noise_squared();
+            let noise = Scatter::new(*calls, squares).noise_squared();
             let values = vec![(TIME, *nanoseconds), (LAUNCHES, *calls as f64)];
             items.add(Subject::Kernel, vec![name.clone()], values.clone(), noise);
             items.add(Subject::Total, Vec::new(), values, noise);

@@ -3,11 +3,13 @@
 mod baseline;
 mod budget;
 mod diff;
+mod explanation;
 mod measure;
 mod profile;
 
 pub use baseline::BASELINE_MARK;
 pub use budget::{Verdict, check};
 pub use diff::{Change, Comparison, METHOD, Standing, compare};
+pub use explanation::Explanation;
 pub use measure::{KernelTotals, selection};
 pub use profile::*;

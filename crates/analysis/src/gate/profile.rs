@@ -6,6 +6,8 @@ use model::GroupBy;
 pub use model::budget::Subject;
 use serde::{Deserialize, Serialize};
 
+use super::explanation::StepCost;
+
 /// The time of kernels, graphs, copies and memsets, added up.
 pub const TIME: &str = "time";
 /// The part of that in copies and memsets.
@@ -19,6 +21,12 @@ pub const REGISTERS: &str = "registers";
 pub(super) const KERNEL_TOTAL: &str = "total of kernels";
 /// How often a range was entered.
 pub const CALLS: &str = "calls";
+/// The mean of the steady steps. Only the total has these three.
+pub const STEP_TIME: &str = "step_time";
+/// The part of that in which the GPU is idle.
+pub const IDLE: &str = "idle";
+/// The kernels in such a step. If that differs much, two runs' steps may be turns of different loops.
+pub const STEP_LAUNCHES: &str = "step_launches";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,10 +41,16 @@ pub struct Profile {
     /// The kinds of item from stacks that it has.
     #[serde(default)]
     pub breakdowns: BTreeSet<Subject>,
+    /// The value of `--step-range`.
+    #[serde(default)]
+    pub step_range: Option<String>,
     /// The metrics that were measured for all of the work.
     pub metrics: BTreeMap<String, Metric>,
     /// The total, kernels and copies by name, and then each range followed by those in it.
     pub items: Vec<Item>,
+    /// What a step costs by line, operator and module. Only a capture with stacks has this.
+    #[serde(skip)]
+    pub(super) step_costs: Vec<StepCost>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,6 +128,11 @@ impl Profile {
     pub(super) fn lacks(&self, name: &str) -> String {
         let hint = match name {
             PEAK_MEMORY => "It needs --memory-allocation-trace, for the whole run".into(),
+            STEP_TIME | IDLE | STEP_LAUNCHES => {
+                "That needs a loop of steps, no kernel filter and no counters. A baseline from an earlier release must be \
+                 saved again"
+                    .into()
+            }
             CALLS => "It needs --marker-trace".into(),
             TIME | COPY_TIME | BYTES => "Runs with counters may lack it".into(),
             _ => format!(
@@ -157,6 +176,11 @@ impl Profile {
         self.metrics.extend(new);
         self.gpus.extend(pass.gpus);
         self.breakdowns.extend(pass.breakdowns);
+    }
+
+    /// The total's value of a metric.
+    pub fn total(&self, metric: &str) -> Option<f64> {
+        self.items.iter().find(|item| item.kind == Subject::Total)?.value(metric)
     }
 
     fn noise_of_all(&self, kind: Subject) -> f64 {

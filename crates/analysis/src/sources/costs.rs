@@ -14,6 +14,8 @@ pub struct Costs {
     pub wait_time: u128,
     /// The time for which a GPU was idle, and this code was what it waited for.
     pub idle_time: u128,
+    /// The part of that in steady steps.
+    pub steady_idle_time: u128,
     /// By group of work.
     pub(super) scatters: BTreeMap<usize, Scatter>,
 }
@@ -29,6 +31,7 @@ impl Costs {
         self.backward_time += more.backward_time;
         self.wait_time += more.wait_time;
         self.idle_time += more.idle_time;
+        self.steady_idle_time += more.steady_idle_time;
         for (&group, &scatter) in &more.scatters {
             self.scatters.entry(group).or_default().add(scatter);
         }

@@ -3,16 +3,13 @@
 //! Costs are added up for each distinct stack while the events pass, and only then shared out among the three tables.
 
 mod costs;
-mod idle;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 pub use costs::Costs;
 use foldhash::HashMap;
-use idle::IdleTime;
-pub use idle::{GapLines, GapTimes};
-use model::{Body, Span};
+use model::Body;
 use timeline::{CallSite, Catalog, Event, FrameId, Origin, Purpose, Stacks};
 
 use crate::CounterValue;
@@ -73,65 +70,61 @@ pub struct SourceStatistics {
     pub lines: Vec<LineRow>,
     pub operators: Vec<OperatorRow>,
     pub modules: Vec<ModuleRow>,
-    /// The gaps in which the host was late by a quarter of a millisecond or more.
-    pub long_gaps: Vec<(GapLines, GapTimes)>,
     by_site: HashMap<CallSite, Costs>,
-    idle: IdleTime,
+    /// By group of work, the user's line that launched the most of it, and how many launches that made.
+    busiest_lines: BTreeMap<usize, (u64, FrameId)>,
 }
 
 impl SourceStatistics {
     #[inline(never)]
     pub(crate) fn add_host_event(&mut self, catalog: &Catalog, event: &Event) {
-        match event.body {
-            Body::HostSample(sample) => self.idle.add_sample(event, sample.is_running),
-            Body::Call(_) if event.ancestor == 0 => {
-                let is_sync = catalog.purpose(event) == Some(Purpose::Waits);
-                if is_sync || event.waits_for_copy {
-                    let costs = self.by_site.entry(event.site).or_default();
-                    costs.work.waits += u64::from(is_sync);
-                    costs.wait_time += u128::from(event.duration().unwrap_or(0));
-                }
-                if let Some(span) = event.times().filter(|_| !event.site.is_empty()) {
-                    self.idle.add_call(event, span);
-                }
-            }
-            _ => {}
+        let is_sync = catalog.purpose(event) == Some(Purpose::Waits);
+        if matches!(event.body, Body::Call(_))
+            && event.ancestor == 0
+            && (is_sync || event.waits_for_copy)
+        {
+            let costs = self.by_site.entry(event.site).or_default();
+            costs.work.waits += u64::from(is_sync);
+            costs.wait_time += u128::from(event.duration().unwrap_or(0));
         }
     }
 
-    /// `gap` is the GPU's idle time before the work, if that is known.
     #[inline(never)]
-    pub(crate) fn add_work(
-        &mut self,
-        stacks: &Stacks,
-        event: &Event,
-        work: &AddedWork,
-        values: &[CounterValue],
-        gap: Option<Span>,
-    ) {
+    pub(crate) fn add_work(&mut self, event: &Event, work: &AddedWork, values: &[CounterValue]) {
         let costs = self.by_site.entry(event.site).or_default();
         costs.work.add_work(event, work, values);
         costs.scatters.entry(work.group).or_default().add(work.scatter);
-        if let Some(gap) = gap {
-            let charge = |site, idle: u64| {
-                if idle > 0 {
-                    self.by_site.entry(site).or_default().idle_time += u128::from(idle);
-                }
-            };
-            self.idle.add_work(stacks, event, gap, charge);
-        }
     }
 
-    pub(crate) fn finish(&mut self, stacks: &Stacks) {
+    pub(crate) fn line_of_group(&self, group: usize) -> Option<FrameId> {
+        self.busiest_lines.get(&group).map(|&(_, line)| line)
+    }
+
+    /// `idle` has the idle time that is charged to each site, in steady steps and outside them.
+    pub(crate) fn finish<'a>(
+        &mut self,
+        stacks: &Stacks,
+        idle: impl Iterator<Item = (&'a (CallSite, bool), &'a u64)>,
+    ) {
         let mut sites = BTreeMap::from_iter(self.by_site.drain());
+        for (&(site, is_steady), &time) in idle {
+            let costs = sites.entry(site).or_default();
+            costs.idle_time += u128::from(time);
+            costs.steady_idle_time += u128::from(if is_steady { time } else { 0 });
+        }
         for (_, costs) in sites.iter_mut().filter(|(site, _)| stacks.origin(**site).is_backward) {
             costs.backward_time = costs.work.gpu_time;
         }
         self.lines = by_line(stacks, &sites);
         self.operators = by_operator(stacks, &sites);
         self.modules = by_module(stacks, &sites);
-        self.long_gaps = Vec::from_iter(std::mem::take(&mut self.idle).long_gaps);
-        self.long_gaps.sort_by_key(|(_, times)| Reverse(times.idle));
+        for row in &self.lines {
+            let Line::User(line) = row.line else { continue };
+            for (&group, scatter) in &row.costs.scatters {
+                let busiest = self.busiest_lines.entry(group).or_insert((0, line));
+                *busiest = (*busiest).max((scatter.launches, line));
+            }
+        }
     }
 }
 

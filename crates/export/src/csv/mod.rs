@@ -8,6 +8,7 @@ mod pools;
 mod processes;
 mod sources;
 mod stats;
+mod steps;
 mod table;
 
 use std::collections::BTreeMap;
@@ -121,8 +122,12 @@ impl Exporter for Csv<'_> {
                 run.style,
             )?);
         }
-        if let Some(statistics) = results.statistics.filter(|_| run.style.writes_source_statistics)
+        // Only a run with no collection flag keeps just the essential calls.
+        let is_default_run = run.about.request.essential_calls_only && run.style.prints_summary;
+        if let Some(statistics) =
+            results.statistics.filter(|_| run.style.writes_statistics || is_default_run)
         {
+            tables.extend(steps::tables(&destination, run.catalog, statistics)?);
             tables.extend(sources::tables(&destination, &run.catalog.stacks, statistics)?);
         }
         if !results.gaps.is_empty() {

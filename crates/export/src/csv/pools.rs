@@ -1,12 +1,17 @@
 //! `memory_pool_trace.csv`: how much memory each pool for stream-ordered allocations held, and from when.
 
+use model::Domain;
+
 use super::table::{Address, AgentId, Table};
 use crate::{Destination, Result, RunContext};
 
 /// `None` if no pool grew or shrank.
 pub fn table(destination: &Destination, run: &RunContext) -> Result<Option<Table>> {
     let processes = &run.catalog.processes;
-    if processes.iter().all(|info| info.pool_sizes.is_empty()) {
+    // Default mode records allocations only for the peak memory.
+    if !run.about.request.traces(Domain::Allocation)
+        || processes.iter().all(|info| info.pool_sizes.is_empty())
+    {
         return Ok(None);
     }
     let header = "Process_Id,Agent_Id,Pool,Timestamp,Bytes";

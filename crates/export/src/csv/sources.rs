@@ -1,7 +1,7 @@
 //! The `*_stats.csv` files that come from stacks.
 
-use analysis::{Costs, GapLines, GapTimes, Line, LineRow, Statistics};
-use timeline::{FrameId, Stacks};
+use analysis::{Costs, Line, LineRow, Statistics};
+use timeline::Stacks;
 
 use super::table::Table;
 use crate::{Destination, Result};
@@ -64,21 +64,6 @@ pub fn tables(
         |table, row| {
             add_costs(table.cell(row.path()), &row.costs);
             table.cell(row.costs.work.known_gpu_time().map(|_| row.exclusive_gpu_time));
-        },
-    )?);
-
-    let header = "Source,PreviousCall,NextCall,Gaps,IdleNs,RunningNs,BlockedNs,GarbageCollectionNs";
-    tables.extend(table_of(
-        destination,
-        "idle_stats.csv",
-        header,
-        &sources.long_gaps,
-        |table, row| {
-            let (GapLines { sampled, previous_call, next_call }, times) = *row;
-            let GapTimes { gaps, idle, running, blocked, garbage_collection } = times;
-            let place = |line: Option<FrameId>| line.map(|line| stacks.place(line));
-            table.cells([sampled, previous_call, next_call].map(place));
-            table.cell(gaps).cells([idle, running, blocked, garbage_collection]);
         },
     )?);
     Ok(tables)

@@ -1,5 +1,5 @@
 // The overview and the theme, and putting the page together.
-/* global byId, data, duration, element, note, plots, showRoofline, showTables, showTimeline */
+/* global byId, data, element, note, plots, showRoofline, showTables, showTimeline */
 
 function showOverview({ overview: { command, gpus, figures, warnings, findings } }) {
   document.title = `gputrace: ${command}`;
@@ -8,8 +8,8 @@ function showOverview({ overview: { command, gpus, figures, warnings, findings }
   byId("warnings").append(...warnings.map((warning) => element("li", {}, warning)));
   const figure = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
   byId("figures").append(...figures.map(figure));
-  const finding = ({ title, stake, evidence, cure }) =>
-    element("li", {}, element("strong", {}, title), ` (${duration(stake)} at stake): ${evidence}. `, element("em", {}, `${cure}.`));
+  const finding = ({ heading, evidence, cure }) =>
+    element("li", {}, element("strong", {}, heading), `: ${evidence}. `, element("em", {}, `${cure}.`));
   if (findings.length > 0) byId("findings").append(...findings.map(finding));
   else byId("findings").replaceWith(note("None."));
 }

@@ -83,7 +83,8 @@ fn warnings(run: &RunContext, results: &RunResults, statistics: &Statistics) -> 
 pub fn overview(run: &RunContext, results: &RunResults, statistics: &Statistics) -> Value {
     let warnings = warnings(run, results, statistics).into_iter();
     let findings = statistics.findings.iter().map(|finding| {
-        json!({ "title": finding.title, "stake": finding.stake, "evidence": finding.evidence, "cure": finding.cure })
+        let heading = finding.heading(&run.catalog.stacks, statistics);
+        json!({ "heading": heading, "evidence": finding.evidence, "cure": finding.cure })
     });
     let gpus = statistics
         .work

@@ -113,6 +113,8 @@ impl Closing<'_> {
         }
         // If recording failed, an empty trace says nothing about the program.
         let saw_all_gpu_use = !no_gpu_used && diagnostics.has_no_loss();
+        let traces_everything =
+            request.traces(Domain::Context) && request.traces(Domain::RuntimeApi);
         let saw_all_markers = tally.damage == Default::default();
         let absent: Vec<_> = (asked.into_iter().filter(|domain| match domain {
             Domain::Marker | Domain::Collective => saw_all_markers,
@@ -125,7 +127,8 @@ impl Closing<'_> {
             Domain::Kernel if tally.kernels_launched == 0 => Some("launched no kernel"),
             Domain::Copy if !has(Kind::Copy) && !has(Kind::Memset) => Some("made no copy"),
             Domain::Allocation if !has(Kind::Allocation) => Some("allocated no GPU memory"),
-            Domain::Scratch if !has(Kind::Scratch) => {
+            // Most programs need none, so it is news only if it was not one of everything.
+            Domain::Scratch if !has(Kind::Scratch) && !traces_everything => {
                 Some("needed no more scratch memory than the driver starts with")
             }
             Domain::Context if !has(Kind::Context) => Some("made no context"),

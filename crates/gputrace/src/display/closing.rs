@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use capture::{self, Run};
 use job::{Output, Presentation};
-use model::Kind;
+use model::{Collection, Kind};
 use report::{Diagnostic, RunReport, Severity};
 use timeline::{IssuingCall, Merge, Source};
 
+use super::document::Block;
+use super::steps::Answer;
 use super::{Console, calls, count, counters, document, note, say, sources, summary, warning};
 use crate::failure::{Failure, Result};
 
@@ -27,7 +29,7 @@ impl Closing<'_> {
         calls: Merge<IssuingCall>,
         console: Console,
     ) -> Result<()> {
-        let RunReport { catalog, paths, statistics, diagnostics, .. } = self.report;
+        let RunReport { catalog, statistics, summary_json, .. } = self.report;
         calls::print(catalog, calls, self.run().start, output.names, console)
             .map_err(Failure::tool)?;
         self.note_unmatched_groups(output);
@@ -40,20 +42,11 @@ impl Closing<'_> {
             };
             console.print(&report::summary_tables(output).render(catalog, statistics, "    "));
         }
-        if output.summary {
-            let mut blocks = if prints_rocprofv3s {
-                Vec::new()
-            } else {
-                summary::tables(catalog, paths, statistics)
-            };
-            blocks.extend(sources::blocks(&catalog.stacks, statistics, &self.run().request));
-            blocks.extend(counters::statistics(&statistics.counters));
-            blocks.extend(summary::findings(statistics));
-            if output.presentation == Presentation::Markdown {
-                // Markdown is pasted elsewhere without the warnings, so it repeats the gaps.
-                let gaps = diagnostics.gaps().map(|gap| format!("Incomplete: {gap}"));
-                blocks.insert(0, document::Block::Lines(gaps.collect()));
-            }
+        // A run shares its terminal with the program, so there the JSON goes only to its file.
+        if let Some(json) = summary_json.as_ref().filter(|_| matches!(console, Console::Stdout)) {
+            console.print(json);
+        } else if output.summary {
+            let blocks = self.summary(output, prints_rocprofv3s);
             console.print(&document::render(&blocks, output.presentation, console.width()));
         }
         if output.explain {
@@ -64,6 +57,33 @@ impl Closing<'_> {
             ));
         }
         Ok(())
+    }
+
+    fn summary(&self, output: &Output, has_other_tables: bool) -> Vec<Block> {
+        let RunReport { catalog, paths, statistics, diagnostics, .. } = self.report;
+        let Run { request, start, .. } = self.run();
+        let mut blocks = Vec::new();
+        if output.presentation == Presentation::Markdown {
+            // Markdown is pasted elsewhere without the warnings, so it repeats the gaps.
+            blocks.push(Block::Lines(
+                diagnostics.gaps().map(|gap| format!("Incomplete: {gap}")).collect(),
+            ));
+        }
+        let is_partial = self.is_narrowed || request.collection != Collection::Always;
+        blocks.extend(Answer { catalog, statistics, run_start: *start, is_partial }.blocks());
+        // With no GPU work, the tables of calls and ranges are all that there is to say.
+        let is_short = !output.stats && !statistics.work.groups.is_empty();
+        blocks.extend(sources::blocks(&catalog.stacks, statistics, request, is_short));
+        match (has_other_tables, is_short) {
+            (true, _) => {}
+            (false, true) => blocks.extend(summary::short_tables(catalog, statistics)),
+            (false, false) => blocks.extend(summary::tables(catalog, paths, statistics)),
+        }
+        blocks.extend(counters::statistics(&statistics.counters, is_short));
+        let hints =
+            statistics.sources.iter().flat_map(|it| sources::hints(&catalog.stacks, it, request));
+        blocks.push(Block::Lines(hints.collect()));
+        blocks
     }
 
     fn note_unmatched_groups(&self, output: &Output) {
@@ -133,6 +153,22 @@ impl Closing<'_> {
         }
         say(&self.counts());
         super::wrote(self.written);
+        self.note_large_csv_files();
+    }
+
+    fn note_large_csv_files(&self) {
+        const LARGE_BYTES: u64 = 100_000_000;
+        let tables = self
+            .written
+            .iter()
+            .filter(|file| file.extension().is_some_and(|ending| ending == "csv"));
+        let bytes: u64 = tables.filter_map(|file| Some(file.metadata().ok()?.len())).sum();
+        if bytes > LARGE_BYTES {
+            let megabytes = super::grouped(bytes / 1_000_000);
+            note(&format!(
+                "the CSV files take {megabytes} MB. `-f none` leaves them out, and keeps the summary and the capture"
+            ));
+        }
     }
 
     fn counter_notes(&self) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use analysis::words::number;
+use analysis::words::{has_scaled_unit, number, quantity};
 use analysis::{CounterStatistics, KernelCounters};
 use counters::Expression;
 use timeline::Catalog;
@@ -11,16 +11,24 @@ use super::document::{Block, headings};
 use super::{count, printable, table};
 
 const KERNELS_SHOWN: usize = 10;
+const KERNELS_SHOWN_IF_SHORT: usize = 3;
 
-pub fn statistics(statistics: &CounterStatistics) -> Vec<Block> {
-    let (kernels, mut blocks) = (statistics.kernels(), Vec::new());
+pub fn statistics(statistics: &CounterStatistics, is_short: bool) -> Vec<Block> {
+    let kernels = statistics.kernels();
+    let most_kernels = if is_short { KERNELS_SHOWN_IF_SHORT } else { KERNELS_SHOWN };
+    let mut blocks = Vec::new();
     let several_gpus = kernels.iter().any(|kernel| kernel.agent != kernels[0].agent);
-    for kernel in kernels.iter().take(KERNELS_SHOWN) {
+    for kernel in kernels.iter().take(most_kernels) {
         let mut rows = vec![headings("  Counter,Mean,Unit,Min,Max,StdDev")];
         for (counter, spread) in &kernel.counters {
-            let figure = |value: f64| number(spread.mean().map(|_| value));
-            let first =
-                [format!("  {}", counter.name), number(spread.mean()), printable(&counter.unit)];
+            let figure =
+                |value: f64| spread.mean().map_or("-".into(), |_| quantity(value, &counter.unit));
+            let unit = if has_scaled_unit(&counter.unit) { "" } else { &counter.unit };
+            let first = [
+                format!("  {}", counter.name),
+                figure(spread.mean().unwrap_or(0.0)),
+                printable(unit),
+            ];
             rows.push(
                 first
                     .into_iter()
@@ -36,9 +44,10 @@ pub fn statistics(statistics: &CounterStatistics) -> Vec<Block> {
         )));
         blocks.push(Block::Tables(vec![rows]));
     }
-    if kernels.len() > KERNELS_SHOWN {
-        let more = count(kernels.len() - KERNELS_SHOWN, "more kernel");
-        blocks.push(Block::Lines(vec![format!("and {more} in counter_stats.csv")]));
+    if kernels.len() > most_kernels {
+        let more = count(kernels.len() - most_kernels, "more kernel");
+        let file = if is_short { "counter_collection.csv" } else { "counter_stats.csv" };
+        blocks.push(Block::Lines(vec![format!("and {more} in {file}")]));
     }
     blocks
 }

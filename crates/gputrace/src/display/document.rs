@@ -15,6 +15,8 @@ pub enum Block {
     /// A table whose names are not C++ signatures, so a long one is simply cut.
     SourceTable(Table),
     Lines(Vec<String>),
+    Numbered(Vec<String>),
+    Paragraph(String),
     /// The one line that matters most.
     Verdict(String),
 }
@@ -26,12 +28,13 @@ pub fn headings(names: &str) -> Vec<String> {
 pub fn render(blocks: &[Block], presentation: Presentation, width: usize) -> String {
     let is_empty = |block: &&Block| match block {
         Block::Tables(tables) => tables.is_empty(),
-        Block::Lines(lines) => lines.is_empty(),
+        Block::Lines(lines) | Block::Numbered(lines) => lines.is_empty(),
         _ => false,
     };
     let blocks = blocks.iter().filter(|block| !is_empty(block));
     match presentation {
-        Presentation::Table => {
+        // Where JSON goes to a file, the terminal still gets tables.
+        Presentation::Table | Presentation::Json => {
             let text: String = blocks.map(|block| for_terminal(block, width)).collect();
             if text.is_empty() { text } else { format!("\n{text}") }
         }
@@ -49,8 +52,15 @@ fn for_terminal(block: &Block, width: usize) -> String {
         Block::Lines(lines) => {
             lines.iter().map(|line| wrapped(line, width, 2)).collect::<String>() + "\n"
         }
-        Block::Verdict(line) => wrapped(line, width, 2) + "\n",
+        Block::Numbered(items) => {
+            numbered(items).map(|item| wrapped(&item, width, 3)).collect::<String>() + "\n"
+        }
+        Block::Paragraph(line) | Block::Verdict(line) => wrapped(line, width, 2) + "\n",
     }
+}
+
+fn numbered(items: &[String]) -> impl Iterator<Item = String> {
+    (1..).zip(items).map(|(number, item): (u32, _)| format!("{number}. {item}"))
 }
 
 pub fn wrapped(line: &str, width: usize, indent: usize) -> String {
@@ -69,6 +79,8 @@ fn as_markdown(block: &Block) -> String {
         }
         Block::SourceTable(rows) => markdown_table(rows, table::cut_each),
         Block::Lines(lines) => lines.iter().map(|line| format!("- {}\n", escaped(line))).collect(),
+        Block::Numbered(items) => numbered(items).map(|item| escaped(&item) + "\n").collect(),
+        Block::Paragraph(line) => escaped(line) + "\n",
         Block::Verdict(line) => format!("**{}**\n", escaped(line)),
     };
     text + "\n"

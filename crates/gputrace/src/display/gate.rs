@@ -1,9 +1,11 @@
 //! What `diff` and `check` print.
 
-use analysis::gate::{Change, Comparison, METHOD, Standing, Subject, Verdict};
-use analysis::words::quantity;
+use analysis::gate::{
+    Change, Comparison, Explanation, IDLE, METHOD, STEP_LAUNCHES, STEP_TIME, Standing, Subject,
+    Verdict,
+};
+use analysis::words::{duration, quantity};
 use job::Presentation;
-use job::cli::Printing;
 use model::budget::Bound;
 use serde_json::{Value, json};
 
@@ -14,14 +16,17 @@ use super::{Console, count};
 const CHANGES_SHOWN: usize = 10;
 /// Of regressions, and of what is new or gone.
 const NOTABLE_SHOWN: usize = 40;
+/// Each has one row, so they share a table.
+const STEP_METRICS: [(&str, &str); 3] =
+    [(STEP_TIME, "step time"), (IDLE, "GPU idle"), (STEP_LAUNCHES, "kernels")];
 
 pub fn comparison(
     comparison: &Comparison,
     limit: Option<f64>,
     runs: [Vec<String>; 2],
-    printing: Printing,
+    presentation: Presentation,
 ) {
-    let Comparison { gated, changes, warnings } = comparison;
+    let Comparison { gated, changes, explanations, warnings, .. } = comparison;
     let [regressions, unclear] =
         [Standing::Regression, Standing::Unclear].map(|it| comparison.count(it));
     let doubt = comparison.doubt();
@@ -30,10 +35,16 @@ pub fn comparison(
         json!({
             "verdict": if regressions > 0 { "fail" } else if doubt.is_some() { "unclear" } else { "pass" }, "base": base, "new": new, "metrics": gated,
             "fail_above_percent": limit, "method": METHOD, "warnings": warnings, "changes": changes,
+            "explanations": explanations,
         })
     };
-    let (mut tables, mut unchanged) = (Vec::new(), Vec::new());
-    for changes in changes.chunk_by(|a, b| a.metric == b.metric) {
+    let mut tables = Vec::new();
+    let mut unchanged = Vec::new();
+    let is_of_steps =
+        |changes: &&[Change]| STEP_METRICS.iter().any(|(metric, _)| *metric == changes[0].metric);
+    for changes in
+        changes.chunk_by(|a, b| a.metric == b.metric).filter(|changes| !is_of_steps(changes))
+    {
         match change_table(changes, gated.contains(&changes[0].metric)) {
             Some(table) => tables.push(table),
             None => unchanged.push(changes[0].metric.as_str()),
@@ -52,7 +63,9 @@ pub fn comparison(
             count(unclear, "row")
         )
     }));
-    let mut blocks = vec![Block::Tables(tables), Block::Lines(lines)];
+    let mut blocks = step_blocks(comparison);
+    blocks.extend([Block::Tables(tables), Block::Lines(lines)]);
+    blocks.extend(limit.and_then(|limit| ungated_rise(comparison, limit)).map(Block::Paragraph));
     blocks.extend(limit.map(|limit| {
         let of = format!("of more than {limit}% in {}", gated.join(", "));
         Block::Verdict(match regressions {
@@ -63,7 +76,49 @@ pub fn comparison(
             _ => format!("FAIL: {} {of}", count(regressions, "regression")),
         })
     }));
-    print(blocks, json, printing);
+    print(blocks, json, presentation);
+}
+
+/// Step time, and what accounts for a change in it.
+fn step_blocks(comparison: &Comparison) -> Vec<Block> {
+    if comparison.step_time().is_none() {
+        let [base, new] = comparison.step_times.map(|time| time.map_or("none".into(), duration));
+        let line =
+            format!("Step time cannot be compared: the base has {base}, and the new run {new}.");
+        return Vec::from_iter(
+            (comparison.step_times != [None; 2]).then_some(Block::Paragraph(line)),
+        );
+    }
+    let mut table = vec![headings("steady step,Verdict,Change,Base,New,Noise")];
+    for (metric, name) in STEP_METRICS {
+        let change = comparison.changes.iter().find(|change| change.metric == metric);
+        table.extend(
+            change.map(|change| change_row(&Change { name: name.into(), ..change.clone() })),
+        );
+    }
+    let mut blocks = vec![Block::Tables(vec![table])];
+    if !comparison.explanations.is_empty() {
+        let rows = comparison.explanations.iter().map(|Explanation { kind, name, change }| {
+            let sign = if *change > 0.0 { "+" } else { "" };
+            vec![format!("  {} {name}", kind.noun()), format!("{sign}{}", duration(*change))]
+        });
+        let heading = headings("where the change is,In a step");
+        blocks.push(Block::SourceTable([heading].into_iter().chain(rows).collect()));
+    }
+    blocks
+}
+
+/// A pass must not hide that the steps got slower.
+fn ungated_rise(comparison: &Comparison, limit: f64) -> Option<String> {
+    let change = comparison
+        .step_time()
+        .filter(|_| !comparison.gated.iter().any(|metric| metric == STEP_TIME))?;
+    let percent = change.percent.filter(|&percent| percent > limit)?;
+    let doubt = if change.change > change.noise { "" } else { ", though within its noise" };
+    let metrics = comparison.gated.join(",");
+    Some(format!(
+        "Step time rose by {percent:.0}%, which is above the limit{doubt}. It is not gated: add `--metric {metrics},step_time` for that."
+    ))
 }
 
 /// Of one metric. `None` if it is not gated and nothing changed.
@@ -134,7 +189,7 @@ fn change_row(
     ]
 }
 
-pub fn verdicts(verdicts: &[Verdict], printing: Printing) {
+pub fn verdicts(verdicts: &[Verdict], presentation: Presentation) {
     let failed = verdicts.iter().filter(|verdict| !verdict.passed).count();
     let mut table = vec![headings("Budget,Verdict,Metric,Value,Limit,Matches")];
     table.extend(verdicts.iter().map(
@@ -165,29 +220,25 @@ pub fn verdicts(verdicts: &[Verdict], printing: Printing) {
     };
     let json =
         || json!({ "verdict": if failed == 0 { "pass" } else { "fail" }, "limits": verdicts });
-    print(vec![Block::Tables(vec![table]), Block::Verdict(verdict)], json, printing);
+    print(vec![Block::Tables(vec![table]), Block::Verdict(verdict)], json, presentation);
 }
 
 /// For a reader of stdout alone. On a terminal the error says it all.
-pub fn could_not_judge(why: &str, printing: Printing) {
-    if !matches!(printing, Printing::Text(Presentation::Table)) {
+pub fn could_not_judge(why: &str, presentation: Presentation) {
+    if presentation != Presentation::Table {
         let blocks = vec![Block::Verdict(format!("COULD NOT JUDGE: {why}"))];
-        print(blocks, || json!({ "verdict": "error", "error": why }), printing);
+        print(blocks, || json!({ "verdict": "error", "error": why }), presentation);
     }
 }
 
-fn print(mut blocks: Vec<Block>, json: impl FnOnce() -> Value, printing: Printing) {
+fn print(mut blocks: Vec<Block>, json: impl FnOnce() -> Value, presentation: Presentation) {
     let console = Console::Stdout;
-    match printing {
-        Printing::Json => console.print(&format!("{:#}\n", json())),
-        Printing::Text(presentation) => {
-            // A page is read from the top, and a terminal from the bottom.
-            if presentation == Presentation::Markdown
-                && matches!(blocks.last(), Some(Block::Verdict(_)))
-            {
-                blocks.rotate_right(1);
-            }
-            console.print(&document::render(&blocks, presentation, console.width()));
-        }
+    if presentation == Presentation::Json {
+        return console.print(&format!("{:#}\n", json()));
     }
+    // A page is read from the top, and a terminal from the bottom.
+    if presentation == Presentation::Markdown && matches!(blocks.last(), Some(Block::Verdict(_))) {
+        blocks.rotate_right(1);
+    }
+    console.print(&document::render(&blocks, presentation, console.width()));
 }

@@ -9,6 +9,7 @@ pub mod gate;
 mod progress;
 mod ranks;
 mod sources;
+mod steps;
 mod summary;
 mod table;
 

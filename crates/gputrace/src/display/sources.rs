@@ -1,49 +1,41 @@
-//! The part of the summary that comes from stacks: the lines that cost most, what the GPU waited for, and PyTorch's
-//! operators and modules.
+//! The part of the summary that comes from stacks: the lines that cost most, and PyTorch's operators and modules.
 
 use analysis::words::duration;
-use analysis::{Costs, GapLines, GapTimes, Line, LineRow, SourceStatistics, Statistics};
+use analysis::{Costs, Line, LineRow, SourceStatistics, Statistics};
 use model::Request;
 use timeline::{FrameId, FrameKind, Stacks};
 
 use super::document::{Block, Table, headings};
-use super::summary::more;
-use super::{count, grouped};
+use super::grouped;
+use super::summary::{SHORT_ROWS, more};
 
 const ROWS_SHOWN: usize = 10;
-const GAPS_SHOWN: usize = 3;
-/// Gaps are told only if they add up to this share of the GPUs' time, and to this many nanoseconds.
-const LEAST_IDLE_SHARE: f64 = 0.05;
-const LEAST_IDLE_NS: f64 = 1e6;
 
-pub fn blocks(stacks: &Stacks, statistics: &Statistics, request: &Request) -> Vec<Block> {
+pub fn blocks(
+    stacks: &Stacks,
+    statistics: &Statistics,
+    request: &Request,
+    is_short: bool,
+) -> Vec<Block> {
     let Some(sources) = statistics.sources.as_ref().filter(|sources| !sources.lines.is_empty())
     else {
         return Vec::new();
     };
+    let most_rows = if is_short { SHORT_ROWS } else { ROWS_SHOWN };
     let names = LineNames { stacks, sources };
-    let mut blocks = vec![Block::SourceTable(names.table(statistics.activity.is_some()))];
+    let mut tables = vec![names.table(statistics, most_rows, is_short)];
     // Without `--pytorch` only the operators of the backward pass are known, which would give a false picture.
     if request.pytorch {
         let operators = sources.operators.iter().map(|row| (row.name.as_str(), &row.costs));
-        blocks.extend(work_table("OPERATOR", operators).map(Block::SourceTable));
+        tables.extend(work_table("OPERATOR", operators, most_rows));
     }
-    let modules = sources.modules.iter().map(|row| {
-        (if request.pytorch { row.path() } else { last_two_classes(row.path()) }, &row.costs)
-    });
-    blocks.extend(work_table("MODULE", modules).map(Block::SourceTable));
-    let gpus = statistics.activity.iter().flat_map(|activity| activity.gpus.values());
-    let gpus_time: f64 = gpus.map(|gpu| gpu.busy as f64 + gpu.idle as f64).sum();
-    let least_idle = LEAST_IDLE_NS.max(LEAST_IDLE_SHARE * gpus_time);
-    let gaps = sources
-        .long_gaps
-        .iter()
-        .take(GAPS_SHOWN)
-        .filter(|(_, times)| times.idle as f64 >= least_idle);
-    let mut lines = Vec::from_iter(gaps.map(|(lines, times)| names.gap_sentence(lines, times)));
-    lines.extend(hints(stacks, sources, request));
-    blocks.push(Block::Lines(lines));
-    blocks
+    if request.pytorch || !is_short {
+        let modules = sources.modules.iter().map(|row| {
+            (if request.pytorch { row.path() } else { last_two_classes(row.path()) }, &row.costs)
+        });
+        tables.extend(work_table("MODULE", modules, most_rows));
+    }
+    tables.into_iter().map(Block::SourceTable).collect()
 }
 
 struct LineNames<'a> {
@@ -52,18 +44,29 @@ struct LineNames<'a> {
 }
 
 impl LineNames<'_> {
-    fn table(&self, has_idle_time: bool) -> Table {
-        let rows = &self.sources.lines;
+    /// A short table of a program with steps leaves out the idle time of start-up, which would outweigh the rest.
+    fn table(&self, statistics: &Statistics, most_rows: usize, is_short: bool) -> Table {
+        let is_steady =
+            is_short && statistics.steps.as_ref().is_some_and(|steps| steps.lead_loop().is_some());
+        let idle_time =
+            |costs: &Costs| if is_steady { costs.steady_idle_time } else { costs.idle_time };
+        let mut rows = Vec::from_iter(&self.sources.lines);
+        if is_steady {
+            rows.sort_by_key(|row| {
+                std::cmp::Reverse(row.costs.work.gpu_time + idle_time(&row.costs))
+            });
+        }
         let has_backward = rows.iter().any(|row| row.costs.backward_time > 0);
         // The terminal drops columns from the right, so the least important come last.
-        let is_shown = [true, true, has_idle_time, true, has_backward, true];
+        let is_shown = [true, true, statistics.activity.is_some(), true, has_backward, true];
         let shown = |cells: Vec<String>| {
             cells.into_iter().zip(is_shown).filter(|it| it.1).map(|it| it.0).collect()
         };
+        let idle = if is_steady { "Steady idle" } else { "GPU idle" };
         let mut table =
-            vec![shown(headings("SOURCE LINE,GPU time,GPU idle,Waiting,Backward,Kernels"))];
-        for LineRow { line, callee, costs } in rows.iter().take(ROWS_SHOWN) {
-            let times = [costs.idle_time, costs.wait_time, costs.backward_time].map(time_or_dash);
+            vec![shown(headings(&format!("SOURCE LINE,GPU time,{idle},Waiting,Backward,Kernels")))];
+        for LineRow { line, callee, costs } in rows.iter().take(most_rows) {
+            let times = [idle_time(costs), costs.wait_time, costs.backward_time].map(time_or_dash);
             let first = [format!("  {}", self.with_text(*line)), gpu_time(costs)];
             table.push(shown(
                 first.into_iter().chain(times).chain([grouped(costs.work.kernels)]).collect(),
@@ -72,7 +75,7 @@ impl LineNames<'_> {
                 callee.map(|callee| vec![format!("    in {}", self.stacks.frame(callee).name)]),
             );
         }
-        table.extend(more(rows.len(), ROWS_SHOWN));
+        table.extend(more(rows.len(), most_rows));
         table
     }
 
@@ -101,36 +104,6 @@ impl LineNames<'_> {
         let slash = own.file.rmatch_indices('/').nth(usize::from(has_namesake));
         own.place_in(&own.file[slash.map_or(0, |(at, _)| at + 1)..])
     }
-
-    fn gap_sentence(&self, lines: &GapLines, times: &GapTimes) -> String {
-        let place = match (lines.sampled, lines.previous_call, lines.next_call) {
-            (Some(line), ..) => format!(" at {}", self.place(line)),
-            (None, Some(previous), Some(next)) => {
-                format!(" between {} and {}", self.place(previous), self.place(next))
-            }
-            (None, None, Some(next)) => format!(" before {}", self.place(next)),
-            (None, _, None) => String::new(),
-        };
-        let states = [
-            ("running", times.running.saturating_sub(times.garbage_collection)),
-            ("collecting garbage", times.garbage_collection),
-            ("blocked", times.blocked),
-        ];
-        let notable = states.into_iter().filter(|(_, time)| *time >= times.idle / 20);
-        let notable = Vec::from_iter(
-            notable.map(|(state, time)| format!("{state} for {}", duration(time as f64))),
-        );
-        let states = if notable.is_empty() {
-            String::new()
-        } else {
-            format!(" It was {}.", notable.join(" and "))
-        };
-        let idle = duration(times.idle as f64);
-        format!(
-            "The GPU waited {idle} in {} for the host{place}.{states}",
-            count(times.gaps, "gap")
-        )
-    }
 }
 
 /// A whole path of classes would fill the line, and its end is what tells it from the others.
@@ -142,10 +115,11 @@ fn last_two_classes(path: &str) -> &str {
 fn work_table<'a>(
     title: &str,
     rows: impl ExactSizeIterator<Item = (&'a str, &'a Costs)>,
+    most_rows: usize,
 ) -> Option<Table> {
     let all = Some(rows.len()).filter(|&all| all > 0)?;
     let mut table = vec![headings(&format!("{title},GPU time,Backward,Kernels"))];
-    table.extend(rows.take(ROWS_SHOWN).map(|(name, costs)| {
+    table.extend(rows.take(most_rows).map(|(name, costs)| {
         vec![
             format!("  {name}"),
             gpu_time(costs),
@@ -153,7 +127,7 @@ fn work_table<'a>(
             grouped(costs.work.kernels),
         ]
     }));
-    table.extend(more(all, ROWS_SHOWN));
+    table.extend(more(all, most_rows));
     Some(table)
 }
 
@@ -166,7 +140,7 @@ fn time_or_dash(time: u128) -> String {
 }
 
 /// How the next run or report could say more.
-fn hints(stacks: &Stacks, sources: &SourceStatistics, request: &Request) -> Vec<String> {
+pub fn hints(stacks: &Stacks, sources: &SourceStatistics, request: &Request) -> Vec<String> {
     let mut hints = Vec::new();
     if !request.pytorch && stacks.has_pytorch() {
         hints.push("Run with --pytorch for GPU time by operator and by module path.".to_owned());

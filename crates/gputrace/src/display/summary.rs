@@ -1,4 +1,4 @@
-//! The summary of where the time went.
+//! The summary's tables of kernels, copies, calls and ranges.
 
 use analysis::words::{bandwidth, duration};
 use analysis::{CategoryStatistics, RangeRow, Row, Statistics};
@@ -9,6 +9,8 @@ use super::document::{Block, Table, headings};
 use super::grouped;
 
 const ROWS_PER_DOMAIN: usize = 10;
+/// The rows of each table in a summary of one screen.
+pub(super) const SHORT_ROWS: usize = 5;
 const RANGES_SHOWN: usize = 15;
 
 pub fn tables(catalog: &Catalog, paths: &Paths, statistics: &Statistics) -> Vec<Block> {
@@ -16,21 +18,31 @@ pub fn tables(catalog: &Catalog, paths: &Paths, statistics: &Statistics) -> Vec<
     let domains = statistics
         .categories()
         .filter(|domain| domain.category.kind != Kind::Range || ranges.is_none());
-    let domains = domains.map(|domain| domain_table(catalog, &domain)).collect();
+    let domains = domains.map(|domain| domain_table(catalog, &domain, ROWS_PER_DOMAIN)).collect();
     let mut blocks = vec![Block::Tables(domains), Block::Tables(Vec::from_iter(ranges))];
     blocks.extend(super::ranks::table(statistics.ranks.rows()));
     blocks.push(Block::Lines(activity(catalog, statistics)));
     blocks
 }
 
-pub fn findings(statistics: &Statistics) -> Option<Block> {
-    let lines: Vec<_> = statistics.findings.iter().map(ToString::to_string).collect();
-    (!lines.is_empty()).then_some(Block::Lines(lines))
+/// What a summary of one screen has of those tables: the longest kernels, or graphs, and any stragglers.
+pub fn short_tables(catalog: &Catalog, statistics: &Statistics) -> Vec<Block> {
+    let work = statistics
+        .categories()
+        .filter(|domain| matches!(domain.category.kind, Kind::Kernel | Kind::GraphLaunch));
+    let mut blocks = vec![Block::Tables(
+        work.map(|domain| domain_table(catalog, &domain, SHORT_ROWS)).collect(),
+    )];
+    blocks.extend(super::ranks::table(statistics.ranks.rows()));
+    let has_steps = statistics.steps.as_ref().is_some_and(|steps| steps.lead_loop().is_some());
+    blocks.extend((!has_steps).then(|| Block::Lines(activity(catalog, statistics))));
+    blocks
 }
 
 fn domain_table(
     catalog: &Catalog,
     CategoryStatistics { category, all, rows }: &CategoryStatistics,
+    most_rows: usize,
 ) -> Table {
     let own_column = match category.kind {
         Kind::Kernel if rows.iter().any(|row| row.occupancy.is_some()) => ",Occupancy",
@@ -39,8 +51,8 @@ fn domain_table(
     };
     let name = export::names::domain_name(catalog, *category);
     let mut table = vec![headings(&format!("{name},Calls,Total,Share,Median,P95,P99{own_column}"))];
-    table.extend(rows.iter().take(ROWS_PER_DOMAIN).map(|row| domain_row(row, all.total)));
-    table.extend(more(rows.len(), ROWS_PER_DOMAIN));
+    table.extend(rows.iter().take(most_rows).map(|row| domain_row(row, all.total)));
+    table.extend(more(rows.len(), most_rows));
     table
 }
 

@@ -74,7 +74,7 @@ fn profile(gputrace: &Path, library: &Path, flags: &[&str]) -> Result<Profile, S
     let said = String::from_utf8_lossy(&output.stderr);
     let complaint =
         said.lines().next().map(|line| line.splitn(3, ": ").last().unwrap_or(line).to_owned());
-    let profile = gate::load_all(&[folder.path().to_owned()], None, &[].into())
+    let profile = gate::load_all(&[folder.path().to_owned()], &Default::default(), &[].into())
         .map(|mut runs| runs.remove(0).1);
     profile.map_err(|failure| complaint.unwrap_or(failure.message))
 }

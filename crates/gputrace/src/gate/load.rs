@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use analysis::Options;
 use analysis::gate::{BASELINE_MARK, LAUNCHES, Profile, Subject};
-use model::{GroupBy, NameStyle};
+use job::cli::Grouping;
+use model::NameStyle;
 use report::Diagnostic;
 use timeline::{Source, View};
 
@@ -20,15 +22,17 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 /// Of the rows from stacks, the profiles have only `breakdowns`.
 pub fn all(
     paths: &[PathBuf],
-    group_by: Option<GroupBy>,
+    grouping: &Grouping,
     breakdowns: &BTreeSet<Subject>,
 ) -> Result<Vec<(String, Profile)>> {
     let mut names = NameStyle::Demangled;
     let files =
         paths.iter().map(|path| (!path.is_dir()).then(|| read_file(path, &mut names)).transpose());
     let files = files.collect::<Result<Vec<_>>>()?;
-    let group_by =
-        group_by.or(files.iter().flatten().next().map(|file| file.group_by)).unwrap_or_default();
+    let first_file = files.iter().flatten().next();
+    let group_by = grouping.group_by.or(first_file.map(|file| file.group_by)).unwrap_or_default();
+    let step_range = grouping.step_range.clone().or_else(|| first_file?.step_range.clone());
+    let options = Options { names, group_by, step_range, ..Options::default() };
     let read = |(path, file): (&PathBuf, Option<Profile>)| {
         let mut profile = match file {
             Some(file) if file.group_by != group_by => {
@@ -38,7 +42,7 @@ pub fn all(
             None => {
                 let Found { captures, gaps } = captures::open_all(std::slice::from_ref(path))?;
                 let source = Source::merged(&captures).map_err(Failure::bad_input)?;
-                profile_of(&source, &gaps, names, group_by, std::iter::repeat_with(View::default))?
+                profile_of(&source, &gaps, &options, std::iter::repeat_with(View::default))?
             }
         };
         profile.keep_breakdowns(breakdowns).map_err(|why| unfit(path, &why))?;
@@ -77,8 +81,7 @@ fn read_file(path: &Path, names: &mut NameStyle) -> Result<Profile> {
 pub fn profile_of(
     source: &Source,
     job_gaps: &[Diagnostic],
-    names: NameStyle,
-    group_by: GroupBy,
+    options: &Options,
     views: impl Iterator<Item = View>,
 ) -> Result<Profile> {
     let path = source.captures[0].path();
@@ -86,15 +89,14 @@ pub fn profile_of(
     let spill_folder =
         if tempfile::tempfile_in(&beside).is_ok() { beside } else { std::env::temp_dir() };
     let judged = display::with_progress(|progress| {
-        report::profile_of(source, job_gaps, names, group_by, views, &spill_folder, progress)
+        report::profile_of(source, job_gaps, options, views, &spill_folder, progress)
     })?;
     let profile = judged.map_err(|refusal| unfit(path, &format!("cannot be judged: {refusal}")))?;
     not_empty(profile, path)
 }
 
 fn not_empty(profile: Profile, path: &Path) -> Result<Profile> {
-    let total = profile.items.iter().find(|item| item.kind == Subject::Total);
-    if total.and_then(|total| total.value(LAUNCHES)) > Some(0.0) {
+    if profile.total(LAUNCHES) > Some(0.0) {
         Ok(profile)
     } else {
         Err(unfit(path, "cannot be judged: it has no kernel"))

@@ -11,8 +11,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use analysis::gate::{self, Profile, Standing, Subject};
-use job::Remarks;
-use job::cli::{Check, Diff, Printing};
+use job::cli::{Check, Diff};
+use job::{Presentation, Remarks};
 pub use load::{all as load_all, profile_of};
 
 use crate::captures;
@@ -22,13 +22,13 @@ use crate::folder::PREVIOUS_FOLDER;
 
 /// Each returns the exit status.
 pub fn diff(
-    Diff { mut base, mut new, metrics, fail_above, breakdowns, group_by, printing }: Diff,
+    Diff { mut base, mut new, metrics, fail_above, breakdowns, grouping, presentation }: Diff,
 ) -> Result<u8> {
-    judged(printing, || {
+    judged(presentation, || {
         if base.is_empty() {
             [base, new] = last_two_runs()?.map(|path| vec![path]);
         }
-        let mut runs = load::all(&[&base[..], &new].concat(), group_by, &breakdowns)?;
+        let mut runs = load::all(&[&base[..], &new].concat(), &grouping, &breakdowns)?;
         let new_runs = runs.split_off(base.len());
         let names =
             [&runs, &new_runs].map(|runs| runs.iter().map(|(name, _)| name.clone()).collect());
@@ -38,14 +38,14 @@ pub fn diff(
         if base.iter().any(|base| new.iter().any(|new| is_same(base, new))) {
             comparison.warnings.push("a run is compared with itself".into());
         }
-        display::gate::comparison(&comparison, fail_above, names, printing);
+        display::gate::comparison(&comparison, fail_above, names, presentation);
         let doubt = comparison.doubt().inspect(|doubt| display::error(doubt));
         Ok(doubt.map_or(u8::from(comparison.count(Standing::Regression) > 0), |_| BAD_INPUT))
     })
 }
 
-pub fn check(Check { budget, path, group_by, printing }: Check) -> Result<u8> {
-    judged(printing, || {
+pub fn check(Check { budget, path, grouping, presentation }: Check) -> Result<u8> {
+    judged(presentation, || {
         let mut remarks = Remarks::default();
         let budget = job::read_budget(&budget, &mut remarks)?;
         display::remarks(remarks);
@@ -53,18 +53,18 @@ pub fn check(Check { budget, path, group_by, printing }: Check) -> Result<u8> {
             |subject: &Subject| budget.rules.iter().any(|rule| rule.subject == *subject);
         let from_stacks = Subject::FROM_STACKS.into_iter().map(|(_, subject)| subject);
         let breakdowns = BTreeSet::from_iter(from_stacks.filter(is_limited));
-        let (_, profile) = load::all(&[path], group_by, &breakdowns)?.remove(0);
+        let (_, profile) = load::all(&[path], &grouping, &breakdowns)?.remove(0);
         let verdicts =
             gate::check(&profile, &budget.rules, &budget.filters).map_err(Failure::bad_input)?;
-        display::gate::verdicts(&verdicts, printing);
+        display::gate::verdicts(&verdicts, presentation);
         Ok(verdicts.iter().any(|verdict| !verdict.passed).into())
     })
 }
 
 /// Whatever goes wrong is status 2, so that 1 always means a regression.
-fn judged(printing: Printing, judge: impl FnOnce() -> Result<u8>) -> Result<u8> {
+fn judged(presentation: Presentation, judge: impl FnOnce() -> Result<u8>) -> Result<u8> {
     judge().map_err(|Failure { message, .. }| {
-        display::gate::could_not_judge(&message, printing);
+        display::gate::could_not_judge(&message, presentation);
         Failure::bad_input(message)
     })
 }

@@ -21,22 +21,23 @@ pub struct Diff {
     pub fail_above: Option<f64>,
     /// The kinds of row from stacks that are compared too.
     pub breakdowns: BTreeSet<Subject>,
-    pub group_by: Option<GroupBy>,
-    pub printing: Printing,
+    pub grouping: Grouping,
+    pub presentation: Presentation,
 }
 
 #[derive(Debug)]
 pub struct Check {
     pub budget: PathBuf,
     pub path: PathBuf,
-    pub group_by: Option<GroupBy>,
-    pub printing: Printing,
+    pub grouping: Grouping,
+    pub presentation: Presentation,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Printing {
-    Text(Presentation),
-    Json,
+/// How to make a run's rows. What is not given is taken from a baseline, or from the run's own flags.
+#[derive(Clone, Debug, Default)]
+pub struct Grouping {
+    pub group_by: Option<GroupBy>,
+    pub step_range: Option<String>,
 }
 
 pub(super) fn diff(arguments: &[OsString]) -> Result<Diff, clap::Error> {
@@ -49,18 +50,18 @@ pub(super) fn diff(arguments: &[OsString]) -> Result<Diff, clap::Error> {
         new.push(".".into());
     }
     let metrics = matches.get_many::<String>("metric").into_iter().flatten().cloned().collect();
-    let (fail_above, (group_by, printing)) =
-        (matches.get_one("fail-above").copied(), shared(&matches));
+    let fail_above = matches.get_one("fail-above").copied();
+    let (grouping, presentation) = shared(&matches);
     let breakdowns = matches.get_many("by").into_iter().flatten().copied().collect();
-    Ok(Diff { base, new, metrics, fail_above, breakdowns, group_by, printing })
+    Ok(Diff { base, new, metrics, fail_above, breakdowns, grouping, presentation })
 }
 
 pub(super) fn check(arguments: &[OsString]) -> Result<Check, clap::Error> {
     let matches = check_command().try_get_matches_from(arguments)?;
     let [budget, path] =
         ["budget", "PATH"].map(|name| matches.get_one(name).cloned().unwrap_or_default());
-    let (group_by, printing) = shared(&matches);
-    Ok(Check { budget, path, group_by, printing })
+    let (grouping, presentation) = shared(&matches);
+    Ok(Check { budget, path, grouping, presentation })
 }
 
 pub(super) fn diff_command() -> Command {
@@ -84,7 +85,7 @@ pub(super) fn diff_command() -> Command {
         )
         .arg(
             Arg::new("metric").long("metric").value_name("NAME").value_delimiter(',').action(ArgAction::Append).default_value("time")
-                .help("What to gate on, with commas between: time, launches, bytes, syncs, peak_memory, registers or a counter"),
+                .help("What to gate on, with commas between: time, step_time, idle, launches, bytes, syncs, peak_memory, registers or a counter"),
         )
         .arg(
             Arg::new("by").long("by").value_name("KIND").value_delimiter(',').action(ArgAction::Append)
@@ -112,11 +113,7 @@ pub(super) fn check_command() -> Command {
 
 fn command(name: &'static str) -> Command {
     let group_by = |word: &str| GroupBy::from_words(&[word.into()]);
-    let printing = |word: &str| {
-        let texts =
-            Presentation::NAMED.map(|(name, presentation)| (name, Printing::Text(presentation)));
-        one_of(&[word.into()], &[&texts[..], &[("json", Printing::Json)]].concat())
-    };
+    let presentation = |word: &str| one_of(&[word.into()], &Presentation::NAMED);
     Command::new(name)
         .bin_name(format!("gputrace {name}"))
         .no_binary_name(true)
@@ -128,7 +125,7 @@ fn command(name: &'static str) -> Command {
             Arg::new("format")
                 .long("format")
                 .value_name("STYLE")
-                .value_parser(printing)
+                .value_parser(presentation)
                 .default_value("table")
                 .help("table, markdown or json"),
         )
@@ -139,10 +136,17 @@ fn command(name: &'static str) -> Command {
                 .value_parser(group_by)
                 .help("name, shape or variant [default: that of a baseline, or name]"),
         )
+        .arg(
+            Arg::new("step-range").long("step-range").value_name("NAME").help(
+                "The ranges that mark the steps [default: those of a baseline, or of each run]",
+            ),
+        )
 }
 
-fn shared(matches: &ArgMatches) -> (Option<GroupBy>, Printing) {
-    (matches.get_one("group-by").copied(), *matches.get_one("format").expect("it has a default"))
+fn shared(matches: &ArgMatches) -> (Grouping, Presentation) {
+    let group_by = matches.get_one("group-by").copied();
+    let step_range = matches.get_one("step-range").cloned();
+    (Grouping { group_by, step_range }, *matches.get_one("format").expect("it has a default"))
 }
 
 fn path(name: &'static str) -> Arg {

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-pub use gate::{Check, Diff, Printing};
+pub use gate::{Check, Diff, Grouping};
 
 use crate::lacking::Lacking;
 use crate::options::{Group, SPECS, Spec, flag};

@@ -86,7 +86,7 @@ pub(super) const ALLOCATION: Declaration = Declaration {
     name: "memory_allocation",
     noun: "allocation event",
     domain: Some(Domain::Allocation),
-    recorded: Condition::DomainIsTraced,
+    recorded: Condition::If(|request| request.peak_memory || request.traces(Domain::Allocation)),
     shown: Condition::DomainIsTraced,
     columns: columns!(Body::Allocation(allocation) => {
         device: Value::Device(allocation.memory.device),

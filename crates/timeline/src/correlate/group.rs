@@ -344,6 +344,7 @@ impl<'a> EventMaker<'a> {
         }
         if let Some(call) = call {
             event.issued_at = call.span.start;
+            event.returned_at = call.span.end;
             event.site = call.site;
             if event.thread == 0 {
                 event.thread = call.thread;
@@ -362,7 +363,9 @@ impl<'a> EventMaker<'a> {
 
         if !self.selection.shown_kinds.contains(event.body.kind()) {
             event.hidden = true;
-            return event.placement().is_some() && analysis_needs(self.input, event);
+            let is_analysed =
+                event.placement().is_some() || matches!(event.body, Body::Allocation(_));
+            return is_analysed && analysis_needs(self.input, event);
         }
         let is_shown =
             self.input.view.overlaps(event.times().unwrap_or(Span::instant(event.issued_at)));

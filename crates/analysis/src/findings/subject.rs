@@ -1,0 +1,130 @@
+//! The operations that findings are looked for in, and trying a cure on them.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::replay::{Replay, Task};
+use super::{Context, Finding};
+use crate::steps::{Log, Operation};
+use crate::words::{count, grouped};
+use timeline::FrameId;
+
+/// A cure is offered only if it saves this share of the time, and this many nanoseconds over all the operations.
+const LEAST_SHARE: f64 = 0.05;
+const LEAST_SAVING_NS: u64 = 1_000_000;
+/// Each try is a replay, so for each kind of finding only this many places are tried.
+const PLACES_TRIED: usize = 3;
+/// Without a loop, start-up cannot be told from the rest. The host's own work then counts for this at most, or it would
+/// hide everything else.
+const LONGEST_HOST_TIME_NS: u64 = 2_000_000;
+
+/// What one cure applies to: a line of the user's, or in a run without stacks, a token that stands for a place in the step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Place {
+    Line(FrameId),
+    Token(u32),
+}
+
+impl Place {
+    pub fn line(self) -> Option<FrameId> {
+        if let Self::Line(line) = self { Some(line) } else { None }
+    }
+}
+
+pub struct Subject<'a> {
+    pub log: &'a Log,
+    pub context: &'a Context<'a>,
+    /// The operations' indices in the log. Tasks, and the slice below, count from the first of them.
+    pub indices: Range<usize>,
+    pub operations: &'a [Operation],
+    /// The steps that they make, by indices in the log, if they are a loop's.
+    pub steps: Option<&'a [Range<usize>]>,
+    /// By token, the user's line.
+    pub lines: Vec<Option<FrameId>>,
+    pub replay: Replay,
+    /// How long the replay takes with no cure.
+    uncured: u64,
+}
+
+/// What replaying some operations shows.
+#[derive(Clone, Default)]
+pub(crate) struct Prediction {
+    /// How long a step would take untraced, or all of the operations if they have no loop.
+    pub untraced_time: f64,
+    pub findings: Vec<Finding>,
+}
+
+/// The prediction for some of a log's operations, with their steady `steps` if they are a loop's.
+pub(crate) fn predict_savings(
+    log: &Log,
+    context: &Context,
+    indices: Range<usize>,
+    steps: Option<&[Range<usize>]>,
+) -> Prediction {
+    let mut subject = Subject {
+        log,
+        context,
+        operations: &log.operations[indices.clone()],
+        steps,
+        lines: log.tokens.iter().map(|token| context.stacks.origin(token.site).line).collect(),
+        replay: Replay::new(log, indices.clone()),
+        indices,
+        uncured: 0,
+    };
+    let mut host_work = Default::default();
+    if steps.is_some() {
+        host_work = subject.host_work();
+        subject.pin_waits_for_others(&mut host_work);
+    } else {
+        subject
+            .replay
+            .tasks
+            .iter_mut()
+            .for_each(|task| task.host_time = task.host_time.min(LONGEST_HOST_TIME_NS));
+    }
+    subject.uncured = subject.replay.duration(|_, _| {});
+    let findings = [subject.host_busy(&host_work), subject.findings_in_calls()].concat();
+    Prediction { untraced_time: subject.per_step(subject.uncured), findings }
+}
+
+impl Subject<'_> {
+    /// What a cure would save for each step, or in all if there is no loop. `None` if that is too little to offer.
+    pub fn saving(&self, cure: impl Fn(usize, &mut Task)) -> Option<f64> {
+        let saving = self.uncured.saturating_sub(self.replay.duration(cure));
+        self.is_worth_offering(saving).then(|| self.per_step(saving))
+    }
+
+    fn is_worth_offering(&self, saving: u64) -> bool {
+        saving >= LEAST_SAVING_NS && saving as f64 >= LEAST_SHARE * self.uncured as f64
+    }
+
+    pub fn step_count(&self) -> Option<usize> {
+        self.steps.map(<[_]>::len)
+    }
+
+    pub fn per_step(&self, total: u64) -> f64 {
+        total as f64 / self.step_count().unwrap_or(1) as f64
+    }
+
+    /// Such as `12 waits a step`, given their number in all.
+    pub fn rate(&self, total: usize, noun: &str) -> String {
+        match self.step_count() {
+            None => count(total, noun),
+            Some(steps) if 2 * total < steps => {
+                format!("{} in {} steps", count(total, noun), grouped(steps as u64))
+            }
+            Some(steps) => format!("{} a step", count((total + steps / 2) / steps, noun)),
+        }
+    }
+
+    /// The few candidates with the most weight, the heaviest first.
+    pub fn largest<T>(&self, candidates: impl Iterator<Item = (T, u64)>) -> Vec<T> {
+        let mut candidates = Vec::from_iter(candidates);
+        candidates.sort_by_key(|(_, weight)| Reverse(*weight));
+        candidates.into_iter().take(PLACES_TRIED).map(|(candidate, _)| candidate).collect()
+    }
+
+    pub fn line_of(&self, operation: &Operation) -> Option<FrameId> {
+        self.lines[operation.token as usize]
+    }
+}

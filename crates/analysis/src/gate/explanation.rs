@@ -1,0 +1,110 @@
+//! Which lines, operators and modules account for a change in step time. These rows never gate.
+
+use std::collections::BTreeMap;
+
+use model::Request;
+use serde::Serialize;
+use timeline::Stacks;
+
+use super::profile::{Profile, Subject};
+use crate::{Line, Statistics};
+
+const SHOWN_OF_EACH_KIND: usize = 3;
+/// A row is named only if it accounts for this share of the change.
+const LEAST_SHARE: f64 = 0.1;
+
+/// The GPU time, and for a line also the idle time, that something causes in one step.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StepCost {
+    kind: Subject,
+    /// What it is matched by. A line goes by its file, function and text, since its number moves with every edit.
+    key: String,
+    name: String,
+    time: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Explanation {
+    pub kind: Subject,
+    pub name: String,
+    /// In nanoseconds for each step.
+    pub change: f64,
+}
+
+pub(super) fn step_costs(
+    stacks: &Stacks,
+    statistics: &Statistics,
+    request: &Request,
+) -> Vec<StepCost> {
+    let steps =
+        statistics.steps.as_ref().and_then(|steps| Some((steps.lead_loop()?, steps.loops.len())));
+    let Some((sources, (steps, processes))) = statistics.sources.as_ref().zip(steps) else {
+        return Vec::new();
+    };
+    // The costs are of the whole run and of all its ranks, whereas a step is one rank's.
+    let per_step = |gpu_time: u128, steady_idle: u128| {
+        let all_steps = steps.steady_steps() + steps.warm_up_steps;
+        (gpu_time as f64 / all_steps as f64 + steps.per_step(steady_idle as u64)) / processes as f64
+    };
+    let mut costs = Vec::from_iter(sources.lines.iter().filter_map(|row| {
+        let Line::User(line) = row.line else { return None };
+        let frame = stacks.frame(line);
+        let text = stacks.text(line).unwrap_or_default();
+        Some(StepCost {
+            kind: Subject::Line,
+            key: format!("{} {} {text}", frame.file_name(), frame.name),
+            name: format!("{}  {text}", frame.short_place()).trim_end().into(),
+            time: per_step(row.costs.work.gpu_time, row.costs.steady_idle_time),
+        })
+    }));
+    let named = |kind, name: &str, time| StepCost {
+        kind,
+        key: name.into(),
+        name: name.into(),
+        time: per_step(time, 0),
+    };
+    if request.pytorch {
+        costs.extend(
+            sources
+                .operators
+                .iter()
+                .map(|row| named(Subject::Operator, &row.name, row.costs.work.gpu_time)),
+        );
+    }
+    // With the modules inside it, the model itself would explain every change.
+    costs.extend(
+        sources
+            .modules
+            .iter()
+            .map(|row| named(Subject::Module, row.path(), row.exclusive_gpu_time)),
+    );
+    costs
+}
+
+/// The rows that moved most in the direction of `change`. A kind of row counts only if every run has it.
+pub(super) fn explain(sides: &[Vec<(String, Profile)>; 2], change: f64) -> Vec<Explanation> {
+    let mut rows = BTreeMap::<_, Explanation>::new();
+    for (sign, runs) in [-1.0, 1.0].into_iter().zip(sides) {
+        for StepCost { kind, key, name, time } in runs.iter().flat_map(|(_, run)| &run.step_costs) {
+            let row = rows.entry((*kind, key)).or_insert(Explanation {
+                kind: *kind,
+                name: String::new(),
+                change: 0.0,
+            });
+            row.name.clone_from(name);
+            row.change += sign * time / runs.len() as f64;
+        }
+    }
+    let is_in_every_run = |kind| {
+        sides.iter().flatten().all(|(_, run)| run.step_costs.iter().any(|it| it.kind == kind))
+    };
+    let mut rows =
+        Vec::from_iter(rows.into_values().filter(|row| row.change / change >= LEAST_SHARE));
+    rows.sort_by(|one, other| {
+        one.kind.cmp(&other.kind).then(other.change.abs().total_cmp(&one.change.abs()))
+    });
+    let kinds = rows
+        .chunk_by(|one, other| one.kind == other.kind)
+        .filter(|rows| is_in_every_run(rows[0].kind));
+    kinds.flat_map(|rows| rows.iter().take(SHOWN_OF_EACH_KIND).cloned()).collect()
+}
