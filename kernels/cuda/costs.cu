@@ -1,12 +1,7 @@
 // Workloads that show what tracing costs.
-#include "workload.cuh"
+#include "turns.cuh"
 
-#include <chrono>
-#include <cstring>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <thread>
-#include <unistd.h>
 #include <vector>
 
 __global__ void empty_kernel() {}
@@ -19,28 +14,22 @@ template <int depth, typename Body> __attribute__((noinline)) void deep_down(con
   asm volatile("");
 }
 
-// For each byte from the socket in BENCH_TURNS, makes 30,000 launches on `number` threads together and
-// answers with the nanoseconds that each took.
+// In each turn, makes 30,000 launches on `number` threads together, and answers with the nanoseconds that each took.
 static void take_turns(int number) {
   const int launches = 30000;
   std::vector<cudaStream_t> streams;
   for (int i = 0; i < number; i++) streams.push_back(new_stream());
-  sockaddr_un address = {AF_UNIX};
-  std::strncpy(address.sun_path, std::getenv("BENCH_TURNS"), sizeof address.sun_path - 1);
-  int bench = socket(AF_UNIX, SOCK_STREAM, 0);
-  CHECK(connect(bench, (sockaddr *)&address, sizeof address));
   auto launch = [&](cudaStream_t stream) {
     for (int i = 0; i < launches / number; i++) empty_kernel<<<1, 32, 0, stream>>>();
     CHECK(cudaStreamSynchronize(stream));
   };
-  for (char go; read(bench, &go, 1) == 1;) {
-    auto start = std::chrono::steady_clock::now();
+  auto launch_on_all = [&] {
     std::vector<std::thread> others;
     for (int i = 1; i < number; i++) others.emplace_back(launch, streams[i]);
     launch(streams[0]);
     for (auto &thread : others) thread.join();
-    dprintf(bench, "%f\n", std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / launches);
-  }
+  };
+  serve_turns([&] { return nanoseconds_for(launch_on_all) / launches; });
 }
 
 WORKLOAD(turns) { take_turns(number); }

@@ -63,18 +63,26 @@ def take_turn(step: Step, steps: int, depth: int) -> None:
     torch.cuda.synchronize()
 
 
+def serve_turns(timed_turn: Callable[[], float]) -> None:
+    with socket.socket(socket.AF_UNIX) as bench:
+        bench.connect(os.environ["BENCH_TURNS"])
+        while bench.recv(1):
+            bench.sendall(f"{timed_turn()}\n".encode())
+
+
 def main(job: str, profiler_name: str = "") -> None:
     step, steps = {"encoder": encoder, "llama": llama, "launch": launch}[job]()
     # A lone launch is made from about as deep as a real model's are.
     depth = 25 if job == "launch" else 0
     take_turn(step, steps, depth)
     _profiler = profiler_name and start_profiler(profiler_name)
-    with socket.socket(socket.AF_UNIX) as bench:
-        bench.connect(os.environ["BENCH_TURNS"])
-        while bench.recv(1):
-            start = time.perf_counter_ns()
-            take_turn(step, steps, depth)
-            bench.sendall(f"{(time.perf_counter_ns() - start) / steps}\n".encode())
+
+    def timed_turn() -> float:
+        start = time.perf_counter_ns()
+        take_turn(step, steps, depth)
+        return (time.perf_counter_ns() - start) / steps
+
+    serve_turns(timed_turn)
     # Spares torch.profiler's long clean-up.
     os._exit(0)
 

@@ -88,5 +88,47 @@ pub fn trials(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
         met &=
             trial(sandbox, "None, in a PyTorch loop", BY_TIME, (0..5).map(pair).collect(), [0, 0]);
     }
+    met & (!wanted("steps") || step_trials(sandbox))
+}
+
+/// Each side of a pair is three runs, and the sides take turns.
+fn step_trials(sandbox: &Sandbox) -> bool {
+    const PAIRS: usize = 10;
+    const FLAGS: &str = "--metric step_time --fail-above 10%";
+    let sides = [("base", "solver"), ("same", "solver"), ("slower", "slower_solver")];
+    let mut results =
+        [("None", 0, Vec::new()), ("The host makes a step 20% slower", 1, Vec::new())];
+    for pair in 0..PAIRS {
+        let folders = |side: &str| [0, 1, 2].map(|repeat| format!("{side}-{pair}-{repeat}"));
+        for repeat in 0..3 {
+            for (side, program) in sides {
+                sandbox.gputrace(&format!(
+                    "-f none -d {} -- @advice {program}",
+                    folders(side)[repeat]
+                ));
+            }
+        }
+        for ((_, _, outcomes), side) in results.iter_mut().zip(["same", "slower"]) {
+            let [base, new] = ["base", side].map(|side| folders(side).join(" "));
+            let finished =
+                sandbox.attempt(&format!("diff --base {base} --new {new} {FLAGS} --format json"));
+            let result: Value = serde_json::from_str(&finished.stdout).unwrap();
+            outcomes.push((finished.status, result["changes"][0]["percent"].as_f64().unwrap()));
+        }
+    }
+    println!(
+        "\n| Change | Flags | Alarms | Unclear | Change in step time |\n| --- | --- | --- | --- | --- |"
+    );
+    let mut met = true;
+    for (what, right_status, mut outcomes) in results {
+        let [alarms, unclear] =
+            [1, 2].map(|status| outcomes.iter().filter(|it| it.0 == status).count());
+        outcomes.sort_by(|one, other| one.1.total_cmp(&other.1));
+        let [least, most] = [0, PAIRS - 1].map(|index| outcomes[index].1);
+        println!(
+            "| {what} | `{FLAGS}` | {alarms} of {PAIRS} | {unclear} | {least:+.1}% to {most:+.1}% |"
+        );
+        met &= outcomes.iter().all(|(status, _)| *status == right_status);
+    }
     met
 }

@@ -1,5 +1,6 @@
 //! gputrace beside its peers and its targets, in one run. Prints Markdown.
 
+mod advice;
 mod captures;
 mod gate;
 mod host;
@@ -18,7 +19,8 @@ use gputrace_tests::{Finished, Sandbox};
 
 const USAGE: &str = "usage: bench counters [values] [sm] [waves] [dram] [fetch] [replay] [filter]
        bench tracing [launches] [pytorch] [stack] [stacks-step] [stacks-size] [answer] [markers] [soak]
-       bench gate [time] [instructions] [pytorch]
+       bench gate [time] [instructions] [pytorch] [steps]
+       bench advice [PROGRAM]...
        bench host [start] [markers] [report] [ranges] [growth] [memory] [real]
 
 `real` times the capture that GPUTRACE_BENCH_CAPTURE names, if it is set.";
@@ -31,12 +33,14 @@ fn main() -> ExitCode {
         Some("counters") => counters(&sandbox, &wanted),
         Some("tracing") => tracing(&sandbox, &wanted),
         Some("gate") => gate(&sandbox, &wanted),
+        Some("advice") => advice(&sandbox, &wanted),
         Some("host") => on_host(&sandbox, &wanted),
         None => {
             on_host(&sandbox, &wanted)
                 & tracing(&sandbox, &wanted)
                 & counters(&sandbox, &wanted)
                 & gate(&sandbox, &wanted)
+                & advice(&sandbox, &wanted)
         }
         Some(_) => {
             eprintln!("{USAGE}");
@@ -72,6 +76,11 @@ fn name_gpu(sandbox: &Sandbox) {
 fn gate(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
     name_gpu(sandbox);
     gate::trials(sandbox, wanted)
+}
+
+fn advice(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
+    name_gpu(sandbox);
+    advice::trials(sandbox, wanted)
 }
 
 fn tracing(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {

@@ -92,6 +92,29 @@ pub fn added<const N: usize>(
     Medians { alone: base, added }
 }
 
+/// For each pair of a program and its cured twin, the median time of the first and what the second saves, in nanoseconds.
+pub fn savings_of_twins(pairs: Vec<[String; 2]>) -> Vec<(f64, f64)> {
+    const TURNS: usize = 5;
+    // Starting takes longest, so all start together.
+    let mut pairs =
+        Vec::from_iter(pairs.iter().map(|pair| pair.each_ref().map(|line| Copy::start(line))));
+    let streams = Vec::from_iter(pairs.iter_mut().map(|pair| pair.each_mut().map(Copy::connect)));
+    let measure = |twins: [UnixStream; 2]| {
+        // The first turn warms up.
+        let rounds =
+            Vec::from_iter((0..=TURNS).map(|_| twins.each_ref().map(take_turn))).split_off(1);
+        let [_, time, _] = spread(rounds.iter().map(|[ill, _]| *ill));
+        let [_, saving, _] = spread(rounds.iter().map(|[ill, cured]| ill - cured));
+        (time, saving)
+    };
+    let finish = |(twins, copies): (_, [Copy; 2])| {
+        let measured = measure(twins);
+        copies.into_iter().for_each(Copy::finish);
+        measured
+    };
+    streams.into_iter().zip(pairs).map(finish).collect()
+}
+
 pub fn floor(cupti: &str, calls: &str, line: &str) -> String {
     format!(
         "env CUDA_INJECTION64_PATH={} FLOOR_CUPTI={cupti} FLOOR={calls} {line}",

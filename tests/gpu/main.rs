@@ -14,6 +14,7 @@ mod neighbours;
 mod on_gpu;
 mod releases;
 mod source_lines;
+mod steps;
 mod switching;
 mod tracing;
 mod turns;

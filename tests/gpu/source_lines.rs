@@ -15,10 +15,7 @@ fn lines_of(source: &str) -> Vec<(String, String)> {
 
 /// The number of the one line of `source` that holds `text`.
 fn line_with(source: &str, text: &str) -> String {
-    let mut lines = lines_of(source);
-    lines.retain(|(_, line)| line.contains(text));
-    assert_eq!(lines.len(), 1, "{text}");
-    lines.remove(0).0
+    gputrace_tests::line_with(source, |line| line.contains(text)).to_string()
 }
 
 /// The row of `source_stats.csv` for a line.

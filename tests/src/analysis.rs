@@ -1,5 +1,7 @@
 //! What the analysis must say of the workloads. The same checks serve a real GPU and its captures.
 
+use serde_json::Value;
+
 use crate::{Finished, Sandbox};
 
 /// Each workload of `kernels/cuda/findings.cu`, with the flags that it needs and its finding.
@@ -18,10 +20,25 @@ pub const FINDINGS: [(&str, &str, &str); 9] = [
 /// The titles of those that it printed, in order.
 pub fn findings(finished: &Finished) -> Vec<&str> {
     let lines = finished.stdout.lines().chain(finished.stderr.lines());
-    lines
-        .filter(|line| line.contains(" at stake): "))
-        .filter_map(|line| line.split(" (").next())
+    let headings = lines
+        .filter(|line| line.contains("curing it saves"))
+        .filter_map(|line| line.split_once(". "));
+    headings
+        .filter_map(|(_number, heading)| heading.split(" (").next()?.split(" at ").next())
         .collect()
+}
+
+/// Profiles a command in default mode, into `folder`. Returns its `summary.json`, and the number that the program printed.
+/// If GPUTRACE_KEEP_CAPTURES names a folder, the capture is copied there too.
+pub fn summary(sandbox: &Sandbox, folder: &str, command: &str) -> (Value, f64) {
+    let finished = sandbox
+        .gputrace(&format!("-d {folder} -f none --format json -- {command}"))
+        .without_warnings();
+    if let Some(kept) = std::env::var_os("GPUTRACE_KEEP_CAPTURES") {
+        Finished::of(sandbox.command("cp -R").arg(folder).arg(kept)).succeeded();
+    }
+    let summary = serde_json::from_str(&sandbox.read(&format!("{folder}/summary.json"))).unwrap();
+    (summary, finished.stdout.trim().parse().unwrap())
 }
 
 /// After `workloads graph_ranges`.

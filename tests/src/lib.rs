@@ -10,7 +10,7 @@ pub mod peers;
 mod sandbox;
 mod table;
 
-pub use sandbox::{Finished, Sandbox, program, stored_capture_folders};
+pub use sandbox::{Finished, Sandbox, line_with, program, stored_capture_folders};
 pub use table::{Row, Table};
 
 #[track_caller]

@@ -21,6 +21,16 @@ pub fn program(name: &str) -> String {
     path.to_str().unwrap().to_owned()
 }
 
+/// The number of the one line of a test program's source that `is_wanted` takes.
+#[track_caller]
+pub fn line_with(source: &str, is_wanted: impl Fn(&str) -> bool) -> u32 {
+    let text = std::fs::read_to_string(program(source)).unwrap();
+    let numbers =
+        (1..).zip(text.lines()).filter(|(_, line)| is_wanted(line)).map(|(number, _)| number);
+    let [number] = Vec::from_iter(numbers).try_into().expect("exactly one line matches");
+    number
+}
+
 /// The folders in `tests/captures`, one for each capture format.
 pub fn stored_capture_folders() -> impl Iterator<Item = PathBuf> {
     let captures = Path::new(env!("CARGO_MANIFEST_DIR")).join("captures");

@@ -64,14 +64,23 @@ fn nvcc() -> Result<Command> {
     Ok(nvcc)
 }
 
-/// The program that has debug information, and its source, which says what each line launches.
+/// The programs that have debug information, and their sources, whose comments say what to expect of some lines.
 pub fn build_lines(into: &Path) -> Result<()> {
-    let source = PathBuf::from("kernels/lines/lines.cu");
-    fs::copy(&source, into.join("lines.cu"))?;
-    let inputs = [source.clone(), "kernels/cuda/workload.cuh".into()];
-    build_cached("lines", &inputs, into, |built| {
-        shell::run(nvcc_with_symbols()?.arg("-g").arg(&source).arg("-o").arg(built))
-    })
+    for name in ["advice", "lines"] {
+        let source = PathBuf::from(format!("kernels/lines/{name}.cu"));
+        fs::copy(&source, into.join(format!("{name}.cu")))?;
+        let inputs = [vec![source.clone()], files_in("kernels/cuda", "cuh")?].concat();
+        build_cached(name, &inputs, into, |built| {
+            let mut nvcc = nvcc_with_symbols()?;
+            // A capture that is stored must not hold the path of the checkout that built its program.
+            nvcc.arg(format!(
+                "-Xcompiler=-fdebug-prefix-map={}=/src",
+                std::env::current_dir()?.display()
+            ));
+            shell::run(nvcc.arg("-g").arg(&source).arg("-o").arg(built))
+        })?;
+    }
+    Ok(())
 }
 
 pub fn build_workloads(into: &Path) -> Result<()> {
