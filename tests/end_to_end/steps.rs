@@ -91,14 +91,21 @@ fn a_loop_has_its_closed_form_warm_up_outlier_and_saving() {
 fn a_step_range_leaves_out_what_lies_between_the_ranges() {
     let sandbox = Sandbox::default();
     write_loop(&sandbox, ".", 20, 9, |_| 5 * MS);
-    assert_within(
-        0.1,
-        summary(&sandbox, "--step-range step")["steps"]["mean_ns"].as_f64().unwrap(),
-        1e6,
-        "a step",
-    );
-    sandbox.gputrace("report . --step-range epoch").printed("No range named `epoch`");
+    let in_ranges = summary(&sandbox, "--step-range step");
+    assert_within(0.1, in_ranges["steps"]["mean_ns"].as_f64().unwrap(), 1e6, "a step");
+    assert_eq!(in_ranges["findings"], json!([]));
+    sandbox.gputrace("report . --step-range epoch").printed("no range named `epoch`");
     sandbox.attempt("--kernel-trace --step-range step -- true").exited(2).said("--marker-trace");
+}
+
+#[test]
+fn steps_of_different_loops_are_not_gated_against_each_other() {
+    let sandbox = Sandbox::default();
+    write_loop(&sandbox, "short-steps", 100, 9, |_| MS);
+    write_loop(&sandbox, "long-steps", 10, 99, |_| MS);
+    let diff = "diff long-steps short-steps --fail-above 10%";
+    sandbox.attempt(&format!("{diff} --metric step_time")).exited(2).said("different loops");
+    sandbox.attempt(diff).printed("different loops");
 }
 
 #[test]

@@ -20,6 +20,7 @@ impl Profile {
             step_range,
             metrics,
             items,
+            steady_steps: _,
             step_costs: _,
         } = self;
         let mut newer_keys = String::new();

@@ -192,6 +192,7 @@ pub fn compare(
         });
     }
     explain_step_time(&mut comparison, &sides);
+    check_steps_are_alike(&mut comparison, &sides, gated)?;
     Ok(comparison)
 }
 
@@ -202,14 +203,36 @@ fn explain_step_time(comparison: &mut Comparison, sides: &[Vec<(String, Profile)
     if change.abs() >= LEAST_EXPLAINED_SHARE * base {
         comparison.explanations = explain(sides, change);
     }
-    if let [Some(base), Some(new)] = first_totals(STEP_LAUNCHES)
-        && base.max(new) > 2.0 * base.min(new)
-    {
-        comparison.warnings.push(format!(
-            "a step has {base} kernels in the base and {new} in the new run. If those are turns of different loops, \
-             mark the steps with a range and give --step-range"
-        ));
+}
+
+/// Fusing kernels changes how many a step has. If the number of steps has changed as much, another loop was found.
+fn check_steps_are_alike(
+    comparison: &mut Comparison,
+    sides: &[Vec<(String, Profile)>; 2],
+    gated: &[String],
+) -> Result<(), String> {
+    let [Some((_, base)), Some((_, new))] = sides.each_ref().map(|runs| runs.first()) else {
+        return Ok(());
+    };
+    let [Some(base_kernels), Some(new_kernels)] = [base, new].map(|run| run.total(STEP_LAUNCHES))
+    else {
+        return Ok(());
+    };
+    let differ_much = |one: f64, other: f64| one.max(other) > 2.0 * one.min(other);
+    if base.step_range.is_some() || !differ_much(base_kernels, new_kernels) {
+        return Ok(());
     }
+    let message = format!(
+        "a step has {base_kernels} kernels in the base and {new_kernels} in the new run. If those are turns of \
+         different loops, mark the steps with a range and give --step-range"
+    );
+    let is_gated = gated.iter().any(|metric| [STEP_TIME, IDLE].contains(&&**metric));
+    let counts = base.steady_steps.zip(new.steady_steps);
+    if is_gated && counts.is_some_and(|(base, new)| differ_much(base as f64, new as f64)) {
+        return Err(message);
+    }
+    comparison.warnings.push(message);
+    Ok(())
 }
 
 /// The metric, if every run measured it in the same way.

@@ -123,6 +123,7 @@ impl Profile {
             has_ranges,
             breakdowns,
             step_range: statistics.steps.as_ref().and_then(|steps| steps.step_range.clone()),
+            steady_steps: None,
             items: items.finish(),
             metrics,
             step_costs: step_costs(&catalog.stacks, statistics, request),
@@ -135,6 +136,7 @@ impl Profile {
     }
 
     fn add_steps(&mut self, steps: &MainLoop, filters: &str) {
+        self.steady_steps = Some(steps.steady_steps());
         let totals = [
             (STEP_TIME, "ns", steps.breakdown.total()),
             (IDLE, "ns", steps.breakdown.idle()),

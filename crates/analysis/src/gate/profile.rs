@@ -44,6 +44,9 @@ pub struct Profile {
     /// The value of `--step-range`.
     #[serde(default)]
     pub step_range: Option<String>,
+    /// Only a capture with a loop has this.
+    #[serde(skip)]
+    pub(super) steady_steps: Option<u64>,
     /// The metrics that were measured for all of the work.
     pub metrics: BTreeMap<String, Metric>,
     /// The total, kernels and copies by name, and then each range followed by those in it.
