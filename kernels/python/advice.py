@@ -8,7 +8,7 @@ import gc
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -53,7 +53,7 @@ class Batches:
         return torch.ones(16)
 
 
-def loader(seconds_each: float) -> Iterator[Any]:
+def loader(seconds_each: float) -> Any:
     return iter(torch.utils.data.DataLoader(Batches(seconds_each), batch_size=None, num_workers=1))
 
 
