@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::experiment::{Experiment, Place};
 use super::replay::{LAUNCH_CALL_NS, Task};
-use super::subject::{Place, Subject};
 use super::{Finding, FindingKind, kernel_name};
 use crate::steps::{Action, HOST_BUSY_NS, Operation, SMALL_COPY_BYTES, length};
 use crate::words::{bandwidth, bytes, count, duration};
@@ -27,7 +27,7 @@ struct Selection {
     time: u64,
 }
 
-impl Subject<'_> {
+impl Experiment<'_> {
     pub(super) fn findings_in_calls(&self) -> Vec<Finding> {
         let mut findings = [self.small_copies(), self.pageable_copies()].concat();
         // Those two cures remove the waits on their lines as well, and say better how.
@@ -94,8 +94,9 @@ impl Subject<'_> {
     }
 
     fn waits(&self) -> Vec<Finding> {
-        let is_wanted =
-            |it: &Operation| it.waits && it.action != Action::Free && it.amount <= SMALL_COPY_BYTES;
+        let is_wanted = |it: &Operation| {
+            it.waits && it.action != Action::Free && it.copied_bytes <= SMALL_COPY_BYTES
+        };
         // Reading a result is a copy and then a wait. What the two have in common is the kernel before them.
         let kernel_before = |index: usize| {
             let mut earlier = self.operations[..index].iter().rev().take(NEIGHBOURING_CALLS);
@@ -115,7 +116,8 @@ impl Subject<'_> {
     }
 
     pub(super) fn sync_finding(&self, place: Place, waits: usize, saving: f64) -> Finding {
-        let evidence = format!("the GPU runs out of work at {}", self.rate(waits, "wait"));
+        let evidence =
+            format!("{}, after which the GPU has nothing queued", self.rate(waits, "wait"));
         let cure = "Keep results on the GPU and read them less often, so that the host can queue work ahead";
         Finding {
             kind: FindingKind::SyncInLoop,
@@ -207,7 +209,7 @@ impl Subject<'_> {
 
     fn small_copies(&self) -> Vec<Finding> {
         let is_small = |it: &Operation| {
-            matches!(it.action, Action::Copy { .. }) && it.amount < SMALL_COPY_BYTES
+            matches!(it.action, Action::Copy { .. }) && it.copied_bytes <= SMALL_COPY_BYTES
         };
         let finding = |(place, Selection { mut indices, .. }): (Place, Selection)| {
             // A result that is waited for may decide what the program does next, and then it cannot be packed.
@@ -226,7 +228,7 @@ impl Subject<'_> {
                 task.remove();
                 drop_loop_overhead(task);
             })?;
-            let mean = bytes(self.total(&indices, |it| it.amount) as f64 / copies as f64);
+            let mean = bytes(self.total(&indices, |it| it.copied_bytes) as f64 / copies as f64);
             let evidence =
                 format!("the program makes {} of {mean} on average", self.rate(copies, "copy"));
             let cure = "Pack them into one large copy";
@@ -244,12 +246,13 @@ impl Subject<'_> {
     fn pageable_copies(&self) -> Vec<Finding> {
         let is_wanted = |it: &Operation| {
             matches!(it.action, Action::Copy { is_pageable: true, .. })
-                && it.amount > SMALL_COPY_BYTES
+                && it.copied_bytes > SMALL_COPY_BYTES
         };
         let pinned = |operation: &Operation, task: &mut Task| match operation.action {
             Action::Copy { reaches_host, .. } => {
-                let pinned_time =
-                    (1e9 * operation.amount as f64 / self.context.pinned_bytes_per_second) as u64;
+                let pinned_time = (1e9 * operation.copied_bytes as f64
+                    / self.context.pinned_bytes_per_second)
+                    as u64;
                 task.gpu_time = task.gpu_time.map(|time| time.min(pinned_time));
                 task.call_time = LAUNCH_CALL_NS;
                 task.latency = 2 * LAUNCH_CALL_NS;
@@ -260,7 +263,7 @@ impl Subject<'_> {
         };
         let finding = |(place, Selection { indices, .. }): (Place, Selection)| {
             let saving = self.saving_at(&self.with_their_waits(&indices), pinned)?;
-            let moved = self.total(&indices, |it| it.amount) as f64;
+            let moved = self.total(&indices, |it| it.copied_bytes) as f64;
             let rate =
                 bandwidth(1e9 * moved / self.total(&indices, |it| length(it.work)).max(1) as f64);
             let size = bytes(moved / indices.len() as f64);
@@ -308,14 +311,18 @@ impl Subject<'_> {
     }
 
     fn small_grids(&self) -> Vec<Finding> {
-        let is_wanted =
-            |it: &Operation| matches!(it.action, Action::Launch | Action::Graph) && it.amount > 0;
+        let is_wanted = |it: &Operation| {
+            matches!(it.action, Action::Launch | Action::Graph) && it.full_grid_saving > 0
+        };
         let finding = |(_, Selection { indices, .. }): (Place, Selection)| {
             let saving = self.saving_at(&indices, |operation, task| {
-                task.gpu_time = task.gpu_time.map(|time| time.saturating_sub(operation.amount));
+                task.gpu_time =
+                    task.gpu_time.map(|time| time.saturating_sub(operation.full_grid_saving));
             })?;
-            let worst =
-                indices.iter().map(|&index| &self.operations[index]).max_by_key(|it| it.amount)?;
+            let worst = indices
+                .iter()
+                .map(|&index| &self.operations[index])
+                .max_by_key(|it| it.full_grid_saving)?;
             let grid = self.log.tokens[worst.token as usize].small_grid?;
             let shape = &self.context.work.shapes[grid.shape];
             let launch = shape.launch.as_ref()?;

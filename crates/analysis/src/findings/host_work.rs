@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use timeline::{CallSite, FrameId, Stacks};
 
-use super::subject::{Place, Subject};
+use super::experiment::{Experiment, Place};
 use super::{Finding, FindingKind};
-use crate::steps::{HOST_BUSY_NS, HostPlace, HostTime, host_work_before, length};
+use crate::steps::{Action, HOST_BUSY_NS, HostPlace, HostTime, host_work_before, length};
 use crate::words::{duration, grouped};
 
 /// A thread that is blocked in one of these files of Python's waits for another thread or process.
@@ -17,6 +17,8 @@ const WAITING_FILES: [&str; 5] =
 const PACING_SHARE: f64 = 0.05;
 /// Where nothing says what the host did, this share is needed for it to be taken as such a wait.
 const PACING_SHARE_IF_UNKNOWN: f64 = 0.2;
+/// A saving of this many times the traced wait would look like a mistake, unless the evidence explains it.
+const NOTABLY_MORE: f64 = 1.02;
 
 /// The host's own work at one place.
 #[derive(Default)]
@@ -34,7 +36,7 @@ pub struct HostWork {
     is_paced: bool,
 }
 
-impl Subject<'_> {
+impl Experiment<'_> {
     pub(super) fn host_work(&self) -> BTreeMap<Place, HostWork> {
         let stacks = self.context.stacks;
         let mut places = BTreeMap::<Place, HostWork>::new();
@@ -43,7 +45,7 @@ impl Subject<'_> {
             let span = self.log.host_time_before(index);
             let beside_gpu = busy_until.clamp(span.start, span.end) - span.start;
             busy_until = busy_until.max(self.operations[task].work.end);
-            if length(span) < HOST_BUSY_NS {
+            if length(span) < HOST_BUSY_NS || self.operations[task].action == Action::RangeStart {
                 continue;
             }
             for (host_place, time) in host_work_before(self.log, stacks, index, span) {
@@ -69,6 +71,7 @@ impl Subject<'_> {
         let whole =
             self.operations.iter().map(|operation| operation.share_of_timeline()).sum::<u64>()
                 as f64;
+        let call_starts = self.call_starts_without_time_between_ranges();
         for work in places.values_mut() {
             let HostTime { total, running, garbage_collection, .. } = work.total;
             let is_unknown =
@@ -77,10 +80,22 @@ impl Subject<'_> {
                 || is_unknown && total as f64 >= PACING_SHARE_IF_UNKNOWN * whole;
             for (&task, &time) in work.times.iter().filter(|_| work.is_paced) {
                 let paced = &mut self.replay.tasks[task];
-                paced.paced_until = self.operations[task].call.start;
+                paced.paced_until = call_starts[task];
                 paced.host_time = paced.host_time.saturating_sub(time);
             }
         }
+    }
+
+    fn call_starts_without_time_between_ranges(&self) -> Vec<u64> {
+        let mut left_out = 0;
+        Vec::from_iter(self.operations.iter().zip(self.indices.clone()).map(
+            |(operation, index)| {
+                if operation.action == Action::RangeStart {
+                    left_out += length(self.log.host_time_before(index)) + length(operation.call);
+                }
+                operation.call.start.saturating_sub(left_out)
+            },
+        ))
     }
 
     pub(super) fn host_busy(&self, places: &BTreeMap<Place, HostWork>) -> Vec<Finding> {
@@ -104,8 +119,13 @@ impl Subject<'_> {
                 format!("{} a step", duration(self.per_step(work.total.total)))
             };
             let (state, cure) = state_and_cure(work, is_rare);
-            let evidence =
-                format!("it makes no GPU call for {how_long}{}{state}", self.whereabouts(work));
+            // Traced, the rest of a step is slower, which leaves less of a wait for something that keeps its own pace.
+            let grows = work.is_paced && saving > NOTABLY_MORE * self.per_step(work.total.total);
+            let untraced = if grows { " (longer untraced)" } else { "" };
+            let evidence = format!(
+                "it makes no GPU call for {how_long}{untraced}{}{state}",
+                self.whereabouts(work)
+            );
             Some(Finding {
                 kind: FindingKind::HostBusy,
                 line: place.line(),
@@ -165,6 +185,8 @@ fn state_and_cure(work: &HostWork, is_rare: bool) -> (&'static str, &'static str
             ", running",
             "Make that code quicker, or move it to the GPU or to a worker that runs ahead",
         )
+    } else if !work.commonest.0.sampled.is_empty() {
+        ("", "Make that code quicker, or move it to a worker that runs ahead")
     } else if is_rare {
         (
             "",

@@ -1,12 +1,12 @@
 //! What holds a program back, and what curing it would save. docs/analysis.md gives each rule.
 
 mod calls;
+mod experiment;
 mod host_work;
 mod kernels;
 mod replay;
-mod subject;
 
-pub(crate) use subject::{Prediction, predict_savings};
+pub(crate) use experiment::{Prediction, predict_savings};
 use timeline::{Agent, Catalog, FrameId, Stacks};
 
 use crate::words::duration;

@@ -21,7 +21,7 @@ pub enum Part {
     Copies,
     /// The host made no GPU call for a quarter of a millisecond or more.
     HostBusy,
-    /// The host was launching, or was between calls for less long than that.
+    /// The host was launching, or was between two calls that came closer together than that.
     Launching,
     /// The host had yet to come back from a wait.
     Synchronising,
@@ -189,18 +189,23 @@ impl IdleAccount {
     ) {
         // The work starts a moment after its call, and that moment counts as a part of the call.
         let mut rest = gap;
+        let mut is_between_ranges = false;
         for index in (0..=last).rev() {
             let operation = &log.operations[index];
-            let in_call = rest.end.saturating_sub(operation.call.start.max(rest.start));
-            rest.end -= in_call;
-            match part_for_call(operation) {
-                Some(part) => self.charge(stretch, operation.token, part, in_call),
-                None => stretch.start += in_call,
-            }
             let mut host_time = log.host_time_before(index);
             if index == 0 {
                 host_time.start = host_time.start.min(rest.start);
             }
+            is_between_ranges |= operation.action == Action::RangeStart;
+            is_between_ranges &= operation.action != Action::RangeEnd;
+            if is_between_ranges {
+                let left_out = rest.end.saturating_sub(host_time.start.max(rest.start));
+                rest.end -= left_out;
+                stretch.start += left_out;
+            }
+            let in_call = rest.end.saturating_sub(operation.call.start.max(rest.start));
+            rest.end -= in_call;
+            self.charge(stretch, operation.token, part_for_call(operation), in_call);
             let while_idle = overlap(host_time, rest);
             rest.end -= length(while_idle);
             if length(host_time) < HOST_BUSY_NS {
@@ -250,14 +255,12 @@ pub fn host_work_before(
         .map(move |(sampled, time)| (HostPlace { sampled, previous_call, next_call }, time))
 }
 
-/// `None` for time that belongs to no step.
 #[inline]
-fn part_for_call(operation: &Operation) -> Option<Part> {
-    Some(match operation.action {
-        Action::BetweenRanges => return None,
+fn part_for_call(operation: &Operation) -> Part {
+    match operation.action {
         Action::Wait => Part::Synchronising,
         Action::Allocate | Action::Free => Part::Allocating,
         Action::Copy { .. } if operation.waits => Part::StagingCopies,
-        Action::Launch | Action::Graph | Action::Copy { .. } => Part::Launching,
-    })
+        _ => Part::Launching,
+    }
 }

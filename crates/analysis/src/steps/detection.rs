@@ -17,15 +17,17 @@ const LEAST_LIKENESS: f64 = 0.7;
 const LEAST_COVERAGE: f64 = 0.15;
 /// An outer loop must cover this share of what the best loop inside it does.
 const LEAST_RELATIVE_COVERAGE: f64 = 0.6;
-/// Start-up has loops of its own, such as autotuning. So of loops that follow each other the last is taken, unless it
-/// covers less than this share of what an earlier one does, as a final evaluation would.
-const LEAST_COVERAGE_OF_LATER_LOOP: f64 = 0.35;
 /// Tokens whose counts are within this factor belong to the same loop.
 const SAME_LOOP_FACTOR: f64 = 1.5;
 /// An outer loop is only a chore, such as logging every tenth step, if its own calls are at most these shares of the
 /// calls and of the GPU time in one turn of the loop inside it.
 const CHORE_CALL_SHARE: f64 = 0.1;
 const CHORE_TIME_SHARE: f64 = 0.02;
+/// A loop that runs for less than this share of the time from its first turn to its last is stop-and-go, as autotuning
+/// is between compilations. Its time counts for less.
+const LEAST_RUNNING_SHARE: f64 = 0.5;
+/// In choosing an anchor, a regular turn makes up for this many that are not.
+const WORTH_OF_REGULAR_TURN: i64 = 2;
 
 /// The calls in their order.
 pub struct Sequence {
@@ -38,7 +40,10 @@ pub struct Sequence {
 pub struct Work {
     /// A graph counts for its kernels, and any other call for one.
     pub launches: u64,
+    pub copies_and_waits: u64,
     pub gpu_time: u64,
+    /// The GPU's time with the gaps before the work.
+    pub wall_time: u64,
 }
 
 /// How to cut a sequence into steps.
@@ -61,6 +66,8 @@ struct Candidate<'a> {
     regular_turns: usize,
     /// The mean of the regular turns' shares of the launches and of the GPU time.
     coverage: f64,
+    /// How long the loop ran, not counting its standstills.
+    running_time: u64,
 }
 
 impl Pattern {
@@ -96,7 +103,9 @@ impl Sequence {
         work_before.extend(work.map(|more| {
             total = Work {
                 launches: total.launches + more.launches,
+                copies_and_waits: total.copies_and_waits + more.copies_and_waits,
                 gpu_time: total.gpu_time + more.gpu_time,
+                wall_time: total.wall_time + more.wall_time,
             };
             total
         }));
@@ -137,7 +146,8 @@ impl Sequence {
         ))
     }
 
-    /// The main loop and those that lie inside or around it, from the outermost in.
+    /// The main loop and those that lie inside or around it, from the outermost in. Of loops that follow each other, such
+    /// as autotuning, training and evaluation, the main one is the one that runs longest.
     fn main_nest<'a>(&self, positions: &'a [Vec<u32>]) -> Vec<Candidate<'a>> {
         let candidates = (0..).zip(positions).filter_map(|(token, own)| self.candidate(token, own));
         let mut candidates = Vec::from_iter(candidates.filter(|it| it.coverage >= LEAST_COVERAGE));
@@ -154,11 +164,8 @@ impl Sequence {
                 self.levels(candidates.extract_if(.., overlaps_latest).collect(), positions.len()),
             );
         }
-        let best_coverage = nests.iter().map(|nest| coverage_of(nest)).fold(0.0, f64::max);
-        nests
-            .into_iter()
-            .find(|nest| coverage_of(nest) >= LEAST_COVERAGE_OF_LATER_LOOP * best_coverage)
-            .unwrap_or_default()
+        let running_time = |nest: &Vec<Candidate>| nest.iter().map(|it| it.running_time).max();
+        nests.into_iter().max_by_key(running_time).unwrap_or_default()
     }
 
     /// The loops among some candidates that cover the same calls, from the outermost in, each with its best anchor.
@@ -175,7 +182,9 @@ impl Sequence {
                 .drain(..candidates.partition_point(|it| (it.positions.len() as f64) < most_turns));
             // An anchor that some steps lack, or that the start-up has too, makes irregular turns.
             let best = level.min_by_key(|it| {
-                (it.positions.len() as i64 - 3 * it.regular_turns as i64, it.positions[0])
+                let regular = it.regular_turns as i64;
+                let irregular = it.positions.len() as i64 - regular;
+                (irregular - WORTH_OF_REGULAR_TURN * regular, it.positions[0])
             });
             loops.extend(best.filter(|best| self.has_turns_alike(best, token_count)));
         }
@@ -193,42 +202,54 @@ impl Sequence {
         let first = turns().position(|turn| is_regular(&turn))?;
         let last = turns().rposition(|turn| is_regular(&turn))?;
 
-        let mut regular_turns = 0;
+        let mut wall_times = Vec::new();
         let mut launches = 0;
         let mut gpu_time = 0;
         for turn in turns().filter(is_regular) {
-            regular_turns += 1;
-            launches += self.launches(turn.clone());
-            gpu_time += self.gpu_time(turn);
+            let work = self.work(turn);
+            wall_times.push(work.wall_time);
+            launches += work.launches;
+            gpu_time += work.gpu_time;
         }
-        let whole_time = self.gpu_time(0..self.tokens.len()).max(1);
-        let shares = launches as f64 / self.launches(0..self.tokens.len()) as f64
-            + gpu_time as f64 / whole_time as f64;
+        let regular_turns = wall_times.len();
+        let whole = self.work(0..self.tokens.len());
+        let shares = launches as f64 / whole.launches as f64
+            + gpu_time as f64 / whole.gpu_time.max(1) as f64;
         // The last turn has no anchor after it, so it was not measured.
         let with_last_turn = (regular_turns + 1) as f64 / regular_turns as f64;
+        let coverage = (shares / 2.0 * with_last_turn).min(1.0);
+
+        // The first turn is often slow, so the span is taken from the second.
+        let span = self.work(positions[first + 1] as usize..positions[last + 1] as usize).wall_time;
+        let median_time = *wall_times.select_nth_unstable((regular_turns - 1) / 2).1;
+        let usual_time = median_time as f64 * (regular_turns + 1) as f64;
+        let weight = (usual_time / (LEAST_RUNNING_SHARE * span.max(1) as f64)).min(1.0);
+        let running_time = (weight * usual_time) as u64;
+
         // The first turn often has set-up work in it. It is kept, since it is the first step all the same.
-        let positions = &positions[if first == 1 && positions[1] - positions[0] > length as u32 {
-            0
-        } else {
-            first
-        }..last + 2];
-        (regular_turns + 1 >= LEAST_TURNS && 2 * regular_turns >= positions.len()).then_some(
-            Candidate {
-                anchor,
-                positions,
-                length,
-                regular_turns,
-                coverage: (shares / 2.0 * with_last_turn).min(1.0),
-            },
-        )
+        let begins_with_set_up = first == 1 && positions[1] - positions[0] > length as u32;
+        let start = if begins_with_set_up { 0 } else { first };
+        let positions = &positions[start..last + 2];
+        let is_a_loop = regular_turns + 1 >= LEAST_TURNS && 2 * regular_turns >= positions.len();
+        is_a_loop.then_some(Candidate {
+            anchor,
+            positions,
+            length,
+            regular_turns,
+            coverage,
+            running_time,
+        })
     }
 
-    fn gpu_time(&self, calls: Range<usize>) -> u64 {
-        self.work_before[calls.end].gpu_time - self.work_before[calls.start].gpu_time
-    }
-
-    fn launches(&self, calls: Range<usize>) -> u64 {
-        self.work_before[calls.end].launches - self.work_before[calls.start].launches
+    fn work(&self, calls: Range<usize>) -> Work {
+        let before = &self.work_before[calls.start];
+        let after = &self.work_before[calls.end];
+        Work {
+            launches: after.launches - before.launches,
+            copies_and_waits: after.copies_and_waits - before.copies_and_waits,
+            gpu_time: after.gpu_time - before.gpu_time,
+            wall_time: after.wall_time - before.wall_time,
+        }
     }
 
     /// Phases that each end with the same copy have turns of equal length, but of different kernels.
@@ -255,13 +276,18 @@ impl Sequence {
         inner: &Candidate,
     ) -> bool {
         let turns = outer.positions.len() as f64;
-        let calls = own_calls.clone().count() as f64 / turns;
-        let time = own_calls
-            .map(|&index| self.gpu_time(index as usize..index as usize + 1))
-            .sum::<u64>() as f64
-            / turns;
-        let inner_time = self.gpu_time(inner.extent()) as f64 / (inner.positions.len() - 1) as f64;
-        calls <= CHORE_CALL_SHARE * inner.length as f64 && time <= CHORE_TIME_SHARE * inner_time
+        let own_work = own_calls.map(|&index| self.work(index as usize..index as usize + 1));
+        let calls = own_work.clone().count() as f64 / turns;
+        let time = own_work.clone().map(|work| work.gpu_time).sum::<u64>() as f64 / turns;
+        let inner_work = self.work(inner.extent());
+        let inner_turns = inner.positions.len() as u64 - 1;
+        let is_slight = calls <= CHORE_CALL_SHARE * inner.length as f64
+            && time <= CHORE_TIME_SHARE * inner_work.gpu_time as f64 / inner_turns as f64;
+        // Reading a few results back is a chore in a short step too. Layers neither copy nor wait, so they are safe.
+        let only_reads_results = calls <= inner.length as f64
+            && own_work.clone().all(|work| work.copies_and_waits > 0)
+            && inner_work.copies_and_waits >= inner_turns;
+        is_slight || only_reads_results
     }
 
     /// The calls before the first anchor belong to the first step for as long as they match those before the second.
@@ -308,10 +334,15 @@ fn is_regular_length(length: usize, median: usize) -> bool {
 mod tests {
     use super::*;
 
-    /// The steps of a sequence that has a letter for each call. A capital is a kernel, and the rest take no GPU time.
+    /// The steps of a sequence that has a letter for each call. A capital is a kernel, of which `Z` comes after a long
+    /// gap. The rest are copies and waits that take no GPU time.
     fn steps_of(calls: &str) -> Vec<&str> {
-        let work =
-            calls.chars().map(|call| Work { launches: 1, gpu_time: call.is_uppercase().into() });
+        let work = calls.chars().map(|call| Work {
+            launches: 1,
+            copies_and_waits: call.is_lowercase().into(),
+            gpu_time: call.is_uppercase().into(),
+            wall_time: if call == 'Z' { 1000 } else { 1 },
+        });
         let sequence = Sequence::new(calls.bytes().map(TokenId::from).collect(), work);
         let found = sequence.find_loop(|token| token == u32::from(b'L'));
         let steps = found.map(|(pattern, from)| pattern.steps(&sequence.tokens, from, true));
@@ -349,8 +380,14 @@ mod tests {
 
     #[test]
     fn autotuning_before_the_loop_and_an_evaluation_after_it_are_not_the_loop() {
-        let calls = format!("{}{}{}", "TUUs".repeat(60), "ABCDs".repeat(40), "EFs".repeat(10));
+        let autotuning = [17, 30, 9, 24].map(|tries| format!("Z{}", "TUUs".repeat(tries))).concat();
+        let calls = format!("{autotuning}{}{}", "ABCDs".repeat(40), "EFs".repeat(50));
         assert_eq!(steps_of(&calls), ["ABCDs"; 40]);
+    }
+
+    #[test]
+    fn logging_does_not_join_short_steps_either() {
+        assert_eq!(steps_of(&format!("{}ls", "cABCD".repeat(10)).repeat(5)).len(), 50);
     }
 
     #[test]

@@ -14,12 +14,12 @@ const MAX_TOKENS: usize = 1 << 16;
 const OPEN_GRAPHS: usize = 8;
 /// A shorter kernel would gain little from more blocks.
 const LONG_KERNEL_NS: u64 = 50_000;
-/// A copy of fewer bytes is all overhead. The driver also takes so small a pageable one without waiting.
+/// A copy of up to this many bytes is all overhead. The driver also takes so small a pageable one without waiting.
 pub const SMALL_COPY_BYTES: u64 = 64 << 10;
 
 /// What a call does, as far as that is the same in every step. A kernel's shape is left out, since it follows the input.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Subject {
+enum CallKind {
     Group(u32),
     Graph(u32),
     Function(u32),
@@ -35,7 +35,7 @@ pub struct Log {
     pub ranges: Vec<Span>,
     /// The operation before the first of those that are held.
     pub previous: Option<Operation>,
-    token_ids: HashMap<(Subject, Option<StackId>), TokenId>,
+    token_ids: HashMap<(CallKind, Option<StackId>), TokenId>,
     /// When the work so far ends, for each of the three kinds of busy time.
     busy_until: BusyTime,
     /// The correlation ids of the latest graph launches, each with the index of its operation.
@@ -47,8 +47,8 @@ pub struct Log {
 
 impl Log {
     #[inline]
-    fn token(&mut self, subject: Subject, stack: Option<StackId>) -> TokenId {
-        if let Some(&known) = self.token_ids.get(&(subject, stack)) {
+    fn token(&mut self, kind: CallKind, stack: Option<StackId>) -> TokenId {
+        if let Some(&known) = self.token_ids.get(&(kind, stack)) {
             return known;
         }
         self.tokens.resize(self.tokens.len().max(1), Token::default());
@@ -57,7 +57,7 @@ impl Log {
         }
         let id = self.tokens.len() as TokenId;
         self.tokens.push(Token { site: CallSite::of_call(stack), small_grid: None });
-        self.token_ids.insert((subject, stack), id);
+        self.token_ids.insert((kind, stack), id);
         id
     }
 
@@ -68,7 +68,7 @@ impl Log {
             Purpose::Allocates => Action::Allocate,
             Purpose::Frees => Action::Free,
         };
-        let token = self.token(Subject::Function(function), event.site.call);
+        let token = self.token(CallKind::Function(function), event.site.call);
         let waits = action != Action::Allocate;
         let thread = event.thread;
         self.operations.push(Operation {
@@ -87,14 +87,13 @@ impl Log {
             return;
         }
         if self.last_range_end != 0 {
-            let call = Span { start: self.last_range_end, end: range.start };
-            let token = self.token(Subject::Function(u32::MAX), None);
-            self.operations.push(Operation {
-                action: Action::BetweenRanges,
-                token,
-                call,
-                ..Operation::default()
-            });
+            let token = self.token(CallKind::Function(u32::MAX), None);
+            for (action, time) in
+                [(Action::RangeEnd, self.last_range_end), (Action::RangeStart, range.start)]
+            {
+                let call = Span { start: time, end: time };
+                self.operations.push(Operation { action, token, call, ..Operation::default() });
+            }
         }
         self.last_range_end = range.end;
         self.ranges.push(range);
@@ -135,15 +134,15 @@ impl Log {
             graph.busy.add(busy);
             graph.kernels += kernels;
         } else {
-            let subject = match placement.graph {
+            let kind = match placement.graph {
                 Some(node) => {
                     self.open_graphs.drain(..usize::from(self.open_graphs.len() == OPEN_GRAPHS));
                     self.open_graphs.push((event.id, index));
-                    Subject::Graph(node.graph)
+                    CallKind::Graph(node.graph)
                 }
-                None => Subject::Group(added.group as u32),
+                None => CallKind::Group(added.group as u32),
             };
-            let token = self.token(subject, event.site.call);
+            let token = self.token(kind, event.site.call);
             let (action, waits) = action_of(event);
             // Work whose call was not recorded is taken to have started at once.
             let issued_at = if event.issued_at == 0 { span.start } else { event.issued_at };
@@ -160,7 +159,8 @@ impl Log {
                 gap_before: gap,
                 gaps_within: 0,
                 busy,
-                amount: if matches!(action, Action::Copy { .. }) { added.bytes } else { 0 },
+                copied_bytes: if matches!(action, Action::Copy { .. }) { added.bytes } else { 0 },
+                full_grid_saving: 0,
             });
         }
         if computes && (self.latest_small_grid.is_some() || length(span) >= LONG_KERNEL_NS) {
@@ -178,7 +178,7 @@ impl Log {
         is_alone: bool,
     ) {
         if let Some((earlier, saving)) = self.latest_small_grid.take().filter(|_| !is_alone) {
-            self.operations[earlier].amount -= saving;
+            self.operations[earlier].full_grid_saving -= saving;
         }
         let duration = length(kernel.span);
         if let Some(empty_share) =
@@ -186,7 +186,7 @@ impl Log {
         {
             let saving = (duration as f64 * empty_share) as u64;
             let operation = &mut self.operations[index];
-            operation.amount += saving;
+            operation.full_grid_saving += saving;
             self.tokens[operation.token as usize].small_grid =
                 Some(SmallGrid { shape, site: kernel.site });
             self.latest_small_grid = Some((index, saving));
@@ -249,7 +249,9 @@ impl Log {
 #[inline]
 fn extend(until: &mut u64, span: Span, counts: bool) -> u64 {
     let end = if counts { span.end.max(*until) } else { *until };
-    end.saturating_sub(span.start.max(std::mem::replace(until, end)))
+    let growth = end.saturating_sub(span.start.max(*until));
+    *until = end;
+    growth
 }
 
 /// What the call of some work did, and whether it waited even though it may be named `Async`.
@@ -262,7 +264,7 @@ fn action_of(work: &Event) -> (Action, bool) {
         Body::GraphLaunch(_) => (Action::Graph, false),
         // Within a GPU, a small copy costs what a tiny kernel does, and has the same cures.
         Body::Copy(copy)
-            if copy.bytes < SMALL_COPY_BYTES && copy.source.device == copy.destination.device =>
+            if copy.bytes <= SMALL_COPY_BYTES && copy.source.device == copy.destination.device =>
         {
             (Action::Launch, false)
         }

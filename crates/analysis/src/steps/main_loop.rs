@@ -19,6 +19,8 @@ const SETTLED_STEPS: usize = 3;
 /// An early step that takes this many times the median, and a second or more, is a wait for the real work to begin.
 const STANDSTILL_OVER_MEDIAN: u64 = 50;
 const LEAST_STANDSTILL_NS: u64 = 1_000_000_000;
+/// Only among this many first steps. A later one, such as a checkpoint, is a part of the run.
+const EARLY_STEPS: usize = 10;
 
 /// A row of `steps.csv`.
 #[derive(Clone, Copy, Debug)]
@@ -135,7 +137,7 @@ impl MainLoop {
 }
 
 /// How many of a loop's first steps are warm-up, given their durations. The very first always is, since nothing marks
-/// its start, and half of them at most.
+/// its start. Past the early ones, a quarter of them are at most.
 pub fn warm_up_steps(durations: &[u64]) -> usize {
     let mut later_half = durations[durations.len() / 2..].to_vec();
     later_half.sort_unstable();
@@ -144,9 +146,11 @@ pub fn warm_up_steps(durations: &[u64]) -> usize {
         (SLOW_OVER_P90 * later_half[(later_half.len() - 1) * 9 / 10].max(median) as f64) as u64;
     let standstill = LEAST_STANDSTILL_NS.max(STANDSTILL_OVER_MEDIAN.saturating_mul(median));
     let mut count = usize::from(durations.len() > 1);
-    for (index, &duration) in durations[..durations.len() / 2].iter().enumerate() {
+    let most = EARLY_STEPS.clamp(durations.len() / 4, durations.len() / 2);
+    for (index, &duration) in durations[..most].iter().enumerate() {
         let is_unsettled = duration > slow && index < count + SETTLED_STEPS;
-        if is_unsettled || duration >= standstill && index < durations.len() / 4 {
+        let is_early = index < EARLY_STEPS.min(durations.len() / 4);
+        if is_unsettled || is_early && duration >= standstill {
             count = index + 1;
         }
     }
@@ -179,5 +183,7 @@ mod tests {
             6,
             "a server waits for its first request"
         );
+        let checkpoint = [&[10; 12][..], &[30_000], &[10; 30]].concat();
+        assert_eq!(warm_up(&checkpoint, &[10]), 1, "a checkpoint is no warm-up");
     }
 }

@@ -146,22 +146,17 @@ impl StepStatistics {
     #[inline]
     fn make_room(&mut self, context: &Context, process: u32) {
         if self.processes[process as usize].log.operations.len() >= self.log_capacity {
-            self.work_off(context, process as usize, false);
+            self.flush(context, process as usize, false);
         }
     }
 
-    fn work_off(&mut self, context: &Context, process: usize, is_finished: bool) {
+    fn flush(&mut self, context: &Context, process: usize, is_finished: bool) {
         let most_rows = MAX_STEP_ROWS / self.processes.len();
-        self.processes[process].work_off(
-            context,
-            self.step_range.is_some(),
-            most_rows,
-            is_finished,
-        );
+        self.processes[process].flush(context, self.step_range.is_some(), most_rows, is_finished);
     }
 
     pub(crate) fn finish(&mut self, context: &Context) {
-        (0..self.processes.len()).for_each(|process| self.work_off(context, process, true));
+        (0..self.processes.len()).for_each(|process| self.flush(context, process, true));
         let mut idle = BTreeMap::new();
         let mut findings_without_loop = Vec::new();
         for (process, mut steps) in (0..).zip(std::mem::take(&mut self.processes)) {

@@ -37,8 +37,9 @@ pub enum Action {
     Wait,
     Allocate,
     Free,
-    /// It stands for the time between two of `--step-range`'s ranges.
-    BetweenRanges,
+    /// The moments at which one of `--step-range`'s ranges ends, and the next begins. What lies between is in no step.
+    RangeEnd,
+    RangeStart,
 }
 
 /// One call, with the GPU work that it issued, if any.
@@ -60,8 +61,9 @@ pub struct Operation {
     pub gap_before: u64,
     pub gaps_within: u64,
     pub busy: BusyTime,
-    /// For a copy, its bytes. For kernels, the time that they would save if their grids filled the GPU.
-    pub amount: u64,
+    pub copied_bytes: u64,
+    /// The time that its kernels would save if their grids filled the GPU.
+    pub full_grid_saving: u64,
 }
 
 /// What some work adds to the time in which the GPU is busy. Time in which earlier work still runs adds nothing.

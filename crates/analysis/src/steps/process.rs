@@ -8,7 +8,7 @@ use super::account::IdleAccount;
 use super::detection::{Pattern, Sequence, Work};
 use super::log::Log;
 use super::main_loop::{MainLoop, warm_up_steps};
-use super::operation::{Operation, TokenId};
+use super::operation::{Action, Operation, TokenId};
 use crate::Finding;
 use crate::findings::{Context, predict_savings};
 
@@ -35,7 +35,7 @@ pub struct FoundLoop {
 impl ProcessSteps {
     /// Accounts for the operations so far and forgets them. Unless the run `is_finished`, a step that may go on is kept.
     #[inline(never)]
-    pub fn work_off(
+    pub fn flush(
         &mut self,
         context: &Context,
         by_ranges: bool,
@@ -112,18 +112,22 @@ impl ProcessSteps {
         let running = self.current.as_ref().and_then(|found| found.pattern);
         let continued =
             running.map(|pattern| pattern.steps(&tokens, 0, is_finished)).unwrap_or_default();
-        if continued.last().is_some_and(|step| 2 * step.end > tokens.len()) {
+        let is_still_running = continued.last().is_some_and(|step| 2 * step.end > tokens.len());
+        if is_still_running {
             return continued;
         }
         let work_of = |it: &Operation| Work {
             launches: it.kernels.max(1).into(),
+            copies_and_waits: matches!(it.action, Action::Copy { .. } | Action::Wait).into(),
             gpu_time: it.busy.in_any_work,
+            wall_time: it.share_of_timeline(),
         };
         let sequence = Sequence::new(tokens, operations.iter().map(work_of));
         let is_in_a_layer =
             |token: TokenId| !stacks.module_paths(self.log.tokens[token as usize].site).is_empty();
         let Some((pattern, from)) = sequence.find_loop(is_in_a_layer) else { return continued };
         let steps = pattern.steps(&sequence.tokens, from, is_finished);
+        // The same loop may be found again by another anchor. It then has about as many steps.
         let is_the_same_loop = 4 * continued.len().abs_diff(steps.len()) <= steps.len();
         if is_the_same_loop {
             return continued;
@@ -144,7 +148,7 @@ impl ProcessSteps {
         }
     }
 
-    /// The loop that took the most time. All operations must have been worked off.
+    /// The loop that took the most time. All operations must have been flushed.
     pub fn take_main_loop(&mut self) -> Option<FoundLoop> {
         self.end_loop();
         self.longest_earlier.take().filter(|found| found.steps.steady_steps() > 0)

@@ -45,7 +45,7 @@ impl Answer<'_> {
                 remarks.extend((!self.is_partial).then(|| self.start_up(all, lead)));
             }
             (Some(StepStatistics { step_range: Some(name), .. }), None) => {
-                blocks.push(Block::Paragraph(format!("No range named `{name}` launched any GPU work, so there are no steps.")));
+                blocks.push(Block::Paragraph(format!("There are no steps: the run has no range named `{name}`, or none that launched GPU work. --stats lists the ranges.")));
             }
             (Some(_), None) => blocks.push(Block::Paragraph(
                 "No loop was found, so there are no steps. If a range marks them, give its name to --step-range.".into(),
@@ -67,12 +67,16 @@ impl Answer<'_> {
         let whose = match all.lead_process.filter(|_| all.loops.len() > 1) {
             Some(process) => {
                 let info = &self.catalog.processes[process as usize];
-                let label = Some(info.position.label()).filter(|label| !label.is_empty());
-                let name = label.unwrap_or_else(|| format!("process {}", info.process.pid));
-                format!(
-                    " This is {name}, which sets the pace for {}.",
-                    count(all.loops.len(), "process")
-                )
+                let processes = count(all.loops.len(), "process");
+                match info.position.label() {
+                    rank if !rank.is_empty() => {
+                        format!(" This is {rank}, which sets the pace for {processes}.")
+                    }
+                    _ => format!(
+                        " This is process {}, one of {processes} with a loop.",
+                        info.process.pid
+                    ),
+                }
             }
             None => String::new(),
         };
@@ -159,9 +163,9 @@ impl Answer<'_> {
             .map(|(line, time)| format!("{} at {}", duration(time as f64), self.place(line)));
         let costs = Vec::from_iter(costs.take(START_UP_COSTS_SHOWN)).join(" and ");
         format!(
-            "Start-up took {}, and {} {} more.{}",
+            "Start-up took {}, and warm-up ({}) took {}.{}",
             duration(lead.time_to_first_step(self.run_start) as f64),
-            count(lead.warm_up_steps, "warm-up step"),
+            count(lead.warm_up_steps, "step"),
             duration(lead.warm_up_time as f64),
             if costs.is_empty() {
                 costs

@@ -1,11 +1,12 @@
 //! The operations that findings are looked for in, and trying a cure on them.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::replay::{Replay, Task};
 use super::{Context, Finding};
-use crate::steps::{Log, Operation};
+use crate::steps::{Action, Log, Operation};
 use crate::words::{count, grouped};
 use timeline::FrameId;
 
@@ -31,12 +32,12 @@ impl Place {
     }
 }
 
-pub struct Subject<'a> {
+pub struct Experiment<'a> {
     pub log: &'a Log,
     pub context: &'a Context<'a>,
     /// The operations' indices in the log. Tasks, and the slice below, count from the first of them.
     pub indices: Range<usize>,
-    pub operations: &'a [Operation],
+    pub operations: Cow<'a, [Operation]>,
     /// The steps that they make, by indices in the log, if they are a loop's.
     pub steps: Option<&'a [Range<usize>]>,
     /// By token, the user's line.
@@ -61,10 +62,10 @@ pub(crate) fn predict_savings(
     indices: Range<usize>,
     steps: Option<&[Range<usize>]>,
 ) -> Prediction {
-    let mut subject = Subject {
+    let mut experiment = Experiment {
         log,
         context,
-        operations: &log.operations[indices.clone()],
+        operations: Cow::Borrowed(&log.operations[indices.clone()]),
         steps,
         lines: log.tokens.iter().map(|token| context.stacks.origin(token.site).line).collect(),
         replay: Replay::new(log, indices.clone()),
@@ -73,21 +74,42 @@ pub(crate) fn predict_savings(
     };
     let mut host_work = Default::default();
     if steps.is_some() {
-        host_work = subject.host_work();
-        subject.pin_waits_for_others(&mut host_work);
+        experiment.blank_out_between_ranges();
+        host_work = experiment.host_work();
+        experiment.pin_waits_for_others(&mut host_work);
     } else {
-        subject
+        experiment
             .replay
             .tasks
             .iter_mut()
             .for_each(|task| task.host_time = task.host_time.min(LONGEST_HOST_TIME_NS));
     }
-    subject.uncured = subject.replay.duration(|_, _| {});
-    let findings = [subject.host_busy(&host_work), subject.findings_in_calls()].concat();
-    Prediction { untraced_time: subject.per_step(subject.uncured), findings }
+    experiment.uncured = experiment.replay.duration(|_, _| {});
+    let findings = match experiment.step_count() {
+        // One step does not show that anything repeats.
+        Some(1) => Vec::new(),
+        _ => [experiment.host_busy(&host_work), experiment.findings_in_calls()].concat(),
+    };
+    Prediction { untraced_time: experiment.per_step(experiment.uncured), findings }
 }
 
-impl Subject<'_> {
+impl Experiment<'_> {
+    /// What lies between two of `--step-range`'s ranges is in no step. Each such operation becomes a mere
+    /// [`Action::RangeStart`], which takes no time in the replay, and which no finding is about.
+    fn blank_out_between_ranges(&mut self) {
+        let mut is_between_ranges = false;
+        for index in 0..self.operations.len() {
+            let Operation { action, call, .. } = self.operations[index];
+            if is_between_ranges || action == Action::RangeStart {
+                self.operations.to_mut()[index] =
+                    Operation { action: Action::RangeStart, call, ..Operation::default() };
+                self.replay.tasks[index] = Task::default();
+            }
+            is_between_ranges |= action == Action::RangeEnd;
+            is_between_ranges &= action != Action::RangeStart;
+        }
+    }
+
     /// What a cure would save for each step, or in all if there is no loop. `None` if that is too little to offer.
     pub fn saving(&self, cure: impl Fn(usize, &mut Task)) -> Option<f64> {
         let saving = self.uncured.saturating_sub(self.replay.duration(cure));
