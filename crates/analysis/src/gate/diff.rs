@@ -197,8 +197,7 @@ pub fn compare(
 }
 
 fn explain_step_time(comparison: &mut Comparison, sides: &[Vec<(String, Profile)>; 2]) {
-    let first_totals = |metric| sides.each_ref().map(|runs| runs.first()?.1.total(metric));
-    comparison.step_times = first_totals(STEP_TIME);
+    comparison.step_times = sides.each_ref().map(|runs| runs.first()?.1.total(STEP_TIME));
     let Some(&Change { base: Some(base), change, .. }) = comparison.step_time() else { return };
     if change.abs() >= LEAST_EXPLAINED_SHARE * base {
         comparison.explanations = explain(sides, change);
