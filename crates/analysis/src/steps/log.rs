@@ -43,9 +43,20 @@ pub struct Log {
     /// The index of the latest kernel's operation, and what a full grid would save it unless the next one overlaps it.
     latest_small_grid: Option<(usize, u64)>,
     last_range_end: u64,
+    /// A full log does not fit the processor's cache, so these two are noted on the way in, to save a pass over it each.
+    is_out_of_order: bool,
+    pub has_seen_pause: bool,
 }
 
 impl Log {
+    #[inline]
+    fn push(&mut self, operation: Operation) {
+        self.is_out_of_order |=
+            self.operations.last().is_some_and(|last| last.call.start > operation.call.start);
+        self.has_seen_pause |= operation.follows_pause;
+        self.operations.push(operation);
+    }
+
     #[inline]
     fn token(&mut self, kind: CallKind, stack: Option<StackId>) -> TokenId {
         if let Some(&known) = self.token_ids.get(&(kind, stack)) {
@@ -71,14 +82,7 @@ impl Log {
         let token = self.token(CallKind::Function(function), event.site.call);
         let waits = action != Action::Allocate;
         let thread = event.thread;
-        self.operations.push(Operation {
-            action,
-            waits,
-            token,
-            thread,
-            call,
-            ..Operation::default()
-        });
+        self.push(Operation { action, waits, token, thread, call, ..Operation::default() });
     }
 
     /// A range inside another of the same name is no step of its own.
@@ -92,7 +96,7 @@ impl Log {
                 [(Action::RangeEnd, self.last_range_end), (Action::RangeStart, range.start)]
             {
                 let call = Span { start: time, end: time };
-                self.operations.push(Operation { action, token, call, ..Operation::default() });
+                self.push(Operation { action, token, call, ..Operation::default() });
             }
         }
         self.last_range_end = range.end;
@@ -146,7 +150,7 @@ impl Log {
             let (action, waits) = action_of(event);
             // Work whose call was not recorded is taken to have started at once.
             let issued_at = if event.issued_at == 0 { span.start } else { event.issued_at };
-            self.operations.push(Operation {
+            self.push(Operation {
                 action,
                 waits,
                 follows_pause,
@@ -193,13 +197,14 @@ impl Log {
         }
     }
 
-    /// Afterwards no two calls overlap, as if one thread had made them all.
-    pub fn put_in_call_order(&mut self) {
+    /// Afterwards no two calls overlap, as if one thread had made them all. Returns the calls' tokens.
+    pub fn put_in_call_order(&mut self) -> Vec<TokenId> {
         self.open_graphs.clear();
         self.latest_small_grid = None;
-        if !self.operations.is_sorted_by_key(|operation| operation.call.start) {
+        if std::mem::take(&mut self.is_out_of_order) {
             self.operations.sort_by_key(|operation| operation.call.start);
         }
+        let mut tokens = Vec::with_capacity(self.operations.len());
         self.operations.dedup_by(|later, earlier| {
             // A call that both copies and waits has come as two operations.
             let is_same_call =
@@ -213,8 +218,11 @@ impl Log {
                 earlier.call.end = later.call.start;
                 earlier.waits = false;
             }
+            tokens.push(earlier.token);
             false
         });
+        tokens.extend(self.operations.last().map(|last| last.token));
+        tokens
     }
 
     /// Forgets the first `count` operations, and what only they had a use for.

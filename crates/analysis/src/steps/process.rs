@@ -42,11 +42,11 @@ impl ProcessSteps {
         most_rows: usize,
         is_finished: bool,
     ) {
-        self.log.put_in_call_order();
+        let tokens = self.log.put_in_call_order();
         let mut steps = if by_ranges {
             self.steps_in_ranges(is_finished)
         } else {
-            self.find_steps(context.stacks, is_finished)
+            self.find_steps(tokens, context.stacks, is_finished)
         };
         let operations = &self.log.operations;
         let count = operations.len();
@@ -55,7 +55,10 @@ impl ProcessSteps {
             steps.last().map(|step| step.end).filter(|&end| !is_finished && 2 * end > count);
         steps.retain(|step| {
             let mut work = operations[step.clone()].iter().filter(|operation| operation.has_work());
-            work.next().is_some() && !work.any(|operation| operation.follows_pause)
+            let has_work = work.next().is_some();
+            let spans_a_pause =
+                self.log.has_seen_pause && work.any(|operation| operation.follows_pause);
+            has_work && !spans_a_pause
         });
         if steps.is_empty() && self.findings_without_loop.is_none() {
             self.findings_without_loop =
@@ -106,9 +109,13 @@ impl ProcessSteps {
     }
 
     /// The steps of the running loop, or of a new one if that has taken its place.
-    fn find_steps(&mut self, stacks: &Stacks, is_finished: bool) -> Vec<Range<usize>> {
+    fn find_steps(
+        &mut self,
+        tokens: Vec<TokenId>,
+        stacks: &Stacks,
+        is_finished: bool,
+    ) -> Vec<Range<usize>> {
         let operations = &self.log.operations;
-        let tokens = Vec::from_iter(operations.iter().map(|operation| operation.token));
         let running = self.current.as_ref().and_then(|found| found.pattern);
         let continued =
             running.map(|pattern| pattern.steps(&tokens, 0, is_finished)).unwrap_or_default();
