@@ -119,13 +119,7 @@ impl Experiment<'_> {
         let evidence =
             format!("{}, after which the GPU has nothing queued", self.rate(waits, "wait"));
         let cure = "Keep results on the GPU and read them less often, so that the host can queue work ahead";
-        Finding {
-            kind: FindingKind::SyncInLoop,
-            line: place.line(),
-            saving: Some(saving),
-            evidence,
-            cure,
-        }
+        Finding::predicted(FindingKind::SyncInLoop, place.line(), saving, evidence, cure)
     }
 
     /// A line that waits several times in a step can gather its results, but still has to read them once. So its last
@@ -173,13 +167,13 @@ impl Experiment<'_> {
             );
             let cure =
                 "Fuse them or do the loop's work in one call, or launch them as a CUDA graph";
-            findings.push(Finding {
-                kind: FindingKind::TinyLaunches,
-                line: place.line(),
-                saving: Some(saving),
+            findings.push(Finding::predicted(
+                FindingKind::TinyLaunches,
+                place.line(),
+                saving,
                 evidence,
                 cure,
-            });
+            ));
         }
         findings
     }
@@ -232,13 +226,7 @@ impl Experiment<'_> {
             let evidence =
                 format!("the program makes {} of {mean} on average", self.rate(copies, "copy"));
             let cure = "Pack them into one large copy";
-            Some(Finding {
-                kind: FindingKind::SmallCopies,
-                line: place.line(),
-                saving: Some(saving),
-                evidence,
-                cure,
-            })
+            Some(Finding::predicted(FindingKind::SmallCopies, place.line(), saving, evidence, cure))
         };
         self.select(is_small, |_| 0).into_iter().filter_map(finding).collect()
     }
@@ -272,13 +260,13 @@ impl Experiment<'_> {
                 self.rate(indices.len(), "copy")
             );
             let cure = "Pin the host's memory and copy asynchronously (pin_memory=True and non_blocking=True, or cudaMallocHost)";
-            Some(Finding {
-                kind: FindingKind::PageableCopies,
-                line: place.line(),
-                saving: Some(saving),
+            Some(Finding::predicted(
+                FindingKind::PageableCopies,
+                place.line(),
+                saving,
                 evidence,
                 cure,
-            })
+            ))
         };
         self.select(is_wanted, |_| 0).into_iter().filter_map(finding).collect()
     }
@@ -301,13 +289,13 @@ impl Experiment<'_> {
             self.rate(indices.len() - frees, "allocation")
         );
         let cure = "Allocate once and reuse, or use a stream-ordered pool (cudaMallocAsync)";
-        Some(Finding {
-            kind: FindingKind::AllocationInLoop,
-            line: place.line(),
-            saving: Some(saving),
+        Some(Finding::predicted(
+            FindingKind::AllocationInLoop,
+            place.line(),
+            saving,
             evidence,
             cure,
-        })
+        ))
     }
 
     fn small_grids(&self) -> Vec<Finding> {
@@ -334,13 +322,7 @@ impl Experiment<'_> {
             );
             let cure = "Split the work into more blocks, or run such kernels on several streams";
             let line = self.context.stacks.origin(grid.site).line;
-            Some(Finding {
-                kind: FindingKind::SmallGrid,
-                line,
-                saving: Some(saving),
-                evidence,
-                cure,
-            })
+            Some(Finding::predicted(FindingKind::SmallGrid, line, saving, evidence, cure))
         };
         self.select(is_wanted, |index| self.operations[index].token)
             .into_iter()

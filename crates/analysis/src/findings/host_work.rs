@@ -126,13 +126,7 @@ impl Experiment<'_> {
                 "it makes no GPU call for {how_long}{untraced}{}{state}",
                 self.whereabouts(work)
             );
-            Some(Finding {
-                kind: FindingKind::HostBusy,
-                line: place.line(),
-                saving: Some(saving),
-                evidence,
-                cure,
-            })
+            Some(Finding::predicted(FindingKind::HostBusy, place.line(), saving, evidence, cure))
         };
         longest.into_iter().filter_map(finding).collect()
     }

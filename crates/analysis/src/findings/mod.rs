@@ -59,6 +59,16 @@ pub struct Finding {
 }
 
 impl Finding {
+    fn predicted(
+        kind: FindingKind,
+        line: Option<FrameId>,
+        saving: f64,
+        evidence: String,
+        cure: &'static str,
+    ) -> Self {
+        Self { kind, line, saving: Some(saving), evidence, cure }
+    }
+
     /// Such as `Pageable copies at train.py:12 (curing it saves 9.10 ms a step, 14%)`.
     pub fn heading(&self, stacks: &Stacks, statistics: &Statistics) -> String {
         let (_, title) = self.kind.id_and_title();
