@@ -87,7 +87,9 @@ impl Comparison {
             .find(is_in_doubt)
             .filter(|_| self.count(Standing::Regression) == 0)?;
         let cure = match &*change.metric {
-            STEP_TIME | IDLE => "Give three runs or more of each side, taken by turns",
+            metric if drifts_with_host(metric) => {
+                "Give three runs or more of each side, taken by turns"
+            }
             _ => "Give more repeats, or gate on a counter",
         };
         Some(format!(
@@ -196,6 +198,11 @@ pub fn compare(
     Ok(comparison)
 }
 
+/// Whether a metric is a time of the whole step, which depends on the host's speed as well as the GPU's.
+fn drifts_with_host(metric: &str) -> bool {
+    [STEP_TIME, IDLE].contains(&metric)
+}
+
 fn explain_step_time(comparison: &mut Comparison, sides: &[Vec<(String, Profile)>; 2]) {
     comparison.step_times = sides.each_ref().map(|runs| runs.first()?.1.total(STEP_TIME));
     let Some(&Change { base: Some(base), change, .. }) = comparison.step_time() else { return };
@@ -225,7 +232,7 @@ fn check_steps_are_alike(
         "a step has {base_kernels} kernels in the base and {new_kernels} in the new run. If those are turns of \
          different loops, mark the steps with a range and give --step-range"
     );
-    let is_gated = gated.iter().any(|metric| [STEP_TIME, IDLE].contains(&&**metric));
+    let is_gated = gated.iter().any(|metric| drifts_with_host(metric));
     let counts = base.steady_steps.zip(new.steady_steps);
     if is_gated && counts.is_some_and(|(base, new)| differ_much(base as f64, new as f64)) {
         return Err(message);
@@ -320,7 +327,7 @@ fn difference(items: &[Vec<Option<&Item>>; 2], name: &str, combines: Combines) -
         |sample: &Repeats| sample.spread.deviation().powi(2) * (sample.spread.count - 1) as f64;
     let pooled = (squares(base) + squares(new)) / (base_runs + new_runs - 2.0).max(1.0);
     let shrinkage = 1.0 / base_runs + 1.0 / new_runs;
-    let is_of_steps = [STEP_TIME, IDLE].contains(&name);
+    let is_of_steps = drifts_with_host(name);
     let standard_errors = if is_of_steps { STEP_STANDARD_ERRORS } else { Scatter::STANDARD_ERRORS };
     let between = standard_errors * (pooled * shrinkage).sqrt();
     let within = match name {
