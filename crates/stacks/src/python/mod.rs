@@ -146,8 +146,9 @@ impl Interpreter {
     ) -> Option<usize> {
         let interpreter = memory.pointer(thread_state + INTERPRETER_IN_THREAD_STATE)?;
         if let Some(table) = self.debug_offsets {
-            let (collector_entry, flag_entry) =
-                if self.layout.minor_version == 13 { (80, 576) } else { (88, 656) };
+            let is_python_3_13 = self.layout.minor_version == 13;
+            let collector_entry = if is_python_3_13 { 80 } else { 88 };
+            let flag_entry = if is_python_3_13 { 576 } else { 656 };
             let collector = interpreter.checked_add(memory.pointer(table + collector_entry)?)?;
             return collector.checked_add(memory.pointer(table + flag_entry)?);
         }
