@@ -15,16 +15,16 @@ pub(crate) struct Histogram {
 
 impl Histogram {
     #[inline]
-    pub fn add(&mut self, value: u64) {
+    pub fn add(&mut self, value: u64, times: u64) {
         let bucket = bucket_of(value);
         match self.counts.get_mut(bucket.wrapping_sub(self.first_bucket)) {
-            Some(count) => *count += 1,
-            None => self.add_in_new_bucket(bucket),
+            Some(count) => *count += times,
+            None => self.add_in_new_bucket(bucket, times),
         }
     }
 
     #[cold]
-    fn add_in_new_bucket(&mut self, bucket: usize) {
+    fn add_in_new_bucket(&mut self, bucket: usize, times: u64) {
         if self.counts.is_empty() {
             self.first_bucket = bucket;
         } else if bucket < self.first_bucket {
@@ -33,7 +33,7 @@ impl Histogram {
         }
         let index = bucket - self.first_bucket;
         self.counts.resize(self.counts.len().max(index + 1), 0);
-        self.counts[index] += 1;
+        self.counts[index] += times;
     }
 
     /// The middle of each bucket that holds anything, in order, with its count.
@@ -66,7 +66,7 @@ mod tests {
         let mut theirs = hdrhistogram::Histogram::<u64>::new(2).unwrap();
         for step in 1..20_000u64 {
             let value = step.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (2 + step % 62);
-            ours.add(value);
+            ours.add(value, 1);
             theirs.record(value).unwrap();
         }
         let expected = theirs.iter_recorded();

@@ -89,7 +89,7 @@ pub struct RangeRow {
 impl RangeRow {
     /// `None` if the range never ended on the host, as for one that only a graph's nodes lie in.
     pub fn host_time(&self) -> Option<u128> {
-        (self.host.spread.count > 0).then_some(self.host.total)
+        (self.host.count > 0).then_some(self.host.total)
     }
 }
 

@@ -27,7 +27,7 @@ pub fn throughputs<'a>(catalog: &Catalog, statistics: &'a Statistics) -> Vec<Thr
         let group = &statistics.work.groups[kernel.group];
         let mean = |name: &str| kernel.spread(name)?.mean();
         let mean_time =
-            mean("gpu_time").or(group.durations.spread.mean()).filter(|&time| time > 0.0)?;
+            mean("gpu_time").or(Some(group.durations.mean())).filter(|&time| time > 0.0)?;
         let both = |names: [&str; 2]| Some(mean(names[0])? + mean(names[1])?);
         let bytes = both(["dram_read_bytes", "dram_write_bytes"])
             .or_else(|| both(["dram__bytes_read.sum", "dram__bytes_write.sum"]))

@@ -53,14 +53,32 @@ impl Spread {
     }
 }
 
-/// The same for durations, with an exact total and with percentiles.
-#[derive(Clone, Debug, Default)]
+/// The same for durations, with percentiles. Its sums are whole numbers, so they are exact, and two series can be merged.
+#[derive(Clone, Debug)]
 pub struct Durations {
+    pub count: u64,
     pub total: u128,
-    pub spread: Spread,
+    pub min: u64,
+    pub max: u64,
+    /// The sum of squares. It may wrap around, which [`Self::deviation`] undoes.
+    squares: u128,
     /// Every duration, until there are too many and `histogram` takes over.
     few: Vec<u64>,
     histogram: Histogram,
+}
+
+impl Default for Durations {
+    fn default() -> Self {
+        Self {
+            count: 0,
+            total: 0,
+            min: u64::MAX,
+            max: 0,
+            squares: 0,
+            few: Vec::new(),
+            histogram: Histogram::default(),
+        }
+    }
 }
 
 impl Durations {
@@ -68,26 +86,55 @@ impl Durations {
 
     #[inline(always)]
     pub fn add(&mut self, value: u64) {
+        self.count += 1;
         self.total += u128::from(value);
-        self.spread.add(value as f64);
-        if self.spread.count > Self::KEPT_EXACTLY + 1 {
-            self.histogram.add(value);
+        self.min = self.min.min(value);
+        self.max = self.max.max(value);
+        self.squares = self.squares.wrapping_add(u128::from(value) * u128::from(value));
+        if self.count > Self::KEPT_EXACTLY + 1 {
+            self.histogram.add(value, 1);
         } else {
-            self.add_to_few(value);
+            self.add_to_few(&[value]);
         }
     }
 
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.total += other.total;
+        self.min = self.min.min(other.min);
+        self.max = self.max.max(other.max);
+        self.squares = self.squares.wrapping_add(other.squares);
+        other.histogram.buckets().for_each(|(middle, count)| self.histogram.add(middle, count));
+        self.add_to_few(&other.few);
+    }
+
     #[inline(never)]
-    fn add_to_few(&mut self, value: u64) {
-        self.few.push(value);
-        if self.spread.count > Self::KEPT_EXACTLY {
-            std::mem::take(&mut self.few).into_iter().for_each(|value| self.histogram.add(value));
+    fn add_to_few(&mut self, values: &[u64]) {
+        self.few.extend(values);
+        if self.count > Self::KEPT_EXACTLY {
+            std::mem::take(&mut self.few)
+                .into_iter()
+                .for_each(|value| self.histogram.add(value, 1));
         }
+    }
+
+    /// The sample standard deviation, and 0 for a single value.
+    pub fn deviation(&self) -> f64 {
+        if self.count < 2 {
+            return 0.0;
+        }
+        // The squared distances are first summed from the mean rounded down, which takes only whole numbers.
+        let whole_mean = self.total / u128::from(self.count);
+        let remainder = self.total % u128::from(self.count);
+        let from_whole_mean =
+            self.squares.wrapping_sub(whole_mean.wrapping_mul(self.total + remainder));
+        let from_mean = from_whole_mean as f64 - (remainder as f64).powi(2) / self.count as f64;
+        (from_mean.max(0.0) / (self.count - 1) as f64).sqrt()
     }
 
     /// The least value that `percent` of them do not exceed.
     pub fn percentile(&self, percent: u64) -> u64 {
-        let rank = (self.spread.count * percent).div_ceil(100);
+        let rank = (self.count * percent).div_ceil(100);
         let mut seen = 0;
         let reaches_rank = |(_, count): &(u64, u64)| {
             seen += count;
@@ -98,18 +145,18 @@ impl Durations {
 
     /// Values in order, each with how often it came.
     pub fn counts(&self) -> Vec<(u64, u64)> {
-        if self.spread.count <= Self::KEPT_EXACTLY {
+        if self.count <= Self::KEPT_EXACTLY {
             let mut counts: Vec<_> = self.few.iter().map(|&value| (value, 1)).collect();
             counts.sort_unstable();
             return counts;
         }
-        let least = self.spread.min as u64;
-        let most = self.spread.max as u64;
-        self.histogram.buckets().map(|(middle, count)| (middle.clamp(least, most), count)).collect()
+        let within_extremes =
+            |(middle, count): (u64, u64)| (middle.clamp(self.min, self.max), count);
+        self.histogram.buckets().map(within_extremes).collect()
     }
 
     pub fn mean(&self) -> f64 {
-        self.total as f64 / self.spread.count as f64
+        self.total as f64 / self.count as f64
     }
 
     /// This total as a percentage of `whole`'s, if that is not zero.
@@ -144,14 +191,29 @@ mod tests {
     fn matches_the_closed_form_where_squares_overflow() {
         // The sample variance of 1..=n is n(n+1)/12, whatever is added to every value.
         let mut moments = Durations::default();
-        let offset = 1 << 40;
+        let offset = 1 << 62;
         let n = 1000;
         (1..=n).for_each(|value| moments.add(offset + value));
-        assert_eq!(
-            (moments.spread.count, moments.spread.min as u64, moments.spread.max as u64),
-            (n, offset + 1, offset + n)
-        );
+        assert_eq!((moments.count, moments.min, moments.max), (n, offset + 1, offset + n));
         assert_eq!(moments.mean(), offset as f64 + 500.5);
-        assert!((moments.spread.deviation() - (1000.0 * 1001.0 / 12.0f64).sqrt()).abs() < 1e-3);
+        assert!((moments.deviation() - (1000.0 * 1001.0 / 12.0f64).sqrt()).abs() < 1e-9);
+    }
+
+    #[test]
+    fn merged_series_equal_one_that_took_every_value() {
+        for lengths in [[3, 5, 0], [300, 300, 1], [2000, 4, 700]] {
+            let mut whole = Durations::default();
+            let mut merged = Durations::default();
+            for (length, step) in lengths.into_iter().zip([7919, 13, 101]) {
+                let mut part = Durations::default();
+                for rank in 1..=length {
+                    part.add(rank * step);
+                    whole.add(rank * step);
+                }
+                merged.merge(&part);
+            }
+            let figures = |it: &Durations| (it.total, it.min, it.max, it.deviation(), it.counts());
+            assert_eq!(figures(&merged), figures(&whole));
+        }
     }
 }

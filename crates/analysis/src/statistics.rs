@@ -47,7 +47,6 @@ pub struct Options {
 
 #[derive(Default)]
 struct CategoryTotals {
-    all: Durations,
     /// The rows of a category that is not GPU work.
     by_name: DurationsByName,
     /// The rows of a category that is, as indices into the groups of work.
@@ -57,7 +56,7 @@ struct CategoryTotals {
 /// The table of one category of events, which outputs call a domain.
 pub struct CategoryStatistics<'a> {
     pub category: Category,
-    pub all: &'a Durations,
+    pub all: Durations,
     /// By total time, the longest first.
     pub rows: Vec<Row<'a>>,
 }
@@ -124,8 +123,8 @@ impl Statistics {
         if event.counters().is_some() {
             self.counters.add(catalog, event, work.group, &group.name, values);
         }
-        if let Some((totals, _)) = listed(&mut self.categories, catalog, event)
-            && group.durations.spread.count == 1
+        if group.durations.count == 1
+            && let Some((totals, _)) = listed(&mut self.categories, catalog, event)
         {
             totals.groups.push(work.group);
         }
@@ -175,10 +174,10 @@ impl Statistics {
     pub fn categories(&self) -> impl Iterator<Item = CategoryStatistics<'_>> {
         let mut used = BTreeMap::new();
         for (&kind, families) in Kind::ALL.iter().zip(&self.categories) {
-            let families = (0..).zip(families).filter(|(_, totals)| totals.all.spread.count > 0);
+            let families = (0..).zip(families);
             used.extend(families.map(|(family, totals)| (Category { kind, family }, totals)));
         }
-        used.into_iter().map(|(category, totals)| {
+        used.into_iter().filter_map(|(category, totals)| {
             let named = totals.by_name.rows().map(|(name, durations)| Row {
                 name,
                 durations,
@@ -189,7 +188,9 @@ impl Statistics {
             let of_work = totals.groups.iter().map(|&group| self.row_of_work(group));
             let mut rows = Vec::from_iter(named.chain(of_work));
             rows.sort_by_key(|row| (std::cmp::Reverse(row.durations.total), row.name));
-            CategoryStatistics { category, all: &totals.all, rows }
+            let mut all = Durations::default();
+            rows.iter().for_each(|row| all.merge(row.durations));
+            (all.count > 0).then_some(CategoryStatistics { category, all, rows })
         })
     }
 
@@ -197,7 +198,7 @@ impl Statistics {
         let group = &self.work.groups[group];
         let durations = &group.durations;
         let moves_bytes = group.kind == WorkKind::Transfer;
-        let all_are_timed = durations.spread.count == group.launches && durations.total > 0;
+        let all_are_timed = durations.count == group.launches && durations.total > 0;
         let rate = || 1e9 * group.bytes as f64 / durations.total as f64;
         Row {
             name: &group.name,
@@ -209,8 +210,7 @@ impl Statistics {
     }
 }
 
-/// Adds an event to its category's total, and returns the category and the duration. Events that are hidden or have
-/// no duration are left out.
+/// The category of an event and its duration, unless the event is hidden or has no duration.
 #[inline(always)]
 fn listed<'a>(
     categories: &'a mut [Vec<CategoryTotals>],
@@ -219,7 +219,5 @@ fn listed<'a>(
 ) -> Option<(&'a mut CategoryTotals, u64)> {
     let Category { kind, family } = catalog.category(event);
     let duration = event.duration().filter(|_| !event.hidden && kind != Kind::Context)?;
-    let totals = grow_to(&mut categories[kind as usize], family as usize);
-    totals.all.add(duration);
-    Some((totals, duration))
+    Some((grow_to(&mut categories[kind as usize], family as usize), duration))
 }

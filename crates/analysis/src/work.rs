@@ -9,7 +9,7 @@ use model::{
 use timeline::{Catalog, Event, KernelInfo, OTHER_NAMES};
 
 use crate::noise::{Positions, Scatter};
-use crate::{Durations, Occupancy, Options, Spread};
+use crate::{Durations, Occupancy, Options};
 
 /// A program can have a new shape at every launch. Past this many, the rest are not told apart.
 const MAX_SHAPES: usize = 100_000;
@@ -45,7 +45,7 @@ pub struct WorkGroup {
 /// Launches that should take about as long as each other.
 pub(crate) struct Shape {
     pub group: usize,
-    pub spread: Spread,
+    pub total_time: u128,
     pub launch: Option<LaunchConfiguration>,
 }
 
@@ -142,16 +142,14 @@ impl WorkStatistics {
 
         let mut scatter = Scatter::default();
         if let Some(duration) = event.duration() {
-            let spread = &mut self.shapes[shape].spread;
-            let time = duration as f64;
-            spread.add(time);
+            self.shapes[shape].total_time += u128::from(duration);
             scatter = match &mut self.positions {
-                Some(positions) => positions.add(event, shape, time),
+                Some(positions) => positions.add(event, shape, duration as f64),
                 None => Scatter::new(1, 0.0),
             };
             group.durations.add(duration);
             group.scatter.add(scatter);
-            if spread.total > self.shapes[group.main_shape].spread.total {
+            if self.shapes[shape].total_time > self.shapes[group.main_shape].total_time {
                 group.main_shape = shape;
             }
         }
@@ -180,7 +178,7 @@ impl WorkStatistics {
             })
         });
         self.agents.extend(event.placement().map(|placement| placement.device));
-        self.shapes.push(Shape { group, spread: Spread::default(), launch });
+        self.shapes.push(Shape { group, total_time: 0, launch });
         *self.shape_index.entry(key).or_insert(self.shapes.len() - 1)
     }
 

@@ -138,7 +138,7 @@ fn domains(catalog: &Catalog, statistics: &Statistics) -> Vec<Value> {
     list(statistics.categories().map(|domain| {
         let rows = domain.rows.iter().map(|analysis::Row { name, durations, .. }| {
             json!({
-                "name": name, "calls": durations.spread.count, "total_ns": whole(durations.total),
+                "name": name, "calls": durations.count, "total_ns": whole(durations.total),
                 "median_ns": durations.percentile(50), "p99_ns": durations.percentile(99),
             })
         });

@@ -107,13 +107,13 @@ impl SummaryTables<'_> {
             // A bar would make a tenth column.
             printable(row.name).replace('|', "¦"),
             domain.to_owned(),
-            durations.spread.count.to_string(),
+            durations.count.to_string(),
             in_unit(durations.total as f64).to_string(),
             scientific(in_unit(durations.mean()), 3),
             durations.percent_of(whole).map_or_else(String::new, |percent| format!("{percent:.6}")),
-            in_unit(durations.spread.min).to_string(),
-            in_unit(durations.spread.max).to_string(),
-            scientific(in_unit(durations.spread.deviation()), 3),
+            in_unit(durations.min as f64).to_string(),
+            in_unit(durations.max as f64).to_string(),
+            scientific(in_unit(durations.deviation()), 3),
         ]
     }
 }

@@ -28,7 +28,7 @@ pub fn findings(statistics: &Statistics, throughputs: &[Throughput]) -> Vec<Find
         let can_be_changed = group.kind == WorkKind::Kernel && !group.is_from_a_library;
         (bytes >= LEAST_LOCAL_BYTES && can_be_changed).then(|| Suspect {
             group: shape.group,
-            time: shape.spread.total,
+            time: shape.total_time as f64,
             evidence: format!(
                 "has {} registers, and {bytes} bytes of spills or stack for each thread",
                 group.registers

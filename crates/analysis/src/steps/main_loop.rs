@@ -89,7 +89,7 @@ impl MainLoop {
     }
 
     pub fn steady_steps(&self) -> u64 {
-        self.durations.spread.count
+        self.durations.count
     }
 
     /// An estimate of the mean steady step, with what tracing added to it taken out.

@@ -63,16 +63,13 @@ fn begin_row<'a>(
     durations: &Durations,
     whole: u128,
 ) -> &'a mut Table {
-    let spread = &durations.spread;
     table
         .cell(name)
-        .cell(spread.count)
+        .cell(durations.count)
         .cell(durations.total)
         .cell(Decimal::Statistic(durations.mean()));
     table.cell(durations.percent_of(whole).map(Decimal::Percentage));
-    table
-        .cells([spread.min as u64, spread.max as u64])
-        .cell(Decimal::Statistic(spread.deviation()));
+    table.cells([durations.min, durations.max]).cell(Decimal::Statistic(durations.deviation()));
     table.cells([50, 95, 99].map(|percent| durations.percentile(percent)))
 }
 

@@ -107,11 +107,11 @@ pub fn kernels(catalog: &Catalog, statistics: &Statistics) -> Value {
     let mut totals: Vec<_> = work
         .groups
         .iter()
-        .map(|group| (group.durations.spread.count > 0).then_some(group.durations.total as f64))
+        .map(|group| (group.durations.count > 0).then_some(group.durations.total as f64))
         .collect();
     for throughput in throughputs
         .iter()
-        .filter(|throughput| work.groups[throughput.kernel.group].durations.spread.count == 0)
+        .filter(|throughput| work.groups[throughput.kernel.group].durations.count == 0)
     {
         *totals[throughput.kernel.group].get_or_insert(0.0) += throughput.time;
     }
@@ -128,7 +128,7 @@ pub fn kernels(catalog: &Catalog, statistics: &Statistics) -> Value {
     let rows = groups.iter().zip(filter::shortened_apart(&names, NAME_WIDTH)).map(|((group, total), name)| {
         let durations = &group.durations;
         let occupancy = work.occupancy(group);
-        let timed = |figure: u64| (durations.spread.count > 0).then_some(figure);
+        let timed = |figure: u64| (durations.count > 0).then_some(figure);
         json!({
             "name": name, "whole": cut(&group.name, LONGEST_NAME), "calls": group.launches,
             "total": total, "share": total.map(|total| 100.0 * total / whole),
@@ -183,11 +183,11 @@ pub fn roofline(catalog: &Catalog, statistics: &Statistics) -> Value {
 /// Bins of equal ratio, from the least duration to the most.
 fn histogram(durations: &Durations) -> Value {
     const BINS: usize = 24;
-    if durations.spread.count == 0 {
+    if durations.count == 0 {
         return Value::Null;
     }
-    let least = durations.spread.min;
-    let most = durations.spread.max;
+    let least = durations.min as f64;
+    let most = durations.max as f64;
     let mut bins = [0; BINS];
     for (value, count) in durations.counts() {
         let place = ((value as f64).ln_1p() - least.ln_1p()) / (most.ln_1p() - least.ln_1p());

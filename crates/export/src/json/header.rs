@@ -160,7 +160,7 @@ pub fn kernel_symbol(
 
 pub fn summary(catalog: &Catalog, statistics: Option<&Statistics>) -> Value {
     let domains = statistics.into_iter().flat_map(Statistics::categories).map(|domain| {
-        let mut stats = figures(domain.all);
+        let mut stats = figures(&domain.all);
         stats["operations"] = domain
             .rows
             .iter()
@@ -172,14 +172,13 @@ pub fn summary(catalog: &Catalog, statistics: Option<&Statistics>) -> Value {
 }
 
 fn figures(durations: &Durations) -> Value {
-    let spread = durations.spread;
-    let variance = spread.deviation().powi(2);
-    let count = spread.count as f64;
+    let variance = durations.deviation().powi(2);
+    let count = durations.count as f64;
     json!({
-        "count": spread.count, "sum": u64::try_from(durations.total).ok(),
+        "count": durations.count, "sum": u64::try_from(durations.total).ok(),
         "sqr": (variance * (count - 1.0) + count * durations.mean().powi(2)).round(),
-        "min": spread.min as u64, "max": spread.max as u64, "mean": durations.mean(),
-        "stddev": spread.deviation(), "variance": variance,
+        "min": durations.min, "max": durations.max, "mean": durations.mean(),
+        "stddev": durations.deviation(), "variance": variance,
         "median": durations.percentile(50), "p95": durations.percentile(95), "p99": durations.percentile(99),
     })
 }

@@ -62,12 +62,8 @@ fn domain_row(
 ) -> Vec<String> {
     let share =
         durations.percent_of(whole).map_or_else(String::new, |percent| format!("{percent:.1}%"));
-    let first = [
-        format!("  {name}"),
-        grouped(durations.spread.count),
-        duration(durations.total as f64),
-        share,
-    ];
+    let first =
+        [format!("  {name}"), grouped(durations.count), duration(durations.total as f64), share];
     let percentiles = [50, 95, 99].map(|percent| duration(durations.percentile(percent) as f64));
     let occupancy = occupancy.map(|occupancy| occupancy.to_string());
     first
