@@ -66,7 +66,7 @@ fn nvcc() -> Result<Command> {
 
 /// The programs that have debug information, and their sources, whose comments say what to expect of some lines.
 pub fn build_lines(into: &Path) -> Result<()> {
-    for name in ["advice", "lines"] {
+    for name in ["advice", "kernel_faults", "lines"] {
         let source = PathBuf::from(format!("kernels/lines/{name}.cu"));
         fs::copy(&source, into.join(format!("{name}.cu")))?;
         let inputs = [vec![source.clone()], files_in("kernels/cuda", "cuh")?].concat();
@@ -77,7 +77,11 @@ pub fn build_lines(into: &Path) -> Result<()> {
                 "-Xcompiler=-fdebug-prefix-map={}=/src",
                 std::env::current_dir()?.display()
             ));
-            shell::run(nvcc.arg("-g").arg(&source).arg("-o").arg(built))
+            if name == "kernel_faults" {
+                // A launch that ends its function would otherwise be a jump, and leave no frame with its line.
+                nvcc.arg("-Xcompiler=-fno-optimize-sibling-calls");
+            }
+            shell::run(nvcc.args(["-g", "-lineinfo"]).arg(&source).arg("-o").arg(built))
         })?;
     }
     Ok(())

@@ -1,10 +1,12 @@
-//! From a process's native addresses to functions and source lines, and from lines to their text.
+//! From a process's native addresses and GPU instructions to source lines, and from lines to their text.
 //!
 //! This runs in the launcher when a process has ended, while its files are most likely still as they were. A file
 //! that has changed since is left alone, because a wrong line is worse than none.
 
 mod binary;
+mod cubin;
 mod text;
+mod triton;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -13,6 +15,7 @@ use std::time::{Duration, SystemTime};
 
 use binary::Binary;
 use capture::SourceLocation;
+pub use cubin::Cubin;
 use model::{Frame, Metadata};
 pub use text::read_lines;
 

@@ -9,31 +9,44 @@ use std::time::SystemTime;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_LINE_BYTES: usize = 300;
 
-/// The wanted lines of a file, by their numbers, trimmed and with their secrets redacted.
+/// The wanted lines of a file, by their numbers, with their secrets redacted.
 ///
-/// There are none if the file has changed since `run_began`, or was edited after the `binary` that was built from it.
+/// There are none if the file has changed since `unchanged_since`, or was edited after the `binary` that was built from it.
 pub fn read_lines(
     path: &Path,
     wanted: &BTreeSet<u32>,
     binary: Option<&Path>,
-    run_began: SystemTime,
+    unchanged_since: SystemTime,
 ) -> BTreeMap<u32, String> {
-    let content = read_if_current(path, binary, run_began).unwrap_or_default();
-    let (text, ..) = encoding_rs::UTF_8.decode(&content);
-    // Python and the C compilers also end a line at a carriage return alone.
-    let lines = (1..).zip(text.lines().flat_map(|line| line.split('\r')));
+    let lines = (1..).zip(all_lines(path, binary, unchanged_since));
     lines
         .filter(|(number, _)| wanted.contains(number))
-        .map(|(number, line)| (number, presentable(line)))
+        .map(|(number, line)| (number, presentable(&line)))
         .collect()
 }
 
-fn read_if_current(path: &Path, binary: Option<&Path>, run_began: SystemTime) -> Option<Vec<u8>> {
+/// Every line of a file as it is written, under the same conditions as for [`read_lines`].
+pub(crate) fn all_lines(
+    path: &Path,
+    binary: Option<&Path>,
+    unchanged_since: SystemTime,
+) -> Vec<String> {
+    let content = read_if_current(path, binary, unchanged_since).unwrap_or_default();
+    let (text, ..) = encoding_rs::UTF_8.decode(&content);
+    // Python and the C compilers also end a line at a carriage return alone.
+    text.lines().flat_map(|line| line.split('\r')).map(String::from).collect()
+}
+
+fn read_if_current(
+    path: &Path,
+    binary: Option<&Path>,
+    unchanged_since: SystemTime,
+) -> Option<Vec<u8>> {
     // A relative name was relative to a folder that is not known.
     let file = path.is_absolute().then(|| capture::open_regular(path).ok())??;
     let modified = |path: &Path| path.metadata().and_then(|about| about.modified()).ok();
     let is_newer_than_binary = binary.is_some_and(|binary| modified(path) > modified(binary));
-    if is_newer_than_binary || !crate::is_unchanged_since(&file, run_began) {
+    if is_newer_than_binary || !crate::is_unchanged_since(&file, unchanged_since) {
         return None;
     }
     let mut content = Vec::new();
@@ -42,7 +55,7 @@ fn read_if_current(path: &Path, binary: Option<&Path>, run_began: SystemTime) ->
 
 /// The line is cut only after it is redacted, since half of a secret is no longer seen to be one.
 fn presentable(line: &str) -> String {
-    let line = line.trim();
+    let line = line.trim_end();
     let mut redacted =
         model::redact_source_line(&line[..line.floor_char_boundary(10 * MAX_LINE_BYTES)]);
     redacted.truncate(redacted.floor_char_boundary(MAX_LINE_BYTES));
