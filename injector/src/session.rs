@@ -61,6 +61,16 @@ impl Session {
         });
     }
 
+    /// If this fails, the module's kernels lose their source lines, and recording goes on.
+    pub fn write_module(&self, checksum: u64, code: &[u8]) {
+        if !self.has_stopped()
+            && let Err(error) = self.writer.module(checksum, code)
+        {
+            let message = format!("some kernels get no source lines: {error}");
+            self.write_metadata(&Metadata::Warning { message });
+        }
+    }
+
     /// Records something that stopped or limited recording. The message gives the cause and the cure.
     pub fn report_problem(&self, message: String) {
         self.write_metadata(&Metadata::Problem { message });

@@ -38,6 +38,12 @@ pub fn start(injector: &'static Injector, session: &'static Session) -> sdk::Res
     if let Some(stacks) = stacks {
         context.record_stacks(stacks.recorder)?;
     }
+    if let Some(sampling) = request.sampling {
+        context.sample_program_counters(sampling, request.filter.devices.clone())?;
+    }
+    if request.measures_instructions() {
+        context.on_module(|checksum, code| session.write_module(checksum, code))?;
+    }
     let windows = CollectionWindows::start(session, &request.collection)?;
     if let Some(counters) = &request.counters {
         let chooser = CounterChooser::new(injector, session, counters, windows);

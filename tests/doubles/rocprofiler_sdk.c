@@ -254,18 +254,24 @@ int rocprofiler_flush_buffer(id which) {
   return REQUIRE(state != 3), !ONE && ++tries % 3 ? BUSY : flush(buffer_of(which));
 }
 
+// Every record begins with its size.
+static void append(buffer *into, u32 category, u32 kind, const void *record) {
+  u64 size = *(const u64 *)record;
+  header *copy = malloc(sizeof *copy + size + 56);
+  *copy = (header){category, kind, memcpy(copy + 1, record, size)};
+  pthread_mutex_lock(&buffer_lock);
+  into->waiting[into->count++] = copy;
+  int is_full = (into->bytes += size) >= into->watermark;
+  pthread_mutex_unlock(&buffer_lock);
+  if (is_full) flush(into);
+}
+
 static void put(void *record, const char *name, u64 start, u64 end) {
   api_record *common = record;
   buffer *into = buffered[common->kind].into;
   if (emitted) fprintf(emitted, "%s,%s,%lu,%lu\n", buffer_kinds[common->kind], name, start, end), fflush(emitted);
   if (into->context != buffered[common->kind].context) return; // Trap: another context's buffer gets nothing, and no error says so.
-  header *copy = malloc(sizeof *copy + common->size);
-  *copy = (header){1, common->kind, memcpy(copy + 1, record, common->size)};
-  pthread_mutex_lock(&buffer_lock);
-  into->waiting[into->count++] = copy;
-  int is_full = (into->bytes += common->size) >= into->watermark;
-  pthread_mutex_unlock(&buffer_lock);
-  if (is_full) flush(into);
+  append(into, 1, common->kind, record);
 }
 
 // ---- Counters. A pass takes two of each block ----
@@ -318,6 +324,54 @@ int rocprofiler_destroy_counter_config(id config) { return 0; }
 int rocprofiler_configure_callback_dispatch_counting_service(id context, typeof(counting.choose) choose, void *a, typeof(counting.take) take, void *b) {
   return state != 1 ? LOCKED : (counting.context = context.handle, counting.choose = choose, counting.take = take, 0);
 }
+
+// ---- PC sampling, which only the first GPU has in both forms ----
+
+#if ONE
+typedef struct { u64 size; u32 method, unit; u64 min, max, flags; } sampling_configuration;
+typedef struct {
+  u64 chiplet : 6, wave : 7, simd : 2, pipe : 4, cu : 4, array : 1, engine : 5, workgroup : 7, vm : 6, queue : 4, microengine : 2;
+} hardware_id;
+typedef struct {
+  u64 size; hardware_id where; u64 code_object, offset, exec_mask, time, dispatch; async_correlation correlation; dim3 workgroup; uint8_t wave;
+} host_trap_sample;
+typedef struct {
+  u64 size; uint8_t has_memory_counters, wave, issued : 1, type : 5; hardware_id where; u64 code_object, offset, exec_mask;
+  dim3 workgroup; u32 waves; u64 time, dispatch; async_correlation correlation;
+  u32 reason : 4, : 1, issue_valu : 1, : 10, : 1, stall_matrix : 1, : 9, dual_issue : 1, : 4; u32 memory_counters;
+} stochastic_sample;
+_Static_assert(sizeof(host_trap_sample) == 88 && sizeof(stochastic_sample) == 104, "the sizes in AMD's header");
+enum { STOCHASTIC = 1, HOST_TRAP = 2, CYCLES = 2, TIME = 3 };
+static struct { int context; u32 method; buffer *into; } sampling[2];
+
+int rocprofiler_query_pc_sampling_agent_configurations(id agent, int (*take)(const sampling_configuration *, size_t, void *), void *data) {
+  const sampling_configuration offered[] = {{40, HOST_TRAP, TIME, 512, ~0ull}, {40, STOCHASTIC, CYCLES, 256, 1u << 31, 1}};
+  // Trap: the whole feature is refused without this variable.
+  return !getenv("ROCPROFILER_PC_SAMPLING_BETA_ENABLED") || take(offered, agent.handle == agents[1].id.handle ? 2 : 1, data);
+}
+
+int rocprofiler_configure_pc_sampling_service(id context, id agent, u32 method, u32 unit, u64 interval, id into, int flags) {
+  REQUIRE(method == HOST_TRAP ? unit == TIME && interval >= 512 : unit == CYCLES && !(interval & interval - 1));
+  REQUIRE(context.handle != counting.context); // Trap: a context cannot have both.
+  if (state != 1) return LOCKED;
+  return sampling[agent.handle - agents[1].id.handle] = (typeof(*sampling)){context.handle, method, buffer_of(into)}, 0;
+}
+
+// Each kernel gets two samples, at offsets that tell its grid, and an invalid one.
+static void sample(const dispatch_record *of) {
+  typeof(*sampling) *service = sampling + (of->info.agent.handle - agents[1].id.handle);
+  if (!active[service->context]) return;
+  for (u64 i = 0; i < 2; i++) {
+#define SAMPLE .where = {.chiplet = 5, .cu = 9, .microengine = 2}, .code_object = 1, .offset = of->info.grid.x + 4 * i, .exec_mask = ~i, \
+    .time = of->start + i, .dispatch = of->info.dispatch, .correlation = of->correlation, .workgroup = {7, 0, 0}, .wave = 3
+    if (service->method == HOST_TRAP) append(service->into, 2, 2, &(host_trap_sample){88, SAMPLE});
+    else append(service->into, 2, 3, &(stochastic_sample){104, SAMPLE, .issued = i, .type = 5, .waves = 12, .reason = 3, .stall_matrix = 1, .dual_issue = 1});
+  }
+  append(service->into, 2, 1, &(u64){8});
+}
+#else
+static void sample(const dispatch_record *of) {}
+#endif
 
 // ---- Finding tools ----
 
@@ -447,6 +501,7 @@ void double_run(void) {
   for (size_t i = 0; i < queued_count; i++) {
     dispatch_record *record = &queued[i].record;
     record->start = now(), usleep(20), record->end = now();
+    sample(record);
     if (i % 2) send_values(record, queued[i].config);
     if (queued[i].is_traced) put(record, queued[i].name, record->start, record->end);
     if (i % 2 == 0 && queued[i].config.handle) flush(buffered[record->kind].into), send_values(record, queued[i].config);

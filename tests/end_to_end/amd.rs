@@ -7,7 +7,7 @@ use gputrace_tests::{Finished, Sandbox, amd};
 use crate::formats::compare_formats;
 
 const VERSIONS: [u32; 4] = [400, 600, 10_000, 10_200];
-const PROGRAM: &str = "--rocm-root rocm -- ./rocm-program";
+pub const PROGRAM: &str = "--rocm-root rocm -- ./rocm-program";
 
 pub fn with_rocm(version: u32) -> Sandbox {
     let sandbox = Sandbox::default();

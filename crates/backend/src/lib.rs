@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use counting::{CounterChoice, Dispatch, DispatchChooser, Verdict};
-use model::{Kind, KindSet, Layer, MarkerEvent, Metadata, Record, StackId};
+use model::{Kind, KindSet, Layer, MarkerEvent, Metadata, Record, Sampling, StackId};
 pub use oracle::{CounterRules, Oracle};
 pub use platform::{
     Answer, Check, FoundLibrary, Health, LaunchNeeds, Platform, Readiness, Survey, Vendor,
@@ -25,6 +25,8 @@ pub trait Sink: Sync {
     }
     fn marker(&self, event: &MarkerEvent);
     fn call(&self, event: &CallEvent);
+    /// GPU code with a line table has been loaded. The checksum is that of its [`model::GpuFunction`]s.
+    fn module(&self, checksum: u64, code: &[u8]);
     /// An id for a function, a kernel symbol or a counter set, unique in the process.
     fn next_id(&self) -> u32;
 }
@@ -88,6 +90,20 @@ impl Calls {
     }
 }
 
+/// How to sample program counters, and where.
+#[derive(Clone, Debug, Default)]
+pub struct SamplingChoice {
+    pub settings: Sampling,
+    /// The ordinals of the GPUs to sample. Empty means all.
+    pub devices: Vec<u32>,
+}
+
+impl SamplingChoice {
+    pub fn takes_device(&self, ordinal: u32) -> bool {
+        self.devices.is_empty() || self.devices.contains(&ordinal)
+    }
+}
+
 /// What to record.
 #[derive(Clone, Default)]
 pub struct Selection {
@@ -102,6 +118,7 @@ pub struct Selection {
     pub gpu_work: bool,
     pub markers: bool,
     pub counting: Option<&'static dyn DispatchChooser>,
+    pub sampling: Option<SamplingChoice>,
     /// Gives stacks to essential calls and to new graph nodes.
     pub stacks: Option<&'static dyn StackSource>,
     /// Send no records for now, but go on learning about contexts, kernels and graphs.

@@ -32,4 +32,6 @@ pub struct CounterRules {
     pub is_costly: fn(&str) -> bool,
     /// Whether this counter sees the taking of a kernel's timestamps.
     pub counts_elapsed_time: fn(&str) -> bool,
+    /// Whether these raw counters are counted for each instruction, by patching the kernels' code.
+    pub counts_by_instruction: fn(&[String]) -> bool,
 }

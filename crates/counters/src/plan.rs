@@ -50,9 +50,12 @@ impl<'a> Planner<'a> {
         let group = |chip| {
             let (counters, raw) = self.resolve(chip, names)?;
             let passes = self.passes(chip, &raw)?;
+            let oracle = &self.chips[chip].oracle;
+            let raw = Vec::from_iter(raw);
             Ok(CounterGroup {
-                chip: self.chips[chip].oracle.chip().to_owned(),
-                raw: raw.into_iter().collect(),
+                chip: oracle.chip().to_owned(),
+                by_instruction: (oracle.rules().counts_by_instruction)(&raw),
+                raw,
                 passes,
                 replay: false,
                 counters,
@@ -128,6 +131,9 @@ impl<'a> Planner<'a> {
     /// Also collects the sum, average, minimum and maximum across instances of each raw counter that
     /// has them. They come from the same hardware counters, and need no more passes.
     pub fn add_rollups(group: &mut CounterGroup) {
+        if group.by_instruction {
+            return;
+        }
         let bases = group.raw.iter().filter_map(|raw| is_rollup_of(raw));
         let rollups = bases.flat_map(|base| {
             Reduction::ALL.map(|reduction| format!("{base}.{}", reduction.word()))

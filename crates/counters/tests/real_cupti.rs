@@ -200,7 +200,10 @@ fn check_random_rows(chip: &str) {
     let usable = catalogue
         .entries()
         .map(|entry| entry.names[0].clone())
-        .filter(|name| resolver.resolve(name).is_ok());
+        // The counters that need patched kernels share a run with no other, which a test of their own shows.
+        .filter(|name| {
+            resolver.resolve(name).is_ok_and(|(counter, _)| !counter.formula.contains("_ideal"))
+        });
     let rows = prop::sample::subsequence(usable.collect::<Vec<_>>(), 1..12).prop_shuffle();
     let config = ProptestConfig {
         rng_seed: RngSeed::Fixed(1),

@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use crate::abi::callback::SubscriberParams;
+use crate::abi::instructions::*;
 use crate::abi::profiler::*;
 use crate::abi::{self, Handle, Padded};
 use crate::error::{Error, Result};
@@ -96,6 +97,7 @@ function_table!(Cupti {
         fn cuptiActivityEnableRuntimeApi(id: u32, enable: u8);
         fn cuptiActivityEnableDriverApi(id: u32, enable: u8);
         fn cuptiProfilerInitialize(params: &mut Padded<CUpti_Profiler_Initialize_Params>);
+        fn cuptiProfilerGetCounterAvailability(params: &mut Padded<CUpti_Profiler_GetCounterAvailability_Params>);
         fn cuptiDeviceGetChipName(params: &mut Padded<CUpti_Device_GetChipName_Params>);
         fn cuptiProfilerHostGetSupportedChips(params: &mut Padded<CUpti_Profiler_Host_GetSupportedChips_Params>);
         fn cuptiProfilerHostInitialize(params: &mut Padded<CUpti_Profiler_Host_Initialize_Params>);
@@ -118,6 +120,20 @@ function_table!(Cupti {
         fn cuptiRangeProfilerDecodeData(params: &mut Padded<CUpti_RangeProfiler_DecodeData_Params>);
         fn cuptiRangeProfilerGetCounterDataInfo(params: &mut Padded<CUpti_RangeProfiler_GetCounterDataInfo_Params>);
         fn cuptiProfilerDeviceSupported(params: &mut Padded<CUpti_Profiler_DeviceSupported_Params>);
+        fn cuptiGetCubinCrc(params: &mut Padded<CUpti_GetCubinCrcParams>);
+        fn cuptiPCSamplingEnable(params: &mut Padded<CUpti_PCSamplingEnableParams>);
+        fn cuptiPCSamplingDisable(params: &mut Padded<CUpti_PCSamplingDisableParams>);
+        fn cuptiPCSamplingGetNumStallReasons(params: &mut Padded<CUpti_PCSamplingGetNumStallReasonsParams>);
+        fn cuptiPCSamplingGetStallReasons(params: &mut Padded<CUpti_PCSamplingGetStallReasonsParams>);
+        fn cuptiPCSamplingSetConfigurationAttribute(params: &mut Padded<CUpti_PCSamplingConfigurationInfoParams>);
+        fn cuptiPCSamplingGetData(params: &mut Padded<CUpti_PCSamplingGetDataParams>);
+        fn cuptiSassMetricsGetProperties(params: &mut Padded<CUpti_SassMetrics_GetProperties_Params>);
+        fn cuptiSassMetricsSetConfig(params: &mut Padded<CUpti_SassMetricsSetConfig_Params>);
+        fn cuptiSassMetricsUnsetConfig(params: &mut Padded<CUpti_SassMetricsUnsetConfig_Params>);
+        fn cuptiSassMetricsEnable(params: &mut Padded<CUpti_SassMetricsEnable_Params>);
+        fn cuptiSassMetricsDisable(params: &mut Padded<CUpti_SassMetricsDisable_Params>);
+        fn cuptiSassMetricsGetDataProperties(params: &mut Padded<CUpti_SassMetricsGetDataProperties_Params>);
+        fn cuptiSassMetricsFlushData(params: &mut Padded<CUpti_SassMetricsFlushData_Params>);
     }
 });
 

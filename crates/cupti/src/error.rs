@@ -36,6 +36,15 @@ pub enum Error {
     Unsupported { device: u32, reason: String },
     #[error("the library is too old to have {call}")]
     Missing { call: &'static str },
+    #[error(
+        "CUPTI {version} is too old for this, which needs {needed}. Name a newer one with --cupti PATH"
+    )]
+    TooOld { version: Version, needed: &'static str },
+    #[error(
+        "another process is sampling it, and only one can. Give each process its own GPU, or choose one with \
+         --processes or --profile-mpi-ranks"
+    )]
+    SamplerTaken,
     #[error("{call} failed with CUDA error {code}")]
     Driver { call: &'static str, code: u32 },
     #[error("{}{call} failed with {name} ({code}){}", explain(*code).0, explain(*code).1)]
@@ -51,6 +60,7 @@ impl From<Error> for String {
 /// What goes before and after the bare status.
 fn explain(code: u32) -> (&'static str, &'static str) {
     match code {
+        status::CUPTI_ERROR_NOT_SUPPORTED => ("this GPU or its driver does not support it: ", ""),
         status::CUPTI_ERROR_INSUFFICIENT_PRIVILEGES => {
             ("this user may not profile the GPU: ", COUNTER_PERMISSION_CURE)
         }

@@ -2,8 +2,8 @@
 //! to a [`backend::Sink`].
 //!
 //! CUPTI allows one subscriber in a process. Ours hands each callback to the services `regions`, `graphs`,
-//! `tracing` and `counter_collection`, which share a `client::Client`. [`Tracer`] puts them together, and is the only
-//! place that a new service must be added to.
+//! `tracing`, `modules`, `sampling` and `counter_collection`, which share a `client::Client`. [`Tracer`] puts them
+//! together, and is the only place that a new service must be added to.
 #![allow(unsafe_code)]
 
 mod abi;
@@ -17,10 +17,13 @@ mod driver;
 mod error;
 mod functions;
 mod graphs;
+mod instruction_log;
 mod locate;
+mod modules;
 mod pauses;
 mod platform;
 mod regions;
+mod sampling;
 mod subscriber;
 mod tracer;
 mod tracing;

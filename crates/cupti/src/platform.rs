@@ -8,7 +8,7 @@ use backend::{
 };
 use model::{NativeCounter, Request};
 
-use crate::counter_collection::{self, Chip};
+use crate::counter_collection::{self, Chip, sass_metrics};
 use crate::driver::{self, Driver};
 use crate::locate::{self, Search};
 
@@ -28,6 +28,7 @@ static NVIDIA: Vendor = Vendor {
         borrows_definitions: true,
         is_costly: counter_collection::is_costly,
         counts_elapsed_time: counter_collection::counts_elapsed_time,
+        counts_by_instruction: sass_metrics::are_needed_for,
     },
 };
 
@@ -111,14 +112,30 @@ impl Oracle for Chip {
     }
 
     fn counters(&mut self) -> Answer<Vec<String>> {
-        Ok(Chip::counters(self)?)
+        let mut names = Chip::counters(self)?;
+        names.extend(sass_metrics::own_counters().map(|counter| counter.name));
+        Ok(names)
     }
 
     fn describe(&mut self, names: &[String]) -> Answer<Vec<NativeCounter>> {
-        names.iter().map(|name| Ok(Chip::describe(self, name)?)).collect()
+        let describe =
+            |name: &String| match sass_metrics::own_counters().find(|own| own.name == *name) {
+                Some(own) => Ok(own),
+                None => Ok(Chip::describe(self, name)?),
+            };
+        names.iter().map(describe).collect()
     }
 
     fn passes(&mut self, raw: &[String]) -> Answer<u32> {
-        Ok(Chip::passes(self, raw)?)
+        if !sass_metrics::are_needed_for(raw) {
+            return Ok(Chip::passes(self, raw)?);
+        }
+        match sass_metrics::first_lacking(raw) {
+            None => Ok(1),
+            Some(other) => Err(format!(
+                "the ideal and excess counters come from patched kernels, and cannot share a run with `{other}`. \
+                 Give them a --pmc of their own"
+            )),
+        }
     }
 }

@@ -14,7 +14,9 @@ use crate::driver::Driver;
 use crate::error::{Error, Result};
 use crate::graphs::Graphs;
 use crate::locate::{self, Search};
+use crate::modules::Modules;
 use crate::regions::Regions;
+use crate::sampling::PcSampling;
 use crate::subscriber::Subscriber;
 use crate::tracing::Tracing;
 
@@ -24,6 +26,8 @@ pub struct Tracer {
     regions: &'static Regions,
     graphs: &'static Graphs,
     tracing: &'static Tracing,
+    modules: &'static Modules,
+    sampling: &'static PcSampling,
     counters: &'static CounterCollection,
     /// Its lock also keeps flushes from overlapping each other, a change of selection and the end.
     stage: Mutex<Stage>,
@@ -63,9 +67,12 @@ impl Tracer {
         let regions = leak(Regions { client });
         let graphs = leak(Graphs::new(client));
         let tracing = leak(Tracing::new(client, graphs));
+        let modules = leak(Modules::new(client));
+        let sampling = leak(PcSampling::new(client, graphs));
         let counters = leak(CounterCollection::new(client, graphs, tracing.replays()));
         // Each service comes after those that it asks about the call in progress.
-        let subscriber = Subscriber::start(client, vec![regions, graphs, tracing, counters])?;
+        let subscriber =
+            Subscriber::start(client, vec![regions, graphs, tracing, modules, sampling, counters])?;
         tracing.start()?;
         sink.metadata(Metadata::Library(Library {
             name: "CUPTI".into(),
@@ -75,7 +82,17 @@ impl Tracer {
             lacks: Vec::new(),
         }));
         let stage = Mutex::new(if is_early { Stage::InsideCuInit } else { Stage::Running });
-        Ok(Self { client, subscriber, regions, graphs, tracing, counters, stage })
+        Ok(Self {
+            client,
+            subscriber,
+            regions,
+            graphs,
+            tracing,
+            modules,
+            sampling,
+            counters,
+            stage,
+        })
     }
 
     fn change_to(&self, wanted: &Selection) -> Result<()> {
@@ -96,6 +113,8 @@ impl Tracer {
         self.client.pauses.set(wanted.paused || is_idle, || *present_id);
         self.graphs.select(wanted);
         self.tracing.select(wanted, is_early, || *present_id)?;
+        self.modules.select(wanted);
+        clock::untraced(|| self.sampling.select(wanted));
         clock::untraced(|| self.counters.select(wanted));
         self.subscriber.select(wanted);
         Ok(())
@@ -138,6 +157,7 @@ impl Backend for Tracer {
     fn force_flush(&self) {
         self.unless_finished(|_| {
             clock::untraced(|| self.counters.collect_all());
+            clock::untraced(|| self.sampling.flush());
             self.deliver_everything();
         });
     }
@@ -146,6 +166,7 @@ impl Backend for Tracer {
         self.unless_finished(|stage| {
             *stage = Stage::Finished;
             clock::untraced(|| self.counters.finish());
+            clock::untraced(|| self.sampling.finish(!self.tracing.has_undelivered()));
             self.deliver_everything();
         });
     }

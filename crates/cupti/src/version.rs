@@ -52,6 +52,11 @@ impl Version {
         self >= Self::new(12, 6)
     }
 
+    /// Earlier releases have a shorter record for each sampled instruction.
+    pub fn samples_program_counters(self) -> bool {
+        self >= Self::new(12, 4)
+    }
+
     /// Whether work in a conditional node has its launch's correlation id, and not 0.
     pub fn correlates_conditional_nodes(self) -> bool {
         self >= Self::new(13, 1)

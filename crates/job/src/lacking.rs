@@ -14,14 +14,14 @@ const COLLECTING: &[(Shape, &str)] = &[
          kfd_page_migration_trace kfd_page_mapping_trace kfd_queue_trace kfd_dropped_events_trace att \
          advanced_thread_trace",
     ),
-    (Shape::Word, "pc_sampling_unit pc_sampling_method pc_sampling_interval pid:p attach"),
+    (Shape::Word, "pid:p attach"),
     (Shape::OptionalWords, "ompt_trace spm"),
 ];
 
 const SETTINGS: &[(Shape, &str)] = &[
     (
         Shape::Switch,
-        "pc_sampling_beta_enabled spm_beta_enabled kernel_replay_beta_enabled selected_regions_ref_count \
+        "spm_beta_enabled kernel_replay_beta_enabled selected_regions_ref_count \
          disable_signal_handlers process_sync attach_children attach_sync_output att_serialize_all att_no_intercept \
          att_no_detail att_perfcounter_target_only readlink realpath suppress_marker_preload",
     ),

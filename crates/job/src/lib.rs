@@ -90,6 +90,13 @@ pub struct Row {
     pub origin: String,
 }
 
+impl Row {
+    /// Whether it asks for the exact counts of each source line.
+    fn is_source_set(&self) -> bool {
+        matches!(&self.counters, Counters::Set(name) if name == "source")
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Counters {
     Names(Vec<String>),

@@ -37,12 +37,56 @@ pub fn jobs(
     let has_folders = runs.len() > 1 || entries.iter().any(|entry| entry.options.pmc.is_some());
     let folder =
         |stem, number| if has_folders { format!("{stem}_{number}") } else { String::new() };
-    (1..)
-        .zip(runs)
-        .map(|(number, (options, row, stem))| {
-            job(&surroundings.complete(&options)?, row, folder(stem, number), surroundings, remarks)
-        })
-        .collect()
+    let runs = (1..).zip(runs).map(|(number, (options, row, stem))| Run {
+        options,
+        row,
+        folder: folder(stem, number),
+    });
+    let mut runs = Vec::from_iter(runs);
+    add_sampling_runs(&mut runs);
+    let job_of = |Run { options, row, folder }| {
+        job(&surroundings.complete(&options)?, row, folder, surroundings, remarks)
+    };
+    runs.into_iter().map(job_of).collect()
+}
+
+struct Run {
+    options: Options,
+    row: Option<Row>,
+    folder: String,
+}
+
+/// Samples cannot share a run with counters, so they get one after the others. The exact counts of `--set source` say
+/// little without them, so that set asks for them too.
+fn add_sampling_runs(runs: &mut Vec<Run>) {
+    let mut wanted: Vec<Options> = Vec::new();
+    for Run { options, row, .. } in runs.iter().filter(|run| run.row.is_some()) {
+        let is_implied =
+            row.as_ref().is_some_and(Row::is_source_set) && options.pc_sampling.is_none();
+        let sampled = Options {
+            pc_sampling: Some(true),
+            pmc: None,
+            set: None,
+            pmc_groups: None,
+            ..options.clone()
+        };
+        if (is_implied || options.sampling().is_some()) && !wanted.contains(&sampled) {
+            wanted.push(sampled);
+        }
+    }
+    for (number, options) in (1..).zip(wanted) {
+        let folder = match &mut runs[..] {
+            // The results that the user wants are those of the run with samples, so it takes the output folder itself.
+            [only]
+                if only.folder.is_empty() && only.row.as_ref().is_some_and(Row::is_source_set) =>
+            {
+                std::mem::replace(&mut only.folder, "source_counts".into())
+            }
+            _ if number == 1 => "pc_sampling".into(),
+            _ => format!("pc_sampling_{number}"),
+        };
+        runs.push(Run { options, row: None, folder });
+    }
 }
 
 /// `place` is where in a file the options were written. Flags speak for themselves.

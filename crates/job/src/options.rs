@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use model::GroupBy;
+use model::{GroupBy, SamplingMethod, SamplingUnit};
 
 use crate::output::{AgentIndex, Formats, Prefix, Presentation};
 use crate::time::{Periods, Time, TimeUnit};
@@ -17,6 +17,7 @@ use crate::{LogLevel, Remarks, ReplayMode};
 pub enum Group {
     Tracing,
     Stacks,
+    Sampling,
     Counters,
     Filters,
     Collection,
@@ -142,10 +143,22 @@ options! {
         /// Keep the text of those lines in the capture [default: unless --hide-arguments is given]
         source_text: bool,
     }
+    Sampling {
+        /// Sample where the GPU is inside each kernel, and why it waits there [default: only with --set source]
+        pc_sampling: bool,
+        /// Sample once in this many units. NVIDIA's GPUs take the nearest period that they have. It implies --pc-sampling
+        pc_sampling_interval: NonZeroU64 = "N",
+        /// The unit of that interval: cycles (the default), time (in microseconds) or instructions
+        pc_sampling_unit: SamplingUnit = "UNIT",
+        /// On AMD's GPUs, stochastic or host_trap [default: stochastic, where the GPU has it]
+        pc_sampling_method: SamplingMethod = "METHOD",
+        /// It is accepted for rocprofv3's sake, and is not needed
+        pc_sampling_beta_enabled: bool,
+    }
     Counters {
         /// Collect these counters for each kernel. Each repeat is another run of the program
         pmc: CounterLists = "COUNTER",
-        /// Collect ready-made sets: basic, memory, stalls, roofline
+        /// Collect ready-made sets: basic, memory, stalls, roofline, source
         set: Words = "SET",
         /// Take these groups of counters in turn within one run. Each repeat is another group
         pmc_groups: CounterLists = "COUNTER",

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use model::{
     Buffering, Collection, Domain, JOB_VARIABLES, KernelFilter, Layer, NameStyle, Position, Rank,
-    Request, Schedule, Scope,
+    Request, Sampling, Schedule, Scope,
 };
 
 use crate::launchers;
@@ -36,7 +36,13 @@ pub fn job(
     let rank = surroundings.rank(options)?;
     let placeholders = Placeholders { surroundings, rank };
     let traces_everything = [options.sys_trace, options.runtime_trace].contains(&Some(true));
-    let summary = is_default || traces_everything || row.is_some();
+    // Counters make kernels run one at a time, or patch them, so samples have a run of their own.
+    let sampling = options.sampling().filter(|_| row.is_none());
+    // The run with samples that follows shows the exact counts too.
+    let is_shown_later =
+        row.as_ref().is_some_and(Row::is_source_set) && options.pc_sampling != Some(false);
+    let summary =
+        (is_default || traces_everything || row.is_some() || sampling.is_some()) && !is_shown_later;
     let mut output = Output { summary, ..Output::default() };
     let mut directory =
         output.apply(options, &placeholders, remarks)?.unwrap_or_else(|| ".".into());
@@ -88,6 +94,7 @@ pub fn job(
         user_code: options.user_code(),
         hides_source_text: !options.source_text.unwrap_or(options.hide_arguments != Some(true)),
         counters: None,
+        sampling,
         concurrent_kernels: pattern(&options.concurrent_kernels),
         cupti: options.cupti.clone(),
         rocm_root: options.rocm_root.clone(),
@@ -287,6 +294,16 @@ fn pattern(regex: &Option<Regex>) -> Option<String> {
 }
 
 impl Options {
+    /// Any of rocprofv3's three settings asks for samples too.
+    pub(crate) fn sampling(&self) -> Option<Sampling> {
+        let settings = Sampling {
+            method: self.pc_sampling_method,
+            unit: self.pc_sampling_unit,
+            interval: self.pc_sampling_interval.map(|interval| interval.get()),
+        };
+        self.pc_sampling.unwrap_or(settings != Sampling::default()).then_some(settings)
+    }
+
     pub fn scope(&self) -> Scope {
         let [processes, api_include, api_exclude] =
             [&self.processes, &self.api_include, &self.api_exclude].map(pattern);

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use model::budget::Subject;
+use model::{SamplingMethod, SamplingUnit};
 
 use crate::{LogLevel, ReplayMode};
 
@@ -149,6 +150,21 @@ pub enum BufferPolicy {
 impl Value for BufferPolicy {
     fn from_words(words: &[String]) -> Parsed<Self> {
         one_of(words, &[("lossless", Self::Lossless), ("discard", Self::Discard)])
+    }
+}
+
+impl Value for SamplingMethod {
+    fn from_words(words: &[String]) -> Parsed<Self> {
+        one_of(words, &[("stochastic", Self::Stochastic), ("host-trap", Self::HostTrap)])
+    }
+}
+
+impl Value for SamplingUnit {
+    fn from_words(words: &[String]) -> Parsed<Self> {
+        one_of(
+            words,
+            &[("cycles", Self::Cycles), ("time", Self::Time), ("instructions", Self::Instructions)],
+        )
     }
 }
 

@@ -63,6 +63,12 @@ pub enum Metadata {
     Resumed,
     MarkerDefinition(crate::MarkerDefinition),
     Stacks(crate::NewStacks),
+    GpuFunction(GpuFunction),
+    /// Gives an id to one of [`crate::instruction_metrics`].
+    InstructionMetric {
+        id: u32,
+        name: String,
+    },
     /// An entry that only a later release knows.
     Unknown,
 }
@@ -210,6 +216,15 @@ pub struct KernelSymbol {
     pub scratch_bytes: Option<u32>,
 }
 
+/// A kernel, or a function that kernels call, whose instructions were sampled or counted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GpuFunction {
+    pub id: u32,
+    pub mangled_name: String,
+    /// The checksum of the module that holds its code.
+    pub module: u64,
+}
+
 /// A pool for stream-ordered allocations has grown or shrunk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PoolSize {
@@ -249,11 +264,20 @@ pub enum LossCause {
     CommunicationSkipped,
     /// A record of the vendor's was too short, or referred to something unknown.
     Unreadable,
+    /// PC samples that did not fit a buffer. After an overflow, the count is the most that the GPU could have taken.
+    SamplesDropped,
+    /// A GPU that could not be sampled. A warning says why.
+    NotSampled,
     /// A cause that only a later release knows.
     Unknown,
 }
 
 impl LossCause {
+    /// Whether only PC samples are missing, so that the trace and the counters are whole.
+    pub fn affects_only_samples(self) -> bool {
+        matches!(self, Self::SamplesDropped | Self::NotSampled)
+    }
+
     /// A few words, for a mark on a timeline.
     pub fn label(self) -> &'static str {
         match self {
@@ -264,6 +288,8 @@ impl LossCause {
             Self::LaunchedDuringCapture => "launches not counted during a capture",
             Self::CommunicationSkipped => "communication kernels not counted",
             Self::Unreadable => "records not understood",
+            Self::SamplesDropped => "PC samples dropped",
+            Self::NotSampled => "GPUs not sampled",
             Self::Unknown => "records lost",
         }
     }

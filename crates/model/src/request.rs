@@ -65,6 +65,9 @@ pub struct Request {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hides_source_text: bool,
     pub counters: Option<CounterRequest>,
+    /// The GPU's program counters are sampled. A run with counters never has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Sampling>,
     /// A regular expression for kernels that wait for the host or for each other, and so must not be counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub concurrent_kernels: Option<String>,
@@ -78,6 +81,31 @@ pub struct Request {
     pub quiet: bool,
     /// The most bytes of records and markers, before compression.
     pub max_size: Option<u64>,
+}
+
+/// How to sample program counters. What is `None` is the back end's choice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sampling {
+    pub method: Option<SamplingMethod>,
+    pub unit: Option<SamplingUnit>,
+    pub interval: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SamplingMethod {
+    HostTrap,
+    Stochastic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SamplingUnit {
+    /// Microseconds.
+    Time,
+    Cycles,
+    Instructions,
 }
 
 /// The buffer between the vendor's library and the capture. What is `None` is the SDK's default.
@@ -108,12 +136,23 @@ impl Request {
 
     pub fn needs_gpu(&self) -> bool {
         self.counters.is_some()
+            || self.sampling.is_some()
             || self.collection == Collection::Regions
             || !self.domains.iter().all(|domain| domain.is_made_of_markers())
     }
 
     pub fn records_kernels(&self) -> bool {
-        self.traces(Domain::Kernel) || self.counters.is_some()
+        self.traces(Domain::Kernel) || self.counters.is_some() || self.sampling.is_some()
+    }
+
+    /// Whether the counters are exact counts for each instruction. Kernels are then patched, and their times are void.
+    pub fn counts_instructions(&self) -> bool {
+        let mut groups = self.counters.iter().flat_map(|counters| &counters.groups);
+        groups.any(|group| group.by_instruction)
+    }
+
+    pub fn measures_instructions(&self) -> bool {
+        self.sampling.is_some() || self.counts_instructions()
     }
 
     /// Beside kernels, copies are recorded even if they are not shown, or their time would pass for idle.
@@ -269,6 +308,9 @@ pub struct CounterGroup {
     pub passes: u32,
     /// Kernels are replayed, as they must be for more than one pass.
     pub replay: bool,
+    /// The raw counters are counted for each instruction, by patching the kernels' code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_instruction: bool,
     pub counters: Vec<Counter>,
 }
 

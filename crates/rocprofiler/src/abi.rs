@@ -91,6 +91,7 @@ pub mod agent {
 }
 
 pub const CATEGORY_TRACING: u32 = 1;
+pub const CATEGORY_PC_SAMPLING: u32 = 2;
 pub const POLICY_LOSSLESS: u32 = 2;
 /// Also the loading of a code object.
 pub const PHASE_ENTER: u32 = 1;
@@ -103,6 +104,19 @@ pub struct Header {
     pub category: u32,
     pub kind: u32,
     pub payload: Pointer,
+}
+
+/// One way in which a GPU can be sampled.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct SamplingConfiguration {
+    pub size: u64,
+    pub method: u32,
+    pub unit: u32,
+    pub min_interval: u64,
+    pub max_interval: u64,
+    /// Bit 0 says that the interval must be a power of two.
+    pub flags: u64,
 }
 
 #[repr(C)]

@@ -4,13 +4,14 @@ use std::ffi::c_char;
 
 use libloading::os::unix::Library;
 
-use crate::abi::{self, CounterInfo, Header, Pointer};
+use crate::abi::{self, CounterInfo, Header, Pointer, SamplingConfiguration};
 use crate::{Error, Result};
 
 /// A function whose signature depends on the SDK's version.
 pub type Callback = *const ();
 type OnBuffer = unsafe extern "C" fn(u64, u64, *const *const Header, usize, Pointer, u64);
 type OnAgents = unsafe extern "C" fn(u32, *const Pointer, usize, Pointer) -> u32;
+type OnConfigurations = unsafe extern "C" fn(*const SamplingConfiguration, usize, Pointer) -> u32;
 type OnCounters = unsafe extern "C" fn(u64, *const u64, usize, Pointer) -> u32;
 pub type OnKind = unsafe extern "C" fn(u32, Pointer) -> i32;
 pub type OnOperation = unsafe extern "C" fn(u32, i32, Pointer) -> i32;
@@ -20,19 +21,24 @@ macro_rules! functions {
     ($(fn $name:ident $(| $earlier:ident)? ($($argument:ident: $type:ty),*);)*) => {
         pub struct Api {
             status_name: unsafe extern "C" fn(u32) -> *const c_char,
-            $($name: unsafe extern "C" fn($($type),*) -> u32,)*
+            $($name: Result<unsafe extern "C" fn($($type),*) -> u32>,)*
         }
 
         impl Api {
             /// The library must never be unloaded.
             pub fn bind(library: &Library) -> Result<Self> {
                 // SAFETY: the signatures are those of AMD's headers.
-                unsafe {
-                    Ok(Self {
+                let api = unsafe {
+                    Self {
                         status_name: find(library, &["get_status_name"])?,
-                        $($name: find(library, &[stringify!($name) $(, stringify!($earlier))?])?,)*
-                    })
-                }
+                        $($name: find(library, &[stringify!($name) $(, stringify!($earlier))?]),)*
+                    }
+                };
+                // Early releases lack PC sampling, and only a run that asks for it should fail.
+                $(if !stringify!($name).contains("pc_sampling") {
+                    api.$name.clone()?;
+                })*
+                Ok(api)
             }
 
             $(
@@ -40,7 +46,7 @@ macro_rules! functions {
                 pub unsafe fn $name(&self, $($argument: $type),*) -> Result<()> {
                     // SAFETY: the caller meets the C function's requirements. A status's name is static.
                     unsafe {
-                        match (self.$name)($($argument),*) {
+                        match (self.$name.clone()?)($($argument),*) {
                             0 => Ok(()),
                             code => Err(Error::Sdk {
                                 call: concat!("rocprofiler_", stringify!($name)),
@@ -85,6 +91,8 @@ functions! {
     fn query_buffer_tracing_kind_operation_name(kind: u32, operation: i32, name: &mut *const c_char, length: *mut u64);
     fn query_callback_tracing_kind_operation_name(kind: u32, operation: i32, name: &mut *const c_char, length: *mut u64);
     fn query_available_agents(version: u32, callback: OnAgents, agent_size: usize, data: Pointer);
+    fn query_pc_sampling_agent_configurations(agent: u64, callback: OnConfigurations, data: Pointer);
+    fn configure_pc_sampling_service(context: u64, agent: u64, method: u32, unit: u32, interval: u64, buffer: u64, flags: i32);
     fn iterate_agent_supported_counters(agent: u64, callback: OnCounters, data: Pointer);
     fn query_counter_info(counter: u64, version: u32, info: &mut CounterInfo);
     fn query_record_counter_id(instance: u64, counter: &mut u64);

@@ -27,6 +27,10 @@ pub fn traced(sdk: &Path, injector: &Path, request: &Request) -> LaunchNeeds {
         variables: vec![(TOOLS, tools(injector)), ("ROCPROFILER_REGISTER_LIBRARY", sdk.into())],
         ..LaunchNeeds::default()
     };
+    // The SDK refuses to sample unless its user has agreed that the feature is a beta.
+    needs
+        .variables
+        .extend(request.sampling.map(|_| ("ROCPROFILER_PC_SAMPLING_BETA_ENABLED", "1".into())));
     // It is a C++ library, and loading the system's libstdc++ first can break a program that brings its own.
     if request.needs_markers() || request.collection == Collection::Regions {
         match preloadable_roctx(sdk) {

@@ -16,6 +16,7 @@ mod launch;
 mod locate;
 mod platform;
 mod registration;
+mod sampling;
 mod tracer;
 mod translate;
 

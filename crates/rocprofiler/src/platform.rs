@@ -31,6 +31,7 @@ pub static AMD: Vendor = Vendor {
         borrows_definitions: false,
         is_costly: |_| false,
         counts_elapsed_time: |_| false,
+        counts_by_instruction: |_| false,
     },
 };
 

@@ -16,7 +16,7 @@ use crate::kernels::Kernels;
 use crate::kinds::{APIS, Kinds};
 use crate::platform::AMD;
 use crate::translate::Translator;
-use crate::{Error, Result, agents, callbacks, locate, registration, translate};
+use crate::{Error, Result, agents, callbacks, locate, registration, sampling, translate};
 
 /// Each of the SDK's buffers takes about 32 times its size in memory. Its discard policy loses records uncounted.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -50,6 +50,7 @@ enum Part {
     Allocations,
     Scratch,
     Counters,
+    Samples,
 }
 
 impl Part {
@@ -73,6 +74,7 @@ impl Part {
             Self::Allocations => selection.traces(Kind::Allocation),
             Self::Scratch => selection.traces(Kind::Scratch),
             Self::Counters => selection.counting.is_some(),
+            Self::Samples => selection.sampling.is_some(),
         }
     }
 }
@@ -151,11 +153,13 @@ impl Tracer {
             Part::Allocations,
             Part::Scratch,
             Part::Counters,
+            Part::Samples,
         ];
-        // A client that has not chosen yet gets every part that the public API can ask for later. Stacks are not one.
+        // A client that has not chosen yet gets every part that the public API can ask for later. Stacks and samples
+        // are not among them.
         let is_needed = |part: &Part| match &only {
             Some(only) => part.is_wanted(only, false),
-            None => !matches!(part, Part::Stacks),
+            None => !matches!(part, Part::Stacks | Part::Samples),
         };
         for part in parts.into_iter().chain(layers).filter(is_needed) {
             tracer.add(part, only.as_ref())?;
@@ -257,6 +261,11 @@ impl Tracer {
             Part::Allocations => buffered("MEMORY_ALLOCATION", &Calls::All),
             Part::Scratch => buffered("SCRATCH_MEMORY", &Calls::All),
             Part::Counters => Counting::configure(api, self.abi, context),
+            Part::Samples => {
+                let choice = only.and_then(|only| only.sampling.as_ref());
+                choice.iter().for_each(|choice| sampling::configure(self, choice, context, buffer));
+                Ok(())
+            }
         }?;
         host::lock(&self.switches).contexts.push((part, context, false));
         Ok(())

@@ -9,7 +9,7 @@ use model::{
 use crate::abi::{self, Common, Fields, Header, Pointer, dispatch_info};
 use crate::api::items;
 use crate::kinds::Kind;
-use crate::{Tracer, callbacks};
+use crate::{Tracer, callbacks, sampling};
 
 #[derive(Default)]
 pub struct Translator {
@@ -35,6 +35,7 @@ pub unsafe extern "C" fn on_buffer(
         let Some(tracer) = Tracer::running().filter(|tracer| !tracer.is_finished()) else { return };
         let (mut translator, mut records, mut unreadable) =
             (host::lock(&tracer.translator), Vec::new(), 0);
+        let mut has_samples = false;
         // SAFETY: there are that many headers, and each payload begins with its size.
         for header in unsafe { items(headers, count).iter().filter_map(|header| header.as_ref()) } {
             // SAFETY: as above.
@@ -42,15 +43,22 @@ pub unsafe extern "C" fn on_buffer(
             if header.category == abi::CATEGORY_TRACING {
                 unreadable +=
                     u64::from(translator.add(tracer, header.kind, fields, &mut records).is_none());
+            } else if header.category == abi::CATEGORY_PC_SAMPLING {
+                has_samples = true;
+                match sampling::read(tracer, header.kind, fields) {
+                    Some(sample) => records.push(sample),
+                    None => unreadable += u64::from(header.kind != sampling::INVALID_SAMPLE),
+                }
             }
         }
         let dropped =
             dropped.saturating_sub(translator.dropped.insert(buffer, dropped).unwrap_or(0));
         drop(translator);
         tracer.sink.records(&records);
-        for (cause, count) in
-            [(LossCause::DroppedByVendor, dropped), (LossCause::Unreadable, unreadable)]
-        {
+        // Samples have a buffer of their own.
+        let drop_cause =
+            if has_samples { LossCause::SamplesDropped } else { LossCause::DroppedByVendor };
+        for (cause, count) in [(drop_cause, dropped), (LossCause::Unreadable, unreadable)] {
             if count > 0 {
                 tracer.sink.metadata(Metadata::Loss { cause, count, time: host::now() });
             }

@@ -239,6 +239,7 @@ fn bytes_of(record: &Record) -> usize {
         + match &record.body {
             Body::Marker(marker) => marker.domain.len() + marker.text.len(),
             Body::Counters(counters) => size_of_val(&counters.values[..]),
+            Body::InstructionValues(instructions) => size_of_val(&instructions.values[..]),
             _ => 0,
         }
 }

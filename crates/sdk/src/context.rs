@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use backend::StackSource;
+use backend::{SamplingChoice, StackSource};
 use model::Convert;
 
 use crate::hub::Hub;
@@ -140,6 +140,27 @@ impl Context {
 
     pub fn record_stacks(&mut self, source: &'static dyn StackSource) -> Result<()> {
         set_once(&mut self.configure()?.stacks, source, "a source of stacks")
+    }
+
+    /// The samples go to the buffer that traces their kinds of record.
+    pub fn sample_program_counters(
+        &mut self,
+        settings: model::Sampling,
+        devices: Vec<u32>,
+    ) -> Result<()> {
+        set_once(
+            &mut self.configure()?.sampling,
+            SamplingChoice { settings, devices },
+            "PC sampling",
+        )
+    }
+
+    /// Calls `callback` with the checksum and the code of each GPU module that has a line table.
+    pub fn on_module(
+        &mut self,
+        callback: impl Fn(u64, &[u8]) + Send + Sync + 'static,
+    ) -> Result<()> {
+        set_once(&mut self.configure()?.on_module, Box::new(callback), "a module callback")
     }
 
     /// The context still counts as one that wants markers, so that a back end sends its own.

@@ -204,6 +204,7 @@ impl Hub {
             gpu_work: counts || work_kinds.into_iter().any(is_traced),
             markers: started.iter().any(|services| services.needs_markers()),
             counting: counts.then_some(self),
+            sampling: started.iter().find_map(|services| services.sampling.clone()),
             stacks: started.iter().find_map(|services| services.stacks),
             paused: self.paused.load(Ordering::Relaxed),
         }
@@ -269,6 +270,13 @@ impl Sink for Hub {
             if on_call.operations.include(event.function) {
                 restricted(|| contained(|| (on_call.callback)(event)));
             }
+        }
+    }
+
+    fn module(&self, checksum: u64, code: &[u8]) {
+        let started = self.started.load();
+        for callback in started.iter().filter_map(|services| services.on_module.as_ref()) {
+            restricted(|| contained(|| callback(checksum, code)));
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 
-use backend::StackSource;
+use backend::{SamplingChoice, StackSource};
 use model::{Body, Layer, MarkerEvent, Metadata, Record};
 
 use crate::operations::Channel;
@@ -13,6 +13,7 @@ use crate::{Buffer, CallEvent, Dispatch, Operations, Verdict, names};
 type MarkerCallback = Box<dyn Fn(&MarkerEvent) + Send + Sync>;
 type RecordCallback = Box<dyn Fn(&Record) + Send + Sync>;
 type MetadataCallback = Box<dyn Fn(&Metadata) + Send + Sync>;
+type ModuleCallback = Box<dyn Fn(u64, &[u8]) + Send + Sync>;
 
 /// Sends the records of one channel to a buffer.
 pub(crate) struct Tracing {
@@ -40,6 +41,8 @@ pub(crate) struct Services {
     pub on_marker: Option<MarkerCallback>,
     pub on_marker_data: Option<RecordCallback>,
     pub on_metadata: Option<MetadataCallback>,
+    pub on_module: Option<ModuleCallback>,
+    pub sampling: Option<SamplingChoice>,
     pub stacks: Option<&'static dyn StackSource>,
     /// Once this is set, only [`crate::stop_dropped_contexts`] can stop these services.
     pub context_is_dropped: AtomicBool,

@@ -12,6 +12,7 @@ use model::{
 
 use crate::definitions::Definitions;
 use crate::event::{Category, Event};
+use crate::instructions::InstructionProfile;
 use crate::purpose::Purpose;
 use crate::stacks::Stacks;
 
@@ -74,6 +75,7 @@ pub struct Catalog {
     pub kernels: Vec<KernelInfo>,
     pub counter_sets: Vec<CounterSet>,
     pub stacks: Stacks,
+    pub instructions: InstructionProfile,
     families: Vec<ApiFamily>,
     function_traits: Vec<FunctionTraits>,
     /// By host and UUID.
@@ -128,7 +130,8 @@ impl Catalog {
         host: u32,
     ) -> (&mut ProcessInfo, LocalIds) {
         let stacks = self.stacks.add_process(metadata, sources);
-        let mut local = LocalIds { stacks, ..LocalIds::default() };
+        let mut local =
+            LocalIds { stacks, agents: self.agents_of(metadata, host), ..LocalIds::default() };
         let mut info = ProcessInfo { windows: Windows::new(collection), ..ProcessInfo::default() };
         let mut carve_outs = HashMap::default();
         for entry in metadata {
@@ -137,10 +140,6 @@ impl Catalog {
                 Metadata::Process(process) => info.process = process.clone(),
                 Metadata::ThreadName { thread, name } => {
                     info.thread_names.insert(*thread, name.clone());
-                }
-                Metadata::Device(device) => {
-                    let agent = self.agent_index.get(&(host, device.uuid.clone()));
-                    local.agents.extend(agent.map(|&agent| (device.ordinal, agent)));
                 }
                 Metadata::DefaultStream { context, stream } => {
                     local.default_streams.insert(*context, *stream);
@@ -170,6 +169,15 @@ impl Catalog {
         info.pool_sizes.sort_by_key(|size| size.time);
         info.definitions = Definitions::new(metadata);
         (self.processes.push_mut(info), local)
+    }
+
+    /// The agent for each of a process's GPUs, by its ordinal there.
+    pub(crate) fn agents_of(&self, metadata: &[Metadata], host: u32) -> HashMap<u32, u32> {
+        let agent = |entry: &Metadata| {
+            let Metadata::Device(device) = entry else { return None };
+            Some((device.ordinal, *self.agent_index.get(&(host, device.uuid.clone()))?))
+        };
+        metadata.iter().filter_map(agent).collect()
     }
 
     fn add_function(&mut self, function: &Function) -> u32 {

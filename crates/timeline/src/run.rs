@@ -5,12 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use capture::{Damage, Index, ProcessReader, Run};
-use model::{LossCause, Metadata, Position, Process, Request};
+use model::{LossCause, Metadata, Position, Process, Request, Span};
 
 use crate::bookmarks::{BOOKMARKS_BLOB, Bookmarks};
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::input::ProcessInput;
+use crate::instructions::ProcessValues;
 use crate::parallel::map_in_parallel;
 use crate::sorter::Spill;
 use crate::source::Source;
@@ -116,9 +117,7 @@ impl<'a> RecordedRun<'a> {
             let sources = member.reader.sources(&mut damage);
             let (info, local_ids) =
                 catalog.add_process(&metadata, &sources, &request.collection, host);
-            // gputrace itself may have been given the rank's variables, and the process not.
-            let rank = member.process.rank().or(capture.manifest.position.rank);
-            info.position = Position { rank, ..member.process.position() };
+            info.position = Position { rank: self.rank_of(member), ..member.process.position() };
             info.capture = member.capture;
             info.last_time = info.last_time.max(index.last_time());
             info.has_markers = !index.markers.is_empty();
@@ -149,9 +148,70 @@ impl<'a> RecordedRun<'a> {
             };
             inputs.push((input, member.reader.clone()));
         }
+        self.add_instruction_values(&mut catalog, processes, view)?;
         let catalog = Arc::new(catalog);
         inputs.iter_mut().for_each(|(input, _)| input.catalog = Arc::clone(&catalog));
         Timeline::start(catalog, inputs, tally, progress)
+    }
+
+    /// A run with samples also takes the exact counts of the latest run before it that has any, since the two cannot
+    /// be measured together.
+    fn add_instruction_values(
+        &self,
+        catalog: &mut Catalog,
+        processes: &[usize],
+        view: &View,
+    ) -> Result<()> {
+        let request = &self.about().request;
+        if request.measures_instructions() {
+            self.read_instruction_values(catalog, processes.iter().copied(), view.window)?;
+        }
+        let earlier_runs = &self.source.manifest.runs[..self.index];
+        let has_counts =
+            |run: &Run| run.request.counts_instructions() && run.request.filter == request.filter;
+        if let Some(index) =
+            earlier_runs.iter().rposition(has_counts).filter(|_| request.sampling.is_some())
+        {
+            let counted = RecordedRun::open(self.source, index)?;
+            // A process has another pid in each run, so only its rank says which counts are its own.
+            let ranks =
+                Vec::from_iter(processes.iter().map(|&number| self.rank_of(&self.members[number])));
+            let has_same_rank =
+                |&number: &usize| ranks.contains(&counted.rank_of(&counted.members[number]));
+            counted.read_instruction_values(
+                catalog,
+                (0..counted.members.len()).filter(has_same_rank),
+                None,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn read_instruction_values(
+        &self,
+        catalog: &mut Catalog,
+        processes: impl Iterator<Item = usize>,
+        window: Option<Span>,
+    ) -> Result<()> {
+        for member in processes.map(|number| &self.members[number]) {
+            let (index, mut damage) = read_index(member)?;
+            let metadata = member.reader.metadata(&mut damage)?;
+            let process = ProcessValues {
+                index: &index,
+                metadata: &metadata,
+                sources: &member.reader.sources(&mut damage),
+                agents: &catalog.agents_of(&metadata, self.source.clocks[member.capture].host),
+                rank: self.rank_of(member).map_or(0, |rank| rank.number),
+                window,
+            };
+            catalog.instructions.add_process(&process, &mut catalog.stacks)?;
+        }
+        Ok(())
+    }
+
+    /// gputrace itself may have been given the rank's variables, and the process not.
+    fn rank_of(&self, member: &Member) -> Option<model::Rank> {
+        member.process.rank().or(self.source.captures[member.capture].manifest.position.rank)
     }
 }
 

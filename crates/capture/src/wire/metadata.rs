@@ -109,6 +109,13 @@ mirror_structs! {
     }
 
     #[derive(Serialize, Deserialize)]
+    struct GpuFunction {
+        id: u32,
+        mangled_name: String,
+        module: u64,
+    }
+
+    #[derive(Serialize, Deserialize)]
     struct PoolSize {
         device: u32,
         pool: u64,
@@ -213,6 +220,8 @@ mirror_enums! {
         Resumed,
         MarkerDefinition(definition: MarkerDefinition),
         Stacks(stacks: NewStacks),
+        GpuFunction(function: GpuFunction),
+        InstructionMetric { id: u32, name: String },
         #[serde(other)]
         Unknown,
     }
@@ -227,6 +236,8 @@ mirror_enums! {
         LaunchedDuringCapture,
         CommunicationSkipped,
         Unreadable,
+        SamplesDropped,
+        NotSampled,
         #[serde(other)]
         Unknown,
     }

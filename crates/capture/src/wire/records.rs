@@ -26,6 +26,8 @@ pub enum Body<'a> {
     MarkerData(MarkerData),
     Range(Range<'a>),
     HostSample(HostSample),
+    InstructionValues(InstructionValues),
+    WaveSample(WaveSample),
     /// A kind from a later release. This variant stays last, and is never written.
     #[serde(other)]
     Unknown,
@@ -55,6 +57,10 @@ impl<'a> Body<'a> {
             model::Body::CopyBatch(batch) => Self::CopyBatch(Convert::convert(batch)),
             model::Body::MarkerData(data) => Self::MarkerData(Convert::convert(data)),
             model::Body::HostSample(sample) => Self::HostSample(Convert::convert(sample)),
+            model::Body::InstructionValues(values) => {
+                Self::InstructionValues(Convert::convert(values))
+            }
+            model::Body::WaveSample(sample) => Self::WaveSample(Convert::convert(sample)),
             // The timeline tells a collective call by its domain.
             model::Body::Range(range) | model::Body::Collective(range) => Self::Range(Range {
                 kind: Convert::convert(&range.kind),
@@ -120,6 +126,10 @@ impl<'a> Body<'a> {
             Self::CopyBatch(batch) => model::Body::CopyBatch(Convert::convert(batch)),
             Self::MarkerData(data) => model::Body::MarkerData(Convert::convert(data)),
             Self::HostSample(sample) => model::Body::HostSample(Convert::convert(sample)),
+            Self::InstructionValues(values) => {
+                model::Body::InstructionValues(Convert::convert(values))
+            }
+            Self::WaveSample(sample) => model::Body::WaveSample(Convert::convert(sample)),
             Self::Range(range) => model::Body::Range(model::Range {
                 kind: Convert::convert(&range.kind),
                 domain: Text::new(range.domain),
@@ -234,6 +244,42 @@ mirror_structs! {
     #[derive(Serialize, Deserialize)]
     pub struct HostSample {
         is_running: bool,
+    }
+
+    #[derive(Serialize, Deserialize)]
+    pub struct InstructionValues {
+        function: u32,
+        device: u32,
+        launches: u64,
+        period_cycles: u64,
+        values: Vec<InstructionValue>,
+    }
+
+    #[derive(Serialize, Deserialize)]
+    pub struct InstructionValue {
+        offset: u32,
+        metric: u32,
+        value: u64,
+    }
+
+    #[derive(Serialize, Deserialize)]
+    pub struct WaveSample {
+        code_object: u64,
+        offset: u64,
+        exec_mask: u64,
+        hardware_id: u64,
+        workgroup: [u32; 3],
+        wave_in_workgroup: u8,
+        issue: Option<IssueState>,
+    }
+
+    #[derive(Serialize, Deserialize)]
+    pub struct IssueState {
+        was_issued: bool,
+        instruction_type: u8,
+        wave_count: u32,
+        snapshot: u32,
+        has_memory_counters: bool,
     }
 
     #[derive(Serialize, Deserialize)]

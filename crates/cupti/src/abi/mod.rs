@@ -46,12 +46,15 @@ macro_rules! c_constants {
 pub mod activity;
 pub mod callback;
 pub mod cuda;
+pub mod instructions;
 pub mod profiler;
 
 pub mod status {
     c_constants! {
+        CUPTI_ERROR_OUT_OF_MEMORY = 8,
         CUPTI_ERROR_NOT_INITIALIZED = 15,
         CUPTI_ERROR_HARDWARE_BUSY = 26,
+        CUPTI_ERROR_NOT_SUPPORTED = 27,
         CUPTI_ERROR_VIRTUALIZED_DEVICE_NOT_SUPPORTED = 33,
         CUPTI_ERROR_INSUFFICIENT_PRIVILEGES = 35,
         CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39,
@@ -105,11 +108,21 @@ impl<T> std::ops::Deref for Padded<T> {
     }
 }
 
-/// A CUPTI parameter block with its `structSize` and the given fields set, and the rest zero.
+impl<T> std::ops::DerefMut for Padded<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.block
+    }
+}
+
+/// A CUPTI parameter block with its size and the given fields set, and the rest zero. The field for the size is
+/// `structSize`, unless another is named first.
 macro_rules! params {
-    ($name:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
+    ($name:ident { $($fields:tt)* }) => {
+        params!(structSize, $name { $($fields)* })
+    };
+    ($size:ident, $name:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
         $crate::abi::Padded::new($name {
-            structSize: <$name as $crate::abi::Plain>::END_OF_FIELDS,
+            $size: <$name as $crate::abi::Plain>::END_OF_FIELDS,
             $($field $(: $value)?,)*
             ..$crate::abi::Plain::zeroed()
         })
@@ -144,6 +157,8 @@ mod tests {
             callback::constant_conditions(),
             cuda::struct_conditions(),
             cuda::constant_conditions(),
+            instructions::struct_conditions(),
+            instructions::constant_conditions(),
             profiler::struct_conditions(),
             profiler::constant_conditions(),
             status::constant_conditions(),
@@ -155,6 +170,8 @@ mod tests {
             "cupti_profiler_host",
             "cupti_profiler_target",
             "cupti_range_profiler",
+            "cupti_pcsampling",
+            "cupti_sass_metrics",
         ] {
             source += &format!("#include <{header}.h>\n");
         }

@@ -18,6 +18,9 @@ c_constants! {
 
 c_structs! {
     CUpti_Profiler_Initialize_Params { structSize: usize, pPriv: Handle }
+    CUpti_Profiler_GetCounterAvailability_Params {
+        structSize: usize, pPriv: Handle, ctx: Handle, counterAvailabilityImageSize: usize, pCounterAvailabilityImage: *mut u8,
+    }
     CUpti_Device_GetChipName_Params { structSize: usize, pPriv: Handle, deviceIndex: usize, pChipName: Name }
     CUpti_Profiler_DeviceSupported_Params {
         structSize: usize, pPriv: Handle, cuDevice: u32, isSupported: u32, architecture: u32, sli: u32, vGpu: u32,

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use backend::CounterChoice;
 use filter::KernelNames;
-use model::LossCause;
+use foldhash::HashMap;
+use model::{CounterSet, LossCause, Metadata};
 
 use super::concurrency::{ConcurrentWork, TraceMode, TraceModes};
 use super::profiler::Mode;
 use super::results::{Results, Values};
+use super::sass_metrics::{self, SassMetrics};
 use super::session::Session;
 use super::support;
 use super::watchdog::{LONG_WAIT, WaitingFor, Watchdog};
@@ -24,6 +26,8 @@ const REPLAYS_WORTH_A_SWITCH: u32 = 40;
 
 /// A counted kernel that runs this long is reported as possibly hung.
 const LONG_KERNEL: Duration = Duration::from_millis(700);
+/// A patched kernel runs some 60 times slower, so its limit is longer.
+const LONG_PATCHED_KERNEL: Duration = Duration::from_secs(20);
 /// Replay is slow in itself, so each pass over each kernel adds this much to the limit.
 const LONG_PASS: Duration = Duration::from_millis(100);
 
@@ -40,6 +44,10 @@ pub struct Gpu {
     device: u32,
     chip: Option<String>,
     session: Option<Session>,
+    /// It takes the session's place for counters that only patching can give.
+    sass_metrics: Option<SassMetrics>,
+    /// The id of each [`CounterSet`], by its group and its counters.
+    sets: HashMap<(u32, Vec<String>), u32>,
     concurrent_work: ConcurrentWork,
     /// The mangled name of the kernel that the program is launching, or of a graph's first.
     launching: Option<Arc<str>>,
@@ -56,6 +64,8 @@ impl Gpu {
             device,
             chip: None,
             session: None,
+            sass_metrics: None,
+            sets: HashMap::default(),
             concurrent_work: ConcurrentWork::default(),
             launching: None,
             explain_skip: Once::new(),
@@ -71,6 +81,7 @@ impl Gpu {
         }
         let result = action(self).inspect_err(|error| {
             self.failed = true;
+            self.sass_metrics = None;
             let unsent_kernels = self.session.take().map_or(0, |session| session.unsent_kernels());
             self.shared.results.lose(LossCause::CountersMismatched, unsent_kernels);
             let message =
@@ -95,6 +106,22 @@ impl Gpu {
                 .insert(support::chip_of(self.shared.client.cupti, self.device)?)
                 .clone()),
         }
+    }
+
+    /// The id of the [`CounterSet`] that names a choice's values for a group. It is announced the first time.
+    pub fn set_of(&mut self, choice: &CounterChoice, group: u32) -> u32 {
+        let sink = self.shared.client.sink;
+        *self.sets.entry((group, choice.counters.clone())).or_insert_with(|| {
+            let id = sink.next_id();
+            let chip = self.chip.clone().unwrap_or_default();
+            sink.metadata(Metadata::CounterSet(CounterSet {
+                id,
+                chip,
+                group,
+                counters: choice.counters.clone(),
+            }));
+            id
+        })
     }
 
     pub fn session_on(&mut self, context: Handle) -> Option<&mut Session> {
@@ -149,7 +176,7 @@ impl Gpu {
     pub fn expect_unwanted_kernel(&mut self, context: Handle) -> Result<()> {
         if self.session_on(context).is_some_and(|session| session.tolerates_unwanted()) {
             self.watch_launch(1);
-        } else if self.session_on(context).is_some() {
+        } else if self.session_on(context).is_some() || self.sass_metrics.is_some() {
             self.stop()?;
         }
         self.keep_tracing(context)
@@ -167,11 +194,7 @@ impl Gpu {
     }
 
     /// Starts the profiler for one kernel.
-    pub fn start_for_kernel(
-        &mut self,
-        context: Handle,
-        choice: &Arc<CounterChoice>,
-    ) -> Result<&mut Session> {
+    pub fn start_for_kernel(&mut self, context: Handle, choice: &Arc<CounterChoice>) -> Result<()> {
         self.launches_since_graph = self.launches_since_graph.saturating_add(1);
         let graph_forced_replay = self
             .session
@@ -191,9 +214,12 @@ impl Gpu {
         context: Handle,
         choice: &Arc<CounterChoice>,
         most_ranges: usize,
-    ) -> Result<&mut Session> {
+    ) -> Result<()> {
         self.launches_since_graph = 0;
-        self.collect()?;
+        // Patching stays on, since it leaves nothing pending, and starting again would patch every kernel again.
+        if self.sass_metrics.is_none() {
+            self.collect()?;
+        }
         let mode = Mode { capacity: BATCH.max(most_ranges), replay: true };
         self.start(context, choice, mode, most_ranges)
     }
@@ -208,13 +234,28 @@ impl Gpu {
         session.profiler.take_ranges(kernels..=kernels + transfers)
     }
 
+    /// Waits for the patched launch that has just been made, and then does as [`SassMetrics::take_counts`].
+    pub fn take_patched_counts(
+        &mut self,
+        context: Handle,
+        kernels: &[String],
+        counters: &[String],
+    ) -> Result<HashMap<String, Values>> {
+        self.wait_for_launch(context, kernels.len())?;
+        self.sass_metrics
+            .as_mut()
+            .map_or(Ok(HashMap::default()), |counter| counter.take_counts(kernels, counters))
+    }
+
     pub fn collect(&mut self) -> Result<()> {
         self.stop()?;
+        self.sass_metrics.iter_mut().for_each(SassMetrics::send);
         self.session.as_mut().map_or(Ok(()), |session| session.collect(&self.shared.results))
     }
 
     pub fn context_ends(&mut self, context: Handle) -> Result<()> {
         self.concurrent_work.context_ends(context);
+        self.sass_metrics.take_if(|counter| counter.context() == context);
         if self.session_on(context).is_some() { self.close() } else { Ok(()) }
     }
 
@@ -224,7 +265,10 @@ impl Gpu {
         choice: &Arc<CounterChoice>,
         needed: Mode,
         ranges: usize,
-    ) -> Result<&mut Session> {
+    ) -> Result<()> {
+        if sass_metrics::are_needed_for(&choice.counters) {
+            return self.start_patching(context);
+        }
         let serves = |session: &mut Session| {
             let mode = session.profiler.mode;
             session.choice.counters == choice.counters
@@ -247,10 +291,23 @@ impl Gpu {
         session.expect_wanted();
         self.session.insert(session).profiler.start()?;
         self.watch_launch(ranges);
-        Ok(self.session.as_mut().expect("it was put back above"))
+        Ok(())
+    }
+
+    fn start_patching(&mut self, context: Handle) -> Result<()> {
+        if self.sass_metrics.as_ref().is_none_or(|counter| counter.context() != context) {
+            self.close()?;
+            let chip = self.chip()?;
+            // SAFETY: it is dropped before its context ends.
+            self.sass_metrics = Some(unsafe {
+                SassMetrics::open(self.shared.client, context, self.device, &chip)
+            }?);
+        }
+        self.sass_metrics.as_mut().map_or(Ok(()), SassMetrics::start)
     }
 
     fn stop(&mut self) -> Result<()> {
+        self.sass_metrics.as_mut().map_or(Ok(()), SassMetrics::stop)?;
         if let Some(session) = self.session.as_ref().filter(|session| session.profiler.is_running())
         {
             // Stopping waits for the GPU, so synchronise first, where the watchdog covers the wait. An error is
@@ -263,6 +320,7 @@ impl Gpu {
     fn close(&mut self) -> Result<()> {
         self.collect()?;
         self.session = None;
+        self.sass_metrics = None;
         Ok(())
     }
 
@@ -295,6 +353,16 @@ impl Gpu {
         let waited = unsafe { driver.within(context, || driver.cuCtxSynchronize()) };
         watchdog.end_wait();
         waited
+    }
+
+    fn wait_for_launch(&self, context: Handle, kernels: usize) -> Result<()> {
+        let driver = self.shared.client.driver;
+        if let Some(kernel) = self.launching.clone() {
+            let limit = LONG_PATCHED_KERNEL + LONG_PASS * kernels as u32;
+            self.shared.watchdog.begin_wait(kernel, WaitingFor::ItsOwnKernel, limit);
+        }
+        // SAFETY: the context is that of the call in progress.
+        unsafe { driver.within(context, || driver.cuCtxSynchronize()) }
     }
 
     fn watch_launch(&self, ranges: usize) {

@@ -3,11 +3,14 @@
 //! The profiler names a range only by its position, so values are matched to launches by order. A
 //! GPU's lock is held from the entry of a launch to its exit, to keep the two orders the same.
 
-use backend::{Dispatch, DispatchChooser, Verdict};
+use std::sync::Arc;
+
+use backend::{CounterChoice, Dispatch, DispatchChooser, Verdict};
 use model::LossCause;
 
 use super::gpu::{Gpu, ProcessState};
 use super::results::CountedKernel;
+use super::sass_metrics;
 use crate::error::Result;
 use crate::graphs::Contents;
 use crate::subscriber::DriverCall;
@@ -16,7 +19,7 @@ use crate::subscriber::DriverCall;
 ///
 /// The driver chains a graph's kernels to each other, unless kernel replay is running while it builds the
 /// graph. Replay then never runs the chained ones, and the program gets wrong results. So only a graph that
-/// was built under replay is ever counted.
+/// was built under replay is ever counted. Patching has the same rule, since it would miss the chained kernels.
 #[derive(Clone, Copy, PartialEq)]
 pub enum WhyNotCounted {
     Conditional,
@@ -60,6 +63,11 @@ pub enum AtExit {
         kernels: Vec<CountedKernel>,
         transfers: usize,
     },
+    /// The launch runs patched kernels. Each has its name here, once for each time that it runs.
+    Patched {
+        kernels: Vec<String>,
+        choice: Arc<CounterChoice>,
+    },
     /// The launch was allowed to run beside others. `was_wanted` says that it would otherwise have been counted.
     Concurrent {
         was_wanted: bool,
@@ -96,10 +104,11 @@ impl CallPlanner<'_> {
                 AtExit::Uncounted(LossCause::CommunicationSkipped)
             }
             Verdict::Count(choice) => {
-                let set = self
-                    .gpu
-                    .start_for_kernel(context, &choice)?
-                    .set_of(self.shared.client, choice.group);
+                self.gpu.start_for_kernel(context, &choice)?;
+                if sass_metrics::are_needed_for(&choice.counters) {
+                    return Ok(AtExit::Patched { kernels: vec![name.into_owned()], choice });
+                }
+                let set = self.gpu.set_of(&choice, choice.group);
                 AtExit::Measured(Some(CountedKernel {
                     correlation: self.call.correlation,
                     set,
@@ -192,17 +201,16 @@ impl CallPlanner<'_> {
             return Ok(AtExit::Uncounted(LossCause::CommunicationSkipped));
         }
 
-        let session = self.gpu.start_for_graph(
-            context,
-            choice,
-            contents.kernels.len() + contents.transfers,
-        )?;
+        self.gpu.start_for_graph(context, choice, contents.kernels.len() + contents.transfers)?;
+        results.expect_graph(correlation);
+        if sass_metrics::are_needed_for(&choice.counters) {
+            return Ok(AtExit::Patched { kernels: names, choice: Arc::clone(choice) });
+        }
         let kernels = (0..).zip(&verdicts).map(|(position, verdict)| {
             let own = verdict.choice().filter(|own| own.counters == choice.counters);
-            let set = session.set_of(client, own.unwrap_or(choice).group);
+            let set = self.gpu.set_of(choice, own.unwrap_or(choice).group);
             CountedKernel { correlation, set, position: Some(position) }
         });
-        results.expect_graph(correlation);
         Ok(AtExit::GraphMeasured { kernels: kernels.collect(), transfers: contents.transfers })
     }
 

@@ -7,6 +7,7 @@ mod gpu;
 mod launch;
 mod profiler;
 mod results;
+pub mod sass_metrics;
 mod session;
 mod support;
 mod watchdog;
@@ -17,7 +18,7 @@ use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
-use backend::{DispatchChooser, Selection};
+use backend::{CounterChoice, DispatchChooser, Selection};
 pub use chip::Chip;
 use concurrency::TraceModes;
 pub use cost::{counts_elapsed_time, is_costly};
@@ -163,6 +164,9 @@ impl CounterCollection {
                 .session_on(call.context)
                 .into_iter()
                 .for_each(|session| session.launched(wanted)),
+            (AtExit::Patched { kernels, choice }, _) => {
+                self.finish_patched_launch(gpu, call, &kernels, &choice)
+            }
             (
                 AtExit::Concurrent { was_wanted },
                 Action::LaunchKernel { stream, .. } | Action::LaunchGraph { stream, .. },
@@ -180,6 +184,39 @@ impl CounterCollection {
                 Action::Instantiate { executable, .. } | Action::UpdateGraph { executable, .. },
             ) => drop(host::lock(&self.uncountable_graphs).insert(executable.addr(), reason)),
             _ => {}
+        }
+    }
+
+    fn finish_patched_launch(
+        &self,
+        gpu: &mut Gpu,
+        call: &DriverCall,
+        kernels: &[String],
+        choice: &CounterChoice,
+    ) {
+        let ProcessState { client, results, .. } = self.shared;
+        let counted =
+            gpu.attempt(|gpu| gpu.take_patched_counts(call.context, kernels, &choice.counters));
+        let by_name = counted.unwrap_or_default();
+        let first = CountedKernel {
+            correlation: call.correlation,
+            set: gpu.set_of(choice, choice.group),
+            position: None,
+        };
+        if !kernels.iter().all(|name| by_name.contains_key(name)) {
+            results.forget_graph(call.correlation);
+            results.lose(LossCause::CountersMismatched, kernels.len() as u64);
+        } else if matches!(call.action, Action::LaunchGraph { .. }) {
+            if by_name.len() < kernels.len() {
+                client.warn(
+                    "a graph runs the same kernel in several nodes, whose counts CUPTI adds up. Each of those nodes \
+                     is given their mean, so totals and source lines are exact"
+                        .into(),
+                );
+            }
+            results.send_graph_by_name(first, kernels.len(), by_name);
+        } else {
+            results.send(by_name.into_values().map(|values| (first, values)));
         }
     }
 

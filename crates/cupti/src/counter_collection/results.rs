@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use foldhash::HashMap;
 use model::{Body, CounterValues, LossCause, Metadata, Record, Span};
 
 use crate::client::Client;
@@ -28,17 +29,32 @@ struct GraphAwaitingTrace {
     ranges: Vec<Values>,
 }
 
+/// A graph launch whose values are known by the kernels' names. Its trace says in which order those ran.
+struct GraphAwaitingNames {
+    /// What all of its kernels have in common.
+    launch: CountedKernel,
+    kernels: usize,
+    by_name: HashMap<String, Values>,
+}
+
 pub struct Results {
     client: &'static Client,
     replays: &'static Replays,
     graphs_awaiting_trace: Mutex<Vec<GraphAwaitingTrace>>,
+    graphs_awaiting_names: Mutex<Vec<GraphAwaitingNames>>,
     /// The numbers of uncounted launches that the next flush will send.
     losses: Mutex<BTreeMap<LossCause, u64>>,
 }
 
 impl Results {
     pub fn new(client: &'static Client, replays: &'static Replays) -> Self {
-        Self { client, replays, graphs_awaiting_trace: Mutex::default(), losses: Mutex::default() }
+        Self {
+            client,
+            replays,
+            graphs_awaiting_trace: Mutex::default(),
+            graphs_awaiting_names: Mutex::default(),
+            losses: Mutex::default(),
+        }
     }
 
     pub fn send(&self, measured: impl IntoIterator<Item = (CountedKernel, Values)>) {
@@ -75,6 +91,42 @@ impl Results {
         }
     }
 
+    pub fn send_graph_by_name(
+        &self,
+        launch: CountedKernel,
+        kernels: usize,
+        by_name: HashMap<String, Values>,
+    ) {
+        host::lock(&self.graphs_awaiting_names).push(GraphAwaitingNames {
+            launch,
+            kernels,
+            by_name,
+        });
+    }
+
+    fn flush_graphs_by_name(&self, is_last: bool) {
+        let graphs = std::mem::take(&mut *host::lock(&self.graphs_awaiting_names));
+        for graph in graphs {
+            let names = self.replays.kernel_names(graph.launch.correlation);
+            let at_position = |(position, name): (u32, &String)| {
+                Some((
+                    CountedKernel { position: Some(position), ..graph.launch },
+                    graph.by_name.get(name)?.clone(),
+                ))
+            };
+            let measured = Vec::from_iter((0..).zip(&names).filter_map(at_position));
+            if measured.len() == graph.kernels {
+                self.forget_graph(graph.launch.correlation);
+                self.send(measured);
+            } else if is_last {
+                self.forget_graph(graph.launch.correlation);
+                self.lose(LossCause::CountersMismatched, graph.kernels as u64);
+            } else {
+                host::lock(&self.graphs_awaiting_names).push(graph);
+            }
+        }
+    }
+
     pub fn lose(&self, cause: LossCause, count: u64) {
         if count > 0 {
             *host::lock(&self.losses).entry(cause).or_default() += count;
@@ -83,6 +135,7 @@ impl Results {
 
     /// Sends the losses, and the graphs whose traces have come. If this `is_last`, the other graphs are lost.
     pub fn flush(&self, is_last: bool) {
+        self.flush_graphs_by_name(is_last);
         let graphs = std::mem::take(&mut *host::lock(&self.graphs_awaiting_trace));
         for graph in graphs {
             let is_kernel = self.replays.measured_nodes(graph.correlation);

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use backend::CounterChoice;
-use foldhash::HashMap;
-use model::{CounterSet, LossCause, Metadata};
+use model::LossCause;
 
 use super::chip::Config;
 use super::cost::is_costly;
@@ -17,9 +16,6 @@ use crate::error::Result;
 pub struct Session {
     pub profiler: RangeProfiler,
     pub choice: Arc<CounterChoice>,
-    chip: String,
-    /// The id of each group's [`CounterSet`].
-    sets: HashMap<u32, u32>,
     /// One for each range since the last decode.
     pending: Vec<Option<CountedKernel>>,
     unwanted_in_a_row: u32,
@@ -53,8 +49,6 @@ impl Session {
         Ok(Self {
             profiler,
             choice: Arc::clone(choice),
-            chip: chip.to_owned(),
-            sets: HashMap::default(),
             pending: Vec::new(),
             unwanted_in_a_row: 0,
             most_unwanted_in_a_row,
@@ -102,19 +96,5 @@ impl Session {
         }
         self.pending.clear();
         Ok(())
-    }
-
-    /// The id of a group's [`CounterSet`], which is announced the first time.
-    pub fn set_of(&mut self, client: &Client, group: u32) -> u32 {
-        *self.sets.entry(group).or_insert_with(|| {
-            let id = client.sink.next_id();
-            client.sink.metadata(Metadata::CounterSet(CounterSet {
-                id,
-                chip: self.chip.clone(),
-                group,
-                counters: self.choice.counters.clone(),
-            }));
-            id
-        })
     }
 }

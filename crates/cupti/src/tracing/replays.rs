@@ -45,6 +45,8 @@ struct Measured {
 struct NodeRuns {
     wait: Option<u64>,
     kernel: Option<u64>,
+    /// The name of the node's own kernel.
+    name: String,
 }
 
 impl Replays {
@@ -63,6 +65,9 @@ impl Replays {
         }
         if let Some(nodes) = state.watched.get_mut(&correlation) {
             let runs = nodes.entry(node).or_default();
+            if !is_wait {
+                runs.name = name.to_string_lossy().into_owned();
+            }
             let first = if is_wait { &mut runs.wait } else { &mut runs.kernel };
             *first = Some(first.map_or(order, |first| first.min(order)));
         }
@@ -80,6 +85,15 @@ impl Replays {
 
     pub fn forget(&self, correlation: u64) {
         host::lock(&self.0).watched.remove(&correlation);
+    }
+
+    /// The names of a watched launch's kernels that have been traced so far, in the order in which they ran.
+    pub fn kernel_names(&self, correlation: u64) -> Vec<String> {
+        let state = host::lock(&self.0);
+        let nodes = state.watched.get(&correlation).into_iter().flat_map(HashMap::values);
+        let by_order =
+            BTreeMap::from_iter(nodes.filter_map(|runs| Some((runs.kernel?, runs.name.clone()))));
+        by_order.into_values().collect()
     }
 
     /// For each node of a watched launch that is so far known to have been measured, in the order of the

@@ -6,7 +6,10 @@ use clap::{Arg, Command, value_parser};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{EXAMPLES, VERSION, demo_command, doctor_command, gate, report_command, run_command};
+use super::{
+    EXAMPLES, VERSION, annotate_command, demo_command, doctor_command, gate, report_command,
+    run_command,
+};
 
 pub fn completions(arguments: &[OsString]) -> Result<String, clap::Error> {
     let shell: Shell = *completions_command()
@@ -41,9 +44,10 @@ pub fn man(arguments: &[OsString]) -> Result<String, clap::Error> {
     Ok(String::from_utf8_lossy(&page).into_owned())
 }
 
-fn subcommands() -> [Command; 7] {
+fn subcommands() -> [Command; 8] {
     let all = [
         report_command(),
+        annotate_command(),
         gate::diff_command(),
         gate::check_command(),
         doctor_command(),

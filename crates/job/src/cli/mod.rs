@@ -25,6 +25,8 @@ gputrace profiles a GPU program.
   gputrace --sys-trace -f pftrace -- ./app   everything, for ui.perfetto.dev
   gputrace --kernel-trace --stats -- ./app   time per kernel
   gputrace --set basic --stats -- ./app      a first look with counters
+  gputrace --pc-sampling -- ./app            the slow lines inside kernels
+  gputrace annotate DIR KERNEL               that kernel's source, line by line
   gputrace -i input.yaml --kernel-names divide_kernel -- ./app
   gputrace report DIR -f html json           other outputs, with no GPU
   gputrace diff BASE NEW --fail-above 5%     fail on a regression
@@ -54,6 +56,11 @@ pub enum Invocation {
     Report {
         options: Options,
         paths: Vec<PathBuf>,
+    },
+    Annotate {
+        options: Options,
+        path: PathBuf,
+        kernel: Option<String>,
     },
     Demo {
         options: Options,
@@ -87,6 +94,12 @@ pub fn parse(arguments: Vec<OsString>, remarks: &mut Remarks) -> Result<Invocati
             })?;
             let paths = matches.get_many("path").into_iter().flatten().cloned().collect();
             Ok(Invocation::Report { options: options(&matches, remarks)?, paths })
+        }
+        Some("annotate") => {
+            let matches = annotate_command().try_get_matches_from(&arguments[1..])?;
+            let path = matches.get_one::<PathBuf>("path").expect("it is required").clone();
+            let kernel = matches.get_one("kernel").cloned();
+            Ok(Invocation::Annotate { options: options(&matches, remarks)?, path, kernel })
         }
         Some("diff") => gate::diff(&arguments[1..]).map(Invocation::Diff),
         Some("check") => gate::check(&arguments[1..]).map(Invocation::Check),
@@ -220,7 +233,7 @@ fn run_command() -> Command {
         .map(|Lacking { key, short, shape, .. }| argument(key, short, shape).hide(true));
     command("gputrace", |spec| spec.group != Group::Report)
         .about(EXAMPLES)
-        .override_usage("gputrace [OPTIONS] -- PROGRAM [ARGS]...\n       gputrace report PATH... [OPTIONS]\n       gputrace diff [BASE [NEW]] [OPTIONS]\n       gputrace check --budget FILE [PATH] [OPTIONS]\n       gputrace doctor [-- PROGRAM]\n       gputrace demo\n       gputrace completions SHELL\n       gputrace man")
+        .override_usage("gputrace [OPTIONS] -- PROGRAM [ARGS]...\n       gputrace report PATH... [OPTIONS]\n       gputrace annotate PATH [KERNEL] [OPTIONS]\n       gputrace diff [BASE [NEW]] [OPTIONS]\n       gputrace check --budget FILE [PATH] [OPTIONS]\n       gputrace doctor [-- PROGRAM]\n       gputrace demo\n       gputrace completions SHELL\n       gputrace man")
         .version(format!("{VERSION}\nversion: {VERSION}\nsystem_name: Linux\nsystem_processor: {ARCH}"))
         .disable_version_flag(true)
         .arg(Arg::new("version").short('v').short_alias('V').long("version").action(ArgAction::Version).help("Print the version"))
@@ -241,6 +254,26 @@ fn report_command() -> Command {
         .about("Make a run's outputs again from its capture. Options that are not given stay as in the run.")
         .arg(path.help("An output folder or a capture. Several, or a folder of ranks, are merged"))
         .mut_arg("output_directory", |flag| flag.help("Write to this folder [default: the one that holds the capture]"))
+}
+
+fn annotate_command() -> Command {
+    const KEYS: [&str; 8] = [
+        "user_code",
+        "truncate_kernels",
+        "mangled_kernels",
+        "processes",
+        "device",
+        "from",
+        "to",
+        "window",
+    ];
+    let path =
+        Arg::new("path").value_name("PATH").required(true).value_parser(value_parser!(PathBuf));
+    let kernel = Arg::new("kernel").value_name("KERNEL");
+    command("gputrace annotate", |spec| KEYS.contains(&spec.key))
+        .about("Print kernels' source, with each line's share of the samples, its main stall and its excess over the ideal.")
+        .arg(path.help("The output folder or the capture of a run with --pc-sampling or --set source"))
+        .arg(kernel.help("A kernel's short, demangled or mangled name, or a part of one [default: the three with the most time]"))
 }
 
 fn demo_command() -> Command {

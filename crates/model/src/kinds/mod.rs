@@ -2,6 +2,7 @@
 
 mod calls;
 mod declaration;
+mod instructions;
 mod markers;
 mod memory;
 mod supplements;
@@ -9,6 +10,9 @@ mod work;
 
 pub use calls::{Call, ContextChange, Layer};
 pub use declaration::{Condition, Declaration, Name, RecordBody, Renumber};
+pub use instructions::{
+    InstructionValue, InstructionValues, IssueState, WaveSample, instruction_metrics,
+};
 pub use markers::{Marker, MarkerAction, MarkerEvent, Payload, Range, RangeKind};
 pub use memory::{Allocation, Memory, MemoryKind, MemoryOperation, Scratch};
 use serde::{Deserialize, Serialize};
@@ -103,6 +107,8 @@ record_kinds! {
     NewNode(NewNode) = supplements::NEW_NODE,
     CopyBatch(CopyBatch) = supplements::COPY_BATCH,
     HostSample(HostSample) = supplements::HOST_SAMPLE,
+    InstructionValues(InstructionValues) = instructions::INSTRUCTION_VALUES,
+    WaveSample(WaveSample) = instructions::WAVE_SAMPLE,
 }
 
 impl Body {

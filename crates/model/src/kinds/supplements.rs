@@ -3,10 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::declaration::{Condition, Declaration, Name, RecordBody, Renumber};
-use super::{Marker, Placement};
+use super::{InstructionValues, Marker, Placement};
 use crate::{Domain, MarkerData};
 
-const fn supplement(name: &'static str, domain: Domain, recorded: Condition) -> Declaration {
+pub(super) const fn supplement(
+    name: &'static str,
+    domain: Domain,
+    recorded: Condition,
+) -> Declaration {
     let domain = Some(domain);
     Declaration { name, noun: name, domain, recorded, shown: Condition::Never, columns: &[] }
 }
@@ -106,4 +110,5 @@ supplement_bodies! {
     NewNode: |node| if node.copy_of.is_some() { "COPY" } else { "CREATE" }, holds_no_ids;
     CopyBatch: |_| "BATCH", holds_no_ids;
     HostSample: |_| "SAMPLE", holds_no_ids;
+    InstructionValues: |_| "VALUES", |values, ids| ids.device(&mut values.device);
 }

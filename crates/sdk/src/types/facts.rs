@@ -91,7 +91,10 @@ impl Convert<Metadata> for Fact {
             Metadata::Finished { time } => Self::Finished { time },
             Metadata::Resumed => Self::Resumed,
             Metadata::MarkerDefinition(it) => Self::MarkerDefinition(Convert::convert(&it)),
-            Metadata::Stacks(_) | Metadata::Unknown => Self::Unknown,
+            Metadata::Stacks(_)
+            | Metadata::GpuFunction(_)
+            | Metadata::InstructionMetric { .. }
+            | Metadata::Unknown => Self::Unknown,
         }
     }
 }
@@ -283,28 +286,6 @@ mirror_structs! {
 mirror_enums! {
     one_way;
 
-    /// This enum is closed, so a cause that the model gains later must be published as `Unknown`.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-    #[serde(rename_all = "snake_case")]
-    pub enum LossCause {
-        /// The vendor's library ran out of buffer space.
-        DroppedByVendor,
-        /// A buffer with the discard policy was full.
-        Discarded,
-        /// The profiler measured another number of kernels than were launched.
-        CountersMismatched,
-        /// A graph launch whose kernels could not be counted.
-        GraphNotCounted,
-        /// A launch made while a stream was being captured, when collecting counters would break the capture.
-        LaunchedDuringCapture,
-        /// A communication kernel, which would deadlock if it were run alone, or a kernel launched while one ran.
-        CommunicationSkipped,
-        /// A record of the vendor's was too short, or referred to something unknown.
-        Unreadable,
-        #[serde(other)]
-        Unknown,
-    }
-
     #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
     #[serde(tag = "kind", rename_all = "snake_case")]
     #[non_exhaustive]
@@ -330,6 +311,45 @@ impl Process {
     /// The file name of the executable and, for an interpreter, of the script or module.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         model::program_names(&self.command)
+    }
+}
+
+/// This enum is closed, so a cause that the model gains later must be published as `Unknown`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LossCause {
+    /// The vendor's library ran out of buffer space.
+    DroppedByVendor,
+    /// A buffer with the discard policy was full.
+    Discarded,
+    /// The profiler measured another number of kernels than were launched.
+    CountersMismatched,
+    /// A graph launch whose kernels could not be counted.
+    GraphNotCounted,
+    /// A launch made while a stream was being captured, when collecting counters would break the capture.
+    LaunchedDuringCapture,
+    /// A communication kernel, which would deadlock if it were run alone, or a kernel launched while one ran.
+    CommunicationSkipped,
+    /// A record of the vendor's was too short, or referred to something unknown.
+    Unreadable,
+    #[serde(other)]
+    Unknown,
+}
+
+impl Convert<model::LossCause> for LossCause {
+    fn convert(cause: &model::LossCause) -> Self {
+        match cause {
+            model::LossCause::DroppedByVendor => Self::DroppedByVendor,
+            model::LossCause::Discarded => Self::Discarded,
+            model::LossCause::CountersMismatched => Self::CountersMismatched,
+            model::LossCause::GraphNotCounted => Self::GraphNotCounted,
+            model::LossCause::LaunchedDuringCapture => Self::LaunchedDuringCapture,
+            model::LossCause::CommunicationSkipped => Self::CommunicationSkipped,
+            model::LossCause::Unreadable => Self::Unreadable,
+            model::LossCause::SamplesDropped
+            | model::LossCause::NotSampled
+            | model::LossCause::Unknown => Self::Unknown,
+        }
     }
 }
 

@@ -87,7 +87,11 @@ impl Body {
             model::Body::NewNode(node) => Self::NewNode(Convert::convert(node)),
             model::Body::CopyBatch(batch) => Self::CopyBatch(Convert::convert(batch)),
             model::Body::MarkerData(data) => Self::MarkerData(Convert::convert(data)),
-            model::Body::Range(_) | model::Body::Collective(_) | model::Body::HostSample(_) => {
+            model::Body::Range(_)
+            | model::Body::Collective(_)
+            | model::Body::HostSample(_)
+            | model::Body::InstructionValues(_)
+            | model::Body::WaveSample(_) => {
                 return None;
             }
         })

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use model::{
     Body, Call, Collection, CopyBatch, CounterValues, Kernel, MemoryKind, Record, RecordBody, Span,
+    WaveSample,
 };
 
 use super::in_flight::{InFlightTracker, Issuer};
@@ -38,6 +39,15 @@ struct Group {
     kernels_seen: u32,
     /// In a graph launch whose counters were collected, the node of the latest kernel.
     replayed_node: Option<u64>,
+    /// The kernels that samples can belong to. They are listed only in a run with samples.
+    sampled_kernels: Vec<SampledKernel>,
+}
+
+struct SampledKernel {
+    span: Span,
+    dispatch: u64,
+    /// Whether the filters take the kernel, and so its samples.
+    is_chosen: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -141,6 +151,7 @@ impl<'a> EventMaker<'a> {
         }
         // The collections keep their memory for the next group.
         group.copy_batches.clear();
+        group.sampled_kernels.clear();
         group.id = 0;
         group.context = CallContext::default();
         group.first_shown_call = None;
@@ -179,7 +190,7 @@ impl<'a> EventMaker<'a> {
     /// `None` if the record refers to something that the capture lacks.
     #[inline(always)]
     fn try_add_record(&mut self, record: &Record) -> Option<()> {
-        if self.group.id == 0 && !matches!(record.body, Body::Context(_)) {
+        if self.group.id == 0 && !matches!(record.body, Body::Context(_) | Body::WaveSample(_)) {
             self.group.id = self.ids.numbering.next_id();
         }
         match &record.body {
@@ -189,7 +200,11 @@ impl<'a> EventMaker<'a> {
             }
             Body::Kernel(kernel) => self.add_kernel(record, kernel)?,
             // These belong among the markers, or have no correlation id.
-            Body::Marker(_) | Body::MarkerData(_) | Body::NewNode(_) | Body::HostSample(_) => {
+            Body::Marker(_)
+            | Body::MarkerData(_)
+            | Body::NewNode(_)
+            | Body::HostSample(_)
+            | Body::InstructionValues(_) => {
                 return None;
             }
             _ => self.add_other(record)?,
@@ -234,6 +249,7 @@ impl<'a> EventMaker<'a> {
                 self.group.counter_values.insert(key, values);
             }
             Body::CopyBatch(batch) => self.group.copy_batches.push((record.span, batch)),
+            Body::WaveSample(sample) => self.add_wave_sample(record, sample),
             body => {
                 let mut event = self.event_of(record, body);
                 if self.attach_to_call(&mut event) {
@@ -242,6 +258,23 @@ impl<'a> EventMaker<'a> {
             }
         }
         Some(())
+    }
+
+    /// A sample is a hidden event with the dispatch of the group's kernel that is nearest to it in time.
+    fn add_wave_sample(&mut self, record: &Record, sample: WaveSample) {
+        let time = record.span.start;
+        let distance = |kernel: &&SampledKernel| {
+            kernel.span.start.saturating_sub(time).max(time.saturating_sub(kernel.span.end))
+        };
+        let kernel = self.group.sampled_kernels.iter().min_by_key(distance);
+        let is_chosen =
+            kernel.map_or(!self.selection.has_kernel_filter(), |kernel| kernel.is_chosen);
+        if is_chosen && self.input.view.overlaps(record.span) {
+            let mut event = self.event_of(record, Body::WaveSample(sample));
+            event.dispatch = kernel.map_or(0, |kernel| kernel.dispatch);
+            event.hidden = true;
+            self.events.push(event);
+        }
     }
 
     /// Gives a kernel its numbers and its counters, and keeps it if the filters take it. `recorded` is the kernel in
@@ -275,6 +308,13 @@ impl<'a> EventMaker<'a> {
                 // A graph is counted whole, so its values do not show that any one kernel was chosen.
                 was_counted: event.counters().is_some() && position.is_none(),
             });
+        if self.input.request.sampling.is_some() {
+            self.group.sampled_kernels.push(SampledKernel {
+                span: event.span,
+                dispatch: event.dispatch,
+                is_chosen,
+            });
+        }
         if is_chosen && self.attach_to_call(&mut event) {
             self.events.push(event);
         }
@@ -311,6 +351,10 @@ impl<'a> EventMaker<'a> {
                 self.group.counter_values.remove(&CounterKey { graph_position: position, start })
             };
             extras.counters = take(0).or_else(|| take(start));
+        }
+        // A patched kernel runs some 60 times slower, so its time says nothing about the program.
+        if extras.counters.is_some() && self.input.request.counts_instructions() {
+            event.span = Span::UNTIMED;
         }
     }
 

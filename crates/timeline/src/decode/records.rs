@@ -40,7 +40,7 @@ impl Sortable for Record {
     type Key = (u64, u64);
 
     /// Within a correlation id, the calls come first, from the outermost in. Then come the records that describe
-    /// the work, and then the work by time.
+    /// the work, then the work by time, and last its samples.
     #[inline(always)]
     fn key(&self) -> Self::Key {
         const STAGE_SHIFT: u32 = 62;
@@ -52,6 +52,7 @@ impl Sortable for Record {
             {
                 (2, node.order)
             }
+            Body::WaveSample(_) => (3, self.span.start),
             _ => (2, self.span.start),
         };
         // The stage and the order share one word, since short keys compare faster.
@@ -118,6 +119,8 @@ impl Uncorrelated {
                             supplements.samples.push(ThreadSample { span, thread, stack, sample });
                         }
                     }
+                    // These have been read into the catalog already.
+                    Some(Record { body: Body::InstructionValues(_), .. }) => {}
                     Some(record) => uncorrelated.add(record),
                     None => damage.count_unread(&frame),
                 }

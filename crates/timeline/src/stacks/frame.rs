@@ -10,6 +10,8 @@ pub enum FrameKind {
     Module,
     Backward,
     GarbageCollection,
+    /// A line inside a kernel.
+    Gpu,
     Unknown,
 }
 
@@ -22,6 +24,7 @@ impl FrameKind {
             Self::Module => "module",
             Self::Backward => "backward",
             Self::GarbageCollection => "garbage_collection",
+            Self::Gpu => "gpu",
             Self::Unknown => "unknown",
         }
     }
@@ -74,10 +77,10 @@ impl fmt::Display for SourceFrame {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let name = &self.name;
         match (self.kind, self.line) {
-            (FrameKind::Python | FrameKind::Native, Some(line)) => {
+            (FrameKind::Python | FrameKind::Native | FrameKind::Gpu, Some(line)) => {
                 write!(out, "{name} ({}:{line})", self.file_name())
             }
-            (FrameKind::Python | FrameKind::Native, None) => {
+            (FrameKind::Python | FrameKind::Native | FrameKind::Gpu, None) => {
                 write!(out, "{name} ({})", self.file_name())
             }
             (FrameKind::Module | FrameKind::Backward, _) => {

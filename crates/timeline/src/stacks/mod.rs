@@ -1,6 +1,7 @@
 //! A run's call stacks, merged across its processes and with native addresses resolved.
 
 mod frame;
+mod kernels;
 mod origin;
 mod ownership;
 
@@ -11,6 +12,7 @@ use capture::Sources;
 use filter::Pattern;
 use foldhash::HashMap;
 pub use frame::{FrameKind, SourceFrame};
+pub use kernels::ChargedLine;
 use model::{Frame, Metadata, NewStacks, StackId};
 pub use origin::Origin;
 use ownership::Ownership;
@@ -144,7 +146,7 @@ impl Stacks {
             id
         });
         let known_text = &mut self.frames[id as usize].text;
-        *known_text = known_text.take().or_else(|| text.cloned());
+        *known_text = known_text.take().or_else(|| text.map(|text| text.trim_start().to_owned()));
         id
     }
 

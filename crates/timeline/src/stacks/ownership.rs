@@ -7,7 +7,7 @@ use super::frame::{FrameKind, SourceFrame};
 /// A path that holds one of these is in an installed package, a toolchain, or code that one of those generated.
 const LIBRARY_PATHS: &str = "/site-packages/ /dist-packages/ /lib/python3. /lib64/python3. /torchinductor_ /.triton/ \
     /include/c++/ /lib/gcc/ /lib/clang/ /.cargo/registry/ /.cargo/git/ /.rustup/ /lib/rustlib/ \
-    /nvidia/cu /include/crt/ /include/cuda /include/cccl/ /include/thrust/ /include/cub/ /include/hip/ /tmpxft_ \
+    /nvidia/cu /include/crt/ /include/cuda /include/cccl/ /include/thrust/ /include/cub/ /include/hip/ /include/cutlass/ /include/cute/ /tmpxft_ \
     .cudafe1.";
 /// And so is one that begins with one of these.
 const SYSTEM_FOLDERS: &str = "/usr/include/ /usr/lib/ /usr/lib64/ /usr/local/include/ /usr/local/lib/ /usr/local/cuda \
@@ -52,6 +52,9 @@ pub fn ownership(frame: &SourceFrame, user_code: &[Pattern]) -> Ownership {
         FrameKind::Native if frame.line.is_some() => Ownership::User,
         FrameKind::Native if is_a_librarys_function(&frame.name) => Ownership::Library,
         FrameKind::Native => Ownership::Uncertain,
+        FrameKind::Gpu if frame.line.is_some() && (is_named() || !is_in_a_library(file)) => {
+            Ownership::User
+        }
         _ => Ownership::Library,
     }
 }
