@@ -7,6 +7,8 @@ use timeline::KernelInfo;
 pub struct Occupancy {
     /// The waves that fit, as a share of the most that a unit can hold.
     pub percent: f64,
+    /// The workgroups that those waves make up.
+    pub workgroups_per_unit: u64,
     /// What stops more waves from fitting. It is `None` at 100%.
     pub limit: Option<&'static str>,
 }
@@ -48,6 +50,7 @@ impl Occupancy {
             limits.min_by_key(|(blocks, _)| *blocks).filter(|least| least.0 > 0)?;
         Some(Self {
             percent: 100.0 * (blocks * waves) as f64 / most_waves as f64,
+            workgroups_per_unit: blocks,
             limit: (blocks * waves < most_waves).then_some(limit),
         })
     }

@@ -195,7 +195,7 @@ mod tests {
         let n = 1000;
         (1..=n).for_each(|value| moments.add(offset + value));
         assert_eq!((moments.count, moments.min, moments.max), (n, offset + 1, offset + n));
-        assert_eq!(moments.mean(), offset as f64 + 500.5);
+        assert!((moments.mean() / (offset as f64 + 500.5) - 1.0).abs() <= f64::EPSILON);
         assert!((moments.deviation() - (1000.0 * 1001.0 / 12.0f64).sqrt()).abs() < 1e-9);
     }
 

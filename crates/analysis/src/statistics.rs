@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use model::{GroupBy, KernelFilter, Kind, NameStyle, Request};
-use timeline::{Catalog, Category, Event, Paths};
+use model::{Collection, GroupBy, Kind, NameStyle, Request};
+use timeline::{Catalog, Category, Event, Paths, View};
 
 use crate::evaluator::CounterValue;
 use crate::findings::{self, Context};
+use crate::kernel_source::{Scope, kernel_sources};
+use crate::launch_history::LaunchHistory;
 use crate::lists::grow_to;
 use crate::memory::MemoryInUse;
 use crate::names::DurationsByName;
 use crate::{
-    Activity, CounterStatistics, Durations, Finding, Occupancy, RangeStatistics, RankStatistics,
-    SourceStatistics, StepStatistics, WorkKind, WorkStatistics,
+    Activity, CounterStatistics, Durations, Finding, KernelSource, Occupancy, RangeStatistics,
+    RankStatistics, SourceStatistics, StepStatistics, WorkKind, WorkStatistics,
 };
 
 pub struct Statistics {
@@ -28,10 +30,16 @@ pub struct Statistics {
     pub activity: Option<Activity>,
     /// It is there whenever `activity` is.
     pub steps: Option<StepStatistics>,
+    /// The kernels that have samples or exact counts, the one with the most time first.
+    pub kernel_sources: Vec<KernelSource>,
     /// The finding whose cure would save the most comes first.
     pub findings: Vec<Finding>,
     pub(crate) memory: MemoryInUse,
+    /// By the catalog's kernel. It is there only in a run with samples.
+    pub(crate) launch_histories: Option<Vec<LaunchHistory>>,
     pinned_bytes_per_second: f64,
+    /// Whether filters or windows leave some launches out.
+    is_narrowed: bool,
 }
 
 /// How the user wants events grouped.
@@ -72,14 +80,10 @@ pub struct Row<'a> {
 }
 
 impl Statistics {
-    /// `view` is the filter that narrows the run beyond its own request.
-    pub fn new(
-        catalog: &Catalog,
-        request: &Request,
-        view: &KernelFilter,
-        options: Options,
-    ) -> Self {
-        let is_unfiltered = [&request.filter, view].iter().all(|filter| filter.flags().is_empty());
+    /// `view` narrows the run beyond its own request.
+    pub fn new(catalog: &Catalog, request: &Request, view: &View, options: Options) -> Self {
+        let is_unfiltered =
+            [&request.filter, &view.filter].iter().all(|filter| filter.flags().is_empty());
         let sees_idle_time =
             is_unfiltered && request.records_kernels() && request.counters.is_none();
         Self {
@@ -91,8 +95,15 @@ impl Statistics {
             sources: request.stacks.then(SourceStatistics::default),
             activity: sees_idle_time.then(Activity::default),
             steps: sees_idle_time.then(|| StepStatistics::new(catalog, options.step_range)),
+            kernel_sources: Vec::new(),
+            is_narrowed: !is_unfiltered
+                || request.collection != Collection::Always
+                || view.window.is_some(),
             findings: Vec::new(),
             memory: MemoryInUse::default(),
+            launch_histories: request
+                .sampling
+                .map(|_| catalog.kernels.iter().map(|_| LaunchHistory::default()).collect()),
             pinned_bytes_per_second: findings::pinned_bytes_per_second(catalog),
         }
     }
@@ -119,6 +130,11 @@ impl Statistics {
         self.ranges.add_work(event, &work, values);
         if let Some(sources) = &mut self.sources {
             sources.add_work(event, &work, values);
+        }
+        if let Some(histories) = &mut self.launch_histories
+            && let Some((kernel, duration)) = event.kernel().zip(event.duration())
+        {
+            histories[kernel.symbol as usize].add(event.span.start, duration);
         }
         if event.counters().is_some() {
             self.counters.add(catalog, event, work.group, &group.name, values);
@@ -147,6 +163,7 @@ impl Statistics {
             stacks: &catalog.stacks,
             work: &self.work,
             pinned_bytes_per_second: self.pinned_bytes_per_second,
+            sees_inside_kernels: !catalog.instructions.functions.is_empty(),
         };
         if let Some(steps) = &mut self.steps {
             action(steps, &context);
@@ -167,7 +184,13 @@ impl Statistics {
             sources
                 .finish(&catalog.stacks, self.steps.iter().flat_map(|steps| &steps.idle_by_site));
         }
+        self.kernel_sources = self.kernel_sources_of(catalog, None);
         self.findings = findings::ranked(catalog, self);
+    }
+
+    /// As [`Self::kernel_sources`], with the samples and counts of one rank alone if that is given.
+    pub fn kernel_sources_of(&self, catalog: &Catalog, rank: Option<u64>) -> Vec<KernelSource> {
+        kernel_sources(catalog, &self.work, Scope { is_narrowed: self.is_narrowed, rank })
     }
 
     /// A table for each category that has events with durations.

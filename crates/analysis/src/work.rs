@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use filter::KernelNames;
 use foldhash::HashMap;
 use model::{
     Body, GroupBy, Kernel, KernelSymbol, Kind, MemoryCopy, MemoryKind, Memset, NameStyle, Text,
 };
-use timeline::{Catalog, Event, KernelInfo, OTHER_NAMES};
+use timeline::{Catalog, Event, OTHER_NAMES};
 
 use crate::noise::{Positions, Scatter};
 use crate::{Durations, Occupancy, Options};
@@ -45,15 +46,23 @@ pub struct WorkGroup {
 /// Launches that should take about as long as each other.
 pub(crate) struct Shape {
     pub group: usize,
+    /// For a kernel, its index in the catalog.
+    pub kernel: Option<u32>,
+    /// These two are of the launches that have times.
     pub total_time: u128,
+    pub timed_launches: u64,
     pub launch: Option<LaunchConfiguration>,
 }
 
 pub(crate) struct LaunchConfiguration {
     pub blocks: u64,
+    /// The mean, which is less than a full wave if the workgroup's size is no multiple of that.
+    pub threads_per_wave: f64,
+    /// An index into the catalog's agents.
+    pub agent: u32,
     pub compute_units: u32,
     pub local_bytes: u32,
-    occupancy: Option<Occupancy>,
+    pub occupancy: Option<Occupancy>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -93,7 +102,7 @@ pub(crate) struct AddedWork {
 
 #[derive(Default)]
 pub struct WorkStatistics {
-    style: NameStyle,
+    pub(crate) style: NameStyle,
     group_by: GroupBy,
     /// In the order of first launch.
     pub groups: Vec<WorkGroup>,
@@ -143,6 +152,7 @@ impl WorkStatistics {
         let mut scatter = Scatter::default();
         if let Some(duration) = event.duration() {
             self.shapes[shape].total_time += u128::from(duration);
+            self.shapes[shape].timed_launches += 1;
             scatter = match &mut self.positions {
                 Some(positions) => positions.add(event, shape, duration as f64),
                 None => Scatter::new(1, 0.0),
@@ -170,15 +180,24 @@ impl WorkStatistics {
             let registers = &mut self.groups[group].registers;
             *registers = info.symbol.vector_registers.max(*registers);
             let gpu = catalog.gpu(kernel.placement.device).filter(|_| is_exact)?;
+            let threads: f64 = kernel.workgroup.map(f64::from).iter().product();
             Some(LaunchConfiguration {
+                threads_per_wave: threads / (threads / f64::from(gpu.wave_size)).ceil(),
                 blocks: blocks(kernel).into_iter().fold(1, u64::saturating_mul),
+                agent: kernel.placement.device,
                 compute_units: gpu.compute_units,
                 local_bytes: info.symbol.scratch_bytes.unwrap_or(0),
                 occupancy: Occupancy::of(kernel, info, gpu),
             })
         });
         self.agents.extend(event.placement().map(|placement| placement.device));
-        self.shapes.push(Shape { group, total_time: 0, launch });
+        self.shapes.push(Shape {
+            group,
+            kernel: event.kernel().map(|kernel| kernel.symbol),
+            total_time: 0,
+            timed_launches: 0,
+            launch,
+        });
         *self.shape_index.entry(key).or_insert(self.shapes.len() - 1)
     }
 
@@ -209,7 +228,7 @@ impl WorkStatistics {
                 bytes: 0,
                 registers: 0,
                 communicates: kernel.is_some_and(|(_, info)| info.communicates),
-                is_from_a_library: kernel.is_some_and(|(_, info)| is_from_a_library(info)),
+                is_from_a_library: kernel.is_some_and(|(_, info)| is_from_a_library(&info.names)),
                 scatter: Scatter::default(),
                 main_shape: self.shapes.len(),
             });
@@ -218,10 +237,10 @@ impl WorkStatistics {
     }
 }
 
-fn is_from_a_library(kernel: &KernelInfo) -> bool {
+pub(crate) fn is_from_a_library(kernel: &KernelNames) -> bool {
     const SIGNS: &str = "2at6native 3cub 6thrust cublas cudnn cutlass cufft cusparse xmma nvjet gemv2 gemmSN \
         pytorch_flash ampere_ turing_ volta_ triton_poi triton_per triton_red Cijk_";
-    kernel.communicates || SIGNS.split_whitespace().any(|sign| kernel.names.mangled.contains(sign))
+    kernel.communicates() || SIGNS.split_whitespace().any(|sign| kernel.mangled.contains(sign))
 }
 
 #[inline]

@@ -8,6 +8,7 @@ mod files;
 mod flame_graph;
 mod html;
 mod json;
+mod kernel_source;
 pub mod names;
 mod numbers;
 mod parquet;
@@ -19,6 +20,7 @@ mod row;
 mod stack_text;
 mod summary_json;
 mod summary_tables;
+mod wave_samples;
 
 pub use context::{RECORD_BYTES, RunContext, RunResults, Style};
 pub use csv::{Csv, DispatchTable};
@@ -42,6 +44,11 @@ pub trait Exporter {
     /// Whether the format is one of totals, which count the work that traces leave out.
     fn takes_hidden_events(&self) -> bool {
         false
+    }
+
+    /// A PC sample of an AMD GPU's, with its hidden event. They come in time order.
+    fn add_wave_sample(&mut self, _: &Event, _: &model::WaveSample) -> Result<()> {
+        Ok(())
     }
 
     /// Samples come in time order, after the events. Not every format shows them.

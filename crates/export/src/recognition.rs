@@ -7,12 +7,14 @@ use std::io::Read;
 use std::path::Path;
 
 /// How each output's name ends, and something that its first bytes hold.
-const OUTPUTS: [(&str, &str); 18] = [
+const OUTPUTS: [(&str, &str); 20] = [
     ("_trace.csv", "\",\""),
     ("_stats.csv", "\",\""),
     ("_info.csv", "\",\""),
     ("counter_collection.csv", "\",\""),
     ("counters_by_dispatch.csv", "\",\""),
+    ("pc_sampling_host_trap.csv", "\"Sample_Timestamp\""),
+    ("pc_sampling_stochastic.csv", "\"Sample_Timestamp\""),
     ("incomplete.csv", "\"Reason\""),
     ("steps.csv", "\"Process_Id\",\"Step\",\"Phase\""),
     ("summary.json", "\"gputrace_summary\""),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use timeline::{Catalog, FrameId, Paths};
 
 use crate::names::domain_name;
-use crate::{RunContext, RunResults};
+use crate::{RunContext, RunResults, kernel_source};
 
 /// Each list has this many rows at most. The CSV files have them all.
 const ROWS: usize = 20;
@@ -34,6 +34,7 @@ pub fn summary_json(run: &RunContext, results: &RunResults, statistics: &Statist
         "ranges": ranges(results.paths, statistics),
         "domains": domains(catalog, statistics),
         "counters": counters(statistics),
+        "kernel_lines": kernel_lines(catalog, statistics),
     });
     format!("{summary:#}\n")
 }
@@ -125,6 +126,13 @@ fn line(catalog: &Catalog, row: &LineRow) -> Value {
     with_costs(json!({ "name": name, "text": text }), &row.costs)
 }
 
+fn kernel_lines(catalog: &Catalog, statistics: &Statistics) -> Vec<Value> {
+    let hottest = analysis::hottest_lines(&statistics.kernel_sources).into_iter();
+    list(hottest.map(|(kernel, line, _)| {
+        kernel_source::as_json(kernel_source::row(&catalog.stacks, kernel, line))
+    }))
+}
+
 fn ranges(paths: &Paths, statistics: &Statistics) -> Vec<Value> {
     let mut rows = statistics.ranges.rows();
     rows.sort_by_key(|row| std::cmp::Reverse(row.inclusive.gpu_time));
@@ -149,7 +157,7 @@ fn domains(catalog: &Catalog, statistics: &Statistics) -> Vec<Value> {
 fn counters(statistics: &Statistics) -> Vec<Value> {
     list(statistics.counters.kernels().iter().map(|kernel| {
         let means = kernel.counters.iter();
-        let means = means.map(|(counter, spread)| json!({ "name": counter.name, "unit": counter.unit, "mean": spread.mean() }));
+        let means = means.map(|(counter, spread)| json!({ "name": counter.name, "unit": counter.unit, "mean": spread.mean(), "ideal": analysis::ideal_of(kernel, &counter.name) }));
         json!({ "kernel": kernel.name, "dispatches": kernel.dispatches, "values": Vec::from_iter(means) })
     }))
 }

@@ -1,6 +1,7 @@
 //! The `gputrace` command: parse, launch, supervise, print.
 
 mod allocator;
+mod annotate;
 mod captures;
 mod demo;
 mod display;
@@ -8,6 +9,7 @@ mod doctor;
 mod failure;
 mod folder;
 mod gate;
+mod kernel_lines;
 mod launch;
 mod live;
 mod machine;
@@ -68,6 +70,9 @@ fn execute(invocation: Invocation, mut remarks: Remarks) -> Result<u8> {
             run::run(jobs, &program, &inputs)
         }
         Invocation::Report { options, paths } => report_command::report(&paths, &options),
+        Invocation::Annotate { options, path, kernel } => {
+            annotate::annotate(&path, kernel.as_deref(), &options)
+        }
         Invocation::Demo { options } => demo::demo(&options),
         Invocation::Doctor { options, program } => doctor::doctor(&options, &program),
         Invocation::Print(text) => {

@@ -192,7 +192,7 @@ fn write(
     Ok(is_whole)
 }
 
-fn view(source: &Source, index: usize, options: &Options, output: &Output) -> Result<View> {
+pub fn view(source: &Source, index: usize, options: &Options, output: &Output) -> Result<View> {
     let origin = source.manifest.runs[index].start;
     let [from, to] =
         [options.from, options.to].map(|time| time.map(|time| origin.saturating_add(time.0)));

@@ -88,12 +88,15 @@ fn run_jobs(jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Result<
             }
         };
         if jobs.len() > 1 {
-            let collects = job
-                .request
-                .counters
-                .as_ref()
-                .map_or_else(|| "tracing".into(), |request| request.names().join(" "));
-            display::say(&format!("run {done} of {}, {}: {collects}", jobs.len(), job.folder));
+            let collects = match &job.request.counters {
+                _ if job.request.counts_instructions() => "exact counts for each line".into(),
+                Some(counters) => counters.names().join(" "),
+                None if job.request.sampling.is_some() => "PC sampling".into(),
+                None => "tracing".into(),
+            };
+            let place =
+                if job.folder.is_empty() { String::new() } else { format!(", {}", job.folder) };
+            display::say(&format!("run {done} of {}{place}: {collects}", jobs.len()));
         }
         let (Ending { outcome, interrupted, timed_out }, succeeded) =
             run_once(&launcher, job, folder, across, gpus)?;

@@ -8,10 +8,10 @@ use model::{Metadata, Request, StackId};
 use symbols::Symbolizer;
 use timeline::{CallSite, Stacks};
 
-use crate::display;
+use crate::{display, kernel_lines};
 
 /// Compresses and indexes the files of the processes that have ended, and puts their checksums in the manifest.
-/// It also resolves their stacks, so that the capture stands alone.
+/// It also resolves their stacks and their kernels' lines, so that the capture stands alone.
 pub fn seal_ended_processes(capture: &mut Capture, index: usize) -> capture::Result<()> {
     let has_ended = |entry: &Metadata| matches!(entry, Metadata::Process(process) if capture::has_ended(process));
     let mut still_running = 0;
@@ -29,12 +29,14 @@ pub fn seal_ended_processes(capture: &mut Capture, index: usize) -> capture::Res
             if !request.hides_source_text {
                 add_texts(&mut sources, &metadata, &request, run_began);
             }
+            kernel_lines::add(&mut sources, &reader, &metadata, &request);
+            reader.remove_modules();
             if sources != Sources::default()
                 && let Err(error) =
                     capture.attach_blob(index, &reader, Sources::BLOB, &sources.encode())
             {
                 display::warning(&format!(
-                    "native functions and the text of source lines are left out: {error}"
+                    "native functions, kernels' lines and the text of source lines are left out: {error}"
                 ));
             }
         } else {
@@ -69,7 +71,9 @@ fn add_texts(
         let binary = (!binary.is_empty()).then_some(Path::new(binary));
         let texts = symbols::read_lines(Path::new(file), &lines, binary, run_began);
         if !texts.is_empty() {
-            sources.texts.entry(file.to_owned()).or_default().extend(texts);
+            let trimmed =
+                texts.into_iter().map(|(line, text)| (line, text.trim_start().to_owned()));
+            sources.texts.entry(file.to_owned()).or_default().extend(trimmed);
         }
     }
 }

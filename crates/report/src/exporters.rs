@@ -8,6 +8,7 @@ use export::{
     RECORD_BYTES, Result, Rocpd, RunContext, RunResults, Style, SummaryTables,
 };
 use job::{AgentIndex, Format, Output, TimeUnit};
+use model::Body;
 use timeline::{CounterSample, Event, Paths};
 
 pub(crate) struct Exporters<'a> {
@@ -63,6 +64,13 @@ impl<'a> Exporters<'a> {
             let takes_hidden = exporter.takes_hidden_events();
             let mut shown = events.iter().filter(|event| takes_hidden || !event.hidden);
             shown.try_for_each(|event| exporter.add_event(event, paths))?;
+            if self.run.about.request.sampling.is_some() {
+                for event in events {
+                    if let Body::WaveSample(sample) = &event.body {
+                        exporter.add_wave_sample(event, sample)?;
+                    }
+                }
+            }
         }
         Ok(())
     }

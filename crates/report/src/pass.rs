@@ -98,7 +98,7 @@ impl Pass<'_> {
             step_range: output.step_range.clone(),
             judges_noise: self.is_for_the_gate,
         };
-        let statistics = Statistics::new(&catalog, request, &view.filter, options);
+        let statistics = Statistics::new(&catalog, request, view, options);
         let mut across = across.filter(|_| request.counters.is_some());
         across.iter_mut().for_each(|across| across.begin_run(run, &catalog));
         let mut consumers = Consumers {

@@ -53,6 +53,22 @@ pub(crate) struct Prediction {
     /// How long a step would take untraced, or all of the operations if they have no loop.
     pub untraced_time: f64,
     pub findings: Vec<Finding>,
+    /// For a few amounts of GPU time that quicker kernels could take out of a step, what the step would then save.
+    gpu_savings: Vec<(f64, f64)>,
+}
+
+impl Prediction {
+    /// What a step saves if its kernels take this many nanoseconds less. A step that the host holds back saves less.
+    pub fn saving_for_gpu_time(&self, removed: f64) -> f64 {
+        let mut below = (0.0, 0.0);
+        for &above in &self.gpu_savings {
+            if removed < above.0 {
+                return below.1 + (above.1 - below.1) * (removed - below.0) / (above.0 - below.0);
+            }
+            below = above;
+        }
+        below.1
+    }
 }
 
 /// The prediction for some of a log's operations, with their steady `steps` if they are a loop's.
@@ -90,7 +106,10 @@ pub(crate) fn predict_savings(
         Some(1) => Vec::new(),
         _ => [experiment.host_busy(&host_work), experiment.findings_in_calls()].concat(),
     };
-    Prediction { untraced_time: experiment.per_step(experiment.uncured), findings }
+    let shares =
+        [0.05, 0.15, 0.3, 0.5, 0.75, 1.0].into_iter().filter(|_| context.sees_inside_kernels);
+    let gpu_savings = shares.map(|share| experiment.with_quicker_gpu(share)).collect();
+    Prediction { untraced_time: experiment.per_step(experiment.uncured), findings, gpu_savings }
 }
 
 impl Experiment<'_> {
@@ -114,6 +133,14 @@ impl Experiment<'_> {
     pub fn saving(&self, cure: impl Fn(usize, &mut Task)) -> Option<f64> {
         let saving = self.uncured.saturating_sub(self.replay.duration(cure));
         self.is_worth_offering(saving).then(|| self.per_step(saving))
+    }
+
+    /// The GPU time that goes from each step if all work takes `share` less, and what the step then saves.
+    fn with_quicker_gpu(&self, share: f64) -> (f64, f64) {
+        let gpu_time: u64 = self.replay.tasks.iter().filter_map(|task| task.gpu_time).sum();
+        let quicker = |time: u64| (time as f64 * (1.0 - share)) as u64;
+        let cured = self.replay.duration(|_, task| task.gpu_time = task.gpu_time.map(quicker));
+        (share * self.per_step(gpu_time), self.per_step(self.uncured.saturating_sub(cured)))
     }
 
     fn is_worth_offering(&self, saving: u64) -> bool {

@@ -1,6 +1,6 @@
 //! Kernels that use local memory, or run at one of the GPU's peaks. What a cure would save cannot be predicted for these.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Finding, FindingKind, kernel_name};
 use crate::words::{bandwidth, count};
@@ -13,6 +13,9 @@ const NEAR_PEAK: f64 = 0.7;
 const LEAST_SHARE: f64 = 0.1;
 const LEAST_TIME_NS: f64 = 1e6;
 
+pub(super) const SPILLS_CURE: &str =
+    "Allow more registers (__launch_bounds__, -maxrregcount), or keep fewer values live";
+
 /// A kernel that has some fault, in one of its shapes or on one GPU.
 struct Suspect {
     group: usize,
@@ -22,18 +25,23 @@ struct Suspect {
 
 pub fn findings(statistics: &Statistics, throughputs: &[Throughput]) -> Vec<Finding> {
     let work = &statistics.work;
-    let spilling = work.shapes.iter().filter_map(|shape| {
+    // Exact counts show whether local memory is really used, and have a finding of their own.
+    let counted = statistics.kernel_sources.iter().filter(|kernel| kernel.has_counts());
+    let counted_shapes = BTreeSet::from_iter(counted.flat_map(|kernel| &kernel.shapes));
+    let spilling = work.shapes.iter().enumerate().filter_map(|(index, shape)| {
         let group = &work.groups[shape.group];
         let bytes = shape.launch.as_ref()?.local_bytes;
         let can_be_changed = group.kind == WorkKind::Kernel && !group.is_from_a_library;
-        (bytes >= LEAST_LOCAL_BYTES && can_be_changed).then(|| Suspect {
-            group: shape.group,
-            time: shape.total_time as f64,
-            evidence: format!(
-                "has {} registers, and {bytes} bytes of spills or stack for each thread",
-                group.registers
-            ),
-        })
+        (bytes >= LEAST_LOCAL_BYTES && can_be_changed && !counted_shapes.contains(&index)).then(
+            || Suspect {
+                group: shape.group,
+                time: shape.total_time as f64,
+                evidence: format!(
+                    "has {} registers, and {bytes} bytes of spills or stack for each thread",
+                    group.registers
+                ),
+            },
+        )
     });
     let suspect = |throughput: &Throughput, evidence| Suspect {
         group: throughput.kernel.group,
@@ -55,11 +63,7 @@ pub fn findings(statistics: &Statistics, throughputs: &[Throughput]) -> Vec<Find
     let finding =
         |kind, suspects: Vec<Suspect>, cure| finding(statistics, gpu_time, kind, suspects, cure);
     let findings = [
-        finding(
-            FindingKind::RegisterSpills,
-            spilling.collect(),
-            "Allow more registers (__launch_bounds__, -maxrregcount), or keep fewer values live",
-        ),
+        finding(FindingKind::RegisterSpills, spilling.collect(), SPILLS_CURE),
         finding(
             FindingKind::MemoryBound,
             memory_bound.collect(),

@@ -2,11 +2,14 @@
 
 mod calls;
 mod experiment;
+mod faults;
 mod host_work;
+mod inside_kernels;
 mod kernels;
 mod replay;
 
 pub(crate) use experiment::{Prediction, predict_savings};
+pub use faults::{Fault, faults_of};
 use timeline::{Agent, Catalog, FrameId, Stacks};
 
 use crate::words::duration;
@@ -26,6 +29,12 @@ pub enum FindingKind {
     RegisterSpills,
     MemoryBound,
     ComputeBound,
+    UncoalescedAccess,
+    BankConflicts,
+    Divergence,
+    BarrierWaits,
+    LowOccupancy,
+    TailWave,
 }
 
 impl FindingKind {
@@ -42,6 +51,12 @@ impl FindingKind {
             Self::RegisterSpills => ("register-spills", "Register spills"),
             Self::MemoryBound => ("memory-bound", "Memory-bound"),
             Self::ComputeBound => ("compute-bound", "Compute-bound"),
+            Self::UncoalescedAccess => ("uncoalesced-access", "Uncoalesced access"),
+            Self::BankConflicts => ("bank-conflicts", "Bank conflicts"),
+            Self::Divergence => ("divergence", "Divergent warps"),
+            Self::BarrierWaits => ("barrier-waits", "Waiting at a barrier"),
+            Self::LowOccupancy => ("low-occupancy", "Low occupancy"),
+            Self::TailWave => ("tail-wave", "A tail wave"),
         }
     }
 }
@@ -93,6 +108,8 @@ pub(crate) struct Context<'a> {
     pub stacks: &'a Stacks,
     pub work: &'a WorkStatistics,
     pub pinned_bytes_per_second: f64,
+    /// Whether the run can have findings inside kernels, for which more must be predicted.
+    pub sees_inside_kernels: bool,
 }
 
 /// What a copy from pinned memory reaches. The trace does not say which link a GPU has, so its generation decides:
@@ -107,6 +124,7 @@ pub(crate) fn ranked(catalog: &Catalog, statistics: &Statistics) -> Vec<Finding>
     let mut findings =
         statistics.steps.as_ref().map(|steps| steps.findings.clone()).unwrap_or_default();
     findings.extend(kernels::findings(statistics, &crate::throughputs(catalog, statistics)));
+    findings.extend(inside_kernels::findings(catalog, statistics));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.saving.map(|saving| saving as u64)));
     // Without lines, two findings of one kind would read alike.
     let mut seen = Vec::new();

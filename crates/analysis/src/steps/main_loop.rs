@@ -102,6 +102,13 @@ impl MainLoop {
         self.steps.first().map_or(0, |first| first.start.saturating_sub(run_start))
     }
 
+    /// From the start of the first steady step to the end of the last.
+    pub(crate) fn steady_period(&self) -> std::ops::Range<u64> {
+        let start =
+            self.steps.first().map_or(0, |first| first.start).saturating_add(self.warm_up_time);
+        start..start.saturating_add(self.durations.total as u64)
+    }
+
     /// A total over the steady steps, as a mean for one of them.
     pub fn per_step(&self, total: u64) -> f64 {
         total as f64 / self.steady_steps() as f64

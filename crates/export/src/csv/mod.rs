@@ -6,6 +6,7 @@ mod counters;
 mod layouts;
 mod pools;
 mod processes;
+mod samples;
 mod sources;
 mod stats;
 mod steps;
@@ -15,7 +16,8 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 pub use by_dispatch::DispatchTable;
-use model::Domain;
+use model::{Domain, RecordBody, WaveSample};
+use samples::WaveSampleTable;
 use table::Table;
 use timeline::{Category, CounterSample, Event, Paths};
 
@@ -28,6 +30,8 @@ pub struct Csv<'a> {
     traces: BTreeMap<Category, Trace>,
     counters: Option<Table>,
     marker_counters: Option<Table>,
+    /// By sampling method.
+    wave_samples: BTreeMap<&'static str, WaveSampleTable>,
     /// Counters record kernels even if no kernel trace was asked for.
     traces_kernels: bool,
 }
@@ -45,6 +49,7 @@ impl<'a> Csv<'a> {
             traces: BTreeMap::new(),
             counters: None,
             marker_counters: None,
+            wave_samples: BTreeMap::new(),
             traces_kernels: run.about.request.traces(Domain::Kernel),
         }
     }
@@ -93,6 +98,16 @@ impl Exporter for Csv<'_> {
         table.fields(fields, &row).end_row()
     }
 
+    fn add_wave_sample(&mut self, event: &Event, sample: &WaveSample) -> Result<()> {
+        let table = match self.wave_samples.entry(sample.operation()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                entry.insert(WaveSampleTable::create(&self.destination, sample)?)
+            }
+        };
+        table.add(event, sample)
+    }
+
     fn add_counter_sample(&mut self, sample: &CounterSample) -> Result<()> {
         let name = "marker_counter_trace.csv";
         let header = "Counter_Name,Marker_Domain,Process_Id,Thread_Id,Timestamp,Value,Unit";
@@ -105,10 +120,20 @@ impl Exporter for Csv<'_> {
     }
 
     fn finish(self: Box<Self>, results: &RunResults) -> Result<Vec<FinishedFile>> {
-        let Self { run, destination, traces, counters, marker_counters, .. } = *self;
+        let Self { run, destination, traces, counters, marker_counters, wave_samples, .. } = *self;
         let traces = traces.into_values().map(|trace| trace.table).chain(marker_counters);
         let large_enough = traces.filter(|table| table.rows() >= run.style.minimum_records);
         let mut tables = Vec::from_iter(large_enough.chain(counters));
+        for samples in wave_samples.into_values() {
+            tables.extend(samples.finish(run.style.writes_statistics.then_some(&destination))?);
+        }
+        if let Some(statistics) = results.statistics {
+            tables.extend(samples::kernel_source_table(
+                &destination,
+                &run.catalog.stacks,
+                statistics,
+            )?);
+        }
         if !tables.is_empty() {
             tables.push(agents::table(&destination, run.catalog)?);
             tables.extend(pools::table(&destination, run)?);

@@ -1,13 +1,16 @@
 //! GPU time by stack, for flame graph viewers: `results.pprof` and `results.folded`.
 //!
-//! Each kernel or copy is one more frame, on top of the stack that launched it.
+//! Each kernel or copy is one more frame, on top of the stack that launched it. If only one stack launches a
+//! kernel, its sampled lines go on top of that. Samples do not say which launch they are from, so they cannot be
+//! shared out among several stacks.
 
 mod pprof;
 
 use std::collections::BTreeMap;
 
+use analysis::KernelSource;
 use foldhash::HashMap;
-use timeline::{CallSite, Event, FrameKind, Paths, SourceFrame};
+use timeline::{CallSite, Event, FrameKind, Paths, SourceFrame, Stacks};
 
 use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
 
@@ -28,7 +31,7 @@ struct Total {
 
 /// All the work that has one name and one stack.
 struct Sample<'a> {
-    /// From the outermost frame in. The last is the work itself.
+    /// From the outermost frame in. The work itself comes after the host's frames, and before any of its own lines.
     frames: Vec<&'a SourceFrame>,
     total: Total,
 }
@@ -76,6 +79,16 @@ impl Exporter for FlameGraph<'_> {
         let leaf = |name: &str| SourceFrame::named(FrameKind::Operator, name);
         let work =
             BTreeMap::from_iter(self.totals.into_iter().map(|(name, sites)| (leaf(&name), sites)));
+        let kernel_sources =
+            results.statistics.iter().flat_map(|statistics| &statistics.kernel_sources);
+        let mut sampled_kernels = HashMap::<&str, Option<&KernelSource>>::default();
+        for kernel in kernel_sources.filter(|kernel| kernel.total.samples() > 0) {
+            // With short names, several kernels can share a frame.
+            sampled_kernels
+                .entry(&kernel.name)
+                .and_modify(|only| *only = None)
+                .or_insert(Some(kernel));
+        }
         let mut samples = Vec::new();
         for (leaf, sites) in &work {
             for (&site, &total) in BTreeMap::from_iter(sites) {
@@ -85,11 +98,47 @@ impl Exporter for FlameGraph<'_> {
                 frames
                     .extend((site.is_empty() && self.run.about.request.stacks).then_some(&unknown));
                 frames.push(leaf);
-                samples.push(Sample { frames, total });
+                let sample = Sample { frames, total };
+                match sampled_kernels
+                    .get(&*leaf.name)
+                    .copied()
+                    .flatten()
+                    .filter(|_| sites.len() == 1)
+                {
+                    Some(kernel) => samples.extend(split_by_line(sample, kernel, stacks)),
+                    None => samples.push(sample),
+                }
             }
         }
         Ok(vec![self.destination.write(self.file_name, &(self.encode)(&samples, results))?])
     }
+}
+
+/// Shares a kernel's time out among its lines, by their samples. The kernel's own frame keeps its launches, and the
+/// time of any code that has no line.
+fn split_by_line<'a>(
+    mut whole: Sample<'a>,
+    kernel: &KernelSource,
+    stacks: &'a Stacks,
+) -> Vec<Sample<'a>> {
+    let time = u128::from(whole.total.gpu_time);
+    let all_samples = u128::from(kernel.total.samples());
+    let mut parts = Vec::new();
+    for (&stack, &samples) in &kernel.samples_by_stack {
+        let gpu_time =
+            ((time * u128::from(samples) / all_samples) as u64).min(whole.total.gpu_time);
+        if stack.is_some() && gpu_time > 0 {
+            let lines = stacks
+                .frames_of(CallSite::of_call(stack))
+                .into_iter()
+                .map(|frame| stacks.frame(frame));
+            let frames = whole.frames.iter().copied().chain(lines).collect();
+            parts.push(Sample { frames, total: Total { gpu_time, launches: 0 } });
+            whole.total.gpu_time -= gpu_time;
+        }
+    }
+    parts.push(whole);
+    parts
 }
 
 /// Brendan Gregg's format: a line for each stack, with semicolons between its frames and then its weight. A root frame

@@ -10,6 +10,7 @@ mod stacks;
 
 pub(crate) use header::{agent, kernel_symbol};
 use kinds::KindTable;
+use model::{Body, WaveSample};
 use serde_json::json;
 use stacks::StackTable;
 use timeline::{Event, Paths, Spill, Spool};
@@ -17,7 +18,10 @@ use timeline::{Event, Paths, Spill, Spool};
 use crate::background::{BackgroundWriter, LargeFile};
 use crate::files::OutputFile;
 use crate::names::neutral_name;
-use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
+use crate::{
+    Destination, Exporter, FinishedFile, Result, RunContext, RunResults, kernel_source,
+    wave_samples,
+};
 
 const ROOT: &str = "rocprofiler-sdk-tool";
 /// The lists that `buffer_records` always has: rocprofv3's, and then ours. Any other kind's list follows these.
@@ -54,8 +58,7 @@ impl<'a> Json<'a> {
         })
     }
 
-    fn list_for(&mut self, event: &Event) -> &mut Spool<Event> {
-        let name = neutral_name(self.run.catalog, self.run.catalog.category(event));
+    fn list_named(&mut self, name: &'a str) -> &mut Spool<Event> {
         let lists = &mut self.buffer_records;
         match lists.iter().position(|(known, _)| *known == name) {
             Some(index) => &mut lists[index].1,
@@ -69,7 +72,8 @@ impl Exporter for Json<'_> {
         // The tables of kinds and stacks are written before the records, so they must learn of each one now.
         self.kinds.numbers_of(event);
         self.stacks.id_of(event.site);
-        self.list_for(event).push(event)?;
+        self.list_named(neutral_name(self.run.catalog, self.run.catalog.category(event)))
+            .push(event)?;
         if let Some(range) = event.body.range() {
             self.range_texts.push(&(event.id, range.text.clone()))?;
         }
@@ -80,6 +84,12 @@ impl Exporter for Json<'_> {
             self.kernels_with_counters.push(event)?;
         }
         Ok(())
+    }
+
+    fn add_wave_sample(&mut self, event: &Event, sample: &WaveSample) -> Result<()> {
+        let name =
+            if sample.issue.is_some() { "pc_sample_stochastic" } else { "pc_sample_host_trap" };
+        Ok(self.list_named(name).push(event)?)
     }
 
     fn finish(self: Box<Self>, results: &RunResults) -> Result<Vec<FinishedFile>> {
@@ -106,6 +116,13 @@ impl Exporter for Json<'_> {
         if run.about.request.stacks {
             out.line(&stacks.members(&run.catalog.stacks));
         }
+        if let Some(statistics) =
+            results.statistics.filter(|_| run.about.request.measures_instructions())
+        {
+            let rows = kernel_source::rows(&run.catalog.stacks, &statistics.kernel_sources)
+                .map(kernel_source::as_json);
+            out.line(&format!(r#""kernel_source":{},"#, serde_json::Value::from_iter(rows)));
+        }
         out.text(r#""callback_records":{"counter_collection":"#);
         out.list(self.kernels_with_counters, |event, out| {
             records::counters(run, &event, &counter_names, out)
@@ -114,6 +131,10 @@ impl Exporter for Json<'_> {
         for (index, (name, events)) in self.buffer_records.into_iter().enumerate() {
             out.text(if index == 0 { "" } else { ",\n" }).text(&format!(r#""{name}":"#));
             out.list(events, |event, out| {
+                if let Body::WaveSample(sample) = &event.body {
+                    return out
+                        .extend(wave_samples::as_json(&event, sample).to_string().into_bytes());
+                }
                 records::trace(
                     run.catalog,
                     &event,

@@ -97,6 +97,9 @@ impl Exporter for Parquet<'_> {
             if index == 0 {
                 results.gaps.iter().try_for_each(|gap| partition.add_gap(gap))?;
             }
+            if let Some(statistics) = results.statistics {
+                partition.add_kernel_source(statistics)?;
+            }
             files.extend(partition.finish(results.paths)?);
         }
         Ok(files)

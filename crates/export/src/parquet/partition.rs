@@ -5,6 +5,7 @@ use std::collections::btree_map::Entry;
 use std::hash::Hash;
 use std::iter::{once, repeat_n};
 
+use analysis::Statistics;
 use model::{Payload, Value};
 use timeline::{CallSite, Event, Paths, Sortable};
 
@@ -13,7 +14,7 @@ use super::layouts::{self, NamedField};
 use super::table::Table;
 use crate::row::{DISPATCH, Field, NAME, Row};
 use crate::stack_text::stack_text;
-use crate::{Destination, FinishedFile, Result, RunContext};
+use crate::{Destination, FinishedFile, Result, RunContext, kernel_source};
 
 /// A batch is added to its table once it has this many events, or this much text of its own.
 const BATCH_EVENTS: usize = 128;
@@ -125,6 +126,17 @@ impl<'a> Partition<'a> {
                 ("value", Value::Number(value.map(Payload::Float))),
             ];
             self.tables.add_row("counters", &cells)?;
+        }
+        Ok(())
+    }
+
+    /// The lines inside the kernels of this partition's rank.
+    pub fn add_kernel_source(&mut self, statistics: &Statistics) -> Result<()> {
+        let catalog = self.tables.run.catalog;
+        let kernels = statistics.kernel_sources_of(catalog, Some(self.tables.key.rank));
+        for row in kernel_source::rows(&catalog.stacks, &kernels) {
+            let cells = Vec::from_iter(kernel_source::FIELDS.into_iter().zip(row));
+            self.tables.add_row("kernel_source", &cells)?;
         }
         Ok(())
     }

@@ -10,7 +10,9 @@ use timeline::{IssuingCall, Merge, Source};
 
 use super::document::Block;
 use super::steps::Answer;
-use super::{Console, calls, count, counters, document, note, say, sources, summary, warning};
+use super::{
+    Console, calls, count, counters, document, kernel_source, note, say, sources, summary, warning,
+};
 use crate::failure::{Failure, Result};
 
 pub struct Closing<'a> {
@@ -74,6 +76,7 @@ impl Closing<'_> {
         // With no GPU work, the tables of calls and ranges are all that there is to say.
         let is_short = !output.stats && !statistics.work.groups.is_empty();
         blocks.extend(sources::blocks(&catalog.stacks, statistics, request, is_short));
+        blocks.extend(kernel_source::blocks(&catalog.stacks, statistics, is_short));
         match (has_other_tables, is_short) {
             (true, _) => {}
             (false, true) => blocks.extend(summary::short_tables(catalog, statistics)),
@@ -82,7 +85,7 @@ impl Closing<'_> {
         blocks.extend(counters::statistics(&statistics.counters, is_short));
         let hints =
             statistics.sources.iter().flat_map(|it| sources::hints(&catalog.stacks, it, request));
-        blocks.push(Block::Lines(hints.collect()));
+        blocks.push(Block::Lines(hints.chain(kernel_source::hints(statistics)).collect()));
         blocks
     }
 
@@ -183,7 +186,10 @@ impl Closing<'_> {
             let pids: Vec<_> = counts.pids_with_counters.iter().map(u32::to_string).collect();
             notes.push(format!("counters were measured only in process {}", pids.join(", ")));
         }
-        if tally.untimed_by_replay > 0 {
+        if tally.untimed_by_replay > 0 && request.counts_instructions() {
+            let kernels = count(tally.untimed_by_replay, "kernel");
+            notes.push(format!("no timestamps for {kernels}, as counting each instruction makes them some 60 times slower"));
+        } else if tally.untimed_by_replay > 0 {
             let kernels = count(tally.untimed_by_replay, "kernel");
             notes.push(format!("no timestamps for {kernels}, as replayed kernels have none. The counter gpu_time gives their durations"));
         }

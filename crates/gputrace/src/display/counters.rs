@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use analysis::words::{has_scaled_unit, number, quantity};
 use analysis::{CounterStatistics, KernelCounters};
 use counters::Expression;
+use model::Counter;
 use timeline::Catalog;
 
 use super::document::{Block, headings};
@@ -19,22 +20,20 @@ pub fn statistics(statistics: &CounterStatistics, is_short: bool) -> Vec<Block> 
     let mut blocks = Vec::new();
     let several_gpus = kernels.iter().any(|kernel| kernel.agent != kernels[0].agent);
     for kernel in kernels.iter().take(most_kernels) {
-        let mut rows = vec![headings("  Counter,Mean,Unit,Min,Max,StdDev")];
+        let ideal_of = |counter: &Counter| analysis::ideal_of(kernel, &counter.name);
+        let has_ideals = kernel.counters.iter().any(|(counter, _)| ideal_of(counter).is_some());
+        let ideal_heading = if has_ideals { "Ideal," } else { "" };
+        let mut rows =
+            vec![headings(&format!("  Counter,Mean,{ideal_heading}Unit,Min,Max,StdDev"))];
         for (counter, spread) in &kernel.counters {
             let figure =
                 |value: f64| spread.mean().map_or("-".into(), |_| quantity(value, &counter.unit));
             let unit = if has_scaled_unit(&counter.unit) { "" } else { &counter.unit };
-            let first = [
-                format!("  {}", counter.name),
-                figure(spread.mean().unwrap_or(0.0)),
-                printable(unit),
-            ];
-            rows.push(
-                first
-                    .into_iter()
-                    .chain([spread.min, spread.max, spread.deviation()].map(figure))
-                    .collect(),
-            );
+            let mut row = vec![format!("  {}", counter.name), figure(spread.mean().unwrap_or(0.0))];
+            row.extend(has_ideals.then(|| ideal_of(counter).map(figure).unwrap_or_default()));
+            row.push(printable(unit));
+            row.extend([spread.min, spread.max, spread.deviation()].map(figure));
+            rows.push(row);
         }
         let on = if several_gpus { format!(" on Agent {}", kernel.agent) } else { String::new() };
         blocks.push(Block::Title(format!(

@@ -23,6 +23,11 @@ pub fn describe(runs: &[Job]) -> String {
                 run.request.domains.iter().map(name).collect::<Vec<_>>().join(", ")
             ));
         }
+        lines.extend(
+            run.request
+                .sampling
+                .map(|_| "  samples: program counters, with stall reasons".to_owned()),
+        );
         let filters = run.request.filter.flags();
         lines.extend((!filters.is_empty()).then(|| format!("  kernels: {}", filters.join(" "))));
         if run.output.formats != Output::default().formats || run.output.prefix.is_some() {
@@ -42,7 +47,11 @@ pub fn describe(runs: &[Job]) -> String {
 }
 
 fn describe_group(group: &CounterGroup, turn: Option<u64>) -> Vec<String> {
-    let replay = if group.replay { ", with kernel replay" } else { "" };
+    let replay = match group {
+        CounterGroup { by_instruction: true, .. } => ", with patched kernels",
+        CounterGroup { replay: true, .. } => ", with kernel replay",
+        _ => "",
+    };
     let turn = turn.map_or_else(String::new, |interval| {
         format!(", in turns of {}", count(interval, "dispatch"))
     });

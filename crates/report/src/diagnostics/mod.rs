@@ -205,7 +205,11 @@ impl Diagnostics {
 
     /// Why the gate must refuse the run, if it must.
     pub fn worst_flaw(&self) -> Option<&Diagnostic> {
-        let flaws = self.iter().filter(|diagnostic| diagnostic.severity() >= Severity::Loss);
+        // The gate compares times and counters, and never samples.
+        let loses_samples = |diagnostic: &Diagnostic| matches!(diagnostic, Diagnostic::Lost { cause, .. } if cause.affects_only_samples());
+        let flaws = self.iter().filter(|diagnostic| {
+            diagnostic.severity() >= Severity::Loss && !loses_samples(diagnostic)
+        });
         flaws.min_by_key(|diagnostic| std::cmp::Reverse(diagnostic.severity()))
     }
 

@@ -240,6 +240,13 @@ fn loss(cause: LossCause, number: u64) -> String {
         LossCause::CommunicationSkipped => format!(
             "no counters for {launches} with a communication kernel, which would deadlock if run alone, or beside one. If a kernel only has the name of one, --kernel-names has it counted"
         ),
+        LossCause::SamplesDropped => format!(
+            "up to {} did not fit a buffer, so the lines' shares are of the rest. A longer --pc-sampling-interval makes fewer",
+            count(number, "PC sample")
+        ),
+        LossCause::NotSampled => {
+            format!("there are no PC samples from {}", count(number, "GPU context"))
+        }
         LossCause::Unreadable => {
             format!("{records} from the vendor's library could not be understood")
         }
