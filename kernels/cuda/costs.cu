@@ -54,12 +54,9 @@ WORKLOAD(soak) {
     CHECK(cudaGraphLaunch(graph, stream));
     if (launch % 10 == 0) CHECK(cudaStreamSynchronize(stream));
     if (launch != number / 10 && launch != number) continue;
-    size_t pages, free, total;
-    FILE *memory = std::fopen("/proc/self/statm", "r");
-    CHECK(std::fscanf(memory, "%*d %zu", &pages) != 1);
-    std::fclose(memory);
+    size_t free, total;
     CHECK(cudaMemGetInfo(&free, &total));
-    std::printf("%zu %zu ", pages * getpagesize(), total - free);
+    std::printf("%zu %zu ", resident_bytes(), total - free);
   }
   std::printf("%f\n", std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / number / 1002);
 }

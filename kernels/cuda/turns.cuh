@@ -15,6 +15,14 @@ template <typename Body> double nanoseconds_for(Body body) {
   return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
 }
 
+inline size_t resident_bytes() {
+  size_t pages;
+  FILE *memory = std::fopen("/proc/self/statm", "r");
+  CHECK(std::fscanf(memory, "%*d %zu", &pages) != 1);
+  std::fclose(memory);
+  return pages * getpagesize();
+}
+
 // For each byte from the socket in BENCH_TURNS, answers with the time that `timed_turn` returns.
 template <typename Turn> void serve_turns(Turn timed_turn) {
   sockaddr_un address = {AF_UNIX};

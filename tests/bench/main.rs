@@ -6,6 +6,7 @@ mod gate;
 mod host;
 mod measure;
 mod report;
+mod sampling;
 mod speed;
 mod stacks;
 mod tracing;
@@ -19,6 +20,7 @@ use gputrace_tests::{Finished, Sandbox};
 
 const USAGE: &str = "usage: bench counters [values] [sm] [waves] [dram] [fetch] [replay] [filter]
        bench tracing [launches] [pytorch] [stack] [stacks-step] [stacks-size] [answer] [markers] [soak]
+       bench sampling [loop] [pytorch] [answer] [soak]
        bench gate [time] [instructions] [pytorch] [steps]
        bench advice [PROGRAM]...
        bench host [start] [markers] [report] [ranges] [growth] [memory] [real]
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
     let met = match arguments.first().map(String::as_str) {
         Some("counters") => counters(&sandbox, &wanted),
         Some("tracing") => tracing(&sandbox, &wanted),
+        Some("sampling") => sampling(&sandbox, &wanted),
         Some("gate") => gate(&sandbox, &wanted),
         Some("advice") => advice(&sandbox, &wanted),
         Some("host") => on_host(&sandbox, &wanted),
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
             on_host(&sandbox, &wanted)
                 & tracing(&sandbox, &wanted)
                 & counters(&sandbox, &wanted)
+                & sampling(&sandbox, &wanted)
                 & gate(&sandbox, &wanted)
                 & advice(&sandbox, &wanted)
         }
@@ -96,6 +100,17 @@ fn tracing(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
         !wanted("soak") || tracing::soak(sandbox),
     ];
     met == [true; 8]
+}
+
+fn sampling(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
+    name_gpu(sandbox);
+    let met = [
+        !wanted("loop") || sampling::gpu_bound_loop(),
+        !wanted("pytorch") || sampling::pytorch(),
+        !wanted("answer") || sampling::answer(sandbox),
+        !wanted("soak") || sampling::soak(sandbox),
+    ];
+    met == [true; 4]
 }
 
 fn counters(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {

@@ -1,6 +1,7 @@
 //! The real binary and injector, on programs that need no GPU and on captures from a real one.
 
 mod amd;
+mod amd_sampling;
 mod analysis;
 mod bad_input;
 mod budgets;
@@ -18,6 +19,7 @@ mod hazards;
 mod hooks;
 mod html;
 mod installed;
+mod kernel_source;
 mod library;
 mod live;
 mod manual;

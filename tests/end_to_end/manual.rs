@@ -59,6 +59,14 @@ fn preparation(command: &str) -> &'static str {
             "rm -r after/*; cp -R tests/captures/format-1/gated/counted.gputrace after/capture.gputrace
              gputrace report after --save-baseline baseline.json"
         }
+        it if it.contains("--metric excess_sectors") => {
+            "for run in before after; do
+               rm -r $run/*; cp -R tests/captures/format-2/kernels/transpose.gputrace $run/capture.gputrace
+             done"
+        }
+        it if it.starts_with("gputrace annotate .") => {
+            "rm -r capture.gputrace; cp -R tests/captures/format-2/kernels/transpose.gputrace capture.gputrace"
+        }
         it if it.contains("diff baseline.json") => "gputrace report before --save-baseline baseline.json",
         it if it.starts_with("sqlite3") => "gputrace report . -f rocpd",
         _ => "",
@@ -122,13 +130,17 @@ fn the_example_that_reads_json_runs() {
 }
 
 #[test]
-fn the_readmes_output_is_that_of_a_real_capture() {
-    let sandbox = Sandbox::with_capture("advice/slow-loader");
-    let printed =
-        Finished::of(sandbox.command("@gputrace report . --format table").env("COLUMNS", "100"))
-            .stdout;
-    for line in blocks(&read("README.md"), "text")[0].lines() {
-        assert!(printed.lines().any(|real| real == line), "{line}\n{printed}");
+fn the_output_in_the_pages_is_that_of_real_captures() {
+    for (page, capture, command) in [
+        ("README.md", "advice/slow-loader", "report . --format table"),
+        ("docs/kernels.md", "kernels/transpose", "annotate ."),
+    ] {
+        let sandbox = Sandbox::with_capture(capture);
+        let mut gputrace = sandbox.command(&format!("@gputrace {command}"));
+        let printed = Finished::of(gputrace.env("COLUMNS", "100")).stdout;
+        for line in blocks(&read(page), "text")[0].lines() {
+            assert!(printed.lines().any(|real| real == line), "{line}\n{printed}");
+        }
     }
 }
 

@@ -311,3 +311,26 @@ fn only_amds_names_are_left_out_and_never_all_of_them() {
         .exited(2)
         .said("sm__no_such_counter");
 }
+
+#[test]
+fn samples_and_exact_counts_get_runs_of_their_own() {
+    let sandbox = Sandbox::default();
+    let folders = |flags: &str| {
+        let mut lines = outline(offline(&sandbox, &format!("--dry-run {flags} -d out -- true")));
+        lines.retain(|line| line.starts_with("run ") || line.starts_with("samples"));
+        lines.join("; ").replace("samples: program counters, with stall reasons", "samples")
+    };
+    assert_eq!(folders("--pc-sampling"), "run 1: folder out; samples");
+    assert_eq!(
+        folders("--pc-sampling --pmc ipc"),
+        "run 1: folder out; run 2: folder out/pc_sampling; samples"
+    );
+    assert_eq!(
+        folders("--set source"),
+        "run 1: folder out/source_counts; run 2: folder out; samples"
+    );
+    assert_eq!(folders("--set source --pc-sampling=no"), "run 1: folder out");
+    offline(&sandbox, "--dry-run --pmc excess_sectors ipc -- true")
+        .exited(2)
+        .said("cannot share a run");
+}

@@ -8,6 +8,8 @@ mod counters;
 mod endings;
 mod frameworks;
 mod graphs;
+mod kernel_findings;
+mod kernel_lines;
 mod library;
 mod main_job;
 mod neighbours;

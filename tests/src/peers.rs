@@ -1,5 +1,6 @@
 //! NVIDIA's own profilers, as independent witnesses.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -20,6 +21,59 @@ pub fn ncu(sandbox: &Sandbox, counters: &[&str], program: &str) -> Table {
     .succeeded();
     let log = sandbox.read("ncu.csv");
     Table::parse(&log.lines().filter(|line| line.starts_with('"')).collect::<Vec<_>>().join("\n"))
+}
+
+/// One kernel on ncu's source page.
+#[derive(Default)]
+pub struct SourcePage {
+    /// By the file's name and the line, the numbers in each of ncu's columns. A line in a header has its own entry.
+    pub lines: BTreeMap<(String, u32), BTreeMap<String, u64>>,
+    /// The same for each instruction, by its address.
+    pub instructions: BTreeMap<String, BTreeMap<String, u64>>,
+}
+
+/// The source pages of a program that launches each kernel once, by the kernels' names. `flags` are ncu's.
+pub fn ncu_source_pages(
+    sandbox: &Sandbox,
+    flags: &str,
+    program: &str,
+) -> BTreeMap<String, SourcePage> {
+    let collect = format!(
+        "{NCU} --section SourceCounters --import-source yes -f -o source {flags} {program}"
+    );
+    Finished::of(&mut sandbox.command(&collect)).succeeded();
+    let print = "ncu -i source.ncu-rep --page source --print-source cuda,sass --csv";
+    let text = Finished::of(&mut sandbox.command(print)).succeeded().stdout;
+    let mut reader =
+        csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text.as_bytes());
+    let mut pages = BTreeMap::<String, SourcePage>::new();
+    let mut file = String::new();
+    let mut kernel = String::new();
+    let mut columns = csv::StringRecord::new();
+    for row in reader.records().map(Result::unwrap) {
+        let number = |(column, cell): (&str, &str)| Some((column.to_owned(), cell.parse().ok()?));
+        let numbers = columns.iter().zip(&row).filter_map(number).collect();
+        match &row[0] {
+            "File Path" => file = row[1].rsplit('/').next().unwrap().to_owned(),
+            "Function Name" => kernel = row[1].to_owned(),
+            "Line No" => columns = row,
+            "" => {
+                _ = pages
+                    .entry(kernel.clone())
+                    .or_default()
+                    .instructions
+                    .insert(row[2].to_owned(), numbers)
+            }
+            line => {
+                _ = pages
+                    .entry(kernel.clone())
+                    .or_default()
+                    .lines
+                    .insert((file.clone(), line.parse().unwrap()), numbers)
+            }
+        }
+    }
+    pages
 }
 
 /// As [`nsys_counts`], from gputrace's traces in the sandbox.

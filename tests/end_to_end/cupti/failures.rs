@@ -134,3 +134,16 @@ fn a_context_that_cupti_refused_is_refused_again_and_leaves_nothing_started() {
     allocations.trace(sdk::Kind::Allocation, sdk::Operations::All, &buffer).unwrap();
     allocations.start().unwrap();
 }
+
+#[test]
+fn a_gpu_that_cannot_be_sampled_is_still_traced() {
+    for (double, cause) in [
+        (Double::usual().with_faults("cuptiProfilerInitialize=35"), "may not profile the GPU"),
+        (Double::usual().with_faults("cuptiProfilerInitialize=27"), "does not support it"),
+        (Double::of_release("12.1"), "is too old for this"),
+    ] {
+        let finished = double.profile("--pc-sampling", "vector-ops").succeeded();
+        finished.said("GPU 0 is not sampled").said(cause).said("recorded 16 kernels");
+        double.attempt("report . --strict").exited(125);
+    }
+}
