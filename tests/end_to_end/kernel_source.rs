@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 const ACCESSES: u64 = 12 * 8192 * 8192 / 32;
 
 fn findings(sandbox: &Sandbox) -> Vec<Value> {
-    sandbox.gputrace("report . --format json");
+    sandbox.gputrace("report . --stats --format json");
     oracles::summary(sandbox, "summary.json")["findings"].as_array().unwrap().clone()
 }
 
@@ -16,7 +16,7 @@ fn annotate_shows_the_faulty_line_with_its_stall_and_its_excess() {
     let sandbox = Sandbox::with_capture("kernels/faults");
     let printed = sandbox.gputrace("annotate . tiled_transpose").without_warnings().stdout;
     let line = printed.lines().find(|line| line.ends_with("// fault: bank_conflicts")).unwrap();
-    assert!(line.contains("32x wavefronts"), "{line}");
+    assert!(line.contains("32.0x wavefronts"), "{line}");
     assert!(!printed.contains("strided_load"), "{printed}");
     sandbox.gputrace("annotate . block_sums").printed("in BlockReduce::Sum");
     sandbox.gputrace("annotate .").said("more kernels");

@@ -101,7 +101,7 @@ fn sets_are_ready_made() {
     );
     offline(&sandbox, "--dry-run --set fast")
         .exited(2)
-        .said("The sets are basic, memory, roofline, stalls");
+        .said("The sets are basic, memory, roofline, source, stalls");
     sandbox.write("mine.yaml", "counters: [{name: ipc, expression: sm__no_such_counter}]");
     offline(&sandbox, "--dry-run --set basic -E mine.yaml")
         .succeeded()

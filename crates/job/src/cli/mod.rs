@@ -23,7 +23,6 @@ gputrace profiles a GPU program.
 
   gputrace -- ./app                          kernels, copies and markers
   gputrace --sys-trace -f pftrace -- ./app   everything, for ui.perfetto.dev
-  gputrace --kernel-trace --stats -- ./app   time per kernel
   gputrace --set basic --stats -- ./app      a first look with counters
   gputrace --pc-sampling -- ./app            the slow lines inside kernels
   gputrace annotate DIR KERNEL               that kernel's source, line by line
