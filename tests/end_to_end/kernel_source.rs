@@ -20,6 +20,17 @@ fn annotate_shows_the_faulty_line_with_its_stall_and_its_excess() {
     assert!(!printed.contains("strided_load"), "{printed}");
     sandbox.gputrace("annotate . block_sums").printed("in BlockReduce::Sum");
     sandbox.gputrace("annotate .").said("more kernels");
+    sandbox.gputrace("annotate . _Z12strided").printed("strided_load(");
+    sandbox.attempt("annotate . --device 3").exited(2).said("the GPUs that were chosen");
+}
+
+#[test]
+fn a_tail_wave_is_not_judged_from_the_time_of_only_some_launches() {
+    let sandbox = Sandbox::with_capture("kernels/faults");
+    let report =
+        |filter| sandbox.gputrace(&format!("report . --kernel-names follow_chain {filter}")).stdout;
+    assert!(report("").contains("A tail wave"));
+    assert!(!report("--launch-count 10").contains("A tail wave"));
 }
 
 #[test]

@@ -9,8 +9,8 @@ use timeline::{Catalog, FrameId, FunctionValues, Measured, Stacks};
 
 use crate::{WorkKind, WorkStatistics};
 
-/// If functions with no launches of their own have more than this share of the samples, a kernel's own time no longer
-/// says what its lines took, and all of the GPU's time is shared out by samples.
+/// Device functions that were not inlined, and kernels in graphs that were traced whole, have no traced time. If they
+/// hold more than this share of the samples, all of the GPU's time is split by the number of samples instead.
 const MOST_UNLAUNCHED_SHARE: f64 = 0.01;
 
 /// A kernel, or a function that kernels call and that was compiled apart from them.

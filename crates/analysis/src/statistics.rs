@@ -40,6 +40,9 @@ pub struct Statistics {
     pinned_bytes_per_second: f64,
     /// Whether filters or windows leave some launches out.
     is_narrowed: bool,
+    /// Whether a kernel can have some of its launches left out. Samples cannot be told apart by launch, so they then
+    /// cover more than the kernel's traced time does.
+    pub leaves_out_some_launches: bool,
 }
 
 /// How the user wants events grouped.
@@ -99,6 +102,11 @@ impl Statistics {
             is_narrowed: !is_unfiltered
                 || request.collection != Collection::Always
                 || view.window.is_some(),
+            leaves_out_some_launches: view.window.is_some()
+                || request.collection != Collection::Always
+                || [&request.filter, &view.filter]
+                    .iter()
+                    .any(|filter| filter.counts_launches() || filter.marker.is_some()),
             findings: Vec::new(),
             memory: MemoryInUse::default(),
             launch_histories: request

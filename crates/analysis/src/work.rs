@@ -238,9 +238,13 @@ impl WorkStatistics {
 }
 
 pub(crate) fn is_from_a_library(kernel: &KernelNames) -> bool {
-    const SIGNS: &str = "2at6native 3cub 6thrust cublas cudnn cutlass cufft cusparse xmma nvjet gemv2 gemmSN \
-        pytorch_flash ampere_ turing_ volta_ triton_poi triton_per triton_red Cijk_";
-    kernel.communicates() || SIGNS.split_whitespace().any(|sign| kernel.mangled.contains(sign))
+    // A user's kernel may take a `thrust::complex`, so these count only as the namespace of the kernel itself.
+    const NAMESPACES: [&str; 3] = ["_ZN2at6native", "_ZN3cub", "_ZN6thrust"];
+    const SIGNS: &str = "cublas cudnn cutlass cufft cusparse xmma nvjet gemv2 gemmSN pytorch_flash \
+        ampere_ turing_ volta_ triton_poi triton_per triton_red Cijk_";
+    kernel.communicates()
+        || NAMESPACES.iter().any(|namespace| kernel.mangled.starts_with(namespace))
+        || SIGNS.split_whitespace().any(|sign| kernel.mangled.contains(sign))
 }
 
 #[inline]
@@ -311,5 +315,13 @@ mod tests {
         };
         let suffix = suffix(GroupBy::Shape, &kernel, &KernelSymbol::default(), true);
         assert_eq!(suffix, " [4x1x6 blocks of 256]");
+    }
+
+    #[test]
+    fn a_users_kernel_is_no_librarys_for_its_name_or_its_parameters() {
+        let is_librarys = |mangled| is_from_a_library(&KernelNames::new(mangled));
+        assert!(is_librarys("_ZN3cub11EmptyKernelIvEEvv"));
+        assert!(!is_librarys("_Z13cube_elementsPf"));
+        assert!(!is_librarys("_Z4stepPN6thrust7complexIfEE"));
     }
 }

@@ -87,7 +87,10 @@ fn breakdown(catalog: &Catalog, all: &StepStatistics, lead: &MainLoop) -> Vec<Va
     Part::ALL.map(row).into()
 }
 
-fn finding(catalog: &Catalog, Finding { kind, line, saving, evidence, cure }: &Finding) -> Value {
+fn finding(
+    catalog: &Catalog,
+    Finding { kind, line, saving, evidence, cure, .. }: &Finding,
+) -> Value {
     let (id, title) = kind.id_and_title();
     json!({
         "id": id, "title": title, "source": place(catalog, *line), "text": line.and_then(|line| catalog.stacks.text(line)),

@@ -32,6 +32,8 @@ pub fn annotate(path: &Path, wanted_kernel: Option<&str>, options: &Options) -> 
     let surroundings = &machine::surroundings(&[]);
     output.apply(options, &Placeholders { surroundings, rank: None }, &mut Remarks::default())?;
     let view = report_command::view(source, index, options, &output)?;
+    let is_narrowed =
+        view.window.is_some() || !view.filter.takes_all() || view.scope.processes.is_some();
     let directory = &std::env::temp_dir();
     let conversion =
         Conversion { source, index, job_gaps: &gaps, output: &output, view, directory };
@@ -45,6 +47,11 @@ pub fn annotate(path: &Path, wanted_kernel: Option<&str>, options: &Options) -> 
         .for_each(display::diagnostic);
 
     let all = &statistics.kernel_sources;
+    if all.is_empty() && is_narrowed {
+        return Err(Failure::bad_input(
+            "no kernel has samples or exact counts in the time, the processes and the GPUs that were chosen",
+        ));
+    }
     if all.is_empty() {
         return Err(Failure::bad_input(
             "no kernel has samples or exact counts. The kernels may have been too short, or ran on an AMD GPU, \
@@ -74,7 +81,9 @@ pub fn annotate(path: &Path, wanted_kernel: Option<&str>, options: &Options) -> 
 fn kernels_called<'a>(all: &'a [KernelSource], name: &str) -> Result<Vec<&'a KernelSource>> {
     let mut chosen = Vec::from_iter(all.iter().filter(|kernel| kernel.names.is_called(name)));
     if chosen.is_empty() {
-        chosen.extend(all.iter().filter(|kernel| kernel.names.demangled.contains(name)));
+        chosen.extend(all.iter().filter(|kernel| {
+            kernel.names.demangled.contains(name) || kernel.names.mangled.contains(name)
+        }));
     }
     if chosen.is_empty() {
         return Err(Failure::bad_input(format!(

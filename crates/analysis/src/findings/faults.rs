@@ -28,9 +28,9 @@ const LEAST_DIVERGENCE: f64 = 0.25;
 /// A kernel is taken to be held back by its barriers, or by the latency of memory, if this share of its samples wait there.
 const DOMINANT_STALL: f64 = 0.5;
 const LOW_OCCUPANCY_PERCENT: f64 = 34.0;
-/// A tail wave must leave the multiprocessors empty for this share of the time. Starting and ending a kernel leaves
-/// them empty for a few microseconds too, so a shorter kernel than below is not judged.
+/// A tail wave must leave the multiprocessors empty for this share of the time.
 const LEAST_TAIL_SHARE: f64 = 0.2;
+/// Shorter kernels are not judged for a tail wave, since starting and ending any kernel takes a few microseconds.
 const LEAST_TAIL_KERNEL_NS: f64 = 30_000.0;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,33 +75,33 @@ struct MemoryUse<'a> {
 
 impl MemoryUse<'_> {
     /// The cycles of all multiprocessors together.
-    fn unit_cycles(&self) -> f64 {
-        unit_cycles(self.gpu, self.nanoseconds)
+    fn cycles_of_all_units(&self) -> f64 {
+        cycles_of_all_units(self.gpu, self.nanoseconds)
     }
 
     /// The share of the time that is left over once the needed bytes have been moved at full speed. It is negative if
     /// they come from a cache.
-    fn share_above_bandwidth_limit(&self) -> f64 {
+    fn gain_at_full_bandwidth(&self) -> f64 {
         let bytes_per_ns = REACHABLE_BANDWIDTH * self.gpu.memory_bytes_per_second as f64 / 1e9;
         1.0 - self.sectors.ideal * SECTOR_BYTES / bytes_per_ns / self.nanoseconds
     }
 
     fn within_bandwidth_limit(&self, gain: f64) -> f64 {
-        let limit = self.share_above_bandwidth_limit();
+        let limit = self.gain_at_full_bandwidth();
         if limit > 0.0 { gain.min(limit) } else { gain }
     }
 
     fn uncoalesced_access(&self, line: Option<FrameId>) -> Option<Fault> {
         let sectors =
             Some(self.sectors).filter(|sectors| sectors.times_ideal() >= self.least_excess)?;
-        let most_gain = sectors.excess() * MOST_CYCLES_PER_SECTOR / self.unit_cycles();
+        let most_gain = sectors.excess() * MOST_CYCLES_PER_SECTOR / self.cycles_of_all_units();
         let gain = (sectors.excess() / sectors.actual * self.global_stall).min(most_gain);
         Some(Fault {
             kind: FindingKind::UncoalescedAccess,
             line,
             gain: Some(self.within_bandwidth_limit(gain)),
             evidence: format!(
-                "moves {:.1} times the global memory sectors that it needs",
+                "moves {:.1} times the global memory sectors that it needs, over all its lines",
                 sectors.times_ideal()
             ),
             cure: "Have neighbouring threads access neighbouring addresses, or go through a tile in shared memory",
@@ -112,13 +112,13 @@ impl MemoryUse<'_> {
     fn bank_conflicts(&self, line: Option<FrameId>) -> Option<Fault> {
         let wavefronts = Some(self.wavefronts)
             .filter(|wavefronts| wavefronts.times_ideal() >= self.least_excess)?;
-        let gain = (wavefronts.excess() / self.unit_cycles()).min(self.shared_stall);
+        let gain = (wavefronts.excess() / self.cycles_of_all_units()).min(self.shared_stall);
         Some(Fault {
             kind: FindingKind::BankConflicts,
             line,
             gain: Some(self.within_bandwidth_limit(gain)),
             evidence: format!(
-                "makes {:.1} times the passes through shared memory that it needs",
+                "makes {:.1} times the passes through shared memory that it needs, over all its lines",
                 wavefronts.times_ideal()
             ),
             cure: "Pad each row of the array by one element, or permute its columns, so that a warp's threads use different banks",
@@ -126,7 +126,7 @@ impl MemoryUse<'_> {
     }
 }
 
-fn unit_cycles(gpu: &Device, nanoseconds: f64) -> f64 {
+fn cycles_of_all_units(gpu: &Device, nanoseconds: f64) -> f64 {
     nanoseconds * f64::from(gpu.clock_khz) / 1e6 * f64::from(gpu.compute_units)
 }
 
@@ -172,7 +172,7 @@ pub fn faults_of(catalog: &Catalog, statistics: &Statistics, kernel: &KernelSour
         |measured: &Measured| measured.sectors.saturating_sub(measured.ideal_sectors) as f64;
     let excess_wavefronts =
         |measured: &Measured| measured.wavefronts.saturating_sub(measured.ideal_wavefronts) as f64;
-    worth_curing([
+    let mut faults = worth_curing([
         memory.and_then(|memory| memory.uncoalesced_access(sampled.worst_line(excess_sectors))),
         memory.and_then(|memory| memory.bank_conflicts(sampled.worst_line(excess_wavefronts))),
         memory.and_then(|memory| sampled.spills(memory)),
@@ -180,7 +180,33 @@ pub fn faults_of(catalog: &Catalog, statistics: &Statistics, kernel: &KernelSour
         sampled.barrier_waits(),
         sampled.low_occupancy(memory),
         sampled.tail_wave(),
-    ])
+    ]);
+    let is_in_python = |line: &KernelLine| {
+        line.line.is_some_and(|it| catalog.stacks.frame(it).file.ends_with(".py"))
+    };
+    if kernel.lines.iter().any(is_in_python) {
+        for fault in &mut faults {
+            fault.cure = cure_in_triton(fault.kind).unwrap_or(fault.cure);
+        }
+    }
+    faults
+}
+
+/// Triton's compiler places the threads, the registers and the shared memory, so its users have other settings to change.
+fn cure_in_triton(kind: FindingKind) -> Option<&'static str> {
+    Some(match kind {
+        FindingKind::UncoalescedAccess => {
+            "Have each block of pointers cover neighbouring addresses along one of its axes"
+        }
+        FindingKind::BankConflicts | FindingKind::BarrierWaits => {
+            "Try other block sizes or another num_warps, which change how Triton uses shared memory"
+        }
+        FindingKind::RegisterSpills => "Use smaller block sizes, or a larger num_warps",
+        FindingKind::LowOccupancy => {
+            "Use smaller block sizes or a smaller num_stages, so that more programs fit a multiprocessor"
+        }
+        _ => return None,
+    })
 }
 
 struct SampledKernel<'a> {
@@ -195,7 +221,8 @@ struct SampledKernel<'a> {
     traced_launches: u64,
     /// The share of the cycles in which a scheduler with warps issued nothing.
     idle_share: f64,
-    has_dropped_samples: bool,
+    /// Whether the samples are of exactly the traced launches, so that their number can be compared with the time.
+    samples_match_time: bool,
 }
 
 impl<'a> SampledKernel<'a> {
@@ -222,7 +249,8 @@ impl<'a> SampledKernel<'a> {
             traced_time: shapes.clone().map(|shape| shape.total_time as f64).sum(),
             traced_launches: shapes.map(|shape| shape.timed_launches).sum(),
             idle_share: (source.idle_samples as f64 / samples as f64).min(1.0),
-            has_dropped_samples: catalog.instructions.has_dropped_samples,
+            samples_match_time: !catalog.instructions.has_dropped_samples
+                && !statistics.leaves_out_some_launches,
         })
     }
 
@@ -256,7 +284,7 @@ impl<'a> SampledKernel<'a> {
     }
 
     /// A fault in the launch's shape is cured where the kernel is launched.
-    fn line_of_shape(&self) -> Option<FrameId> {
+    fn launch_line_or_hottest(&self) -> Option<FrameId> {
         self.launch_line.or(self.source.lines.first()?.line)
     }
 
@@ -266,7 +294,7 @@ impl<'a> SampledKernel<'a> {
         let local_share = local_sectors / (local_sectors + total.sectors as f64);
         let most_gain = local_sectors / self.source.counted_launches as f64
             * MOST_CYCLES_PER_SECTOR
-            / memory.unit_cycles();
+            / memory.cycles_of_all_units();
         Some(Fault {
             kind: FindingKind::RegisterSpills,
             // The compiler gives some spill code the line at which the value was first made, so samples decide.
@@ -334,8 +362,8 @@ impl<'a> SampledKernel<'a> {
         let most_gain = (1.0 - occupancy.percent / 100.0).min(self.idle_share).min(latency_share);
         Some(Fault {
             kind: FindingKind::LowOccupancy,
-            line: self.line_of_shape(),
-            gain: memory.map(|memory| most_gain.min(memory.share_above_bandwidth_limit())),
+            line: self.launch_line_or_hottest(),
+            gain: memory.map(|memory| most_gain.min(memory.gain_at_full_bandwidth())),
             evidence: format!(
                 "waits for memory in {:.0}% of its samples, with an occupancy of {occupancy}{}",
                 100.0 * latency_share,
@@ -368,23 +396,24 @@ impl<'a> SampledKernel<'a> {
         // Samples do not tell a kernel's shapes apart, so one shape must have nearly all of its time.
         let samples_show_shape = shape_time >= 0.9 * self.traced_time
             && self.source.sampled_cycles > 0
-            && !self.has_dropped_samples;
+            && self.samples_match_time;
         if full_waves == 0 || tail_blocks == 0 || !is_long_enough || !samples_show_shape {
             return None;
         }
         let by_shape = (1.0 - tail_blocks as f64 / wave as f64) / (full_waves + 1) as f64;
-        let empty_share =
-            1.0 - self.source.sampled_cycles as f64 / unit_cycles(self.gpu, self.traced_time);
+        let empty_share = 1.0
+            - self.source.sampled_cycles as f64 / cycles_of_all_units(self.gpu, self.traced_time);
         let gain = Some(by_shape.min(empty_share)).filter(|&gain| gain >= LEAST_TAIL_SHARE)?;
         Some(Fault {
             kind: FindingKind::TailWave,
-            line: self.line_of_shape(),
+            line: self.launch_line_or_hottest(),
             gain: Some(gain),
             evidence: format!(
-                "has {}, of which {} fit the GPU at once, so the last {} run on a nearly empty GPU",
+                "has {}, of which {} fit the GPU at once, so the last {} leave {:.0}% of it empty",
                 count(self.launch.blocks, "block"),
                 grouped(wave),
-                grouped(tail_blocks)
+                grouped(tail_blocks),
+                100.0 * (1.0 - tail_blocks as f64 / wave as f64)
             ),
             cure: "Make the number of blocks a multiple of those that fit at once, or split the work into many more blocks",
         })

@@ -81,28 +81,26 @@ fn weigh(
     let share_of_gpu_time = gain * time / gpu_time;
     let steps =
         statistics.steps.as_ref().and_then(|steps| Some((&steps.loops, steps.lead_loop()?)));
-    let (saving, share, place) = match steps {
+    let (saving, share) = match steps {
         Some((loops, lead_loop)) if time_in_steps >= LEAST_SHARE_IN_STEPS * time => {
             let steps_of_all_ranks: u64 =
                 loops.values().map(|main_loop| main_loop.steady_steps()).sum();
             let saving = lead_loop
                 .prediction
                 .saving_for_gpu_time(gain * time_in_steps / steps_of_all_ranks as f64);
-            (Some(saving), saving / lead_loop.untraced_time(), "")
+            (Some(saving), saving / lead_loop.untraced_time())
         }
         // Savings are given for one step, which this kernel is no part of.
-        Some(_) => (None, share_of_gpu_time, " outside the steps"),
-        None => (Some(gain * time), share_of_gpu_time, ""),
+        Some(_) => (None, share_of_gpu_time),
+        None => (Some(gain * time), share_of_gpu_time),
     };
     let percent = 100.0 * time / gpu_time;
-    let mut evidence = format!(
-        "{} {}. It takes {percent:.0}% of the GPU time{place}",
-        kernel_name(name),
-        fault.evidence
-    );
+    let mut evidence =
+        format!("{} {}. It takes {percent:.0}% of the GPU time", kernel_name(name), fault.evidence);
     evidence.extend(
         fault.gain.map(|gain| format!(", and would likely take {:.0}% less", 100.0 * gain)),
     );
+    let is_outside_steps = saving.is_none();
     let saving = saving.filter(|_| fault.gain.is_some());
     (share >= LEAST_SHARE).then_some(Finding {
         kind: fault.kind,
@@ -110,5 +108,6 @@ fn weigh(
         saving,
         evidence,
         cure: fault.cure,
+        is_outside_steps,
     })
 }

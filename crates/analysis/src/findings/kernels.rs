@@ -106,5 +106,5 @@ fn finding(
     let evidence =
         format!("{name} {evidence}. {who} {:.0}% of the GPU time", 100.0 * time / gpu_time);
     let line = statistics.sources.as_ref().and_then(|sources| sources.line_of_group(*group));
-    Some(Finding { kind, line, saving: None, evidence, cure })
+    Some(Finding { kind, line, saving: None, evidence, cure, is_outside_steps: false })
 }

@@ -71,6 +71,8 @@ pub struct Finding {
     pub saving: Option<f64>,
     pub evidence: String,
     pub cure: &'static str,
+    /// The cause lies before or after the loop, so no step would be shorter for its cure.
+    pub is_outside_steps: bool,
 }
 
 impl Finding {
@@ -81,7 +83,7 @@ impl Finding {
         evidence: String,
         cure: &'static str,
     ) -> Self {
-        Self { kind, line, saving: Some(saving), evidence, cure }
+        Self { kind, line, saving: Some(saving), evidence, cure, is_outside_steps: false }
     }
 
     /// Such as `Pageable copies at train.py:12 (curing it saves 9.10 ms a step, 14%)`.
@@ -97,6 +99,7 @@ impl Finding {
                 100.0 * saving / step
             ),
             (Some(saving), None) => format!("curing it saves {}", duration(saving)),
+            (None, _) if self.is_outside_steps => "outside the steps".into(),
             (None, _) => "what curing it saves is not known".into(),
         };
         format!("{title}{} ({gain})", place.unwrap_or_default())

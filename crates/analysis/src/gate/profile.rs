@@ -139,7 +139,7 @@ impl Profile {
             CALLS => "It needs --marker-trace".into(),
             TIME | COPY_TIME | BYTES => "Runs with counters may lack it".into(),
             _ => format!(
-                "A counter needs --pmc, and a value for every kernel. It has {}",
+                "A counter needs --pmc or --set, and a value for every kernel. It has {}",
                 self.metrics.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
             ),
         };

@@ -52,8 +52,8 @@ struct State {
 }
 
 thread_local! {
-    /// The context of this thread's last launch, with the number of unloads by then. A context that ends counts as
-    /// an unload, so a new one at the same address does not match.
+    /// The context's address and the number of unloads at this thread's last launch. That number tells a new
+    /// context from an old one at the same address.
     static LAST_CONTEXT: Cell<(usize, u64)> = const { Cell::new((0, 0)) };
 }
 

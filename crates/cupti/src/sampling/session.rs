@@ -172,9 +172,14 @@ impl Session {
 
 impl Totals {
     fn add(&mut self, batch: &Batch) {
-        for (instruction, stalls) in
-            batch.instructions().filter(|(instruction, _)| !instruction.functionName.is_null())
-        {
+        let mut nameless_samples = 0;
+        for (instruction, stalls) in batch.instructions() {
+            if instruction.functionName.is_null() {
+                // CUPTI lists each sample under several totals, of which the largest has them all.
+                nameless_samples +=
+                    stalls.iter().map(|stall| u64::from(stall.samples)).max().unwrap_or(0);
+                continue;
+            }
             // SAFETY: the name is CUPTI's, and is never freed.
             let name = unsafe { CStr::from_ptr(instruction.functionName) };
             let totals = self.log.totals_of(instruction.cubinCrc, name);
@@ -187,7 +192,7 @@ impl Totals {
                 totals.add(offset, metric, stall.samples.into());
             }
         }
-        self.lose(batch.dropped_samples());
+        self.lose(batch.dropped_samples() + nameless_samples);
     }
 
     fn lose(&self, count: u64) {

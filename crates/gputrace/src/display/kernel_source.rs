@@ -118,6 +118,12 @@ fn describe(catalog: &Catalog, statistics: &Statistics, kernel: &KernelSource) -
             .then(|| format!("exact counts of {}", count(kernel.counted_launches, "launch"))),
     ];
     let mut sentences = vec![Vec::from_iter(measures.into_iter().flatten()).join(", ") + "."];
+    if samples > 0 && statistics.leaves_out_some_launches {
+        sentences.push(
+            "The time is that of the chosen launches, but the samples may be from others too."
+                .into(),
+        );
+    }
     if samples > 0 {
         let large = stalls::ranked(&kernel.total)
             .into_iter()
