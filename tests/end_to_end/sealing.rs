@@ -157,7 +157,7 @@ fn a_process_that_was_never_sealed_is_not_damaged() {
 #[test]
 fn a_segment_that_was_deleted_on_purpose_is_no_loss() {
     let (sandbox, process) = sealed();
-    assert!(capture::delete_oldest_segment(&process, Log::Records).unwrap());
+    capture::delete_segments_before(&process, Log::Records, 1, &[]).unwrap();
     let finished = sandbox.gputrace("report . --strict").without_warnings();
     finished.said("recorded 400 kernels").said("1 old segment had been deleted on purpose");
     // The budget is for the whole run, and the rest of it would always be within it.

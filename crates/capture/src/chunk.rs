@@ -211,6 +211,26 @@ impl ChunkReader {
         Ok(written.is_ok_and(|bytes| bytes <= content_bytes).then_some(&self.decompressed))
     }
 
+    /// For a file that is still growing. Visits the whole chunks from `position` on, and returns where to go on from
+    /// next time. Damage is passed over.
+    pub fn read_from(
+        &mut self,
+        extent: &Extent,
+        mut position: u64,
+        mut visit: impl FnMut(u64, Encoding, &[u8]),
+    ) -> io::Result<u64> {
+        loop {
+            position = match self.read(extent, position)? {
+                Chunk::Sound { content, encoding, next } => {
+                    visit(position, encoding, content);
+                    next
+                }
+                Chunk::Damaged { next } => next,
+                _ => return Ok(position),
+            };
+        }
+    }
+
     /// Calls `visit` with the position and the content of each sound chunk of records or metadata.
     pub fn scan(
         &mut self,

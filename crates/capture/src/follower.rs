@@ -120,7 +120,7 @@ impl FollowedProcess {
             let mut metadata = Vec::new();
             let decode = |_, _, content: &[u8]| _ = wire::decode_metadata(content, &mut metadata);
             let extent = Extent::whole(&file)?;
-            self.metadata_position = read_chunks(chunks, &extent, self.metadata_position, decode)?;
+            self.metadata_position = chunks.read_from(&extent, self.metadata_position, decode)?;
             for entry in &metadata {
                 if let Metadata::Process(process) = entry {
                     self.identity = Some(process.clone());
@@ -153,6 +153,7 @@ impl FollowedProcess {
         chunks: &mut ChunkReader,
         visit: &mut dyn FnMut(Update),
     ) -> io::Result<()> {
+        self.pages.retain(|&segment, _| Log::Markers.segment_path(folder, segment).exists());
         for (&segment, pages) in &mut self.pages {
             let Ok(file) = File::open(Log::Markers.segment_path(folder, segment)) else {
                 continue;
@@ -206,31 +207,12 @@ impl Cursor {
             if segment == end.segment {
                 extent.bytes = end.position;
             }
-            let position = read_chunks(chunks, &extent, start, |position, encoding, content| {
+            let position = chunks.read_from(&extent, start, |position, encoding, content| {
                 visit((encoding == Encoding::Page).then_some(Self { segment, position }), content)
             })?;
             *self = Self { segment, position };
         }
         Ok(())
-    }
-}
-
-/// Visits the whole chunks from `position` on, and returns where to go on from next time.
-fn read_chunks(
-    chunks: &mut ChunkReader,
-    extent: &Extent,
-    mut position: u64,
-    mut visit: impl FnMut(u64, Encoding, &[u8]),
-) -> io::Result<u64> {
-    loop {
-        position = match chunks.read(extent, position)? {
-            Chunk::Sound { content, encoding, next } => {
-                visit(position, encoding, content);
-                next
-            }
-            Chunk::Damaged { next } => next,
-            _ => return Ok(position),
-        };
     }
 }
 

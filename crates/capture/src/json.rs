@@ -62,12 +62,13 @@ pub(crate) fn damaged(path: &Path) -> impl FnOnce(serde_json::Error) -> Error + 
     move |cause| Error::Json { path: path.to_owned(), cause }
 }
 
-pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let bytes = files::read_regular(path).map_err(failed_to("read", path))?;
     serde_json::from_slice(&bytes).map_err(damaged(path))
 }
 
-pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+/// The file appears by rename, so a reader never sees half of it.
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     let write =
         || files::replace(path, &path.with_extension("part"), &serde_json::to_vec_pretty(value)?);
     write().map_err(failed_to("write", path))

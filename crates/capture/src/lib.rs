@@ -19,11 +19,13 @@ mod manifest;
 mod modules;
 mod page;
 mod reader;
+mod ring;
 mod room;
 mod seal;
 mod segments;
 mod sources;
 mod store;
+mod switch;
 mod wire;
 mod writer;
 
@@ -31,7 +33,7 @@ pub use error::{Error, Result};
 pub use files::{open_regular, read_regular};
 pub use follower::{Follower, Update};
 pub use index::{ChunkEntry, ChunkSummary, Damage, Index, IndexedReader};
-pub use json::{UnknownValue, parse_leniently};
+pub use json::{UnknownValue, parse_leniently, read_json, write_json};
 pub use mailbox::{Mailbox, MailboxAddress};
 pub use manifest::{
     FORMAT_VERSION, FileSeal, Host, Manifest, Outcome, ProcessSeal, Run, Unfollowed,
@@ -39,10 +41,12 @@ pub use manifest::{
 };
 pub use page::MarkerPage;
 pub use reader::ProcessReader;
+pub use ring::{ProcessTail, RunTail};
 pub use room::spare_bytes;
 pub use seal::has_ended;
-pub use segments::{Log, delete_oldest_segment};
+pub use segments::{Log, delete_segments_before};
 pub use sources::{LineTable, SourceLocation, Sources, TableLocation};
-pub use store::Capture;
+pub use store::{CONTROL_FOLDER, Capture};
+pub use switch::{LauncherWatch, Switch, SwitchState};
 pub use wire::{Frame, Frames, append_postcard, encode_records};
 pub use writer::{PageItem, ProcessWriter, announcement_path, finish_request_path, read_request};

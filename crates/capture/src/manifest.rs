@@ -80,6 +80,9 @@ pub struct Run {
     pub timed_out: bool,
     /// Whether a signal asked the program to stop. If so, even a status of 0 may follow only part of the work.
     pub interrupted: bool,
+    /// For a snapshot that the launcher took by itself, what made it do so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<String>,
     pub unfollowed: Vec<Unfollowed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unwritten: Option<UnwrittenProcesses>,

@@ -10,7 +10,7 @@ use crate::reader::ProcessReader;
 use crate::room::{check_disk, check_size_limit};
 use crate::writer::ProcessWriter;
 
-const MODULES_FOLDER: &str = "modules";
+pub(crate) const MODULES_FOLDER: &str = "modules";
 
 fn module_path(process_folder: &Path, checksum: u64) -> PathBuf {
     process_folder.join(MODULES_FOLDER).join(format!("{checksum:x}"))

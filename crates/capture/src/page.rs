@@ -16,11 +16,13 @@ pub struct MarkerPage {
     mapping: MmapMut,
     committed: usize,
     encoder: Encoder,
+    /// The page takes no marker that is later than this, unless it is the first.
+    expires_at: u64,
 }
 
 impl MarkerPage {
     /// Maps `bytes` of new space at `offset`, a multiple of 4.
-    pub(crate) fn map(file: &File, offset: u64, bytes: usize) -> io::Result<Self> {
+    pub(crate) fn map(file: &File, offset: u64, bytes: usize, expires_at: u64) -> io::Result<Self> {
         // Without real blocks behind it, a full disk would be a SIGBUS in the program.
         // SAFETY: the descriptor is open, and the call touches no memory of ours.
         match unsafe {
@@ -39,16 +41,24 @@ impl MarkerPage {
             0,
             0,
         ));
-        Ok(Self { mapping, committed: 0, encoder: Encoder::default() })
+        Ok(Self { mapping, committed: 0, encoder: Encoder::default(), expires_at })
     }
 
-    pub(crate) fn bytes(&self) -> usize {
-        self.mapping.len()
+    pub(crate) fn used_bytes(&self) -> usize {
+        self.committed
     }
 
-    /// Returns false if the marker does not fit. The page must not be used after that.
+    #[inline]
+    fn has_expired_by(&self, time: u64) -> bool {
+        time > self.expires_at && self.committed > 0
+    }
+
+    /// Returns false if the marker does not fit or comes too late. The page must not be used after that.
     #[inline]
     pub(crate) fn append(&mut self, event: &MarkerEvent) -> bool {
+        if self.has_expired_by(event.time) {
+            return false;
+        }
         let space = &mut self.mapping[HEADER_BYTES + self.committed..];
         let Some(written) = self.encoder.marker(event, space) else { return false };
         self.commit(written);
@@ -57,6 +67,9 @@ impl MarkerPage {
 
     /// As [`Self::append`], for a record of any kind.
     pub(crate) fn append_record(&mut self, record: &Record) -> bool {
+        if self.has_expired_by(record.span.end) {
+            return false;
+        }
         let mut bytes = Vec::with_capacity(128);
         self.encoder.record(record, &mut bytes);
         let space = &mut self.mapping[HEADER_BYTES + self.committed..];

@@ -33,14 +33,17 @@ impl ProcessReader {
         let mut folders = Vec::from_iter(entries.iter().map(|entry| entry.path()));
         folders.retain(|path| path.is_dir());
         folders.sort();
-        let unsealed = |folder| Self {
+        Ok(folders.into_iter().map(Self::unsealed).collect())
+    }
+
+    pub(crate) fn unsealed(folder: PathBuf) -> Self {
+        Self {
             folder,
             format_version: FORMAT_VERSION,
             seal: None,
             end: UnfinishedEnd::Expected,
             shift: 0,
-        };
-        Ok(folders.into_iter().map(unsealed).collect())
+        }
     }
 
     pub fn folder(&self) -> &Path {
@@ -113,6 +116,9 @@ impl ProcessReader {
         let last_sealed = sealed_names.filter_map(|name| log.segment_number(name)).max();
         damage.altered_files += segments.missing(last_sealed);
         index.deleted_segments += u64::from(segments.deleted);
+        if let Some(tombstone) = segments.tombstone(&self.folder, log) {
+            index.add_file(&tombstone, log, None, UnfinishedEnd::Damage, damage)?;
+        }
         for &number in &segments.present {
             let name = log.segment_name(number);
             if self.seal.is_some() && self.file_seal(&name).is_none() {

@@ -1,13 +1,18 @@
 //! The files of one process in format 2.
 //!
-//! Records and markers each go to a series of numbered segments. The oldest segment can be deleted without
-//! touching the rest, and an empty file then takes its place to say that this was done on purpose.
+//! Records and markers each go to a series of numbered segments. The oldest segments can be deleted without touching
+//! the rest. One tombstone then takes the place of them all. It says that this was done on purpose, and holds the few
+//! records from them that later ones still need.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
+use model::Record;
+
+use crate::chunk::{self, Encoding};
 use crate::error::{Result, failed_to};
+use crate::{files, wire};
 
 pub(crate) const METADATA_FILE: &str = "metadata";
 /// This folder exists if a write failed. It is a folder because making one needs no file descriptor.
@@ -56,9 +61,10 @@ impl Log {
     }
 
     pub(crate) fn is_deleted(self, folder: &Path, number: u32) -> bool {
-        self.tombstone_path(folder, number).exists()
+        Segments::list(folder, self).is_ok_and(|segments| number < segments.deleted)
     }
 
+    /// The tombstone is named after the last segment that was deleted.
     fn tombstone_path(self, folder: &Path, number: u32) -> PathBuf {
         folder.join(self.segment_name(number) + DELETED_SUFFIX)
     }
@@ -74,12 +80,22 @@ pub(crate) struct Segments {
 impl Segments {
     pub fn list(folder: &Path, log: Log) -> Result<Self> {
         let mut present = BTreeSet::new();
+        let mut deleted = 0;
         for entry in fs::read_dir(folder).map_err(failed_to("read", folder))? {
             let name = entry.map_err(failed_to("read", folder))?.file_name();
-            present.extend(name.to_str().and_then(|name| log.segment_number(name)));
+            let name = name.to_str().unwrap_or_default();
+            present.extend(log.segment_number(name));
+            if let Some(last) =
+                name.strip_suffix(DELETED_SUFFIX).and_then(|it| log.segment_number(it))
+            {
+                deleted = last.saturating_add(1).max(deleted);
+            }
         }
-        let deleted = (0..).take_while(|&number| log.is_deleted(folder, number)).count() as u32;
         Ok(Self { deleted, present: present.split_off(&deleted) })
+    }
+
+    pub fn tombstone(&self, folder: &Path, log: Log) -> Option<PathBuf> {
+        Some(log.tombstone_path(folder, self.deleted.checked_sub(1)?))
     }
 
     /// How many are neither present nor deleted on purpose, given the highest number that is known to have existed.
@@ -91,22 +107,33 @@ impl Segments {
     }
 }
 
-/// Deletes the oldest segment of a log in a process's folder, which readers then count as no loss. Returns false
-/// if only the newest is left, since the process may be writing to that one.
+/// Deletes the segments of a log that come before `first_kept`, which readers then count as no loss. `carried` are
+/// the records from them that readers are still to get. Markers must be in the order in which each thread made them.
 ///
 /// Only the oldest can go, because a hole in the middle would pass for idle time and would pair the wrong markers.
-/// While the process runs, an idle thread may still append markers to its page in an older segment.
-pub fn delete_oldest_segment(folder: &Path, log: Log) -> Result<bool> {
+pub fn delete_segments_before(
+    folder: &Path,
+    log: Log,
+    first_kept: u32,
+    carried: &[Record],
+) -> Result<()> {
     let segments = Segments::list(folder, log)?;
-    if segments.present.len() < 2 || segments.present.first() != Some(&segments.deleted) {
-        return Ok(false);
+    if first_kept <= segments.deleted {
+        return Ok(());
     }
-    // The tombstone comes first, so that a reader never finds neither of the two.
-    let tombstone = log.tombstone_path(folder, segments.deleted);
-    File::create(&tombstone).map_err(failed_to("create", &tombstone))?;
-    let segment = log.segment_path(folder, segments.deleted);
-    fs::remove_file(&segment).map_err(failed_to("delete", &segment))?;
-    Ok(true)
+    let mut content = Vec::new();
+    for frames in wire::encode_in_chunks(carried) {
+        content.extend(chunk::assemble(Encoding::Raw, &frames, frames.len()));
+    }
+    // The new tombstone comes first, so that a reader never finds a segment missing without one.
+    let tombstone = log.tombstone_path(folder, first_kept - 1);
+    files::replace(&tombstone, &tombstone.with_added_extension("part"), &content)
+        .map_err(failed_to("write", &tombstone))?;
+    let old_segments = segments.present.range(..first_kept).map(|&it| log.segment_path(folder, it));
+    for path in old_segments.chain(segments.tombstone(folder, log)) {
+        fs::remove_file(&path).map_err(failed_to("delete", &path))?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -120,14 +147,18 @@ mod tests {
         let list = || Segments::list(folder.path(), Log::Records).unwrap();
         (0..4).for_each(|number| fs::write(path(number), "").unwrap());
 
-        assert!(delete_oldest_segment(folder.path(), Log::Records).unwrap());
+        delete_segments_before(folder.path(), Log::Records, 1, &[]).unwrap();
         assert_eq!((list().deleted, list().missing(None)), (1, 0));
         fs::remove_file(path(2)).unwrap();
         assert_eq!(list().missing(None), 1);
         assert_eq!(list().missing(Some(5)), 3);
 
-        assert!(delete_oldest_segment(folder.path(), Log::Records).unwrap());
-        assert!(!delete_oldest_segment(folder.path(), Log::Records).unwrap());
-        assert!(path(3).exists());
+        delete_segments_before(folder.path(), Log::Records, 3, &[]).unwrap();
+        assert_eq!((list().deleted, list().missing(None)), (3, 0));
+        assert_eq!(
+            fs::read_dir(folder.path()).unwrap().count(),
+            2,
+            "one segment and one tombstone"
+        );
     }
 }

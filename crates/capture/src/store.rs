@@ -18,6 +18,8 @@ use crate::writer::{REQUEST_FILE, is_run_file};
 
 const MANIFEST_FILE: &str = "manifest.json";
 const SUPERSEDED_FILE: &str = "superseded";
+/// Through this folder, other commands talk to the launcher of a controlled run.
+pub const CONTROL_FOLDER: &str = "control";
 
 #[derive(Debug)]
 pub struct Capture {
@@ -114,6 +116,7 @@ impl Capture {
         let is_of_a_capture = |name: &str, path: &Path| match name {
             MANIFEST_FILE | "manifest.part" | SUPERSEDED_FILE => true,
             blobs::BLOBS_FOLDER => all_entries(path, is_a_blob),
+            CONTROL_FOLDER => all_entries(path, |name, _| name.ends_with(".json")),
             _ => name.starts_with("run_") && all_entries(path, is_of_a_run),
         };
         !path.is_symlink() && Self::exists(path) && all_entries(path, is_of_a_capture)

@@ -16,14 +16,17 @@ use crate::kept_file::{Access, KeptFile, patiently};
 use crate::page::MarkerPage;
 use crate::room::{Allowance, LEDGER_FILE, check_disk, check_size_limit};
 use crate::segments::{LIMITED_FOLDER, Log, METADATA_FILE, STOPPED_FOLDER};
+use crate::switch::SWITCH_FILE;
 use crate::wire::{self, Encoder, MARKER_OVERHEAD_BYTES};
 
 pub(crate) const REQUEST_FILE: &str = "request.json";
 const FINISH_FILE: &str = "finish";
 const ANNOUNCEMENT_PREFIX: &str = "announced-";
-const CHUNK_BYTES: usize = 1 << 20;
 /// A new segment begins once this much has been written to the last one.
 const SEGMENT_BYTES: u64 = 16 << 20;
+const RING_SEGMENT_BYTES: u64 = 1 << 20;
+/// In a ring, a thread leaves its page after this long. Otherwise it could go on writing to a deleted segment.
+pub(crate) const PAGE_LIFETIME_NS: u64 = 1_000_000_000;
 /// A smaller chunk fills its segment as if it had this size, which keeps the segment's index small.
 const LEAST_CHUNK_SHARE: u64 = 256;
 /// Pages grow from small to large, so that a thread with three markers costs little.
@@ -43,6 +46,7 @@ pub struct ProcessWriter {
     markers: Mutex<NewestSegment>,
     segment_bytes: u64,
     allowance: Option<Mutex<Allowance>>,
+    is_ring: bool,
 }
 
 struct NewestSegment {
@@ -161,6 +165,7 @@ impl ProcessWriter {
                 folder: folder.clone(),
                 segment_bytes: SEGMENT_BYTES,
                 allowance: None,
+                is_ring: false,
             })
         };
         let writer = patiently(open).map_err(failed_to("write to", &folder));
@@ -184,6 +189,11 @@ impl ProcessWriter {
     /// Sets the size at which a new segment begins. Smaller segments can be deleted in finer steps.
     pub fn with_segment_bytes(self, segment_bytes: u64) -> Self {
         Self { segment_bytes, ..self }
+    }
+
+    /// Makes the files fit for a launcher that deletes their oldest segments while the process runs.
+    pub fn for_ring(self) -> Self {
+        Self { is_ring: true, ..self.with_segment_bytes(RING_SEGMENT_BYTES) }
     }
 
     pub fn folder(&self) -> &Path {
@@ -212,17 +222,14 @@ impl ProcessWriter {
     }
 
     pub fn records(&self, records: &[Record]) -> Result<()> {
-        let mut encoder = Encoder::default();
-        let mut content = Vec::new();
-        for record in records {
-            encoder.record(record, &mut content);
-            if content.len() >= CHUNK_BYTES {
-                self.append_records(&content)?;
-                content.clear();
-                encoder = Encoder::default();
-            }
-        }
-        if content.is_empty() { Ok(()) } else { self.append_records(&content) }
+        wire::encode_in_chunks(records)
+            .try_for_each(|content| self.append_chunk(Log::Records, &content))
+    }
+
+    /// For a writer that has whole markers or ranges at hand, and is not inside the program. It must use no pages.
+    pub fn markers(&self, markers: &[Record]) -> Result<()> {
+        wire::encode_in_chunks(markers)
+            .try_for_each(|content| self.append_chunk(Log::Markers, &content))
     }
 
     /// Replaces `page` with an empty one that holds at least `room` bytes.
@@ -232,16 +239,17 @@ impl ProcessWriter {
         room: usize,
     ) -> Result<&'a mut MarkerPage> {
         let needed = room + chunk::HEADER_BYTES;
-        let grown =
-            page.take().map_or(FIRST_PAGE_BYTES, |full| (full.bytes() * 2).min(LARGEST_PAGE_BYTES));
+        let last_used = page.take().map_or(0, |last| last.used_bytes());
+        let grown = (2 * last_used).next_power_of_two().clamp(FIRST_PAGE_BYTES, LARGEST_PAGE_BYTES);
         let bytes = grown.max(needed.next_multiple_of(FIRST_PAGE_BYTES));
 
         self.take_allowance(bytes)?;
         let mut segment = lock(&self.markers);
         segment.make_room(&self.folder, self.segment_bytes);
         let offset = segment.filled_bytes;
-        let fresh =
-            segment.grow(&self.folder, bytes, |file| MarkerPage::map(file, offset, bytes))?;
+        let expires_at = if self.is_ring { host::now() + PAGE_LIFETIME_NS } else { u64::MAX };
+        let map = |file: &File| MarkerPage::map(file, offset, bytes, expires_at);
+        let fresh = segment.grow(&self.folder, bytes, map)?;
         segment.filled_bytes += bytes as u64;
         Ok(page.insert(fresh))
     }
@@ -252,10 +260,10 @@ impl ProcessWriter {
         fs::create_dir(self.folder.join(name))
     }
 
-    fn append_records(&self, content: &[u8]) -> Result<()> {
+    pub(crate) fn append_chunk(&self, log: Log, content: &[u8]) -> Result<()> {
         let chunk = chunk::assemble(Encoding::Raw, content, content.len());
         self.take_allowance(chunk.len())?;
-        let mut segment = lock(&self.records);
+        let mut segment = lock(if log == Log::Records { &self.records } else { &self.markers });
         segment.make_room(&self.folder, self.segment_bytes);
         segment.filled_bytes += LEAST_CHUNK_SHARE.max(chunk.len() as u64);
         segment.grow(&self.folder, chunk.len(), |mut file| file.write_all(&chunk))
@@ -279,6 +287,6 @@ pub fn finish_request_path(run: &Path) -> PathBuf {
 
 /// Whether a file in a run's folder is one that gputrace puts there.
 pub(crate) fn is_run_file(name: &str) -> bool {
-    [REQUEST_FILE, FINISH_FILE, LEDGER_FILE].contains(&name)
+    [REQUEST_FILE, FINISH_FILE, LEDGER_FILE, SWITCH_FILE].contains(&name)
         || name.starts_with(ANNOUNCEMENT_PREFIX)
 }

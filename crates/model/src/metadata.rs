@@ -69,6 +69,12 @@ pub enum Metadata {
         id: u32,
         name: String,
     },
+    /// The process has followed the launcher's switch with this number. All that it had issued by then is written.
+    Switched {
+        serial: u64,
+        is_recording: bool,
+        time: u64,
+    },
     /// An entry that only a later release knows.
     Unknown,
 }
@@ -81,6 +87,7 @@ impl Metadata {
             | Self::PoolSize(PoolSize { time, .. })
             | Self::Region { time, .. }
             | Self::Loss { time, .. }
+            | Self::Switched { time, .. }
             | Self::Finished { time } => Some(time),
             _ => None,
         }

@@ -41,6 +41,13 @@ pub struct Request {
     pub filter: KernelFilter,
     pub scope: Scope,
     pub collection: Collection,
+    /// The vendor's library is started only when recording first begins. That costs nothing until then, but it misses
+    /// where the nodes of earlier graphs were captured.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub starts_late: bool,
+    /// gputrace did not start the program, and loaded the injector into it later.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_attached: bool,
     /// Of the processes that have a rank, only these. Empty means all.
     pub ranks: Vec<RangeInclusive<u64>>,
     /// Kernels take the names of marker ranges, so markers are recorded even if they are not shown.

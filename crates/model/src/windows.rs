@@ -12,6 +12,10 @@ pub enum Collection {
     /// From each [`Metadata::Region`] that opens to the next that closes, in each process.
     Regions,
     Scheduled(Schedule),
+    /// The launcher switches recording on and off, and each process says when with a [`Metadata::Switched`].
+    Controlled,
+    /// One stretch that was cut from a controlled run, and saved as a capture of its own.
+    Window(Span),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,23 +69,31 @@ impl Windows {
     }
 
     pub fn learn(&mut self, metadata: &Metadata) {
-        if let Metadata::Region { open, time } = *metadata
-            && open == self.edges.len().is_multiple_of(2)
-        {
+        let (open, time) = match (&self.collection, metadata) {
+            (Collection::Regions, &Metadata::Region { open, time }) => (open, time),
+            (Collection::Controlled, &Metadata::Switched { is_recording, time, .. }) => {
+                (is_recording, time)
+            }
+            _ => return,
+        };
+        if open == self.edges.len().is_multiple_of(2) {
             self.edges.push(time.max(self.edges.last().copied().unwrap_or(0)));
         }
     }
 
     pub fn may_pause(&self) -> bool {
-        !matches!(self.collection, Collection::Always)
+        !matches!(self.collection, Collection::Always | Collection::Window(_))
     }
 
     #[inline]
     pub fn cover(&self, time: u64) -> bool {
         match &self.collection {
             Collection::Always => true,
-            Collection::Regions => self.edges.partition_point(|&edge| edge <= time) % 2 == 1,
+            Collection::Regions | Collection::Controlled => {
+                self.edges.partition_point(|&edge| edge <= time) % 2 == 1
+            }
             Collection::Scheduled(schedule) => schedule.covers(time),
+            Collection::Window(span) => span.contains(time),
         }
     }
 
@@ -89,8 +101,10 @@ impl Windows {
     #[inline]
     pub fn label(&self, time: u64) -> u64 {
         match &self.collection {
-            Collection::Always => 0,
-            Collection::Regions => self.edges.partition_point(|&edge| edge <= time) as u64,
+            Collection::Always | Collection::Window(_) => 0,
+            Collection::Regions | Collection::Controlled => {
+                self.edges.partition_point(|&edge| edge <= time) as u64
+            }
             Collection::Scheduled(schedule) => {
                 schedule.next_window(time).map_or(u64::MAX, |window| window.start)
             }

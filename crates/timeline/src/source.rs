@@ -104,8 +104,13 @@ impl<'a> Source<'a> {
     pub(crate) fn requests(&self, index: usize) -> BTreeMap<usize, Arc<Request>> {
         let shifted = |(capture, run): (usize, &Run)| {
             let mut request = run.request.clone();
-            if let Collection::Scheduled(schedule) = &mut request.collection {
-                schedule.origin = schedule.origin.saturating_add(self.clocks[capture].shift);
+            let shift = |time: &mut u64| *time = time.saturating_add(self.clocks[capture].shift);
+            match &mut request.collection {
+                Collection::Scheduled(schedule) => shift(&mut schedule.origin),
+                Collection::Window(span) => {
+                    [&mut span.start, &mut span.end].into_iter().for_each(shift)
+                }
+                _ => {}
             }
             (capture, Arc::new(request))
         };

@@ -114,6 +114,22 @@ pub fn encode_records(records: &[Record]) -> Vec<u8> {
     content
 }
 
+/// The records as the contents of as many chunks as they need.
+pub fn encode_in_chunks(records: &[Record]) -> impl Iterator<Item = Vec<u8>> {
+    const CHUNK_BYTES: usize = 1 << 20;
+    let mut rest = records.iter();
+    std::iter::from_fn(move || {
+        let mut encoder = Encoder::default();
+        let mut content = Vec::new();
+        while content.len() < CHUNK_BYTES
+            && let Some(record) = rest.next()
+        {
+            encoder.record(record, &mut content);
+        }
+        (!content.is_empty()).then_some(content)
+    })
+}
+
 /// A record whose body has not been decoded yet.
 pub struct Frame<'a> {
     pub span: Span,
@@ -131,6 +147,11 @@ impl<'a> Frame<'a> {
             add_extras(&mut record, rest)?;
         }
         Some(record)
+    }
+
+    #[inline]
+    pub fn is_call(&self) -> bool {
+        self.body.first() == Some(&CALL_TAG)
     }
 
     /// The same as [`Self::record`] but quicker, if this is a call with no attributes.

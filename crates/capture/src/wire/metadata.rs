@@ -222,6 +222,7 @@ mirror_enums! {
         Stacks(stacks: NewStacks),
         GpuFunction(function: GpuFunction),
         InstructionMetric { id: u32, name: String },
+        Switched { serial: u64, is_recording: bool, time: u64 },
         #[serde(other)]
         Unknown,
     }

@@ -9,5 +9,5 @@ mod metadata;
 mod records;
 
 pub use append::append_postcard;
-pub use frames::{Encoder, Frame, Frames, MARKER_OVERHEAD_BYTES, encode_records};
+pub use frames::{Encoder, Frame, Frames, MARKER_OVERHEAD_BYTES, encode_in_chunks, encode_records};
 pub use metadata::{decode_metadata, encode_metadata};

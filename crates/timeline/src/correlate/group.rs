@@ -489,7 +489,9 @@ impl<'a> EventMaker<'a> {
             self.tally.partial_payloads +=
                 u64::from(input.info().definitions.fields(&range).is_partial);
         }
-        self.tally.unfinished_ranges += u64::from(range.unfinished);
+        // A range that outlasts a window is no fault of the program's.
+        let is_window = matches!(input.request.collection, Collection::Window(_));
+        self.tally.unfinished_ranges += u64::from(range.unfinished && !is_window);
         let body = if is_collective { Body::Collective(range) } else { Body::Range(range) };
         let mut event = Event::new(input.process, thread, id, span, body);
         event.path = path;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use capture::Frame;
 use foldhash::HashMap;
-use model::{Body, Domain, MarkerData, RawPayload, RawSample, Record, Span};
+use model::{Body, Collection, Domain, MarkerData, RawPayload, RawSample, Record, Span};
 
 use super::paired::PairedRange;
 use super::pairing::RangePairer;
@@ -135,9 +135,10 @@ impl<'a> MarkerReader<'a> {
             self.output.push(range)
         };
         let stray_ends = self.pairer.finish(self.input.info().last_time, add)?;
-        // The ranges that these ends belong to may have begun in a segment that was deleted on purpose.
-        let is_expected = self.input.index.deleted_segments > 0;
+        // The ranges that these ends belong to may have begun in a segment that was deleted on purpose, or before a window.
         let request = &self.input.request;
+        let is_expected = self.input.index.deleted_segments > 0
+            || matches!(request.collection, Collection::Window(_));
         self.findings.tally.stray_range_ends = if is_expected {
             0
         } else if request.traces(Domain::Marker) {
