@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use model::Metadata;
 
+use crate::lifecycle::Injector;
 use crate::session::Session;
-use crate::stack_writer::StackWriter;
 
 /// The time between flushes, which bounds what a killed program loses once its GPU is idle.
 const PERIOD: Duration = Duration::from_millis(100);
@@ -24,7 +24,7 @@ pub struct Flusher {
     pub session: &'static Session,
     /// The first fatal signal that the process got, or 0. It decides the exit status.
     pub fatal_signal: AtomicI32,
-    stacks: Option<&'static StackWriter>,
+    injector: &'static Injector,
     state: State,
 }
 
@@ -43,8 +43,8 @@ struct State {
 }
 
 impl Flusher {
-    pub fn new(session: &'static Session, stacks: Option<&'static StackWriter>) -> Self {
-        Self { session, fatal_signal: AtomicI32::new(0), stacks, state: State::default() }
+    pub fn new(injector: &'static Injector, session: &'static Session) -> Self {
+        Self { session, fatal_signal: AtomicI32::new(0), injector, state: State::default() }
     }
 
     /// Starts the flush thread, which runs `at_end` after its last flush.
@@ -70,14 +70,15 @@ impl Flusher {
             state.is_suspended.store(should_suspend, Ordering::Release);
             thread::park_timeout(PERIOD);
         }
+        self.injector.late_start.cancel();
         self.write_everything(sdk::shutdown);
-        self.stacks.iter().for_each(|stacks| stacks.recorder.stop());
+        self.injector.started_stacks().inspect(|stacks| stacks.recorder.stop());
         state.is_finished.store(true, Ordering::Release);
     }
 
     fn write_what_is_ready(&self) {
         let _ = sdk::flush();
-        self.stacks.iter().for_each(|stacks| stacks.store_finished_samples());
+        self.injector.started_stacks().inspect(|stacks| stacks.store_finished_samples());
     }
 
     /// Gives running GPU work a moment to end, and then calls `force`, which delivers the rest without times.
@@ -89,7 +90,7 @@ impl Flusher {
         }
         self.session.report_abandoned_match();
         if force().is_ok() {
-            self.stacks.iter().for_each(|stacks| stacks.store_everything());
+            self.injector.started_stacks().inspect(|stacks| stacks.store_everything());
             self.session.write_metadata(&Metadata::Finished { time: host::now() });
         }
     }

@@ -4,9 +4,12 @@
 //! none gets no thread and no file. [`lifecycle`] shows what happens from there.
 #![allow(unsafe_code)]
 
+mod attachment;
 mod chooser;
+mod control;
 mod flusher;
 mod hooks;
+mod late_start;
 mod lifecycle;
 mod markers;
 mod pages;
@@ -15,7 +18,9 @@ mod session;
 mod stack_writer;
 mod tracing;
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use host::{contain_panic, on_own_stack};
 use lifecycle::Injector;
@@ -38,6 +43,31 @@ pub extern "C" fn rocprofiler_configure(
 ) -> *mut c_void {
     let configure = || Injector::get()?.configure_rocm(version, version_text);
     contain_panic(None, configure).unwrap_or_default()
+}
+
+/// Called by rocprofiler-sdk after the function above, if the tool is attached to a running process.
+#[unsafe(no_mangle)]
+pub extern "C" fn rocprofiler_configure_attach(
+    _version: u32,
+    _version_text: *const c_char,
+    _priority: u32,
+    _client: *mut c_void,
+) -> *mut c_void {
+    tool::configure_rocm_attach()
+}
+
+/// Called by `gputrace --attach`, on a thread that it has borrowed from the program. So this returns at once.
+///
+/// # Safety
+/// `run_folder` must be a terminated string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gputrace_attach(run_folder: *const c_char) {
+    contain_panic((), || {
+        // SAFETY: the caller's promise.
+        let run_folder =
+            PathBuf::from(OsStr::from_bytes(unsafe { CStr::from_ptr(run_folder) }.to_bytes()));
+        let _ = host::spawn_background("gputrace-attach", move || attachment::record(&run_folder));
+    });
 }
 
 /// Called by each shared object's NVTX at its first marker. Returning 0 leaves its markers off.

@@ -10,7 +10,8 @@
 //! | Finished | The process ends, or the launcher asks | The last flush, after which tracing is off for good |
 //!
 //! Each stage is entered once and never left. Markers and tracing can come in either order. A forked child is
-//! dormant again, since it has none of its parent's threads.
+//! dormant again, since it has none of its parent's threads. A process that is attached to goes straight from dormant
+//! to tracing, and has no markers.
 
 use std::ffi::{c_char, c_void};
 use std::path::PathBuf;
@@ -22,6 +23,7 @@ use model::{RUN_VARIABLE, Request};
 use sdk::tool;
 
 use crate::flusher::Flusher;
+use crate::late_start::LateStart;
 use crate::markers::MarkerRecorder;
 use crate::session::{self, Session};
 use crate::stack_writer::StackWriter;
@@ -30,7 +32,9 @@ use crate::{hooks, tracing};
 static INJECTOR: ForkLocal<Option<Injector>> = ForkLocal::new();
 
 pub struct Injector {
+    /// In a process that is attached to, this is the first attachment's.
     pub request: Request,
+    pub late_start: LateStart,
     run_folder: PathBuf,
     mailbox: Option<MailboxAddress>,
     /// `None` inside if the process's folder could not be made.
@@ -74,8 +78,21 @@ impl Injector {
         let is_wanted = filter::takes_process(&request.scope, &process)
             && process.rank().is_none_or(|rank| request.takes_rank(rank.number));
         // If the pattern for processes gave up, the process records, and can then say so.
-        (is_wanted || filter::abandoned_match().is_some()).then(|| Self {
+        (is_wanted || filter::abandoned_match().is_some())
+            .then(|| Self::new(request, run_folder, mailbox))
+    }
+
+    /// `None` if the launcher started this process.
+    pub fn for_attachments(request: &Request) -> Option<&'static Self> {
+        let injector =
+            INJECTOR.get_or_init(|| Some(Self::new(request.clone(), PathBuf::new(), None)));
+        injector.as_ref().filter(|injector| injector.request.is_attached)
+    }
+
+    fn new(request: Request, run_folder: PathBuf, mailbox: Option<MailboxAddress>) -> Self {
+        Self {
             request,
+            late_start: LateStart::default(),
             run_folder,
             mailbox,
             session: OnceLock::new(),
@@ -84,13 +101,16 @@ impl Injector {
             cuda: OnceLock::new(),
             stacks: OnceLock::new(),
             flusher: OnceLock::new(),
-        })
+        }
     }
 
     /// Makes the process's folder at the first call.
     pub fn session(&'static self) -> Option<&'static Session> {
         let open = || {
-            let session = Session::open(&self.run_folder, &self.request, self.mailbox)?;
+            let session = match self.request.is_attached {
+                true => Session::for_attachments(),
+                false => Session::open(&self.run_folder, &self.request, self.mailbox)?,
+            };
             session.report_abandoned_match();
             self.store_metadata().ok().map(|()| session)
         };
@@ -135,7 +155,37 @@ impl Injector {
 
     pub fn start_cuda(&'static self) {
         if self.request.needs_gpu() {
-            self.cuda.get_or_init(|| self.start_tracing(tool::attach_cuda));
+            let attach = || match self.request.starts_late {
+                true => self.late_start.start_now_or_later(),
+                false => tool::attach_cuda(),
+            };
+            self.cuda.get_or_init(|| self.start_tracing(attach));
+        }
+    }
+
+    /// Does for an attachment what the start of a GPU runtime does for a process that the launcher started. The
+    /// attachment has a context of its own.
+    pub fn prepare_for_attachment(&'static self, session: &'static Session) {
+        self.contexts_started.get_or_init(|| true);
+        if host::is_loaded(c"libcuda.so.1") {
+            self.late_start.start_later();
+        }
+        self.start_flusher(session);
+    }
+
+    /// Starts CUPTI if that was put off. Returns false if it still has to wait for CUDA to start.
+    pub fn start_cupti_late(&'static self) -> bool {
+        self.late_start.try_to_start().inspect_err(|error| self.report(error)).unwrap_or(true)
+    }
+
+    pub fn set_recording(&'static self, is_recording: bool) {
+        if is_recording {
+            self.start_cupti_late();
+        }
+        if let Err(error) = sdk::set_paused(!is_recording)
+            && let Some(session) = self.session()
+        {
+            session.report_problem(format!("cannot pause or resume tracing: {error}"));
         }
     }
 
@@ -163,7 +213,7 @@ impl Injector {
         self.start_tracing(tool::attach_rocm);
     }
 
-    fn start_tracing(&'static self, attach: fn() -> sdk::Result<()>) -> Attachment {
+    fn start_tracing(&'static self, attach: impl FnOnce() -> sdk::Result<()>) -> Attachment {
         let Some(session) = self.session() else { return Attachment::NotTried };
         let start_contexts = || {
             let start = || tracing::start(self, session).inspect_err(|error| self.report(error));
@@ -174,24 +224,36 @@ impl Injector {
         }
         let attached = attach().inspect_err(|error| self.report(error));
         // Tracing may be partly on after a failure, and what it records must still be flushed.
-        match self.start_flusher(session) {
-            // The vendor's own exit handler is in place by now, so ours will run before it.
-            Ok(()) => hooks::watch_endings(),
-            Err(error) => self.report(&sdk::Error::Thread(error)),
-        }
+        self.start_flusher(session);
         if attached.is_ok() { Attachment::Attached } else { Attachment::Failed }
     }
 
     /// Starts recording stacks at the first call, if the request asks for them.
-    pub fn stacks(&'static self, session: &'static Session) -> Option<&'static StackWriter> {
-        let is_wanted = self.request.stacks && self.request.needs_gpu();
-        is_wanted.then(|| self.stacks.get_or_init(|| StackWriter::start(session, &self.request)))
+    pub fn stacks(
+        &'static self,
+        session: &'static Session,
+        request: &Request,
+    ) -> Option<&'static StackWriter> {
+        let is_wanted = request.stacks && request.needs_gpu();
+        is_wanted.then(|| self.stacks.get_or_init(|| StackWriter::start(session, request)))
     }
 
-    fn start_flusher(&'static self, session: &'static Session) -> std::io::Result<()> {
-        let is_first = self.flusher.set(Flusher::new(session, self.stacks(session))).is_ok();
+    pub fn started_stacks(&self) -> Option<&StackWriter> {
+        self.stacks.get()
+    }
+
+    fn start_flusher(&'static self, session: &'static Session) {
+        let is_first = self.flusher.set(Flusher::new(self, session)).is_ok();
         // A thread that was let go after a fatal signal may have blocked it since, so the flush thread delivers it.
-        if is_first { self.flusher.wait().spawn(hooks::die_if_signalled) } else { Ok(()) }
+        let spawned =
+            if is_first { self.flusher.wait().spawn(hooks::die_if_signalled) } else { Ok(()) };
+        match spawned {
+            Err(error) => self.report(&sdk::Error::Thread(error)),
+            // The program's own calls of `sigaction` do not reach a library that was not preloaded.
+            Ok(()) if self.request.is_attached => hooks::watch_exit(),
+            // The vendor's own exit handler is in place by now, so ours will run before it.
+            Ok(()) => hooks::watch_endings(),
+        }
     }
 
     /// The flusher, once this process traces a GPU. This is safe in a signal handler.
@@ -200,7 +262,7 @@ impl Injector {
         Self::existing()?.flusher.get().filter(|flusher| flusher.session.pid == std::process::id())
     }
 
-    fn report(&'static self, error: &sdk::Error) {
+    pub fn report(&'static self, error: &sdk::Error) {
         if let Some(session) = self.session() {
             session.report_problem(format!("GPU work is not recorded: {error}"));
         }

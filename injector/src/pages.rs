@@ -112,6 +112,7 @@ impl Slot {
                 *self = Self { fork_generation: host::fork_generation(), page: None };
             }
             unmap_at_thread_exit();
+            session.stop_if_abandoned();
             session.write(|writer| item.append_to_new_page(writer, &mut self.page));
         });
     }

@@ -4,12 +4,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use model::{Collection, Metadata, Schedule};
+use model::{Collection, Metadata, Schedule, Span};
 
+use crate::control::SwitchFollower;
+use crate::lifecycle::Injector;
 use crate::session::Session;
 
 /// A thread can wake late, so recording goes on for this long before and after a scheduled window.
 const MARGIN_NS: u64 = 50_000_000;
+/// Recording begins this long before the first window, since CUPTI may have to start first.
+const FIRST_LEAD_NS: u64 = 1_000_000_000;
 const RESUMED_LATE: &str = "recording resumed after a window of -P had begun, so records may be missing. \
     The process or the GPU's driver was held up: run it again";
 
@@ -22,13 +26,20 @@ pub enum CollectionWindows {
 }
 
 impl CollectionWindows {
-    /// Pauses and resumes tracing from now on, as `collection` says. This must come before tracing starts.
-    pub fn start(session: &'static Session, collection: &'static Collection) -> sdk::Result<Self> {
-        match collection {
-            Collection::Always => Ok(Self::Always),
-            Collection::Regions => follow_regions(session).map(Self::Regions),
+    /// Pauses and resumes tracing from now on, as the request says. This must come before tracing starts.
+    pub fn start(injector: &'static Injector, session: &'static Session) -> sdk::Result<Self> {
+        match &injector.request.collection {
+            Collection::Always | Collection::Window(_) => Ok(Self::Always),
+            Collection::Regions => follow_regions(injector).map(Self::Regions),
             Collection::Scheduled(schedule) => {
-                follow_schedule(session, schedule).map(|()| Self::Scheduled(schedule))
+                follow_schedule(injector, session, schedule).map(|()| Self::Scheduled(schedule))
+            }
+            Collection::Controlled => {
+                let follower = SwitchFollower::new(injector, session)?;
+                host::spawn_background("gputrace-switch", || follower.follow())
+                    .map_err(sdk::Error::Thread)?;
+                // Only counter collection asks whether a window is open, and a controlled run has none.
+                Ok(Self::Always)
             }
         }
     }
@@ -42,22 +53,36 @@ impl CollectionWindows {
     }
 }
 
-fn follow_regions(session: &'static Session) -> sdk::Result<Arc<AtomicBool>> {
+/// Counters and samples need CUPTI to see every launch, so under those a pause only drops records.
+fn begin_paused(injector: &Injector) -> sdk::Result<()> {
+    let request = &injector.request;
+    if request.counters.is_some() || request.sampling.is_some() {
+        sdk::set_paused(true)
+    } else {
+        sdk::tool::stand_by()
+    }
+}
+
+fn follow_regions(injector: &'static Injector) -> sdk::Result<Arc<AtomicBool>> {
     let is_in_region = Arc::new(AtomicBool::new(false));
     let shared = Arc::clone(&is_in_region);
     let mut context = sdk::Context::new();
     context.on_model_metadata(move |metadata| {
         if let Metadata::Region { open, .. } = *metadata {
             shared.store(open, Ordering::Relaxed);
-            set_recording(session, open);
+            injector.set_recording(open);
         }
     })?;
     context.start()?;
-    sdk::set_paused(true)?;
+    begin_paused(injector)?;
     Ok(is_in_region)
 }
 
-fn follow_schedule(session: &'static Session, schedule: &'static Schedule) -> sdk::Result<()> {
+fn follow_schedule(
+    injector: &'static Injector,
+    session: &'static Session,
+    schedule: &'static Schedule,
+) -> sdk::Result<()> {
     let first_gpu_time = Arc::new(OnceLock::new());
     let shared = Arc::clone(&first_gpu_time);
     let mut context = sdk::Context::new();
@@ -68,41 +93,54 @@ fn follow_schedule(session: &'static Session, schedule: &'static Schedule) -> sd
     })?;
     context.start()?;
 
-    let mut next_switch = apply_schedule(session, schedule);
+    if !plan(schedule).is_recording {
+        begin_paused(injector)?;
+    }
     let follow = move || {
-        while let Some(Switch { due, resumes }) = next_switch {
-            std::thread::sleep(Duration::from_nanos(due.saturating_sub(host::now())));
-            next_switch = apply_schedule(session, schedule);
+        let mut was_recording = !sdk::tool::is_paused();
+        let mut window_start = None;
+        loop {
+            let Plan { is_recording, window, next_change } = plan(schedule);
+            injector.set_recording(is_recording);
+            // CUDA may be in the middle of starting, and CUPTI then has to wait for it.
+            while is_recording && !injector.start_cupti_late() && plan(schedule).is_recording {
+                std::thread::sleep(Duration::from_millis(10));
+            }
             // A runtime that is starting holds the switch up, but has no work to lose yet.
-            let is_late = |&since: &u64| host::now() > due.max(since) + MARGIN_NS;
-            if resumes && first_gpu_time.get().is_some_and(is_late) {
+            let is_late = |start: u64, &since: &u64| host::now() > start.max(since + MARGIN_NS);
+            let awaited_start = window_start.filter(|_| !was_recording);
+            if awaited_start
+                .zip(first_gpu_time.get())
+                .is_some_and(|(start, since)| is_late(start, since))
+            {
                 session.report_problem(RESUMED_LATE.into());
             }
+            let Some(next_change) = next_change else { return };
+            was_recording = is_recording;
+            window_start = window.map(|window| window.start);
+            std::thread::sleep(Duration::from_nanos(next_change.saturating_sub(host::now())));
         }
     };
     host::spawn_background("gputrace-period", follow).map_err(sdk::Error::Thread)
 }
 
-/// A pause or a resumption that is still to come.
-struct Switch {
-    due: u64,
-    resumes: bool,
+/// What a schedule asks for at this moment.
+struct Plan {
+    is_recording: bool,
+    /// The window that is open, or else the next.
+    window: Option<Span>,
+    next_change: Option<u64>,
 }
 
-/// Pauses or resumes as the present time requires, and returns when to do so next.
-fn apply_schedule(session: &Session, schedule: &Schedule) -> Option<Switch> {
+fn plan(schedule: &Schedule) -> Plan {
     let now = host::now();
     let window = schedule.next_window(now.saturating_sub(MARGIN_NS));
-    let is_recording = window.is_some_and(|window| window.start <= now + MARGIN_NS);
-    set_recording(session, is_recording);
-    window.map(|window| match is_recording {
-        true => Switch { due: window.end.max(now).saturating_add(MARGIN_NS), resumes: false },
-        false => Switch { due: window.start - MARGIN_NS, resumes: true },
-    })
-}
-
-fn set_recording(session: &Session, is_recording: bool) {
-    if let Err(error) = sdk::set_paused(!is_recording) {
-        session.report_problem(format!("cannot pause or resume tracing: {error}"));
-    }
+    let lead =
+        if window == schedule.next_window(schedule.origin) { FIRST_LEAD_NS } else { MARGIN_NS };
+    let is_recording = window.is_some_and(|window| window.start <= now + lead);
+    let next_change = window.map(|window| match is_recording {
+        true => window.end.max(now).saturating_add(MARGIN_NS),
+        false => window.start - lead,
+    });
+    Plan { is_recording, window, next_change }
 }

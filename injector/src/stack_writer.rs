@@ -9,6 +9,7 @@ use crate::session::Session;
 
 pub struct StackWriter {
     pub recorder: &'static Recorder,
+    pub follows_pytorch: bool,
     session: &'static Session,
     /// Held from taking new stacks until they are stored, so that no other thread's records can overtake them.
     storing: Mutex<()>,
@@ -19,9 +20,10 @@ impl StackWriter {
         let recorder = Recorder::start(Options {
             pytorch: request.pytorch,
             samples: request.samples_host(),
+            starts_paused: sdk::tool::is_paused(),
             warn: Box::new(|message| session.write_metadata(&Metadata::Warning { message })),
         });
-        Self { recorder, session, storing: Mutex::default() }
+        Self { recorder, follows_pytorch: request.pytorch, session, storing: Mutex::default() }
     }
 
     /// This must come before storing any records that have stacks.

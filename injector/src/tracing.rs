@@ -14,12 +14,27 @@ use crate::session::Session;
 /// Starts the contexts. They record once a back end is attached, and for the rest of the process's life.
 pub fn start(injector: &'static Injector, session: &'static Session) -> sdk::Result<()> {
     let request = &injector.request;
+    let windows = CollectionWindows::start(injector, session)?;
+    let (mut context, buffer) = context_for(injector, session, request)?;
+    if let Some(counters) = &request.counters {
+        let chooser = CounterChooser::new(injector, session, counters, windows);
+        context.count_dispatches(&buffer, move |dispatch| chooser.choose(dispatch))?;
+    }
+    context.start()
+}
+
+/// A context that records all that a request asks for, except for counters, and the buffer that it sends records to.
+pub fn context_for(
+    injector: &'static Injector,
+    session: &'static Session,
+    request: &Request,
+) -> sdk::Result<(Context, Buffer)> {
     let mut search = Search::default();
     search.cupti = request.cupti.clone();
     search.for_counters = request.counters.is_some();
     sdk::set_search(search);
 
-    let stacks = injector.stacks(session);
+    let stacks = injector.stacks(session, request);
     let store = move |records: &[Record], dropped| {
         stacks.iter().for_each(|stacks| stacks.store_new_stacks());
         store(session, records, dropped)
@@ -44,12 +59,7 @@ pub fn start(injector: &'static Injector, session: &'static Session) -> sdk::Res
     if request.measures_instructions() {
         context.on_module(|checksum, code| session.write_module(checksum, code))?;
     }
-    let windows = CollectionWindows::start(session, &request.collection)?;
-    if let Some(counters) = &request.counters {
-        let chooser = CounterChooser::new(injector, session, counters, windows);
-        context.count_dispatches(&buffer, move |dispatch| chooser.choose(dispatch))?;
-    }
-    context.start()
+    Ok((context, buffer))
 }
 
 fn buffer_config(buffering: Buffering) -> BufferConfig {

@@ -36,6 +36,11 @@ pub trait Backend: Sync {
     /// Delivers the records of work that has ended, and returns whether that was all. It does not wait
     /// for the GPU.
     fn flush(&self) -> bool;
+    /// Notes which work has been issued so far. A busy program never has all of its work delivered, but it does get
+    /// this much delivered.
+    fn note_issued_work(&self);
+    /// Whether flushes have delivered all the work that was last noted.
+    fn has_delivered_noted_work(&self) -> bool;
     /// Delivers everything. Work that is still running comes untimed.
     fn force_flush(&self);
     /// As [`Self::force_flush`], for the last time.
@@ -50,7 +55,10 @@ pub trait StackSource: Sync {
     fn stack_of_call(&self, correlation: u64) -> Option<StackId>;
     /// The calling thread's stack, for a record that is made on the spot.
     fn current_stack(&self) -> Option<StackId>;
+    /// While it is paused, calls get no stacks.
     fn set_paused(&self, is_paused: bool);
+    /// Says whether a graph is being captured. Its nodes get their stacks even during a pause.
+    fn set_capturing(&self, is_capturing: bool);
 }
 
 /// The entry or the exit of an API call, on the thread that makes it.
@@ -123,6 +131,9 @@ pub struct Selection {
     pub stacks: Option<&'static dyn StackSource>,
     /// Send no records for now, but go on learning about contexts, kernels and graphs.
     pub paused: bool,
+    /// The process began in a pause, and pauses are to cost as little as is safe. So tracing is switched on only when
+    /// the pause ends, and off again once a later pause has had its records delivered.
+    pub is_switchable: bool,
 }
 
 impl Selection {

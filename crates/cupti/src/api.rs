@@ -92,6 +92,7 @@ function_table!(Cupti {
     optional {
         fn cuptiSubscribe_v2(subscriber: &mut Handle, callback: Callback, user: *mut c_void, params: &mut Padded<SubscriberParams>);
         fn cuptiGetGraphExecId(executable: Handle, id: &mut u32);
+        fn cuptiActivityEnableAndDump(kind: u32);
         fn cuptiActivityEnableContext(context: Handle, kind: u32);
         fn cuptiActivityDisableContext(context: Handle, kind: u32);
         fn cuptiActivityEnableRuntimeApi(id: u32, enable: u8);

@@ -14,6 +14,12 @@ pub extern "C" fn now() -> u64 {
     host::now() & !1 | u64::from(IN_OUR_CODE.get())
 }
 
+/// The time for a call that is known to be the program's.
+#[inline]
+pub fn program_time() -> u64 {
+    host::now() & !1
+}
+
 /// Runs `body`, whose driver calls are to be left out of the trace.
 #[inline]
 pub fn untraced(body: impl FnOnce()) {

@@ -1,7 +1,7 @@
 //! Pausing, by dropping records while CUPTI goes on making them.
 //!
-//! Switching it off would not do. A graph goes on writing its end times to the same place, so the nodes
-//! of one launch would get those of a later one. And single functions cannot be switched back on.
+//! Switching it off at once would not do. A graph goes on writing its end times to the same place, so the nodes
+//! of one launch would get those of a later one. The tracer may switch it off later, once those have been delivered.
 
 use std::ops::Range;
 use std::sync::Mutex;

@@ -44,6 +44,12 @@ pub fn library_of(address: *const c_void) -> Option<CString> {
     }
 }
 
+/// Whether the process has loaded the library with this name. It loads nothing.
+pub fn is_loaded(library: &CStr) -> bool {
+    // SAFETY: the name is terminated, and no initialiser runs. The handle is kept, so the library stays.
+    !unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_null()
+}
+
 /// Locks without regard to poisoning: one contained panic must not cause more.
 pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

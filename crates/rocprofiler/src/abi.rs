@@ -127,6 +127,15 @@ pub struct ConfigureResult {
     pub data: usize,
 }
 
+/// What `rocprofiler_configure_attach` returns, from ROCm 7.1 on.
+#[repr(C)]
+pub struct AttachResult {
+    pub size: usize,
+    pub attach: extern "C" fn(detach: Pointer, contexts: Pointer, count: u64, data: Pointer) -> i32,
+    pub detach: extern "C" fn(data: Pointer),
+    pub data: usize,
+}
+
 #[repr(C)]
 pub struct CounterInfo {
     pub id: u64,

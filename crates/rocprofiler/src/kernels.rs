@@ -17,6 +17,8 @@ pub struct Kernels {
     /// By dispatch id, as they would be reported if they never ended.
     running: HashMap<u64, Record>,
     given_up: HashSet<u64>,
+    /// The highest dispatch id that was running when [`Self::note_running`] was last called.
+    last_noted: u64,
 }
 
 impl Kernels {
@@ -82,6 +84,14 @@ impl Kernels {
 
     pub fn is_idle(&self) -> bool {
         self.running.is_empty()
+    }
+
+    pub fn note_running(&mut self) {
+        self.last_noted = self.running.keys().copied().max().unwrap_or(0);
+    }
+
+    pub fn have_noted_ones_ended(&self) -> bool {
+        self.running.keys().all(|&dispatch| dispatch > self.last_noted)
     }
 
     pub fn give_up(&mut self) -> Vec<Record> {

@@ -22,5 +22,5 @@ mod translate;
 
 pub use error::{Error, Result};
 pub use locate::Search;
-pub use registration::{configure, start_now};
+pub use registration::{configure, configure_attach, start_now};
 pub use tracer::{Setup, Tracer};

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use backend::Backend;
 
-use crate::abi::{Abi, ConfigureResult, Pointer};
+use crate::abi::{Abi, AttachResult, ConfigureResult, Pointer};
 use crate::{Error, Result, Tracer, locate};
 
 static RESULT: ConfigureResult =
@@ -29,6 +29,18 @@ pub fn configure(
     locate::adopt(version_text.cast());
     ON_INITIALIZE.get_or_init(|| on_initialize);
     Ok((&raw const RESULT).cast_mut().cast())
+}
+
+/// What a tool's `rocprofiler_configure_attach` is to return. Without it, the SDK lets a tool attach only once. The
+/// two functions have nothing to do, since the tool starts and stops its contexts itself.
+pub fn configure_attach() -> Pointer {
+    extern "C" fn attach(_detach: Pointer, _contexts: Pointer, _count: u64, _data: Pointer) -> i32 {
+        0
+    }
+    extern "C" fn detach(_data: Pointer) {}
+    static RESULT: AttachResult =
+        AttachResult { size: size_of::<AttachResult>(), attach, detach, data: 0 };
+    (&raw const RESULT).cast_mut().cast()
 }
 
 /// Starts the SDK for a process that traces itself, unless this has done so already.

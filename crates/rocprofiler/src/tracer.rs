@@ -365,6 +365,14 @@ impl Backend for Tracer {
         host::lock(&self.kernels).is_idle() && host::lock(&self.counting).is_idle()
     }
 
+    fn note_issued_work(&self) {
+        host::lock(&self.kernels).note_running();
+    }
+
+    fn has_delivered_noted_work(&self) -> bool {
+        host::lock(&self.kernels).have_noted_ones_ended()
+    }
+
     fn force_flush(&self) {
         self.flush();
         let unfinished = host::lock(&self.kernels).give_up();

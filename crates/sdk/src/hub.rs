@@ -31,6 +31,7 @@ pub(crate) struct Hub {
     pub waits_for_runtimes: AtomicBool,
     last_id: AtomicU32,
     paused: AtomicBool,
+    is_switchable: AtomicBool,
     is_shut_down: AtomicBool,
 }
 
@@ -58,6 +59,31 @@ pub fn set_paused(paused: bool) -> Result<()> {
         hub.paused.store(!paused, Ordering::Relaxed);
         hub.roll_back();
     })
+}
+
+/// Pauses before tracing has begun. Tracing then costs little until the pause ends, and in every later pause.
+pub fn stand_by() -> Result<()> {
+    Hub::get().is_switchable.store(true, Ordering::Relaxed);
+    set_paused(true)
+}
+
+pub fn is_paused() -> bool {
+    Hub::get().paused.load(Ordering::Relaxed)
+}
+
+/// Delivers the records of all the work that has been issued so far, however busy the program stays. If some is
+/// still running after `patience`, everything that is running then comes without times.
+pub fn flush_issued_work(patience: Duration) -> Result<()> {
+    let until = Instant::now() + patience;
+    vendors::running().for_each(Backend::note_issued_work);
+    while !vendors::running().all(Backend::has_delivered_noted_work) {
+        if Instant::now() >= until {
+            return drain(|backend| backend.force_flush());
+        }
+        std::thread::sleep(Duration::from_millis(2));
+        flush()?;
+    }
+    flush().map(drop)
 }
 
 /// Stops every context that was dropped while it was started, as [`Context::stop`](crate::Context::stop) would.
@@ -207,6 +233,7 @@ impl Hub {
             sampling: started.iter().find_map(|services| services.sampling.clone()),
             stacks: started.iter().find_map(|services| services.stacks),
             paused: self.paused.load(Ordering::Relaxed),
+            is_switchable: self.is_switchable.load(Ordering::Relaxed),
         }
     }
 

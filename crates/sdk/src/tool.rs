@@ -18,6 +18,8 @@ pub use nvtx::{
 
 use crate::hub::Hub;
 #[doc(hidden)]
+pub use crate::hub::{flush_issued_work, is_paused, stand_by};
+#[doc(hidden)]
 pub use crate::markers::DirectRecorder;
 use crate::markers::NvtxListener;
 use crate::{Result, vendors};
@@ -31,6 +33,26 @@ pub fn wait_for_runtimes() {
 pub fn attach_cuda() -> Result<()> {
     let hub = Hub::get();
     hub.change(|| Ok(cupti::Tracer::start(&hub.search().for_cupti(), hub, true).map(drop)?))
+}
+
+/// Loads CUPTI for [`attach_cuda_late`], and does not start it.
+#[doc(hidden)]
+pub fn load_cupti() -> Result<()> {
+    Ok(cupti::Tracer::load(&Hub::get().search().for_cupti())?)
+}
+
+/// Starts CUPTI in a process that is already using CUDA. Returns false, and does nothing, if CUDA has yet to start.
+#[doc(hidden)]
+pub fn attach_cuda_late() -> Result<bool> {
+    let hub = Hub::get();
+    let start = || Ok(cupti::Tracer::start(&hub.search().for_cupti(), hub, false).map(drop)?);
+    if cupti::Tracer::has_cuda_started() { hub.change(start).map(|()| true) } else { Ok(false) }
+}
+
+/// What `rocprofiler_configure_attach` is to return.
+#[doc(hidden)]
+pub fn configure_rocm_attach() -> *mut c_void {
+    rocprofiler::configure_attach()
 }
 
 /// Takes the first two arguments of `rocprofiler_configure`. Gives what that is to return, or an error if

@@ -14,6 +14,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 pub use dying::die_if_signalled;
+pub use exit::watch as watch_exit;
 
 /// Makes every way of ending wait for the flusher, which must be running.
 pub fn watch_endings() {

@@ -148,6 +148,19 @@ CUPTI_FUNCTION(cuptiActivityEnable, int kind) {
   return switch_kind(kinds, kind, true);
 }
 
+CUPTI_FUNCTION(cuptiActivityEnableAndDump, int kind) {
+  if (int status = double_cuptiActivityEnable(kind)) return status;
+  for (ActivityRecord &record : recording().records)
+    if (record.kind() == kind) add_record(record);
+  return 0;
+}
+
+// For a test's program: `unused` before anyone subscribes, and then whether kernels are traced.
+extern "C" const char *cupti_state() {
+  std::lock_guard held(state_lock);
+  return !subscriber ? "unused" : kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) ? "on" : "off";
+}
+
 CUPTI_FUNCTION(cuptiActivityDisable, int kind) {
   std::lock_guard held(state_lock);
   return switch_kind(kinds, kind, false);

@@ -150,15 +150,18 @@ void start_injection() {
 
 } // namespace
 
-// `before_launch` may be null. It is called with the number of each launch, from 0.
+// `before_launch` may be null. It is called with the number of each launch, from 0, before the first of its calls.
 extern "C" void replay(void (*before_launch)(int)) {
   start_injection();
   int launches = 0;
   uint64_t gpu_idle_at = 0;
+  std::set<std::string> launch_correlations;
+  for (Event &event : recording().events)
+    if (event.words[0] == "enter" && event.words[7] != "-") launch_correlations.insert(event.words[3]);
   for (Event &event : recording().events) {
-    uint64_t time = wait_for(event);
     const std::string &what = event.words[0];
-    if (before_launch && what == "enter" && event.words[7] != "-") before_launch(launches++);
+    if (before_launch && what == "enter" && launch_correlations.erase(event.words[3])) before_launch(launches++);
+    uint64_t time = wait_for(event);
     if (what == "enter" || what == "exit") play_call(event.words);
     if (what == "resource") play_resource(event.words);
     if (what == "answer") set_answer(event.words);

@@ -18,6 +18,8 @@ pub struct KernelNode {
     pub handle: usize,
     /// The node's id in that graph. The copy that runs has another.
     pub id: u64,
+    /// The address of the handle of the node's function.
+    pub function: usize,
     /// `None` on a driver older than CUDA 12.3.
     pub name: Option<Arc<CStr>>,
     pub shape: Shape,
@@ -99,6 +101,7 @@ impl Listing<'_> {
             self.contents.kernels.push(KernelNode {
                 handle: node.addr(),
                 id: cupti.node_id(node)?,
+                function: function.expose_provenance(),
                 name: name.clone(),
                 shape: [
                     [kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ],

@@ -162,6 +162,7 @@ mod tests {
     #[test]
     fn a_child_graphs_kernel_is_named_only_while_its_shape_is_its_own() {
         let kernel = |name: &CStr, shape| KernelNode {
+            function: 0,
             handle: 0,
             id: 0,
             name: Some(name.into()),

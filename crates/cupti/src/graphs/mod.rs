@@ -28,6 +28,8 @@ use crate::subscriber::{Action, DriverCall, ResourceChange, Service};
 
 pub struct Graphs {
     client: &'static Client,
+    /// Whether CUPTI was there when CUDA started, and so has seen every graph being built.
+    is_early: bool,
     captures: Captures,
     /// The executable graphs, by the address of their handle.
     executables: Mutex<HashMap<usize, Executable>>,
@@ -57,10 +59,11 @@ fn with_build<T>(action: impl FnOnce(&mut Option<Build>) -> Option<T>) -> Option
 }
 
 impl Graphs {
-    pub fn new(client: &'static Client) -> Self {
+    pub fn new(client: &'static Client, is_early: bool) -> Self {
         Self {
             client,
-            captures: Captures::default(),
+            is_early,
+            captures: Captures::new(is_early),
             executables: Mutex::default(),
             history: Mutex::default(),
             traces_nodes: AtomicBool::new(false),
@@ -72,6 +75,11 @@ impl Graphs {
     pub fn select(&self, wanted: &Selection) {
         let traces_nodes = wanted.gpu_work && !wanted.traces(Kind::GraphLaunch);
         self.traces_nodes.store(traces_nodes, Ordering::Relaxed);
+    }
+
+    /// For when tracing is switched off, until the next selection.
+    pub fn expect_no_records(&self) {
+        self.traces_nodes.store(false, Ordering::Relaxed);
     }
 
     #[inline]
@@ -108,6 +116,23 @@ impl Graphs {
     /// See [`ConditionalLaunches::correlate`].
     pub fn correlate_conditional_work(&self, records: &mut Vec<Record>, is_last: bool) {
         host::lock(&self.conditional_launches).correlate(records, is_last);
+        let lacks_launch = |record: &Record| {
+            record.correlation == 0 && record.body.placement().is_some_and(|it| it.graph.is_some())
+        };
+        if !self.is_early && records.iter().any(lacks_launch) {
+            self.client.problem(
+                "the work in conditional nodes is missing for graphs that were built before recording first began. \
+                 Launch the program with --graph-origins"
+                    .into(),
+            );
+        }
+    }
+
+    /// Whether CUPTI cannot say which launch of this graph some of its work belongs to.
+    pub fn needs_end_markers(&self, executable: Handle) -> bool {
+        !self.client.version.correlates_conditional_nodes()
+            && self.with_executable(executable, |graph| Some(graph.contents.has_conditions))
+                == Some(true)
     }
 
     /// Whether this service made the allocation, and not the program.
@@ -276,7 +301,11 @@ impl Service for Graphs {
     fn call_ends(&self, call: &DriverCall, succeeded: bool) {
         match call.action {
             Action::BeginCapture | Action::EndCapture { .. } => {
-                self.captures.call_ends(call, succeeded)
+                self.captures.call_ends(call, succeeded);
+                self.client
+                    .stacks
+                    .get()
+                    .inspect(|stacks| stacks.set_capturing(self.captures.any()));
             }
             Action::Instantiate { executable, .. } => {
                 if let Some(build) = with_build(Option::take).filter(|_| succeeded) {

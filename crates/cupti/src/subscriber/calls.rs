@@ -174,6 +174,13 @@ impl WatchedFunction {
         matches!(self.layout, Layout::OpenRegion | Layout::CloseRegion | Layout::GetVersion)
     }
 
+    pub fn launches(self) -> bool {
+        matches!(
+            self.layout,
+            Layout::Launch | Layout::LaunchWithConfig | Layout::GraphLaunch | Layout::LegacyLaunch
+        )
+    }
+
     /// Whether it only matters to counter collection, which watches for hangs.
     pub fn waits_for_gpu(self) -> bool {
         matches!(self.layout, Layout::WaitForGpu)

@@ -5,10 +5,11 @@
 mod calls;
 mod resources;
 
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use backend::{CallEvent, Phase, Selection, is_essential};
+use backend::{CallEvent, Calls, Phase, Selection, is_essential};
 use calls::WatchedFunction;
 pub use calls::{Action, DriverCall};
 use host::ForkLocal;
@@ -20,6 +21,7 @@ use crate::client::Client;
 use crate::clock;
 use crate::error::Result;
 use crate::functions::{LAYERS, callback_domain};
+use crate::tracing::Tracing;
 
 /// One use of the callbacks, such as tracing or counter collection.
 ///
@@ -40,11 +42,14 @@ pub struct Subscriber {
     handle: usize,
     /// They see a call's entry in this order, and its exit in the reverse.
     services: Vec<&'static dyn Service>,
+    /// It alone is told of every call that has a callback, and not only of the watched ones.
+    tracing: &'static Tracing,
     /// By callback id.
     watched: Vec<Option<WatchedFunction>>,
     /// For each of [`LAYERS`], by callback id, whether a call takes the stack.
     takes_stack: [Vec<bool>; 2],
     announces_calls: AtomicBool,
+    has_stack_callbacks: AtomicBool,
 }
 
 static SUBSCRIBER: ForkLocal<Subscriber> = ForkLocal::new();
@@ -54,6 +59,7 @@ impl Subscriber {
     pub fn start(
         client: &'static Client,
         services: Vec<&'static dyn Service>,
+        tracing: &'static Tracing,
     ) -> Result<&'static Self> {
         let handle = client.cupti.subscribe(on_callback)?.expose_provenance();
         let mut watched = Vec::new();
@@ -65,9 +71,11 @@ impl Subscriber {
             client,
             handle,
             services,
+            tracing,
             watched,
             takes_stack: LAYERS.map(|layer| functions_that_take_stacks(client, layer)),
             announces_calls: AtomicBool::new(false),
+            has_stack_callbacks: AtomicBool::new(false),
         });
         subscriber.enable(CUPTI_CB_DOMAIN_RESOURCE, resources::LIFETIME_CALLBACKS);
         subscriber.enable(
@@ -80,9 +88,11 @@ impl Subscriber {
 
     /// No callback is ever switched off, since a thread that is inside the call would miss its exit.
     pub fn select(&self, wanted: &Selection) {
+        // Until the first pause ends, only what builds graphs is watched. That costs a launch nothing.
+        let is_resting = self.tracing.may_rest(wanted);
         if wanted.gpu_work || wanted.traces(Kind::Scratch) {
             self.enable(CUPTI_CB_DOMAIN_RESOURCE, resources::WORK_CALLBACKS);
-            self.watch(|function| !function.waits_for_gpu());
+            self.watch(|function| !(function.waits_for_gpu() || is_resting && function.launches()));
         }
         if wanted.counting.is_some() {
             self.watch(WatchedFunction::waits_for_gpu);
@@ -90,17 +100,28 @@ impl Subscriber {
         if wanted.traces(Kind::NewNode) {
             self.enable(CUPTI_CB_DOMAIN_RESOURCE, [CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED]);
         }
-        if let Some(stacks) = wanted.stacks
-            && self.client.stacks.set(stacks).is_ok()
-        {
+        if let Some(stacks) = wanted.stacks {
+            self.client.stacks.get_or_init(|| stacks);
+        }
+        if is_resting {
+            return;
+        }
+        if wanted.stacks.is_some() && !self.has_stack_callbacks.swap(true, Ordering::Relaxed) {
             for (layer, takes_stack) in LAYERS.into_iter().zip(&self.takes_stack) {
                 let ids = (0..).zip(takes_stack).filter(|(_, takes)| **takes).map(|(id, _)| id);
                 self.enable(callback_domain(layer), ids);
             }
         }
         self.announces_calls.store(!wanted.announced_calls.is_empty(), Ordering::Relaxed);
+        self.call_back_for(&wanted.announced_calls);
+        if self.tracing.uses_call_log(wanted) {
+            self.call_back_for(&wanted.calls);
+        }
+    }
+
+    fn call_back_for(&self, wanted: &BTreeMap<Layer, Calls>) {
         for layer in LAYERS {
-            let Some(calls) = wanted.announced_calls.get(&layer) else { continue };
+            let Some(calls) = wanted.get(&layer) else { continue };
             let functions = self.client.functions(layer).iter();
             let ids = functions.filter(|(_, name)| calls.include(name)).map(|(id, _)| id);
             self.enable(callback_domain(layer), ids);
@@ -144,6 +165,10 @@ impl Subscriber {
         made_by_program: bool,
     ) {
         let correlation = self.client.correlation.widen(data.correlationId);
+        if made_by_program {
+            // SAFETY: the caller's promise.
+            unsafe { self.tracing.log_call(layer, id, data) };
+        }
         let announce = |phase| {
             if made_by_program
                 && self.announces_calls.load(Ordering::Relaxed)

@@ -1,5 +1,6 @@
 //! The buffers that CUPTI fills with activity records and hands back on its own thread.
 
+use std::cell::Cell;
 use std::sync::Mutex;
 
 use foldhash::HashMap;
@@ -13,6 +14,10 @@ use crate::error::Result;
 
 /// A busy program that is killed loses the buffer that it was filling, so they are small.
 const BUFFER_BYTES: usize = 256 << 10;
+const MIN_LENT_BYTES: usize = 8 << 10;
+/// CUPTI keeps a buffer until it is full, for as long as its thread has work running. So a thread is lent only as
+/// much as it fills in about this time, and its records come promptly however slowly it launches.
+const FILLING_TIME_NS: u64 = 50_000_000;
 /// Words, since records must be aligned to 8 bytes.
 type Buffer = [u64; BUFFER_BYTES / 8];
 
@@ -34,21 +39,23 @@ struct Buffers {
 #[derive(Default)]
 struct Pool {
     free: Vec<Box<Buffer>>,
-    /// The buffers that CUPTI holds, by address.
-    lent: HashMap<usize, Box<Buffer>>,
+    /// The buffers that CUPTI holds, by address, each with the number of its loan.
+    lent: HashMap<usize, (u64, Box<Buffer>)>,
+    loans: u64,
 }
 
 impl Pool {
     fn lend(&mut self) -> Option<*mut u8> {
         let allocate = || vec![0; BUFFER_BYTES / 8].into_boxed_slice().try_into().ok();
         let buffer = self.free.pop().or_else(allocate)?;
-        let lent = self.lent.entry(buffer.as_ptr().addr()).or_insert(buffer);
+        self.loans += 1;
+        let (_, lent) = self.lent.entry(buffer.as_ptr().addr()).or_insert((self.loans, buffer));
         Some(lent.as_mut_ptr().cast())
     }
 
     /// CUPTI also hands back the buffers of a tool that used it before us. Those are not ours to reuse.
     fn take_back(&mut self, buffer: *mut u8) {
-        self.free.extend(self.lent.remove(&buffer.addr()));
+        self.free.extend(self.lent.remove(&buffer.addr()).map(|(_, buffer)| buffer));
     }
 }
 
@@ -81,12 +88,41 @@ pub fn has_undelivered() -> bool {
     BUFFERS.get().is_some_and(|buffers| !host::lock(&buffers.pool).lent.is_empty())
 }
 
+/// How many times a buffer has been lent so far.
+pub fn loans() -> u64 {
+    BUFFERS.get().map_or(0, |buffers| host::lock(&buffers.pool).loans)
+}
+
+pub fn have_first_loans_ended(loans: u64) -> bool {
+    BUFFERS.get().is_none_or(|buffers| {
+        host::lock(&buffers.pool).lent.values().all(|(loan, _)| *loan > loans)
+    })
+}
+
+/// How much to lend the calling thread, going by how long its last buffer lasted.
+fn bytes_to_lend() -> usize {
+    thread_local! {
+        static LAST_LOAN: Cell<(u64, usize)> = const { Cell::new((0, MIN_LENT_BYTES)) };
+    }
+    let (lent_at, last_bytes) = LAST_LOAN.get();
+    let now = host::now();
+    let bytes = next_loan_bytes(last_bytes, now.saturating_sub(lent_at));
+    LAST_LOAN.set((now, bytes));
+    bytes
+}
+
+/// A loan at most doubles, so that one burst of launches does not leave a large buffer half full.
+fn next_loan_bytes(last_bytes: usize, lasted_ns: u64) -> usize {
+    let at_same_rate = (last_bytes as u64 * FILLING_TIME_NS / lasted_ns.max(1)) as usize;
+    at_same_rate.clamp(MIN_LENT_BYTES, BUFFER_BYTES.min(2 * last_bytes)).next_multiple_of(8)
+}
+
 unsafe extern "C" fn buffer_requested(
     buffer: *mut *mut u8,
     size: *mut usize,
     max_records: *mut usize,
 ) {
-    let lend = || Some((host::lock(&BUFFERS.get()?.pool).lend()?, BUFFER_BYTES));
+    let lend = || Some((host::lock(&BUFFERS.get()?.pool).lend()?, bytes_to_lend()));
     let (pointer, bytes) = host::contain_panic(None, lend).unwrap_or((std::ptr::null_mut(), 0));
     // SAFETY: CUPTI passes valid places for all three.
     unsafe { (*buffer, *size, *max_records) = (pointer, bytes, 0) };
@@ -128,6 +164,14 @@ unsafe extern "C" fn buffer_completed(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_loan_follows_the_threads_rate_within_its_limits() {
+        assert_eq!(next_loan_bytes(MIN_LENT_BYTES, 1000), 2 * MIN_LENT_BYTES);
+        assert_eq!(next_loan_bytes(BUFFER_BYTES, 1000), BUFFER_BYTES);
+        assert_eq!(next_loan_bytes(BUFFER_BYTES, 4 * FILLING_TIME_NS), BUFFER_BYTES / 4);
+        assert_eq!(next_loan_bytes(BUFFER_BYTES, u64::MAX), MIN_LENT_BYTES);
+    }
 
     #[test]
     fn another_tools_buffer_of_the_same_size_is_not_reused() {

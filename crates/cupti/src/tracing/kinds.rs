@@ -37,9 +37,13 @@ impl EnabledKinds {
         is_early: bool,
     ) -> Result<()> {
         let mut kinds = work_kinds(selection);
+        let uses_call_log = self.uses_call_log(selection);
         for layer in LAYERS {
             let calls = selection.calls.get(&layer);
             let wanted = calls.map(|calls| client.functions(layer).want(calls));
+            if uses_call_log {
+                continue;
+            }
             // Once CUDA has started, switching on a single function does nothing.
             if let (true, Some(Calls::Chosen(_)), Some(ids)) = (is_early, calls, &wanted)
                 && enable_functions(client, layer, ids)
@@ -62,15 +66,40 @@ impl EnabledKinds {
             unsafe { client.cupti.cuptiActivityDisable(kind) }?;
             self.kinds.retain(|&enabled| enabled != kind);
         }
-        kinds.into_iter().try_for_each(|kind| self.enable(client, kind))
+        kinds.into_iter().try_for_each(|kind| self.enable(client, kind, selection.is_switchable))
     }
 
-    fn enable(&mut self, client: &Client, kind: u32) -> Result<()> {
+    /// Whether the records of calls are to come from our callbacks, and not from CUPTI.
+    pub fn uses_call_log(&self, selection: &Selection) -> bool {
+        let is_whole = |layer| {
+            matches!(selection.calls.get(&layer), Some(Calls::All))
+                || self.kinds.contains(&kind_of(layer))
+        };
+        selection.is_switchable && !LAYERS.into_iter().any(is_whole)
+    }
+
+    /// It is safe only if the kinds came on after the last context was made. See [`stays_on`].
+    pub fn switch_off(&mut self, client: &Client) -> Result<()> {
+        // The last to come on goes off first, so that copies are never on without kernels.
+        while let Some(kind) = self.kinds.pop_if(|kind| *kind != CUPTI_ACTIVITY_KIND_CONTEXT) {
+            // SAFETY: no preconditions.
+            unsafe { client.cupti.cuptiActivityDisable(kind) }?;
+        }
+        Ok(())
+    }
+
+    fn enable(&mut self, client: &Client, kind: u32, is_late: bool) -> Result<()> {
         if self.kinds.contains(&kind) || self.refused.contains(&kind) {
             return Ok(());
         }
         // SAFETY: no preconditions.
-        let enabled = unsafe { client.cupti.cuptiActivityEnable(kind) };
+        let enabled = unsafe {
+            match is_late && kind == CUPTI_ACTIVITY_KIND_CONTEXT {
+                // This also gives a record for each context that exists already.
+                true => client.cupti.cuptiActivityEnableAndDump(kind),
+                false => client.cupti.cuptiActivityEnable(kind),
+            }
+        };
         match (enabled, optional_records(kind)) {
             (Ok(()), _) => self.kinds.push(kind),
             (Err(error), Some(records)) => {

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
 
-/// Threads share this many logs, so that they seldom wait for each other.
-const LOGS: usize = 16;
+use super::thread_logs::ThreadLogs;
+
 /// A launching thread empties its own log at this length. It gets so long only if no records come.
 const LONGEST_LOG: usize = 1 << 14;
 
@@ -18,17 +18,12 @@ type Table = HashMap<u64, AwaitedLaunch>;
 
 #[derive(Default)]
 pub struct AwaitedLaunches {
-    logs: [Log; LOGS],
+    logs: ThreadLogs<Step>,
     table: Mutex<Table>,
 }
 
-/// It is aligned so that no two logs share a cache line.
-#[derive(Default)]
-#[repr(align(128))]
-struct Log(Mutex<Vec<Step>>);
-
 enum Step {
-    Began { correlation: u64, name: Option<Arc<CStr>> },
+    Began { correlation: u64, launch: AwaitedLaunch },
     Returned { correlation: u64, succeeded: bool },
 }
 
@@ -36,13 +31,26 @@ struct AwaitedLaunch {
     /// The kernel's true name, where the one in its record may be stale.
     name: Option<Arc<CStr>>,
     has_returned: bool,
+    /// If this is not set, the launch may have no record, and is awaited only until it returns.
+    must_have_record: bool,
 }
 
 impl AwaitedLaunches {
     /// A launch is added at its entry, since its record can arrive before it returns.
     #[inline]
     pub fn begin(&self, correlation: u64, name: Option<Arc<CStr>>) {
-        self.log(Step::Began { correlation, name });
+        let launch = AwaitedLaunch { name, has_returned: false, must_have_record: true };
+        self.log(Step::Began { correlation, launch });
+    }
+
+    /// For the launch of a graph that is not known to hold a kernel.
+    pub fn begin_uncertain(&self, correlation: u64) {
+        let launch = AwaitedLaunch { name: None, has_returned: false, must_have_record: false };
+        self.log(Step::Began { correlation, launch });
+    }
+
+    pub fn awaits_any_up_to(&self, last_correlation: u64) -> bool {
+        self.current_table().keys().any(|&id| id <= last_correlation)
     }
 
     #[inline]
@@ -71,32 +79,22 @@ impl AwaitedLaunches {
 
     #[inline]
     fn log(&self, step: Step) {
-        let mut steps = host::lock(&self.logs[host::thread_id() as usize % LOGS].0);
-        steps.push(step);
-        if steps.len() >= LONGEST_LOG {
-            drop(steps);
+        if self.logs.push(step) >= LONGEST_LOG {
             drop(self.current_table());
         }
     }
 
     fn current_table(&self) -> MutexGuard<'_, Table> {
         let mut table = host::lock(&self.table);
-        let mut steps = Vec::new();
-        for log in &self.logs {
-            // The log keeps its memory, so that launches need not allocate.
-            steps.append(&mut host::lock(&log.0));
-        }
-        for step in steps {
+        for step in self.logs.take_all() {
             match step {
-                Step::Began { correlation, name } => {
-                    table.insert(correlation, AwaitedLaunch { name, has_returned: false });
-                }
-                Step::Returned { correlation, succeeded: true } => {
-                    table.entry(correlation).and_modify(|launch| launch.has_returned = true);
-                }
-                Step::Returned { correlation, succeeded: false } => {
-                    drop(table.remove(&correlation))
-                }
+                Step::Began { correlation, launch } => _ = table.insert(correlation, launch),
+                Step::Returned { correlation, succeeded } => match table.get_mut(&correlation) {
+                    Some(launch) if succeeded && launch.must_have_record => {
+                        launch.has_returned = true
+                    }
+                    _ => _ = table.remove(&correlation),
+                },
             }
         }
         table
@@ -127,7 +125,7 @@ mod tests {
             launches.begin(correlation, None);
             launches.end(correlation, false);
         }
-        assert!(launches.logs.iter().all(|log| host::lock(&log.0).len() < LONGEST_LOG));
+        assert!(launches.logs.take_all().len() < LONGEST_LOG);
         assert!(launches.current_table().is_empty());
     }
 }

@@ -2,6 +2,7 @@
 
 mod bodies;
 mod buffers;
+mod call_log;
 mod device_launches;
 mod faults;
 mod kinds;
@@ -10,6 +11,7 @@ mod pools;
 mod replays;
 mod scratch;
 mod symbols;
+mod thread_logs;
 mod translate;
 
 use std::sync::Mutex;
@@ -17,13 +19,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use backend::Selection;
 use kinds::EnabledKinds;
-use model::{Body, ContextChange, Kind, Metadata};
+use model::{Body, ContextChange, Kind, Layer, Metadata};
 pub use replays::Replays;
 use scratch::ScratchWatch;
 use translate::Translator;
 
 use crate::abi::Handle;
 use crate::abi::activity::CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
+use crate::abi::callback::{CUPTI_API_ENTER, CUpti_CallbackData};
 use crate::client::Client;
 use crate::error::Result;
 use crate::graphs::Graphs;
@@ -38,6 +41,22 @@ pub struct Tracing {
     watches_scratch: AtomicBool,
     /// Kernels are traced, so each launch must get a record.
     awaits_launches: AtomicBool,
+    is_on: AtomicBool,
+    /// It is set if a context is made while tracing is on, since switching it off would lose that context's later work.
+    must_stay_on: AtomicBool,
+}
+
+/// The work that had been issued at one moment, for asking when all of it has been delivered.
+pub struct IssuedWork {
+    last_correlation: u64,
+    /// Once those launches have all been given room for their records, how many buffers had been lent.
+    loans: Option<u64>,
+}
+
+impl IssuedWork {
+    pub fn up_to(last_correlation: u64) -> Self {
+        Self { last_correlation, loans: None }
+    }
 }
 
 impl Tracing {
@@ -50,6 +69,8 @@ impl Tracing {
             scratch: ScratchWatch::default(),
             watches_scratch: AtomicBool::new(false),
             awaits_launches: AtomicBool::new(false),
+            is_on: AtomicBool::new(false),
+            must_stay_on: AtomicBool::new(false),
         }
     }
 
@@ -70,11 +91,72 @@ impl Tracing {
         present_id: impl FnOnce() -> Option<u64>,
     ) -> Result<()> {
         self.translator.work_pauses.set(!wanted.gpu_work, present_id);
-        host::lock(&self.kinds).change_to(self.client, wanted, is_early)?;
+        let is_resting = self.may_rest(wanted);
+        let mut kinds = host::lock(&self.kinds);
+        if !is_resting {
+            self.is_on.store(true, Ordering::Relaxed);
+            kinds.change_to(self.client, wanted, is_early)?;
+        }
+        self.translator.call_log.set_on(!is_resting && kinds.uses_call_log(wanted));
         self.watches_scratch
             .store(wanted.traces(Kind::Scratch) && !wanted.paused, Ordering::Relaxed);
-        self.awaits_launches.store(wanted.gpu_work, Ordering::Relaxed);
+        self.awaits_launches.store(wanted.gpu_work && !is_resting, Ordering::Relaxed);
         Ok(())
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on.load(Ordering::Relaxed)
+    }
+
+    /// Whether tracing need not be on for this selection.
+    pub fn may_rest(&self, wanted: &Selection) -> bool {
+        wanted.is_switchable && wanted.paused && self.can_switch_off()
+    }
+
+    /// From the next selection on, pauses only drop records. Returns false if that was so already.
+    pub fn keep_on(&self) -> bool {
+        !self.must_stay_on.swap(true, Ordering::Relaxed)
+    }
+
+    pub fn can_switch_off(&self) -> bool {
+        !self.must_stay_on.load(Ordering::Relaxed)
+    }
+
+    pub fn uses_call_log(&self, wanted: &Selection) -> bool {
+        host::lock(&self.kinds).uses_call_log(wanted)
+    }
+
+    /// All wanted work must have been delivered. A graph goes on writing its end times to the same place, so nodes
+    /// that are still undelivered would get those of a later launch.
+    pub fn switch_off(&self) -> Result<()> {
+        self.is_on.store(false, Ordering::Relaxed);
+        host::lock(&self.kinds).switch_off(self.client)
+    }
+
+    pub fn has_delivered(&self, work: &mut IssuedWork) -> bool {
+        if work.loans.is_none() && !self.translator.launches.awaits_any_up_to(work.last_correlation)
+        {
+            work.loans = Some(buffers::loans());
+        }
+        work.loans.is_some_and(buffers::have_first_loans_ended)
+    }
+
+    /// Takes the entry or the exit of any call of the program's that has a callback.
+    ///
+    /// # Safety
+    /// `data` must be CUPTI's data for that call.
+    #[inline]
+    pub unsafe fn log_call(&self, layer: Layer, callback_id: u32, data: &CUpti_CallbackData) {
+        /// The log gets this long only if our flush thread is held up. The calling thread then empties it.
+        const LONGEST_LOG: usize = 1 << 18;
+        let log = &self.translator.call_log;
+        if data.callbackSite == CUPTI_API_ENTER {
+            return log.call_begins(layer, data);
+        }
+        // SAFETY: the caller's promise.
+        if unsafe { log.call_ends(layer, callback_id, data) } >= LONGEST_LOG {
+            self.translator.send_logged_calls();
+        }
     }
 
     /// Delivers the buffers in which all work has ended.
@@ -104,6 +186,7 @@ impl Tracing {
         // It fails only where nothing was ever enabled, or after a fatal error that was reported.
         // SAFETY: no preconditions.
         let _ = unsafe { self.client.cupti.cuptiActivityFlushAll(flags) };
+        self.translator.send_logged_calls();
     }
 
     /// The bytes of local memory that each of the function's threads needs.
@@ -117,6 +200,18 @@ impl Tracing {
         let identify = || Some((name()?, self.client.device_of(call.context)?));
         // SAFETY: the function is the one that the program is passing to the driver.
         unsafe { self.translator.local_memory.learn(self.client, function, identify) }
+    }
+
+    /// While tracing is off, launches are not watched. So the kernels that a graph captures then are first seen here.
+    fn learn_local_memory_of_graph(&self, call: &DriverCall) {
+        for kernel in self.graphs.contents_being_built().iter().flat_map(|it| &it.kernels) {
+            let name = || Some(kernel.name.as_ref()?.to_string_lossy().into_owned());
+            self.learn_local_memory(
+                call,
+                std::ptr::with_exposed_provenance_mut(kernel.function),
+                name,
+            );
+        }
     }
 
     #[inline]
@@ -137,6 +232,7 @@ impl Tracing {
 
     fn context_changes(&self, handle: Handle, created: bool) {
         self.client.devices();
+        self.must_stay_on.fetch_or(created && self.is_on(), Ordering::Relaxed);
         if let Ok((device, context)) = self.client.cupti.identify(handle) {
             self.client.record_now(Body::Context(ContextChange { created, device, context }));
         }
@@ -158,7 +254,12 @@ impl Service for Tracing {
                 self.watch_scratch(call);
                 if self.graphs.launches_a_kernel(executable) {
                     self.await_record(call);
+                } else if self.awaits_launches.load(Ordering::Relaxed) {
+                    self.translator.launches.begin_uncertain(call.correlation);
                 }
+            }
+            Action::Instantiate { .. } | Action::UpdateGraph { .. } if !self.is_on() => {
+                self.learn_local_memory_of_graph(call)
             }
             Action::AddKernelNode { function } => {
                 let name = || {

@@ -9,6 +9,7 @@ use model::{Body, Call, CopyBatch, Layer, Metadata, Record, Span};
 
 use super::bodies;
 use super::buffers::RecordReader;
+use super::call_log::CallLog;
 use super::faults::Faults;
 use super::launches::AwaitedLaunches;
 use super::pools::Pools;
@@ -25,6 +26,7 @@ pub struct Translator {
     client: &'static Client,
     graphs: &'static Graphs,
     pub launches: AwaitedLaunches,
+    pub call_log: CallLog,
     pub local_memory: LocalMemory,
     pub replays: Replays,
     /// The stretches in which no context wants GPU work, though one may want calls.
@@ -56,6 +58,7 @@ impl Translator {
             client,
             graphs,
             launches: AwaitedLaunches::default(),
+            call_log: CallLog::default(),
             local_memory: LocalMemory::default(),
             replays: Replays::default(),
             work_pauses: Pauses::default(),
@@ -67,6 +70,31 @@ impl Translator {
     /// Sends the records that were held back in the hope of learning more about them.
     pub fn send_held_records(&self) {
         self.send(Vec::new(), true);
+    }
+
+    pub fn send_logged_calls(&self) {
+        let calls = self.call_log.take_calls();
+        if calls.is_empty() {
+            return;
+        }
+        let records = calls.iter().filter_map(|(layer, api)| self.call_record(*layer, api));
+        self.send(records.collect(), false);
+    }
+
+    /// `None` for a call of our own, or of a function that nobody has asked for.
+    #[inline]
+    fn call_record(&self, layer: Layer, api: &CUpti_ActivityAPI) -> Option<Record> {
+        let client = self.client;
+        if layer == Layer::Driver && clock::is_untraced(api.start, api.end) {
+            return None;
+        }
+        self.faults.notice(api.returnValue, client.sink);
+        let function = client.functions(layer).id(api.cbid, client.sink)?;
+        let span = Span::checked(api.start, api.end);
+        let correlation = client.correlation.widen(api.correlationId);
+        let body = Body::Call(Call { layer, function, status: api.returnValue });
+        let stack = client.stacks.get().and_then(|stacks| stacks.stack_of_call(correlation));
+        Some(Record { stack, ..Record::new(span, api.threadId, correlation, body) })
     }
 
     fn send(&self, mut records: Vec<Record>, is_last: bool) {
@@ -211,17 +239,7 @@ impl Batch<'_> {
 
     #[inline]
     fn add_call(&mut self, layer: Layer, api: &CUpti_ActivityAPI) {
-        let Translator { client, faults, .. } = self.translator;
-        if layer == Layer::Driver && clock::is_untraced(api.start, api.end) {
-            return;
-        }
-        faults.notice(api.returnValue, client.sink);
-        let Some(function) = client.functions(layer).id(api.cbid, client.sink) else { return };
-        let span = Span::checked(api.start, api.end);
-        let correlation = client.correlation.widen(api.correlationId);
-        let body = Body::Call(Call { layer, function, status: api.returnValue });
-        let stack = client.stacks.get().and_then(|stacks| stacks.stack_of_call(correlation));
-        self.records.push(Record { stack, ..Record::new(span, api.threadId, correlation, body) });
+        self.records.extend(self.translator.call_record(layer, api));
     }
 
     /// # Safety

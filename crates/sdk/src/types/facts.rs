@@ -94,6 +94,7 @@ impl Convert<Metadata> for Fact {
             Metadata::Stacks(_)
             | Metadata::GpuFunction(_)
             | Metadata::InstructionMetric { .. }
+            | Metadata::Switched { .. }
             | Metadata::Unknown => Self::Unknown,
         }
     }

@@ -24,6 +24,8 @@ pub struct Options {
     pub pytorch: bool,
     /// Samples the calling threads between their calls.
     pub samples: bool,
+    /// If so, PyTorch is not followed until the pause ends, since its callbacks would slow the program meanwhile.
+    pub starts_paused: bool,
     /// Is told, once for each cause, why some stacks will be missing.
     pub warn: Box<dyn Fn(String) + Send + Sync>,
 }
@@ -41,6 +43,7 @@ pub struct Recorder {
     searched_loads: AtomicU64,
     sampler: Sampler,
     is_stopped: AtomicBool,
+    is_capturing: AtomicBool,
 }
 
 /// A forked child has none, so the callbacks that it inherits from PyTorch do nothing.
@@ -59,8 +62,9 @@ impl Recorder {
             searched_loads: AtomicU64::new(0),
             sampler: Sampler::default(),
             is_stopped: AtomicBool::new(false),
+            is_capturing: AtomicBool::new(false),
         });
-        recorder.search_new_libraries();
+        recorder.set_paused(recorder.options.starts_paused);
         if recorder.options.samples
             && let Err(error) =
                 host::spawn_background("gputrace-sample", || recorder.keep_sampling())
@@ -75,6 +79,17 @@ impl Recorder {
     #[inline]
     pub fn running() -> Option<&'static Self> {
         RECORDER.get().filter(|recorder| !recorder.is_stopped.load(Ordering::Relaxed))
+    }
+
+    #[inline]
+    fn is_paused(&self) -> bool {
+        self.sampler.is_paused.load(Ordering::Relaxed)
+    }
+
+    /// Whether a stack that is taken now could be given to a record.
+    #[inline]
+    fn wants_stacks(&self) -> bool {
+        !self.is_paused() || self.is_capturing.load(Ordering::Relaxed)
     }
 
     /// Ends sampling, and the following of PyTorch, for good.
@@ -141,6 +156,9 @@ impl Recorder {
 impl StackSource for Recorder {
     #[inline]
     fn note_call(&self, correlation: u64) {
+        if self.is_paused() {
+            return;
+        }
         ThreadStacks::with(|thread| {
             if let Some(stack) = thread.stack_of_new_call(self, correlation) {
                 self.call_stacks.put(correlation, stack);
@@ -159,5 +177,12 @@ impl StackSource for Recorder {
 
     fn set_paused(&self, is_paused: bool) {
         self.sampler.is_paused.store(is_paused, Ordering::Relaxed);
+        if !is_paused {
+            self.search_new_libraries();
+        }
+    }
+
+    fn set_capturing(&self, is_capturing: bool) {
+        self.is_capturing.store(is_capturing, Ordering::Relaxed);
     }
 }

@@ -17,6 +17,9 @@ impl Recorder {
     /// Keeps the stack for an autograd node that the calling thread is making.
     #[inline]
     pub fn note_new_node(&self, sequence_number: u64) {
+        if !self.wants_stacks() {
+            return;
+        }
         let Some(Some(stack)) = ThreadStacks::with(|thread| thread.current_stack(self)) else {
             return;
         };
@@ -65,7 +68,7 @@ extern "C" fn operator_begins(function: RecordFunction) {
     in_callback(|recorder, torch| {
         // SAFETY: PyTorch has passed `function` to this callback.
         let name = unsafe { torch.library.name(function) };
-        if !name.to_bytes().starts_with(NODE_WRAPPER) {
+        if recorder.wants_stacks() && !name.to_bytes().starts_with(NODE_WRAPPER) {
             ThreadStacks::with(|thread| {
                 thread.scopes.open_operator(&recorder.table, function.addr(), name)
             });
@@ -75,6 +78,9 @@ extern "C" fn operator_begins(function: RecordFunction) {
 
 extern "C" fn node_begins(function: RecordFunction) {
     in_callback(|recorder, Torch { library, forward_stacks, .. }| {
+        if !recorder.wants_stacks() {
+            return;
+        }
         // SAFETY: PyTorch has passed `function` to this callback.
         let (name, id) = unsafe { (library.name(function), library.id_of_running_node(function)) };
         let forward_stack = id.and_then(|id| forward_stacks.get(id));
