@@ -40,5 +40,6 @@ pub use sources::{Costs, Line, LineRow, ModuleRow, OperatorRow, SourceStatistics
 pub use statistics::{CategoryStatistics, Options, Row, Statistics};
 pub use steps::{
     Breakdown, HostPlace, HostTime, IdleCause, MainLoop, Outlier, Part, Step, StepStatistics,
+    range_has_name,
 };
 pub use work::{WorkGroup, WorkKind, WorkStatistics};

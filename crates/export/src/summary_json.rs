@@ -17,7 +17,7 @@ pub fn summary_json(run: &RunContext, results: &RunResults, statistics: &Statist
     let steps = statistics.steps.as_ref().and_then(|steps| Some((steps, steps.lead_loop()?)));
     let sources = statistics.sources.iter();
     let named = |name: &str, costs: &Costs| with_costs(json!({ "name": name }), costs);
-    let summary = json!({
+    let mut summary = json!({
         "gputrace_summary": 1,
         "command": run.manifest.command,
         "pass": run.about.folder,
@@ -36,6 +36,9 @@ pub fn summary_json(run: &RunContext, results: &RunResults, statistics: &Statist
         "counters": counters(statistics),
         "kernel_lines": kernel_lines(catalog, statistics),
     });
+    if let Some(trigger) = &run.about.trigger {
+        summary["trigger"] = trigger.as_str().into();
+    }
     format!("{summary:#}\n")
 }
 

@@ -12,7 +12,7 @@ use crate::failure::{Failure, Result};
 use crate::folder::CAPTURE_NAME;
 
 /// Enough for an array task, a step, a rank and the user's own placeholders.
-const DEEPEST: usize = 4;
+pub const DEEPEST: usize = 4;
 const MOST_NAMED: usize = 8;
 
 #[derive(Default)]
@@ -79,10 +79,8 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
             path.display()
         ))
     })?;
-    let is_ours =
-        |name: &str| ["rank_", "step_", "task_", "host_"].iter().any(|stem| name.starts_with(stem));
     let own = Vec::from_iter(entries.iter().filter(|entry| is_capture(entry)).cloned());
-    let below = captures_below(&entries, DEEPEST, &is_ours);
+    let below = captures_below(&entries, DEEPEST, &is_folder_of_a_part);
     let is_placed = |Capture { manifest, .. }: &Capture| {
         manifest.position != Position::default() || job::fewest_hosts_of(manifest).is_some()
     };
@@ -125,6 +123,11 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
     Err(Failure::bad_input(format!("{} {why}", path.display())))
 }
 
+/// Whether gputrace gives this name to the folder of one part of a parallel job.
+pub fn is_folder_of_a_part(name: &str) -> bool {
+    ["rank_", "step_", "task_", "host_"].iter().any(|stem| name.starts_with(stem))
+}
+
 /// In the order of their places in a job.
 fn open_each(paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Capture>> {
     let captures = paths.into_iter().map(|path| Capture::open(&path).map_err(Failure::bad_input));
@@ -134,7 +137,11 @@ fn open_each(paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Capture>> {
 }
 
 /// `enters` is asked about each folder's name.
-fn captures_below(here: &[PathBuf], depth: usize, enters: &dyn Fn(&str) -> bool) -> Vec<PathBuf> {
+pub fn captures_below(
+    here: &[PathBuf],
+    depth: usize,
+    enters: &dyn Fn(&str) -> bool,
+) -> Vec<PathBuf> {
     let is_entered = |folder: &&PathBuf| {
         depth > 0 && enters(&folder.file_name().unwrap_or_default().to_string_lossy())
     };
@@ -151,7 +158,7 @@ pub fn is_capture(path: &Path) -> bool {
     path.to_string_lossy().ends_with(CAPTURE_NAME) && Capture::exists(path)
 }
 
-fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+pub fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut entries: Vec<_> =
         std::fs::read_dir(folder)?.flatten().map(|entry| entry.path()).collect();
     entries.sort();

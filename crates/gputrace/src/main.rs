@@ -2,6 +2,7 @@
 
 mod allocator;
 mod annotate;
+mod attach;
 mod captures;
 mod demo;
 mod display;
@@ -20,12 +21,14 @@ mod processes;
 mod report_command;
 mod run;
 mod seal;
+mod server;
+mod top;
 
 use std::process::ExitCode;
 
 use failure::{BAD_INPUT, Failure, Result, TOOL_FAILED};
 use job::Remarks;
-use job::cli::Invocation;
+use job::cli::{Invocation, ServerAction, ServerCommand};
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
@@ -72,6 +75,18 @@ fn execute(invocation: Invocation, mut remarks: Remarks) -> Result<u8> {
         Invocation::Report { options, paths } => report_command::report(&paths, &options),
         Invocation::Annotate { options, path, kernel } => {
             annotate::annotate(&path, kernel.as_deref(), &options)
+        }
+        Invocation::Server(ServerCommand { action, target, options }) => {
+            display::set_level(options.log_level);
+            match action {
+                ServerAction::Start { duration_ns } => {
+                    server::start(&target, duration_ns, &options)
+                }
+                ServerAction::Stop => server::stop(&target, &options),
+                ServerAction::Snapshot => server::snapshot(&target, &options),
+                ServerAction::Status => server::status(&target),
+                ServerAction::Top { refreshes } => top::top(&target, refreshes, &options),
+            }
         }
         Invocation::Demo { options } => demo::demo(&options),
         Invocation::Doctor { options, program } => doctor::doctor(&options, &program),

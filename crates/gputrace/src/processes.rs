@@ -16,3 +16,14 @@ pub fn children(pid: u32) -> Vec<u32> {
         open(pid).and_then(|process| process.tasks().ok()).into_iter().flatten().flatten();
     threads.flat_map(|thread| thread.children().unwrap_or_default()).collect()
 }
+
+/// A process and all its descendants, each after its parent.
+pub fn family(pid: u32) -> Vec<u32> {
+    let mut members = vec![pid];
+    let mut next = 0;
+    while let Some(&member) = members.get(next) {
+        members.extend(children(member));
+        next += 1;
+    }
+    members
+}

@@ -97,6 +97,23 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
     Ok(if is_whole? { 0 } else { TOOL_FAILED })
 }
 
+/// Prints the summary of a window or a snapshot, and writes nothing.
+pub fn summarize(paths: &[PathBuf], options: &Options) -> Result<()> {
+    let Found { captures, gaps } = captures::open_all(paths)?;
+    let source = &Source::merged(&captures).map_err(Failure::bad_input)?;
+    let (_, mut outputs) = choose_outputs(source, options)?;
+    let (view, stored) = outputs.swap_remove(0);
+    let output = Output { summary: true, formats: [].into(), tables: Default::default(), ..stored };
+    let directory = &holding_folder(captures[0].path());
+    let conversion =
+        Conversion { source, index: 0, job_gaps: &gaps, output: &output, view, directory };
+    let Converted { report, calls, .. } = conversion.summarize()?;
+    let closing = Closing { source, index: 0, report: &report, written: &[], is_narrowed: false };
+    closing.print_tables(&output, calls, Console::Stdout)?;
+    closing.tell_in_report();
+    Ok(())
+}
+
 fn warn_of_earlier_outputs(capture: &Capture, directory: &Path, written: &[Published]) {
     let written: HashSet<_> = written.iter().map(|file| &file.path).collect();
     let is_left_over = |file: &&PathBuf| {
@@ -229,7 +246,7 @@ pub fn view(source: &Source, index: usize, options: &Options, output: &Output) -
     })
 }
 
-fn stored_output(capture: &Capture, index: usize) -> Result<Output> {
+pub fn stored_output(capture: &Capture, index: usize) -> Result<Output> {
     let run = &capture.manifest.runs[index];
     let damaged = |why: String| {
         Failure::bad_input(format!(

@@ -13,7 +13,7 @@ use crate::display::{self, Closing, Console};
 use crate::failure::{Failure, Result, TIMED_OUT, TOOL_FAILED};
 use crate::folder::{self, OutputFolder};
 use crate::launch::{Ending, GpuSetup, Launcher};
-use crate::{live, machine, plan, probe, seal};
+use crate::{attach, live, machine, plan, probe, seal, server};
 
 /// Returns the exit status. `inputs` are the files that the options were read from.
 pub fn run(mut jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Result<u8> {
@@ -32,6 +32,12 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Resu
         return plan::plan(jobs, named)
             .map(|runs| display::to_stdout(&plan::describe(&runs)))
             .map(|()| 0);
+    }
+    if let [job] = &jobs[..]
+        && let Some(attach) = job.launch.control.as_ref().and_then(|control| control.attach)
+    {
+        return attach::profile(job, attach)
+            .inspect_err(|_| folder::mark_superseded(&folder::capture_path(job)));
     }
     let captures = Vec::from_iter(jobs.iter().map(folder::capture_path));
     run_jobs(jobs, program, inputs)
@@ -71,10 +77,10 @@ fn run_jobs(jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Result<
     }
     let setups = launcher.set_up(&jobs);
 
-    let mut command =
-        redact_secrets(program.iter().map(|word| word.to_string_lossy().into_owned()));
-    if jobs.iter().any(|job| job.request.hides_arguments) {
-        command = model::without_arguments(&command);
+    let words = program.iter().map(|word| word.to_string_lossy().into_owned());
+    let command = stored_command(words, jobs.iter().any(|job| job.request.hides_arguments));
+    if jobs[0].launch.control.is_some() {
+        return server::launch(&launcher, &jobs[0], &setups[0], command);
     }
     let mut folders: Vec<(OutputFolder, AcrossRuns)> = Vec::new();
     let mut status = 0;
@@ -131,6 +137,15 @@ fn run_jobs(jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Result<
         }
     }
     Ok(status)
+}
+
+/// A command line as a capture may hold it.
+pub fn stored_command(
+    words: impl IntoIterator<Item = String>,
+    hides_arguments: bool,
+) -> Vec<String> {
+    let command = redact_secrets(words);
+    if hides_arguments { model::without_arguments(&command) } else { command }
 }
 
 /// Whatever in the arguments could be a file's name, as in `--data=in.txt` and `sh -c 'sh run.sh'` too.
@@ -196,7 +211,7 @@ fn run_once(
     let finished = saved
         .and_then(|()| seal::seal_ended_processes(&mut folder.capture, index))
         .map_err(Failure::tool)
-        .and_then(|()| report_run(job, folder, index, across, gpus.gpu_is_missing()));
+        .and_then(|()| report_run(job, folder, index, across, gpus.gpu_is_missing(), true));
     let explain = |failure: &Failure| {
         let capture = folder.capture.path();
         display::error(&if Capture::exists(capture) {
@@ -215,13 +230,14 @@ fn run_once(
     Ok((ending, finished.inspect_err(explain).unwrap_or(false)))
 }
 
-/// Writes a run's outputs and its closing lines. Returns whether gputrace did its own part.
-fn report_run(
+/// Writes a run's outputs, and with `prints` its summary and closing lines. Returns whether gputrace did its own part.
+pub fn report_run(
     job: &Job,
     folder: &mut OutputFolder,
     index: usize,
     across: &mut AcrossRuns,
     gpu_is_missing: bool,
+    prints: bool,
 ) -> Result<bool> {
     let conversion = Conversion {
         source: &Source::single(&folder.capture),
@@ -231,14 +247,18 @@ fn report_run(
         view: View { makes_bookmarks: true, ..View::default() },
         directory: &folder.directory,
     };
-    let Converted { files, report, calls, bookmarks } =
-        display::with_progress(|progress| conversion.write(across, progress))?;
+    let Converted { files, report, calls, bookmarks } = match prints {
+        true => display::with_progress(|progress| conversion.write(across, progress))?,
+        false => conversion.write(across, &|_, _, _| {})?,
+    };
     seal::store_bookmarks(&mut folder.capture, index, bookmarks);
     let written = folder.publish(files)?;
     let source = &Source::single(&folder.capture);
     let closing = Closing { source, index, report: &report, written: &written, is_narrowed: false };
-    closing.print_tables(&job.output, calls, Console::Stderr)?;
-    closing.tell_after_run(gpu_is_missing);
+    if prints {
+        closing.print_tables(&job.output, calls, Console::Stderr)?;
+        closing.tell_after_run(gpu_is_missing);
+    }
 
     let is_our_failure = |diagnostic: &Diagnostic| match diagnostic {
         Diagnostic::Counted(Shortfall::ProcessesStoppedByFailedWrite, _) => true,

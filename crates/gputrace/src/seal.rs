@@ -4,45 +4,16 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use capture::{Capture, Damage, ProcessReader, Sources};
-use model::{Metadata, Request, StackId};
+use model::{Metadata, Process, Request, StackId};
 use symbols::Symbolizer;
 use timeline::{CallSite, Stacks};
 
 use crate::{display, kernel_lines};
 
-/// Compresses and indexes the files of the processes that have ended, and puts their checksums in the manifest.
-/// It also resolves their stacks and their kernels' lines, so that the capture stands alone.
+/// Seals the processes of a run whose program has ended. Those that outlive it stay as they are.
 pub fn seal_ended_processes(capture: &mut Capture, index: usize) -> capture::Result<()> {
-    let has_ended = |entry: &Metadata| matches!(entry, Metadata::Process(process) if capture::has_ended(process));
-    let mut still_running = 0;
-    let run = &capture.manifest.runs[index];
-    let request = run.request.clone();
-    let run_began = SystemTime::now() - Duration::from_nanos(host::now().saturating_sub(run.start));
-    let mut symbolizer = Symbolizer::new(run_began);
-    for reader in ProcessReader::of_running(&capture.run_path(index))? {
-        let metadata = reader.metadata(&mut Damage::default())?;
-        if metadata.iter().any(has_ended) {
-            let seal = reader.seal(|error| display::warning(&error.to_string()))?;
-            capture.manifest.runs[index].seals.insert(reader.name(), seal);
-            let mut sources =
-                Sources { native_frames: symbolizer.resolve(&metadata), ..Sources::default() };
-            if !request.hides_source_text {
-                add_texts(&mut sources, &metadata, &request, run_began);
-            }
-            kernel_lines::add(&mut sources, &reader, &metadata, &request);
-            reader.remove_modules();
-            if sources != Sources::default()
-                && let Err(error) =
-                    capture.attach_blob(index, &reader, Sources::BLOB, &sources.encode())
-            {
-                display::warning(&format!(
-                    "native functions, kernels' lines and the text of source lines are left out: {error}"
-                ));
-            }
-        } else {
-            still_running += 1;
-        }
-    }
+    let still_running =
+        Sealer::new(capture.manifest.runs[index].start).seal(capture, index, capture::has_ended)?;
     if still_running > 0 {
         display::warning(&format!(
             "{} outlived the program: `gputrace report` will show what is recorded from now on",
@@ -50,6 +21,71 @@ pub fn seal_ended_processes(capture: &mut Capture, index: usize) -> capture::Res
         ));
     }
     capture.save()
+}
+
+/// Compresses and indexes processes' files, and puts their checksums in the manifest. It also resolves their stacks
+/// and their kernels' lines, so that the capture stands alone. It keeps the program's binaries open for the next time.
+pub struct Sealer {
+    program_began: SystemTime,
+    symbolizer: Symbolizer,
+}
+
+impl Sealer {
+    /// Files that have changed since `program_start` are not the ones that the program runs, and are left alone.
+    pub fn new(program_start: u64) -> Self {
+        let age = Duration::from_nanos(host::now().saturating_sub(program_start));
+        let program_began = SystemTime::now() - age;
+        Self { program_began, symbolizer: Symbolizer::new(program_began) }
+    }
+
+    /// Returns how many processes did not pass `is_ready`, and so were left unsealed. Save the manifest afterwards.
+    pub fn seal(
+        &mut self,
+        capture: &mut Capture,
+        index: usize,
+        is_ready: impl Fn(&Process) -> bool,
+    ) -> capture::Result<usize> {
+        let mut left_unsealed = 0;
+        for reader in ProcessReader::of_running(&capture.run_path(index))? {
+            let metadata = reader.metadata(&mut Damage::default())?;
+            if metadata
+                .iter()
+                .any(|it| matches!(it, Metadata::Process(process) if is_ready(process)))
+            {
+                self.seal_process(capture, index, &reader, &metadata)?;
+            } else {
+                left_unsealed += 1;
+            }
+        }
+        Ok(left_unsealed)
+    }
+
+    fn seal_process(
+        &mut self,
+        capture: &mut Capture,
+        index: usize,
+        reader: &ProcessReader,
+        metadata: &[Metadata],
+    ) -> capture::Result<()> {
+        let run = &mut capture.manifest.runs[index];
+        let seal = reader.seal(|error| display::warning(&error.to_string()))?;
+        run.seals.insert(reader.name(), seal);
+        let mut sources =
+            Sources { native_frames: self.symbolizer.resolve(metadata), ..Sources::default() };
+        if !run.request.hides_source_text {
+            add_texts(&mut sources, metadata, &run.request, self.program_began);
+        }
+        kernel_lines::add(&mut sources, reader, metadata, &run.request);
+        reader.remove_modules();
+        if sources != Sources::default()
+            && let Err(error) = capture.attach_blob(index, reader, Sources::BLOB, &sources.encode())
+        {
+            display::warning(&format!(
+                "native functions, kernels' lines and the text of source lines are left out: {error}"
+            ));
+        }
+        Ok(())
+    }
 }
 
 fn add_texts(

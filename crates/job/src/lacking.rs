@@ -5,7 +5,7 @@ use crate::options::flag;
 use crate::value::Shape;
 use crate::{Options, Remarks};
 
-/// Those that ask for something to be collected. `key:x` has the short flag `-x`.
+/// Those that ask for something to be collected.
 const COLLECTING: &[(Shape, &str)] = &[
     (
         Shape::Switch,
@@ -14,7 +14,6 @@ const COLLECTING: &[(Shape, &str)] = &[
          kfd_page_migration_trace kfd_page_mapping_trace kfd_queue_trace kfd_dropped_events_trace att \
          advanced_thread_trace",
     ),
-    (Shape::Word, "pid:p attach"),
     (Shape::OptionalWords, "ompt_trace spm"),
 ];
 
@@ -22,14 +21,14 @@ const SETTINGS: &[(Shape, &str)] = &[
     (
         Shape::Switch,
         "spm_beta_enabled kernel_replay_beta_enabled selected_regions_ref_count \
-         disable_signal_handlers process_sync attach_children attach_sync_output att_serialize_all att_no_intercept \
+         disable_signal_handlers process_sync attach_sync_output att_serialize_all att_no_intercept \
          att_no_detail att_perfcounter_target_only readlink realpath suppress_marker_preload",
     ),
     (
         Shape::Word,
         "perfetto_backend perfetto_buffer_size perfetto_shmem_size_hint perfetto_buffer_fill_policy \
          perfetto_fill_policy sdk_soversion sdk_version spm_sample_interval spm_sample_interval_unit \
-         attach_duration_msec benchmark_mode att_target_cu att_simd_select att_buffer_size att_shader_engine_mask \
+         benchmark_mode att_target_cu att_simd_select att_buffer_size att_shader_engine_mask \
          att_gpu_index att_perfcounters att_perfcounter_ctrl att_activity att_consecutive_kernels att_resource_mode",
     ),
     (Shape::Words, "att_library_path"),
@@ -38,7 +37,6 @@ const SETTINGS: &[(Shape, &str)] = &[
 #[derive(Clone, Copy)]
 pub struct Lacking {
     pub key: &'static str,
-    pub short: Option<char>,
     pub shape: Shape,
     collects: bool,
 }
@@ -50,10 +48,7 @@ impl Lacking {
             .map(|list| (list, true))
             .chain(SETTINGS.iter().map(|list| (list, false)));
         lists.flat_map(|(&(shape, entries), collects)| {
-            entries.split(' ').map(move |entry| {
-                let (key, short) = entry.split_once(':').unwrap_or((entry, ""));
-                Self { key, short: short.chars().next(), shape, collects }
-            })
+            entries.split(' ').map(move |key| Self { key, shape, collects })
         })
     }
 

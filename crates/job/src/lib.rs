@@ -1,6 +1,7 @@
 //! The command line and the input file, merged and checked into one [`Job`] for each run.
 
 pub mod cli;
+mod control;
 mod input;
 mod lacking;
 mod launchers;
@@ -17,6 +18,7 @@ mod value;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use control::{Attach, Control, Keep, Limit, Trigger};
 pub use input::{Budget, InputFile, UserCounter, read_budget, read_user_counters};
 pub use launchers::{fewest_hosts_of, starts_ranks};
 pub use merge::jobs;
@@ -44,7 +46,7 @@ pub struct Job {
 }
 
 /// How the program is started and watched.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
     /// Goes before the name of the capture, so that runs with different outputs keep theirs apart.
     pub capture_prefix: Option<String>,
@@ -60,6 +62,10 @@ pub struct Launch {
     pub timeout: Option<Duration>,
     /// Any loss is a failure.
     pub strict: bool,
+    /// `None` unless the run is controlled while it goes on.
+    pub control: Option<Control>,
+    /// How many of the output folder's last parts are this rank's or this host's own, such as `rank_3`.
+    pub own_folders: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

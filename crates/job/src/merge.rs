@@ -2,7 +2,7 @@
 
 use crate::input::{Entry, Form};
 use crate::single::job;
-use crate::{Counters, InputFile, Job, Options, Remarks, Result, Row, Surroundings};
+use crate::{Counters, Error, InputFile, Job, Options, Remarks, Result, Row, Surroundings};
 
 pub fn jobs(
     command_line: &Options,
@@ -47,7 +47,13 @@ pub fn jobs(
     let job_of = |Run { options, row, folder }| {
         job(&surroundings.complete(&options)?, row, folder, surroundings, remarks)
     };
-    runs.into_iter().map(job_of).collect()
+    let jobs = runs.into_iter().map(job_of).collect::<Result<Vec<_>>>()?;
+    match jobs.iter().find_map(|job| job.launch.control.as_ref()).filter(|_| jobs.len() > 1) {
+        Some(control) => {
+            Err(Error(format!("{control} takes one job, since the program runs only once")))
+        }
+        None => Ok(jobs),
+    }
 }
 
 struct Run {

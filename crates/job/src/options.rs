@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use model::{GroupBy, SamplingMethod, SamplingUnit};
 
+use crate::control::{Keep, Triggers};
 use crate::output::{AgentIndex, Formats, Prefix, Presentation};
 use crate::time::{Periods, Time, TimeUnit};
 use crate::value::{
@@ -21,6 +22,7 @@ pub enum Group {
     Counters,
     Filters,
     Collection,
+    Servers,
     Output,
     Summaries,
     /// Only for `report`.
@@ -224,6 +226,26 @@ options! {
         live: bool,
         /// Write those lines to this file instead
         live_file: PathBuf = "PATH",
+    }
+    Servers {
+        /// Launch with tracing off, and record only between `gputrace start` and `gputrace stop`
+        standby: bool,
+        /// Follow how CUDA graphs are captured before recording begins, so that their nodes have ranges and lines. It slows graph launches a little meanwhile [default: only with -P, --selected-regions or --pc-sampling]
+        graph_origins: bool,
+        /// Keep only the latest records, such as 30s or 200M of them. `gputrace snapshot` saves them
+        keep: Keep = "TIME|SIZE",
+        /// Save a snapshot on step:LIMIT, range:NAME:LIMIT, stall:TIME or fault. A limit is a time, or a multiple of the median such as 3x. It implies --keep 10s
+        snapshot_on: Triggers = "TRIGGER",
+        /// Let triggers save no more than this many snapshots [default: 10]
+        max_snapshots: NonZeroU64 = "N",
+        /// Ignore triggers for this long after each snapshot [default: 30s]
+        snapshot_interval: Time = "TIME",
+        /// Profile this running process instead of launching a program, until Enter or Ctrl-C
+        pid | attach | -'p': NonZeroU64 = "PID",
+        /// Stay attached for only this long
+        attach_duration_msec: NonZeroU64 = "N",
+        /// Attach to its descendants too [default: yes]
+        attach_children: bool,
     }
     Output {
         /// Write to this folder [default: the working folder] [env: ROCPROF_OUTPUT_PATH]

@@ -9,6 +9,7 @@ use model::{
     Request, Sampling, Schedule, Scope,
 };
 
+use crate::control::Control;
 use crate::launchers;
 use crate::options::flag;
 use crate::value::{BufferPolicy, GraphTrace, Regex};
@@ -47,7 +48,8 @@ pub fn job(
     let mut directory =
         output.apply(options, &placeholders, remarks)?.unwrap_or_else(|| ".".into());
     let position = Position { rank, ..Position::detect(|name| surroundings.variable(name)) };
-    directory.extend(own_folders(options, &placeholders, position));
+    let own_folders = own_folders(options, &placeholders, position);
+    directory.extend(&own_folders);
 
     let timeout =
         options.timeout.filter(|time| time.0 > 0).map(|time| Duration::from_nanos(time.0));
@@ -78,13 +80,16 @@ pub fn job(
     if options.user_code.is_some() && !stacks {
         remarks.warn("--user-code has no effect without --stacks".into());
     }
-    let request = Request {
+    let control = Control::of(options, !surroundings.command.is_empty(), remarks)?;
+    let mut request = Request {
         scope: scope(options, &domains, remarks)?,
         domains,
         essential_calls_only: is_default,
         peak_memory: is_default && options.memory_allocation_trace.is_none(),
         filter: options.kernel_filter(output.names),
         collection: collection(options)?,
+        starts_late: starts_late(options, control.as_ref(), row.is_some())?,
+        is_attached: false,
         ranks: options.profile_mpi_ranks.clone().map(|ranks| ranks.0).unwrap_or_default(),
         renames_kernels: output.kernel_rename,
         expects_hangs: timeout.is_some(),
@@ -103,6 +108,9 @@ pub fn job(
         hides_arguments: options.hide_arguments == Some(true),
         quiet: options.log_level == Some(LogLevel::Error),
     };
+    if let Some(control) = &control {
+        control.fit(&mut request, options, row.is_some(), remarks)?;
+    }
     let launch = Launch {
         capture_prefix: capture_prefix(&output).map(|prefix| placeholders.for_launcher(&prefix)),
         position,
@@ -115,6 +123,8 @@ pub fn job(
         log_level: options.log_level,
         timeout,
         strict: options.strict == Some(true),
+        control,
+        own_folders: own_folders.len(),
     };
     Ok(Job { planning: planning(options)?, directory, folder, request, row, launch, output })
 }
@@ -170,6 +180,22 @@ fn collection(options: &Options) -> Result<Collection> {
         }
         (Some(_), true) => Err(Error("-P and --selected-regions cannot go together".into())),
     }
+}
+
+/// Whether CUPTI is to start only when recording does.
+fn starts_late(options: &Options, control: Option<&Control>, has_counters: bool) -> Result<bool> {
+    let is_attached = control.is_some_and(|control| control.attach.is_some());
+    if is_attached && options.graph_origins == Some(true) {
+        return Err(Error(
+            "--attach cannot go with --graph-origins, since the graphs have been captured already"
+                .into(),
+        ));
+    }
+    let stands_by = control.is_some_and(|control| control.stands_by);
+    let has_first_pause = stands_by || options.collection_period.is_some();
+    let sees_every_kernel = has_counters || options.sampling().is_some();
+    let wants_origins = options.graph_origins.unwrap_or(!stands_by);
+    Ok(is_attached || has_first_pause && !sees_every_kernel && !wants_origins)
 }
 
 fn buffering(options: &Options) -> Result<Buffering> {

@@ -39,7 +39,14 @@ impl Conversion<'_> {
         Ok(pass.run(None, None)?.report)
     }
 
-    /// Also writes the files. If their names differ by process, one pass analyses the whole run, and then each place
+    /// Works out all that the summary needs, and writes nothing.
+    pub fn summarize(&self) -> Result<Converted> {
+        let run = RecordedRun::open(self.source, self.index)?;
+        let processes = Vec::from_iter(run.processes(&self.view).map(|(number, _)| number));
+        self.pass(&run, &processes, &|_, _, _| {}).run(None, None)
+    }
+
+    /// Writes the files. If their names differ by process, one pass analyses the whole run, and then each place
     /// gets a pass over its own processes.
     pub fn write(
         &self,

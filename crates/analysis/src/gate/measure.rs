@@ -18,6 +18,9 @@ pub fn selection(request: &Request, view: &View) -> String {
     flags.extend(match &request.collection {
         Collection::Always => None,
         Collection::Regions => Some("--selected-regions".into()),
+        Collection::Controlled | Collection::Window(_) => {
+            Some("a window of a running program".into())
+        }
         Collection::Scheduled(schedule) => {
             let periods = schedule.periods.iter().map(|period| {
                 let [delay, duration] =

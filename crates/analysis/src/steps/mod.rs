@@ -115,7 +115,10 @@ impl StepStatistics {
             },
             Body::HostSample(sample) => log.samples.add(event, sample.is_running),
             Body::Range(range)
-                if self.step_range.as_ref().is_some_and(|name| marks_a_step(&range.text, name))
+                if self
+                    .step_range
+                    .as_ref()
+                    .is_some_and(|name| range_has_name(&range.text, name))
                     && event.duration().is_some_and(|duration| duration > 0) =>
             {
                 log.add_step_range(event.span)
@@ -219,7 +222,7 @@ impl StepStatistics {
 }
 
 /// Programs often number their steps, as in `step 12` and `ProfilerStep#12`.
-fn marks_a_step(text: &str, name: &str) -> bool {
+pub fn range_has_name(text: &str, name: &str) -> bool {
     text.strip_prefix(name).is_some_and(|rest| !rest.contains(char::is_alphabetic))
 }
 

@@ -52,6 +52,10 @@ impl Closing<'_> {
                 "because no process called cudaProfilerStart or roctxProfilerResume"
             }
             Collection::Regions => "between the profiler's start and stop",
+            Collection::Controlled => {
+                "that is still in this capture. Windows and snapshots are saved in folders beside it"
+            }
+            Collection::Window(_) => "in this window",
             Collection::Scheduled(_) => {
                 "in the windows of -P, which count from the program's start"
             }

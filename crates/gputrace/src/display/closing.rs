@@ -63,7 +63,7 @@ impl Closing<'_> {
 
     fn summary(&self, output: &Output, has_other_tables: bool) -> Vec<Block> {
         let RunReport { catalog, paths, statistics, diagnostics, .. } = self.report;
-        let Run { request, start, .. } = self.run();
+        let Run { request, start, trigger, .. } = self.run();
         let mut blocks = Vec::new();
         if output.presentation == Presentation::Markdown {
             // Markdown is pasted elsewhere without the warnings, so it repeats the gaps.
@@ -71,6 +71,11 @@ impl Closing<'_> {
                 diagnostics.gaps().map(|gap| format!("Incomplete: {gap}")).collect(),
             ));
         }
+        blocks.extend(
+            trigger
+                .iter()
+                .map(|it| Block::Paragraph(format!("This snapshot was taken because {it}."))),
+        );
         let is_partial = self.is_narrowed || request.collection != Collection::Always;
         blocks.extend(Answer { catalog, statistics, run_start: *start, is_partial }.blocks());
         // With no GPU work, the tables of calls and ranges are all that there is to say.
@@ -137,6 +142,7 @@ impl Closing<'_> {
         self.empty_domains(gpu_is_missing).iter().for_each(|message| note(message));
         self.unfollowed().iter().for_each(|message| note(message));
         notes.into_iter().for_each(super::diagnostic);
+        self.late_start_notes().iter().for_each(|message| note(message));
         self.counter_notes().iter().for_each(|message| note(message));
         if self.report.is_below_minimum {
             note("files with less than --minimum-output-data were left out");
@@ -157,6 +163,31 @@ impl Closing<'_> {
         say(&self.counts());
         super::wrote(self.written);
         self.note_large_csv_files();
+    }
+
+    /// What a recording could not see because it began after the program had.
+    fn late_start_notes(&self) -> Vec<String> {
+        let request = &self.run().request;
+        let functions = &self.report.catalog.functions;
+        let launches_graphs =
+            functions.iter().any(|function| function.name.contains("GraphLaunch"));
+        let mut notes = Vec::new();
+        if request.starts_late && launches_graphs && !request.whole_graphs {
+            let cure =
+                if request.is_attached { "--standby --graph-origins" } else { "--graph-origins" };
+            notes.push(format!(
+                "kernels in graphs that were captured before recording first began have only the lines and ranges \
+                 of the graph's launch. Launch with {cure} for those of its capture"
+            ));
+        }
+        if request.is_attached {
+            notes.push(
+                "a process that is attached to gives no markers, and no forward lines for backward kernels. \
+                 Launch it with --standby for those"
+                    .into(),
+            );
+        }
+        notes
     }
 
     fn note_large_csv_files(&self) {

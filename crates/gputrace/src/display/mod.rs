@@ -155,13 +155,20 @@ pub fn to_stderr(text: &str) {
 }
 
 pub fn to_stdout(text: &str) {
+    try_stdout(text);
+}
+
+/// Returns false if the text could not be written, so that a command which would go on for ever can end.
+pub fn try_stdout(text: &str) -> bool {
     let mut stdout = io::stdout();
     let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
     // A reader such as `head` has had all that it wanted.
-    if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-        STDOUT_FAILURE
-            .get_or_init(|| format!("cannot write to standard output: {}", cause(&error)));
+    if let Some(error) =
+        written.as_ref().err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
+    {
+        STDOUT_FAILURE.get_or_init(|| format!("cannot write to standard output: {}", cause(error)));
     }
+    written.is_ok()
 }
 
 /// Why some of what went to [`to_stdout`] was lost, if any was.

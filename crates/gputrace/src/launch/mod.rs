@@ -18,7 +18,7 @@ use std::process::Command;
 
 use capture::{Mailbox, Outcome, Unfollowed, UnwrittenProcesses};
 pub use gpus::{GpuSetup, no_gpu_found};
-pub use injector::unpack as unpack_injector;
+pub use injector::{FILE_NAME as INJECTOR_NAME, unpack as unpack_injector};
 use job::{Job, Launch, LogLevel};
 use model::RUN_VARIABLE;
 pub use obstacles::file_obstacle;
@@ -32,6 +32,7 @@ use crate::display;
 use crate::failure::{Failure, Result};
 
 /// The processes of a run of which the capture itself knows nothing, or too little.
+#[derive(Default)]
 pub struct Unrecorded {
     pub unfollowed: Vec<Unfollowed>,
     pub unwritten: Option<UnwrittenProcesses>,

@@ -42,10 +42,8 @@ impl Strays {
     /// Looks over the program's family if that is due, and returns how soon to call it again.
     pub fn advance(&mut self, program: u32) -> Duration {
         if Instant::now() >= self.next_look {
-            let mut waiting = vec![program];
-            while let Some(pid) = waiting.pop() {
+            for pid in processes::family(program) {
                 self.examine(pid);
-                waiting.extend(processes::children(pid));
             }
             self.period = (self.period * 5 / 4).min(LONGEST_PERIOD);
             self.next_look = Instant::now() + self.period;

@@ -32,6 +32,7 @@ const FORWARDED: [Signal; 11] = [
     Signal::SIGCONT,
 ];
 
+#[derive(Clone, Copy)]
 pub struct Ending {
     pub outcome: Outcome,
     /// A signal that asked for everything to stop, whatever the program made of it.

@@ -8,7 +8,7 @@ use clap_mangen::Man;
 
 use super::{
     EXAMPLES, VERSION, annotate_command, demo_command, doctor_command, gate, report_command,
-    run_command,
+    run_command, server,
 };
 
 pub fn completions(arguments: &[OsString]) -> Result<String, clap::Error> {
@@ -44,7 +44,7 @@ pub fn man(arguments: &[OsString]) -> Result<String, clap::Error> {
     Ok(String::from_utf8_lossy(&page).into_owned())
 }
 
-fn subcommands() -> [Command; 8] {
+fn subcommands() -> impl Iterator<Item = Command> {
     let all = [
         report_command(),
         annotate_command(),
@@ -55,7 +55,7 @@ fn subcommands() -> [Command; 8] {
         completions_command(),
         man_command(),
     ];
-    all.map(|command| {
+    all.into_iter().chain(server::NAMES.map(server::server_command)).map(|command| {
         let name = command.get_name().trim_start_matches("gputrace ").to_owned();
         command.name(name)
     })

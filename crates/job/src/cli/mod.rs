@@ -2,6 +2,7 @@
 
 mod gate;
 mod manuals;
+mod server;
 
 use std::env::consts::ARCH;
 use std::ffi::OsString;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 pub use gate::{Check, Diff, Grouping};
+pub use server::{ServerAction, ServerCommand};
 
 use crate::lacking::Lacking;
 use crate::options::{Group, SPECS, Spec, flag};
@@ -29,7 +31,7 @@ gputrace profiles a GPU program.
   gputrace -i input.yaml --kernel-names divide_kernel -- ./app
   gputrace report DIR -f html json           other outputs, with no GPU
   gputrace diff BASE NEW --fail-above 5%     fail on a regression
-  gputrace check --budget budget.yaml DIR    fail beyond fixed limits
+  gputrace --standby -- ./server             then gputrace start, stop or top
   gputrace doctor, gputrace demo             check this machine, try a sample";
 
 const EVERYDAY_FLAGS: &str = "
@@ -37,7 +39,7 @@ const EVERYDAY_FLAGS: &str = "
   --pmc COUNTER...       collect hardware counters; -L lists them
   -i FILE                read counters or jobs from text, JSON or YAML
   --kernel-names NAME... only these kernels
-  --selected-regions     only between cudaProfilerStart and cudaProfilerStop
+  --attach PID           profile a process that is already running
   -f FORMAT...           csv (the default), json, pftrace, rocpd, html, parquet
   -d DIR, -o NAME        the output folder, and a prefix for its files
   --stats, --calls       print time by name, or by call
@@ -66,6 +68,7 @@ pub enum Invocation {
     },
     Diff(Diff),
     Check(Check),
+    Server(ServerCommand),
     Doctor {
         options: Options,
         program: Vec<OsString>,
@@ -102,6 +105,9 @@ pub fn parse(arguments: Vec<OsString>, remarks: &mut Remarks) -> Result<Invocati
         }
         Some("diff") => gate::diff(&arguments[1..]).map(Invocation::Diff),
         Some("check") => gate::check(&arguments[1..]).map(Invocation::Check),
+        Some(name) if server::NAMES.contains(&name) => {
+            server::parse(name, &arguments[1..], remarks).map(Invocation::Server)
+        }
         Some("completions") => manuals::completions(&arguments[1..]).map(Invocation::Print),
         Some("man") => manuals::man(&arguments[1..]).map(Invocation::Print),
         Some("doctor") => {
@@ -228,11 +234,11 @@ fn run_command() -> Command {
         .value_parser(value_parser!(PathBuf));
     let words =
         |name| Arg::new(name).num_args(1..).value_parser(value_parser!(OsString)).hide(true);
-    let unsupported = Lacking::all()
-        .map(|Lacking { key, short, shape, .. }| argument(key, short, shape).hide(true));
+    let unsupported =
+        Lacking::all().map(|Lacking { key, shape, .. }| argument(key, None, shape).hide(true));
     command("gputrace", |spec| spec.group != Group::Report)
         .about(EXAMPLES)
-        .override_usage("gputrace [OPTIONS] -- PROGRAM [ARGS]...\n       gputrace report PATH... [OPTIONS]\n       gputrace annotate PATH [KERNEL] [OPTIONS]\n       gputrace diff [BASE [NEW]] [OPTIONS]\n       gputrace check --budget FILE [PATH] [OPTIONS]\n       gputrace doctor [-- PROGRAM]\n       gputrace demo\n       gputrace completions SHELL\n       gputrace man")
+        .override_usage("gputrace [OPTIONS] -- PROGRAM [ARGS]...\n       gputrace [OPTIONS] --attach PID\n       gputrace start|stop|snapshot|status|top [DIR|PID]\n       gputrace report PATH... [OPTIONS]\n       gputrace annotate PATH [KERNEL] [OPTIONS]\n       gputrace diff [BASE [NEW]] [OPTIONS]\n       gputrace check --budget FILE [PATH] [OPTIONS]\n       gputrace doctor [-- PROGRAM]\n       gputrace demo\n       gputrace completions SHELL\n       gputrace man")
         .version(format!("{VERSION}\nversion: {VERSION}\nsystem_name: Linux\nsystem_processor: {ARCH}"))
         .disable_version_flag(true)
         .arg(Arg::new("version").short('v').short_alias('V').long("version").action(ArgAction::Version).help("Print the version"))
@@ -330,7 +336,7 @@ fn attach_boolean_words(arguments: Vec<OsString>) -> Vec<OsString> {
         spec.aliases.iter().chain([&spec.key]).map(|key| (*key, spec.short, spec.shape))
     });
     let switches: Vec<String> = (ours
-        .chain(Lacking::all().map(|lacking| (lacking.key, lacking.short, lacking.shape)))
+        .chain(Lacking::all().map(|lacking| (lacking.key, None, lacking.shape)))
         .filter(|(.., shape)| *shape == Shape::Switch))
     .flat_map(|(key, short, _)| {
         short.map(|short| format!("-{short}")).into_iter().chain([format!("--{}", flag(key))])

@@ -1,0 +1,305 @@
+//! `--snapshot-on`: watching a live run, from outside it, for a slow step or range, a stalled GPU or a fault.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use analysis::words::duration;
+use analysis::{Durations, range_has_name};
+use capture::{Capture, Follower, Log, ProcessTail, RunTail, Update};
+use job::{Limit, Output, Trigger};
+use model::{Metadata, Process, Span};
+use timeline::{RangePairer, Source, View};
+
+use super::excerpt;
+use crate::failure::{Failure, Result};
+
+/// A median of fewer durations than this says too little to judge by.
+const MIN_FOR_A_MEDIAN: u64 = 10;
+/// To be a multiple of the median, a duration must also exceed it by this much. Less is only the system's jitter.
+const MIN_EXCESS_NS: u64 = 1_000_000;
+/// Steps are judged this often, or less often if that would take more than a quarter of a core.
+const STEP_PERIOD_NS: u64 = 1_000_000_000;
+const STEP_REST_TO_WORK: u64 = 3;
+/// New steps are judged beside this many earlier ones, and beside no less than this much time.
+const EARLIER_STEPS: u64 = 20;
+const EARLIER_TIME_NS: u64 = 1_000_000_000;
+/// Records reach the disk this long after their work, so newer steps would seem to lack kernels.
+const DELIVERY_LAG_NS: u64 = 300_000_000;
+
+/// A trigger that has fired.
+pub struct Alarm {
+    /// It completes the sentence "This snapshot was taken because".
+    pub text: String,
+    /// The end of what is of interest. The snapshot reaches back from here.
+    pub time: u64,
+}
+
+pub struct Triggers {
+    triggers: Vec<Trigger>,
+    steps: StepWatch,
+    /// It is there if some trigger names a range.
+    ranges: Option<RangeWatch>,
+    /// The pids whose faults have been told, and each pid with the time at which its last told stall began.
+    told_faults: BTreeSet<u32>,
+    told_stalls: BTreeSet<(u32, u64)>,
+}
+
+impl Triggers {
+    pub fn new(triggers: &[Trigger], run_folder: &Path) -> Self {
+        let names_a_range = triggers.iter().any(|it| matches!(it, Trigger::Range { .. }));
+        Self {
+            triggers: triggers.to_vec(),
+            steps: StepWatch::default(),
+            ranges: names_a_range.then(|| RangeWatch::new(run_folder)),
+            told_faults: BTreeSet::new(),
+            told_stalls: BTreeSet::new(),
+        }
+    }
+
+    /// How much later than the end of its cause a trigger can fire. Records must be kept for this much longer.
+    pub fn latency_ns(&self) -> u64 {
+        const NOTICING_NS: u64 = 5_000_000_000;
+        let latency_of = |trigger: &Trigger| {
+            if let Trigger::Stall(time) = *trigger {
+                time.saturating_add(NOTICING_NS)
+            } else {
+                NOTICING_NS
+            }
+        };
+        self.triggers.iter().map(latency_of).max().unwrap_or(0)
+    }
+
+    /// Looks at what is new, except for stalls. `kept` is the recorded stretch that is on disk, or `None` in standby.
+    pub fn check(
+        &mut self,
+        live: &Capture,
+        output: &Output,
+        tail: &mut RunTail,
+        kept: Option<Span>,
+    ) -> Result<Option<Alarm>> {
+        // Markers are followed in standby too, since a range's start may lie there.
+        let slow_range = match &mut self.ranges {
+            Some(ranges) => ranges.check(&self.triggers, kept)?,
+            None => None,
+        };
+        let Some(kept) = kept else { return Ok(None) };
+        let step_limits = self
+            .triggers
+            .iter()
+            .filter_map(|it| if let Trigger::Step(limit) = *it { Some(limit) } else { None });
+        let slow_step = self.steps.check(&Vec::from_iter(step_limits), live, output, tail, kept)?;
+        Ok(self.new_fault(tail).or(slow_step).or(slow_range))
+    }
+
+    fn new_fault(&mut self, tail: &RunTail) -> Option<Alarm> {
+        let fault_of = |process: &ProcessTail| {
+            let cause = process.metadata.iter().find_map(|it| {
+                if let Metadata::Fault { cause } = it { Some(cause) } else { None }
+            })?;
+            let identity = process.identity().filter(|it| self.told_faults.insert(it.pid))?;
+            Some(Alarm {
+                text: format!("GPU code crashed in {} with {cause}", name_of(identity)),
+                time: host::now(),
+            })
+        };
+        self.triggers.contains(&Trigger::Fault).then(|| tail.processes().find_map(fault_of))?
+    }
+
+    /// Whether some process seems to have stalled. Its records may only be late, so flush before [`Self::take_stall`].
+    pub fn suspects_a_stall(&self, tail: &RunTail, window_start: u64) -> bool {
+        self.stalled(tail, window_start).is_some()
+    }
+
+    pub fn take_stall(&mut self, tail: &RunTail, window_start: u64) -> Option<Alarm> {
+        let (process, since) = self.stalled(tail, window_start)?;
+        self.told_stalls.retain(|(pid, _)| *pid != process.pid);
+        self.told_stalls.insert((process.pid, since));
+        let length = duration(host::now().saturating_sub(since) as f64);
+        Some(Alarm {
+            text: format!("the GPU had finished no work of {} for {length}", name_of(process)),
+            time: since,
+        })
+    }
+
+    fn stalled<'a>(&self, tail: &'a RunTail, window_start: u64) -> Option<(&'a Process, u64)> {
+        let limit = self
+            .triggers
+            .iter()
+            .filter_map(|it| if let Trigger::Stall(time) = *it { Some(time) } else { None })
+            .min()?;
+        let is_silent =
+            |since: u64| since > window_start && host::now().saturating_sub(since) > limit;
+        let silent = tail.processes().filter(|it| is_silent(it.last_work_end) && it.is_alive());
+        let mut stalls = silent.filter_map(|it| Some((it.identity()?, it.last_work_end)));
+        stalls.find(|(process, since)| !self.told_stalls.contains(&(process.pid, *since)))
+    }
+}
+
+fn name_of(process: &Process) -> String {
+    process
+        .rank()
+        .map_or_else(|| format!("process {}", process.pid), |rank| format!("rank {}", rank.number))
+}
+
+/// Says by how much a duration passes a limit, if it does. `usual` are the durations of its kind.
+fn excess_over(limit: Limit, length: u64, usual: &Durations, median: u64) -> Option<String> {
+    let took = duration(length as f64);
+    match limit {
+        Limit::Nanoseconds(most) => {
+            (length > most).then(|| format!("took {took}, which is over {}", duration(most as f64)))
+        }
+        Limit::TimesMedian(most) => {
+            let times = length as f64 / median.max(1) as f64;
+            let is_over =
+                usual.count >= MIN_FOR_A_MEDIAN && times > most && length > median + MIN_EXCESS_NS;
+            is_over.then(|| {
+                format!(
+                    "took {took}, which is {times:.1} times the median of {}",
+                    duration(median as f64)
+                )
+            })
+        }
+    }
+}
+
+/// Finds the steps as a report would, in a copy of the latest records.
+#[derive(Default)]
+struct StepWatch {
+    next_check: u64,
+    /// By pid, the end of the last step that has been judged, and the median step.
+    judged: BTreeMap<u32, (u64, u64)>,
+}
+
+impl StepWatch {
+    fn check(
+        &mut self,
+        limits: &[Limit],
+        live: &Capture,
+        output: &Output,
+        tail: &mut RunTail,
+        kept: Span,
+    ) -> Result<Option<Alarm>> {
+        let began = host::now();
+        let end = kept.end.saturating_sub(DELIVERY_LAG_NS);
+        if limits.is_empty() || began < self.next_check || end <= kept.start {
+            return Ok(None);
+        }
+        self.judged.retain(|_, (until, _)| *until > kept.start);
+        let start_for = |&(until, median): &(u64, u64)| {
+            until.saturating_sub(EARLIER_TIME_NS.max(EARLIER_STEPS * median))
+        };
+        let start = self.judged.values().map(start_for).min().unwrap_or(0).max(kept.start);
+        let run = excerpt::window_of(&live.manifest.runs[0], Span { start, end });
+        let (_folder, capture) = excerpt::temporary_capture(live, tail, run)?;
+        let report = excerpt::analyse(&Source::single(&capture), output, View::default())?;
+
+        let mut alarm = None;
+        for (&process, main_loop) in report.statistics.steps.iter().flat_map(|steps| &steps.loops) {
+            let process = &report.catalog.processes[process as usize].process;
+            // The last step may not be over yet, so it is judged next time.
+            let Some((last, steps)) = main_loop
+                .steps
+                .split_last()
+                .filter(|_| main_loop.steady_steps() >= MIN_FOR_A_MEDIAN)
+            else {
+                continue;
+            };
+            let median = main_loop.durations.percentile(50);
+            let (judged_until, _) =
+                self.judged.insert(process.pid, (last.start, median)).unwrap_or_default();
+            // Another analysis may place the edges of the same steps a little differently, so a step goes by its middle.
+            let steady = steps.iter().skip(main_loop.warm_up_steps as usize);
+            let slowest = steady
+                .filter(|it| it.start + it.duration / 2 > judged_until)
+                .max_by_key(|it| it.duration);
+            let Some(step) = slowest else { continue };
+            let excess = limits
+                .iter()
+                .find_map(|&limit| excess_over(limit, step.duration, &main_loop.durations, median));
+            let text = excess.map(|excess| format!("a step of {} {excess}", name_of(process)));
+            alarm = alarm.or(text.map(|text| Alarm { text, time: step.start + step.duration }));
+        }
+        self.next_check =
+            host::now() + STEP_PERIOD_NS.max(STEP_REST_TO_WORK * (host::now() - began));
+        Ok(alarm)
+    }
+}
+
+/// Pairs each process's markers as they are written.
+struct RangeWatch {
+    follower: Follower,
+    /// By the follower's number for the process.
+    processes: BTreeMap<usize, (Process, RangePairer)>,
+    /// By the index of the trigger, the durations of all its ranges so far.
+    durations: BTreeMap<usize, Durations>,
+}
+
+impl RangeWatch {
+    fn new(run_folder: &Path) -> Self {
+        Self {
+            follower: Follower::new(run_folder),
+            processes: BTreeMap::new(),
+            durations: BTreeMap::new(),
+        }
+    }
+
+    fn check(&mut self, triggers: &[Trigger], kept: Option<Span>) -> Result<Option<Alarm>> {
+        let named = Vec::from_iter(triggers.iter().enumerate().filter_map(|(index, trigger)| {
+            if let Trigger::Range { name, limit } = trigger {
+                Some((index, name, *limit))
+            } else {
+                None
+            }
+        }));
+        // By the index of the trigger, its longest new range and the number of that range's process.
+        let mut longest = BTreeMap::<usize, (Span, usize)>::new();
+        let visit = |number, update: Update| match update {
+            Update::Metadata(entries) => {
+                if let Some(Metadata::Process(process)) = entries.into_iter().next() {
+                    self.processes
+                        .insert(number, (process, RangePairer::new(&std::env::temp_dir())));
+                }
+            }
+            Update::Frames(Log::Markers, frames) => {
+                let Some((_, pairer)) = self.processes.get_mut(&number) else { return };
+                for range in frames.filter_map(|frame| pairer.add(&frame.marker()?, Vec::new())) {
+                    let Some(length) = range.span.duration().filter(|&length| length > 0) else {
+                        continue;
+                    };
+                    for &(index, _, limit) in
+                        named.iter().filter(|(_, name, _)| range_has_name(&range.text(), name))
+                    {
+                        let earlier = self.durations.entry(index).or_default();
+                        // The first ranges are warm-up, and have no median to be compared with.
+                        let can_be_judged = earlier.count >= MIN_FOR_A_MEDIAN
+                            || matches!(limit, Limit::Nanoseconds(_));
+                        earlier.add(length);
+                        let is_longest = longest
+                            .get(&index)
+                            .is_none_or(|(other, _)| Some(length) > other.duration());
+                        if can_be_judged
+                            && is_longest
+                            && kept.is_some_and(|kept| range.span.start >= kept.start)
+                        {
+                            longest.insert(index, (range.span, number));
+                        }
+                    }
+                }
+            }
+            Update::Frames(Log::Records, _) => {}
+        };
+        self.follower.poll(visit).map_err(Failure::tool)?;
+        let alarm = named.into_iter().find_map(|(index, name, limit)| {
+            let (span, process) = longest.get(&index)?;
+            let usual = &self.durations[&index];
+            let excess = excess_over(limit, span.duration()?, usual, usual.percentile(50))?;
+            let process = name_of(&self.processes[process].0);
+            Some(Alarm {
+                text: format!("the range `{name}` in {process} {excess}"),
+                time: span.end,
+            })
+        });
+        self.processes.retain(|_, (process, _)| !capture::has_ended(process));
+        Ok(alarm)
+    }
+}
