@@ -8,9 +8,11 @@ pub mod made_up;
 pub mod oracles;
 pub mod peers;
 mod sandbox;
+mod server;
 mod table;
 
 pub use sandbox::{Finished, Sandbox, line_with, program, stored_capture_folders};
+pub use server::{Server, wait_until};
 pub use table::{Row, Table};
 
 #[track_caller]

@@ -69,6 +69,13 @@ impl Double {
         Finished::of(&mut cc).succeeded();
     }
 
+    /// Builds `./server` from tests/programs/paced_server.c.
+    pub fn with_paced_server(self) -> Self {
+        self.write("server.c", include_str!("../../programs/paced_server.c"));
+        self.compile("-g server.c -o server -pthread -ldl");
+        self
+    }
+
     /// A command whose programs play one recording, such as `mixed.trace`.
     pub fn command_playing(&self, recording: &str, line: &str) -> Command {
         self.write("recording.txt", self.unzip(&format!("{recording}.{}", self.release)));
