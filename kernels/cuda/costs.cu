@@ -39,6 +39,19 @@ WORKLOAD(deep_turns) {
   deep_down<22>([] { take_turns(1); });
 }
 
+// In each turn, launches a graph of 1,000 kernels 40 times, and answers with the nanoseconds that each node took.
+WORKLOAD(graph_turns) {
+  cudaStream_t stream = new_stream();
+  cudaGraphExec_t graph = captured(stream, [&] {
+    for (int i = 0; i < 1000; i++) empty_kernel<<<1, 32, 0, stream>>>();
+  });
+  auto replay = [&] {
+    for (int i = 0; i < 40; i++) CHECK(cudaGraphLaunch(graph, stream));
+    CHECK(cudaStreamSynchronize(stream));
+  };
+  serve_turns([&] { return nanoseconds_for(replay) / 40000; });
+}
+
 // NUMBER launches of a graph of a memset, 1,000 kernels and a copy. After a tenth and after all of them,
 // it prints the bytes that it has resident and the bytes in use on the GPU. Then the nanoseconds a node.
 WORKLOAD(soak) {

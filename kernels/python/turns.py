@@ -41,6 +41,13 @@ def launch() -> tuple[Step, int]:
     return torch.ones(32, device="cuda").neg_, 20_000
 
 
+def decode(mode: str) -> tuple[Step, int]:
+    """A server's step, which waits for its result."""
+    from server import decode_step
+
+    return decode_step(mode), 50 if mode == "graph" else 10
+
+
 def start_profiler(name: str) -> object:
     if name == "proton":
         import triton.profiler
@@ -71,7 +78,10 @@ def serve_turns(timed_turn: Callable[[], float]) -> None:
 
 
 def main(job: str, profiler_name: str = "") -> None:
-    step, steps = {"encoder": encoder, "llama": llama, "launch": launch}[job]()
+    if job.startswith("decode-"):
+        step, steps = decode(job.removeprefix("decode-"))
+    else:
+        step, steps = {"encoder": encoder, "llama": llama, "launch": launch}[job]()
     # A lone launch is made from about as deep as a real model's are.
     depth = 25 if job == "launch" else 0
     take_turn(step, steps, depth)

@@ -1,7 +1,7 @@
 // The least that tracing through CUPTI can cost: a client that asks for records and throws them away.
 //
 // FLOOR_CUPTI names the library. FLOOR chooses the calls: `runtime`, `essential` or `all`. With
-// `+callback` after it, an empty function is also called at each launch.
+// `+callback` after it, an empty function is also called at each launch. With `idle`, CUPTI is started and traces nothing.
 #include <cupti.h>
 #include <dlfcn.h>
 #include <stdio.h>
@@ -41,6 +41,7 @@ int InitializeInjection(void) {
   MUST(!(cupti = dlopen(getenv("FLOOR_CUPTI"), RTLD_LAZY)));
   MUST(CUPTI(cuptiSubscribe)(&subscriber, ignore, NULL));
   MUST(CUPTI(cuptiActivityRegisterCallbacks)(lend, take_back));
+  if (strcmp(calls, "idle") == 0) return 1;
   if (strstr(calls, "+callback")) {
     MUST(CUPTI(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel));
     MUST(CUPTI(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx));

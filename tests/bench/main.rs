@@ -4,6 +4,7 @@ mod advice;
 mod captures;
 mod gate;
 mod host;
+mod live;
 mod measure;
 mod report;
 mod sampling;
@@ -21,6 +22,7 @@ use gputrace_tests::{Finished, Sandbox};
 const USAGE: &str = "usage: bench counters [values] [sm] [waves] [dram] [fetch] [replay] [filter]
        bench tracing [launches] [pytorch] [stack] [stacks-step] [stacks-size] [answer] [markers] [soak]
        bench sampling [loop] [pytorch] [answer] [soak]
+       bench live [graph] [eager] [node] [delays] [nsys] [soak]
        bench gate [time] [instructions] [pytorch] [steps]
        bench advice [PROGRAM]...
        bench host [start] [markers] [report] [ranges] [growth] [memory] [real]
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         Some("counters") => counters(&sandbox, &wanted),
         Some("tracing") => tracing(&sandbox, &wanted),
         Some("sampling") => sampling(&sandbox, &wanted),
+        Some("live") => live(&sandbox, &wanted),
         Some("gate") => gate(&sandbox, &wanted),
         Some("advice") => advice(&sandbox, &wanted),
         Some("host") => on_host(&sandbox, &wanted),
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
                 & tracing(&sandbox, &wanted)
                 & counters(&sandbox, &wanted)
                 & sampling(&sandbox, &wanted)
+                & live(&sandbox, &wanted)
                 & gate(&sandbox, &wanted)
                 & advice(&sandbox, &wanted)
         }
@@ -111,6 +115,21 @@ fn sampling(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
         !wanted("soak") || sampling::soak(sandbox),
     ];
     met == [true; 4]
+}
+
+fn live(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
+    name_gpu(sandbox);
+    let met = [
+        !wanted("graph") || live::resting("graph"),
+        !wanted("eager") || live::resting("eager"),
+        !wanted("node") || live::per_node(sandbox),
+        !wanted("delays") || live::delays("graph") & live::delays("eager"),
+        !wanted("soak") || live::soak(),
+    ];
+    if wanted("nsys") {
+        live::delays_of_nsys();
+    }
+    met == [true; 5]
 }
 
 fn counters(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {

@@ -71,11 +71,26 @@ pub fn added<const N: usize>(
     alone: &str,
     lines: [(&str, String); N],
 ) -> Medians<N> {
+    added_after(heading, unit, turns, alone, lines, |_, _, _| {})
+}
+
+/// As [`added`]. Before the turns, `prepare` gets each line's name, its sandbox, and a function that takes a turn.
+pub fn added_after<const N: usize>(
+    heading: &str,
+    unit: f64,
+    turns: usize,
+    alone: &str,
+    lines: [(&str, String); N],
+    prepare: impl Fn(&str, &Sandbox, &dyn Fn()),
+) -> Medians<N> {
     let mut rounds = Vec::new();
     for _ in 0..sets() {
         let all = lines.iter().map(|line| line.1.as_str()).chain([alone]);
         let mut copies: Vec<_> = all.map(Copy::start).collect();
         let streams: Vec<_> = copies.iter_mut().map(Copy::connect).collect();
+        for (((name, _), copy), stream) in lines.iter().zip(&copies).zip(&streams) {
+            prepare(name, &copy.sandbox, &|| _ = take_turn(stream));
+        }
         // The first turn warms up.
         let round = |_| streams.iter().map(|stream| take_turn(stream) / unit).collect::<Vec<_>>();
         rounds.extend((0..=turns).map(round).collect::<Vec<_>>().split_off(1));

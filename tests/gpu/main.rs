@@ -15,6 +15,7 @@ mod main_job;
 mod neighbours;
 mod on_gpu;
 mod releases;
+mod servers;
 mod source_lines;
 mod steps;
 mod switching;

@@ -64,7 +64,7 @@ fn main() -> Result<()> {
         .subcommand(Command::new("amd-test").about("Run the tests that need an AMD GPU"))
         .subcommand(
             Command::new("bench")
-                .about("Measure gputrace: `counters`, `tracing`, `sampling`, `gate` or `advice` on a GPU, or `host` anywhere")
+                .about("Measure gputrace: `counters`, `tracing`, `sampling`, `live`, `gate` or `advice` on a GPU, or `host` anywhere")
                 .arg(passed_on("Which benchmark")),
         )
         .get_matches();

@@ -1,0 +1,197 @@
+//! Starting, stopping, snapshots and attaching leave a busy program right, and lose none of its kernels.
+
+use std::collections::BTreeMap;
+use std::thread::sleep;
+use std::time::Duration;
+
+use gputrace_tests::{Row, Sandbox, Server, line_with, wait_until};
+
+use crate::OnGpu;
+
+fn serve(gpu: &Sandbox, flags: &str, program: &str) -> Server {
+    let server = Server::start(gpu.command(&format!("@gputrace {flags} -- {program}")));
+    wait_until(|| gpu.attempt("status").stdout.contains("processes with a GPU"));
+    server
+}
+
+/// Checks a window of `busy_server` against what that program does. Returns the number of its kernels.
+/// Kernels take longer than their spin only if they share the GPU, so `is_alone` decides whether that is checked.
+#[track_caller]
+fn check_window(gpu: &Sandbox, folder: &str, is_alone: bool) -> usize {
+    let mut calls = gpu.table(&format!("{folder}/cuda_api_trace.csv")).rows;
+    // A launch that was already in the runtime when the window began has only its driver call.
+    if gpu.path(format!("{folder}/cuda_driver_api_trace.csv")).exists() {
+        calls.extend(gpu.table(&format!("{folder}/cuda_driver_api_trace.csv")).rows);
+    }
+    calls.retain(|call| call.text("Function").contains("Launch"));
+    calls.sort_by_key(|call| call.integer("Start_Timestamp"));
+    let kernels = gpu.table(&format!("{folder}/kernel_trace.csv")).rows;
+    let mut by_call = BTreeMap::<u64, Vec<&Row>>::new();
+    kernels.iter().for_each(|kernel| {
+        by_call.entry(kernel.integer("Correlation_Id")).or_default().push(kernel)
+    });
+
+    let width = |kernel: &&Row| kernel.integer("Grid_Size_X") / 32;
+    let mut last_widths = BTreeMap::new();
+    for call in &calls {
+        let own = by_call.remove(&call.integer("Correlation_Id")).unwrap_or_default();
+        let widths = Vec::from_iter(own.iter().map(width));
+        let expected = match last_widths
+            .insert(call.integer("Thread_Id"), widths.last().copied().unwrap_or(0))
+        {
+            _ if call.text("Function").contains("Graph") => Vec::from_iter(1..=20),
+            Some(last) => vec![last % 31 + 1],
+            None => vec![widths.first().copied().unwrap_or(1)],
+        };
+        assert_eq!(widths, expected, "{folder}: {call:?}");
+        let mut earliest_start = call.integer("Start_Timestamp") - CLOCK_ERROR_NS;
+        for kernel in own {
+            let [start, end] =
+                ["Start_Timestamp", "End_Timestamp"].map(|column| kernel.integer(column));
+            let spin = 10_000 * kernel.integer("Grid_Size_Y");
+            let longest = if is_alone { spin + 200_000 } else { u64::MAX };
+            assert!(
+                start >= earliest_start && (spin..longest).contains(&(end - start + 1000)),
+                "{folder}: {kernel:?} of {call:?}"
+            );
+            earliest_start = end - 2000;
+        }
+    }
+    assert!(by_call.is_empty(), "{folder}: kernels with no call: {:?}", by_call.values().next());
+    if is_alone {
+        assert_eq!(last_widths.len(), 4, "{folder}");
+    }
+    kernels.len()
+}
+
+/// The GPU's clock is mapped to the host's no better than this.
+const CLOCK_ERROR_NS: u64 = 100_000;
+
+#[test]
+fn two_hundred_windows_of_a_busy_server_are_whole() {
+    let gpu = OnGpu::alone();
+    let server = serve(&gpu, "--standby --strict", "@workloads busy_server");
+    let mut kernels = 0;
+    for number in 1..=200 {
+        gpu.gputrace("start");
+        gpu.gputrace("stop").without_warnings();
+        // Tracing is switched off only in a longer pause, so both kinds are tried.
+        let pause = std::thread::spawn(move || {
+            sleep(Duration::from_millis(if number % 2 == 0 { 350 } else { 0 }))
+        });
+        kernels += check_window(&gpu, &format!("window_{number}"), true);
+        pause.join().unwrap();
+    }
+    println!("{kernels} kernels in 200 windows");
+    server.finish().succeeded().without_warnings().printed("right");
+}
+
+#[test]
+fn other_ways_of_recording_give_whole_windows_too() {
+    let gpu = OnGpu::shared();
+    for (index, flags) in
+        ["--standby --graph-origins", "--standby --sys-trace", "--keep 1s"].into_iter().enumerate()
+    {
+        let server = serve(&gpu, flags, "@workloads busy_server");
+        for round in 1..=3 {
+            if flags != "--keep 1s" {
+                gpu.gputrace("start");
+            }
+            sleep(Duration::from_millis(100));
+            gpu.gputrace("snapshot").without_warnings();
+            assert!(check_window(&gpu, &format!("snapshot_{}", 3 * index + round), false) > 0);
+            if flags != "--keep 1s" {
+                gpu.gputrace("stop").without_warnings();
+                check_window(&gpu, &format!("window_{}", 3 * index + round), false);
+                sleep(Duration::from_millis(400));
+            }
+        }
+        server.finish().succeeded().without_warnings().printed("right");
+    }
+}
+
+#[test]
+fn starting_and_attaching_do_not_break_a_capture() {
+    let gpu = OnGpu::shared();
+    let server = serve(&gpu, "--standby", "@workloads capturing_server");
+    for _ in 0..5 {
+        gpu.gputrace("start --duration 200ms").without_warnings().printed("counting_kernel");
+        sleep(Duration::from_millis(400));
+    }
+    server.finish().succeeded().without_warnings().printed("right");
+
+    let server = Server::start(gpu.command("@workloads capturing_server"));
+    for _ in 0..3 {
+        gpu.gputrace(&format!("--attach {} --attach-duration-msec 200", server.pid()))
+            .without_warnings()
+            .said("counting_kernel");
+    }
+    server.finish().succeeded().printed("right");
+}
+
+/// Attaches twice to a fresh process, which must then end with the right results.
+fn attach_to_a_fresh(program: &str) {
+    let sandbox = Sandbox::default();
+    let server = Server::start(sandbox.command(program));
+    for _ in 0..2 {
+        let line = format!("--attach {} --attach-duration-msec 300 --strict", server.pid());
+        let finished = sandbox.gputrace(&line).without_warnings();
+        if program.contains("busy_server") {
+            assert!(check_window(&sandbox, ".", false) > 0);
+        } else {
+            finished.said("server.py:");
+        }
+    }
+    assert_eq!(server.finish().succeeded().printed("right").stderr, "");
+}
+
+#[test]
+fn fifty_attaches_to_fresh_processes_harm_none() {
+    let _gpu = OnGpu::alone();
+    let programs = [
+        "python3 @server.py eager",
+        "@workloads busy_server",
+        "python3 @server.py graph",
+        "@workloads busy_server",
+    ];
+    let programs = Vec::from_iter(programs.into_iter().cycle().take(50));
+    std::thread::scope(|scope| {
+        for batch in programs.chunks(5) {
+            scope.spawn(|| batch.iter().copied().for_each(attach_to_a_fresh));
+        }
+    });
+}
+
+#[test]
+fn a_planted_garbage_collection_triggers_one_snapshot_that_names_it() {
+    let gpu = OnGpu::alone();
+    let server = serve(
+        &gpu,
+        "--snapshot-on step:8x --snapshot-interval 0 -f none",
+        "python3 @server.py eager collect",
+    );
+    server.wait_until_it_says("capture: snapshot_1");
+    let top = gpu.gputrace("top -n 3").printed("steps a second").printed("server.py:").stdout;
+    server.finish().succeeded().without_warnings();
+    assert!(!gpu.path("snapshot_2").exists());
+    let planted = line_with("server.py", |line| line.ends_with("# the planted collection"));
+    let summary =
+        gpu.gputrace("report snapshot_1 -f none").printed("This snapshot was taken because a step");
+    println!(
+        "{top}\n{}",
+        summary.printed(&format!("more of garbage collection at server.py:{planted}.")).stdout
+    );
+}
+
+#[test]
+fn graph_origins_and_samples_work_in_a_window() {
+    let gpu = OnGpu::counting();
+    let server = serve(&gpu, "--standby --pc-sampling", "python3 @server.py graph");
+    let gated_line = line_with("server.py", |line| line.contains("functional.silu"));
+    let summary = gpu.gputrace("start --duration 2s").without_warnings();
+    println!(
+        "{}",
+        summary.printed(&format!("server.py:{gated_line}")).printed("LINE IN A KERNEL").stdout
+    );
+    server.finish().succeeded().printed("right");
+}
