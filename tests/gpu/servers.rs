@@ -93,6 +93,8 @@ fn other_ways_of_recording_give_whole_windows_too() {
         ["--standby --graph-origins", "--standby --sys-trace", "--keep 1s"].into_iter().enumerate()
     {
         let server = serve(&gpu, flags, "@workloads busy_server");
+        // The launches that were captured into the graph have no kernels, so they must have left the ring.
+        sleep(Duration::from_millis(1100));
         for round in 1..=3 {
             if flags != "--keep 1s" {
                 gpu.gputrace("start");

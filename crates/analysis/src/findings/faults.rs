@@ -32,6 +32,9 @@ const LOW_OCCUPANCY_PERCENT: f64 = 34.0;
 const LEAST_TAIL_SHARE: f64 = 0.2;
 /// Shorter kernels are not judged for a tail wave, since starting and ending any kernel takes a few microseconds.
 const LEAST_TAIL_KERNEL_NS: f64 = 30_000.0;
+/// A kernel that keeps its schedulers fully busy has been seen to lose most of its `not_selected` samples. So if that
+/// reason has this share, missing samples say nothing about empty multiprocessors.
+const CROWDED_SHARE: f64 = 0.25;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
@@ -396,7 +399,8 @@ impl<'a> SampledKernel<'a> {
         // Samples do not tell a kernel's shapes apart, so one shape must have nearly all of its time.
         let samples_show_shape = shape_time >= 0.9 * self.traced_time
             && self.source.sampled_cycles > 0
-            && self.samples_match_time;
+            && self.samples_match_time
+ && stalls::share(&self.source.total, &["not_selected"]) < CROWDED_SHARE;
         if full_waves == 0 || tail_blocks == 0 || !is_long_enough || !samples_show_shape {
             return None;
         }
