@@ -175,7 +175,8 @@ impl Tracer {
     }
 
     /// Switches tracing off once that is safe. `cuptiFinalize` is never called, since it breaks a program that has
-    /// launched a graph under tracing.
+    /// launched a graph under tracing. Nor is the last of the pause's records forced out: each record that is forced out
+    /// while its kernel runs makes CUPTI's thread slower for good.
     fn rest_if_paused(&self) {
         let Some(pause) = &mut *host::lock(&self.pause) else { return };
         // Few calls have callbacks now, and the ids must be seen often enough to notice when they wrap.
@@ -190,10 +191,6 @@ impl Tracer {
                 self.client
                     .warn(format!("tracing goes on slowing the program during pauses: {error}"));
             }
-        }
-        // Records that were begun during the pause may never be completed now, and would hold their buffers for ever.
-        if !self.tracing.is_on() && self.tracing.has_undelivered() {
-            self.tracing.force_flush();
         }
     }
 
