@@ -29,7 +29,7 @@ impl SwitchFollower {
         let is_recording = !injector.request.is_attached
             && session.read_switch().is_some_and(|it| it.state == SwitchState::Recording);
         if !is_recording {
-            sdk::tool::stand_by()?;
+            crate::pausing::begin_paused(injector)?;
         }
         Ok(Self { injector, session, serial: 0, is_recording })
     }

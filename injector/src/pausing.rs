@@ -53,8 +53,9 @@ impl CollectionWindows {
     }
 }
 
-/// Counters and samples need CUPTI to see every launch, so under those a pause only drops records.
-fn begin_paused(injector: &Injector) -> sdk::Result<()> {
+/// Counters need CUPTI to see every launch, and it refuses to switch tracing on while a sampler runs. So under those a
+/// pause only drops records.
+pub fn begin_paused(injector: &Injector) -> sdk::Result<()> {
     let request = &injector.request;
     if request.counters.is_some() || request.sampling.is_some() {
         sdk::set_paused(true)

@@ -400,7 +400,7 @@ impl<'a> SampledKernel<'a> {
         let samples_show_shape = shape_time >= 0.9 * self.traced_time
             && self.source.sampled_cycles > 0
             && self.samples_match_time
- && stalls::share(&self.source.total, &["not_selected"]) < CROWDED_SHARE;
+            && stalls::share(&self.source.total, &["not_selected"]) < CROWDED_SHARE;
         if full_waves == 0 || tail_blocks == 0 || !is_long_enough || !samples_show_shape {
             return None;
         }

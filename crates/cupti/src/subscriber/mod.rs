@@ -92,9 +92,7 @@ impl Subscriber {
         let is_resting = self.tracing.may_rest(wanted);
         if wanted.gpu_work || wanted.traces(Kind::Scratch) {
             self.enable(CUPTI_CB_DOMAIN_RESOURCE, resources::WORK_CALLBACKS);
-            // The sampler must start at the first launch, since graphs that were built without it get no samples.
-            let skips_launches = is_resting && wanted.sampling.is_none();
-            self.watch(|function| !(function.waits_for_gpu() || skips_launches && function.launches()));
+            self.watch(|function| !(function.waits_for_gpu() || is_resting && function.launches()));
         }
         if wanted.counting.is_some() {
             self.watch(WatchedFunction::waits_for_gpu);
