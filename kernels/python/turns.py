@@ -45,7 +45,10 @@ def decode(mode: str) -> tuple[Step, int]:
     """A server's step, which waits for its result."""
     from server import decode_step
 
-    return decode_step(mode), 50 if mode == "graph" else 10
+    step = decode_step(mode)
+    # Cores differ in speed by more than standing by may cost, so every profiler's copy takes its turns on the same one.
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    return step, 10 if mode == "graph" else 2
 
 
 def start_profiler(name: str) -> object:

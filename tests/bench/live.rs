@@ -41,7 +41,7 @@ pub fn resting(mode: &str) -> bool {
         }
     };
     let Medians { alone, added } =
-        added_after(&format!("µs a decode step, {mode}"), 1e3, 20, alone, lines, record_a_window);
+        added_after(&format!("µs a decode step, {mode}"), 1e3, 100, alone, lines, record_a_window);
     let [standby, period, late_period, stopped, _, _, _, traced, kept] =
         added.map(|it| 100.0 * it / alone);
     at_most("Percent added by --standby", standby, 1.0)
