@@ -14,11 +14,11 @@ fn pages() -> Vec<PathBuf> {
     files.filter(|file| file.extension().unwrap() == "md").collect()
 }
 
-fn read(page: impl AsRef<Path>) -> String {
+pub fn read(page: impl AsRef<Path>) -> String {
     std::fs::read_to_string(root().join(page)).unwrap()
 }
 
-fn blocks<'a>(text: &'a str, language: &str) -> Vec<&'a str> {
+pub fn blocks<'a>(text: &'a str, language: &str) -> Vec<&'a str> {
     let fenced = text.split("```").skip(1).step_by(2);
     fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
@@ -97,7 +97,8 @@ fn every_command_runs() {
     let programs = PathBuf::from(program("gputrace")).with_file_name("");
     let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
     let mut ran = 0;
-    for text in pages().iter().map(read) {
+    // The guide to servers needs a program that goes on running, so `cupti::servers` runs its commands.
+    for text in pages().iter().filter(|page| !page.ends_with("servers.md")).map(read) {
         for (command, status) in commands(&text).into_iter().filter_map(without_a_gpu) {
             let sandbox = stage();
             let directories = "mkdir -p ~/.local/share/{bash-completion/completions,man/man1}";

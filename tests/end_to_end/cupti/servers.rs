@@ -6,6 +6,8 @@ use std::process::Command;
 use gputrace_tests::cuda::double::Double;
 use gputrace_tests::{Finished, Server, wait_until};
 
+use crate::manual;
+
 /// Launch N of this recording, counted from 0, has N + 1 blocks.
 pub const TICKS: &str = "ticks-400.trace";
 
@@ -268,4 +270,40 @@ fn conditional_work_that_cannot_be_tied_to_its_launch_is_said_to_be_missing() {
     server.ask(1);
     double.gputrace("start out");
     server.finish().exited(125).said("the work in conditional nodes is missing");
+}
+
+/// Each block of the guide starts a server in its first line, and acts on it in the others.
+#[test]
+fn the_commands_in_the_guide_run() {
+    let guide = manual::read("docs/servers.md");
+    let blocks = manual::blocks(&guide, "sh");
+    assert!(blocks.len() > 4);
+    for block in blocks {
+        let double = double();
+        let mut lines = block.lines().map(|line| line.split(['&', '#']).next().unwrap().trim());
+        let first = lines.next().unwrap().replace("gputrace", "@gputrace");
+        let runs = usize::from(first.contains("gputrace"));
+        let mut server = launch(&double, double.command_playing(TICKS, &first), runs);
+        server.ask(30);
+        for line in lines.filter(|line| cfg!(target_arch = "x86_64") || !line.contains("--attach"))
+        {
+            let line = line.replace("$!", &server.pid().to_string()).replace(" top ", " top -n 1 ");
+            double.gputrace(line.strip_prefix("gputrace ").unwrap());
+        }
+        server.finish().succeeded();
+    }
+}
+
+/// The real CUPTI refuses to switch tracing on while a sampler runs.
+#[test]
+fn with_pc_sampling_tracing_is_on_in_standby_too() {
+    let double = double().with_faults("cuptiProfilerInitialize=35");
+    let mut server = serve(&double, TICKS, "--standby --pc-sampling");
+    server.ask(20);
+    assert_eq!(server.ask("state"), "on");
+    double.gputrace("start out");
+    server.ask(50);
+    double.gputrace("stop out");
+    assert_has_launches(&double, "out/window_1", 20..50);
+    server.finish().succeeded();
 }
