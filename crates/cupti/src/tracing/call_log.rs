@@ -23,7 +23,8 @@ pub struct CallLog {
 #[derive(Clone, Copy)]
 struct OpenCall {
     correlation: u32,
-    start: u64,
+    /// `None` if the call began while the log was off.
+    start: Option<u64>,
 }
 
 thread_local! {
@@ -40,13 +41,13 @@ impl CallLog {
     #[inline]
     pub fn call_begins(&self, layer: Layer, data: &CUpti_CallbackData) {
         let correlation = data.correlationId;
-        if !self.is_on.load(Ordering::Acquire) {
-            return;
-        }
+        let is_on = self.is_on.load(Ordering::Acquire);
+        let open = || Some(OpenCall { correlation, start: is_on.then(clock::program_time) });
+        // A runtime call is noted even while the log is off, or its driver call could pass for the program's own.
         if layer == Layer::Runtime {
-            RUNTIME_CALL.set(Some(OpenCall { correlation, start: clock::program_time() }));
-        } else if RUNTIME_CALL.get().is_none_or(|outer| outer.correlation != correlation) {
-            DRIVER_CALL.set(Some(OpenCall { correlation, start: clock::program_time() }));
+            RUNTIME_CALL.set(open());
+        } else if is_on && RUNTIME_CALL.get().is_none_or(|outer| outer.correlation != correlation) {
+            DRIVER_CALL.set(open());
         }
     }
 
@@ -62,15 +63,14 @@ impl CallLog {
         data: &CUpti_CallbackData,
     ) -> usize {
         let open = if layer == Layer::Runtime { RUNTIME_CALL.take() } else { DRIVER_CALL.take() };
-        let Some(open) = open.filter(|open| open.correlation == data.correlationId) else {
-            return 0;
-        };
+        let open = open.filter(|open| open.correlation == data.correlationId);
+        let Some(OpenCall { correlation, start: Some(start) }) = open else { return 0 };
         let record = CUpti_ActivityAPI {
             cbid: callback_id,
-            start: open.start,
+            start,
             end: clock::program_time(),
             threadId: host::thread_id(),
-            correlationId: open.correlation,
+            correlationId: correlation,
             // SAFETY: at the exit of a call, this is null or leads to its result.
             returnValue: unsafe { data.functionReturnValue.as_ref() }.copied().unwrap_or(0),
             ..Plain::zeroed()
@@ -80,5 +80,31 @@ impl CallLog {
 
     pub fn take_calls(&self) -> Vec<(Layer, CUpti_ActivityAPI)> {
         self.calls.take_all()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn call(correlation: u32) -> CUpti_CallbackData {
+        // SAFETY: the structure has only integers and pointers, for which zero is valid.
+        CUpti_CallbackData { correlationId: correlation, ..unsafe { std::mem::zeroed() } }
+    }
+
+    #[test]
+    fn a_launch_that_was_in_the_runtime_when_the_log_came_on_is_left_out_whole() {
+        let log = CallLog::default();
+        for correlation in [7, 8] {
+            log.call_begins(Layer::Runtime, &call(correlation));
+            log.set_on(true);
+            log.call_begins(Layer::Driver, &call(correlation));
+            for layer in [Layer::Driver, Layer::Runtime] {
+                // SAFETY: the result's pointer is null.
+                unsafe { log.call_ends(layer, 1, &call(correlation)) };
+            }
+        }
+        let logged = log.take_calls().into_iter().map(|(layer, call)| (layer, call.correlationId));
+        assert_eq!(Vec::from_iter(logged), [(Layer::Runtime, 8)]);
     }
 }
