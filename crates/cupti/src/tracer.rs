@@ -191,6 +191,7 @@ impl Tracer {
                 self.client
                     .warn(format!("tracing goes on slowing the program during pauses: {error}"));
             }
+            self.subscriber.rest();
         }
     }
 

@@ -155,10 +155,15 @@ CUPTI_FUNCTION(cuptiActivityEnableAndDump, int kind) {
   return 0;
 }
 
-// For a test's program: `unused` before anyone subscribes, and then whether kernels are traced.
+// For a test's program: `unused` before anyone subscribes, `on` while kernels are traced, `watching` while launches only
+// have callbacks, and otherwise `off`.
 extern "C" const char *cupti_state() {
   std::lock_guard held(state_lock);
-  return !subscriber ? "unused" : kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) ? "on" : "off";
+  if (!subscriber) return "unused";
+  if (kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)) return "on";
+  bool is_watching = enabled_callbacks.count({CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel}) ||
+                     enabled_callbacks.count({CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000});
+  return is_watching ? "watching" : "off";
 }
 
 CUPTI_FUNCTION(cuptiActivityDisable, int kind) {
