@@ -230,7 +230,7 @@ options! {
     Servers {
         /// Launch with tracing off, and record only between `gputrace start` and `gputrace stop`
         standby: bool,
-        /// Follow how CUDA graphs are captured before recording begins, so that their nodes have ranges and lines. It slows graph launches a little meanwhile [default: only with -P, --selected-regions or --pc-sampling]
+        /// Follow how CUDA graphs are captured before recording begins, so that their nodes have ranges and lines. That adds about 0.5 µs to each node of a graph launch meanwhile [default: only with -P, --selected-regions or --pc-sampling]
         graph_origins: bool,
         /// Keep only the latest records, such as 30s or 200M of them. `gputrace snapshot` saves them
         keep: Keep = "TIME|SIZE",

@@ -61,17 +61,19 @@ pub struct Windows {
     collection: Collection,
     /// The times at which regions opened and closed, in turn.
     edges: Vec<u64>,
+    follows_switch: bool,
 }
 
 impl Windows {
     pub fn new(collection: &Collection) -> Self {
-        Self { collection: collection.clone(), edges: Vec::new() }
+        Self { collection: collection.clone(), edges: Vec::new(), follows_switch: false }
     }
 
     pub fn learn(&mut self, metadata: &Metadata) {
         let (open, time) = match (&self.collection, metadata) {
             (Collection::Regions, &Metadata::Region { open, time }) => (open, time),
             (Collection::Controlled, &Metadata::Switched { is_recording, time, .. }) => {
+                self.follows_switch = true;
                 (is_recording, time)
             }
             _ => return,
@@ -89,6 +91,8 @@ impl Windows {
     pub fn cover(&self, time: u64) -> bool {
         match &self.collection {
             Collection::Always => true,
+            // A process with no GPU does not follow the switch. Its markers are deleted outside the windows.
+            Collection::Controlled if !self.follows_switch => true,
             Collection::Regions | Collection::Controlled => {
                 self.edges.partition_point(|&edge| edge <= time) % 2 == 1
             }

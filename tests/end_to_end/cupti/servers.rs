@@ -94,7 +94,7 @@ fn a_window_with_a_duration_ends_by_itself_and_a_pid_names_the_run() {
 fn a_command_that_makes_no_sense_gets_a_clear_answer() {
     let double = double();
     double.attempt("start nowhere").exited(2).said("there is no folder nowhere");
-    double.attempt("stop .").exited(2).said("no run is going on in .");
+    double.attempt("stop .").exited(2).said("no run is going on in the working folder");
     double.attempt("status 4194304").exited(2).said("there is no process 4194304");
     let idle = Server::spawn(double.command("cat"));
     double.attempt(&format!("top {}", idle.pid())).exited(2).said("no run is going on in process");

@@ -3,6 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
+use gputrace_tests::cuda::double::Double;
 use gputrace_tests::{Finished, Sandbox, Server, oracles, wait_until};
 
 use super::servers::{TICKS, assert_has_launches, double, serve, two_ranks};
@@ -162,4 +163,58 @@ fn a_trigger_on_one_rank_saves_them_all_under_one_number() {
         .printed("finished no work of rank");
     ranks.map(Server::finish).map(Finished::succeeded);
     assert!(!double.path("out/snapshot_2").exists());
+}
+
+/// Its ranges are named `request`. It makes one for each line of its input, which lasts until the next line.
+fn marker_server(double: &Double, flags: &str) -> Server {
+    let source = r#"
+        #include <nvtx3/nvToolsExt.h>
+        #include <stdio.h>
+        int main(void) {
+          setlinebuf(stdout);
+          for (nvtxRangePushA("request"), puts("ready"); getchar() == '\n'; puts("done")) nvtxRangePop(), nvtxRangePushA("request");
+          nvtxRangePop();
+        }"#;
+    double.write("requests.c", source);
+    double.compile("requests.c -o requests -ldl");
+    Server::start(double.command(&format!("@gputrace --marker-trace {flags} -d out -- ./requests")))
+}
+
+#[test]
+fn a_range_that_is_longer_than_the_kept_time_is_in_its_own_snapshot() {
+    let double = double();
+    let mut server =
+        marker_server(&double, "--keep 200ms --snapshot-on range:request:1s range:reqest:1s");
+    sleep(Duration::from_millis(1200));
+    server.ask("");
+    server.wait_until_it_says("capture: out/snapshot_1");
+    assert!(
+        double.table("out/snapshot_1/marker_api_trace.csv").rows[0].integer("Duration")
+            > 1_000_000_000
+    );
+    server.finish().succeeded().said("saw no range named `reqest`");
+}
+
+#[test]
+fn a_step_that_does_not_end_triggers_before_the_steps_before_it_are_deleted() {
+    let double = double();
+    let mut server = serve(&double, TICKS, "--keep 1s --snapshot-on step:4s");
+    server.ask(60);
+    server.wait_until_it_says("had ended for");
+    server.finish().succeeded();
+    assert!(!double.table("out/snapshot_1/kernel_trace.csv").rows.is_empty());
+}
+
+#[test]
+fn the_markers_of_a_run_whose_gputrace_was_killed_are_kept_and_pointed_to() {
+    let double = double();
+    let mut server = marker_server(&double, "--keep 1h");
+    server.ask("");
+    server.kill();
+    server.finish();
+    double.attempt("stop out").exited(2).said("gputrace report out/live_capture.gputrace");
+    double
+        .gputrace("--standby -d out -- true")
+        .said("is now in out/.gputrace-previous/live_capture.gputrace");
+    double.gputrace("report out/.gputrace-previous -d again").said("2 markers");
 }

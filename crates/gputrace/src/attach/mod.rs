@@ -46,7 +46,7 @@ pub fn profile(job: &Job, attach: Attach) -> Result<u8> {
     let program_start = targets.iter().map(|target| target.start_time).min().unwrap_or(0);
     let mut controller = Controller::new(live, program_start, false);
     let mut helpers = Vec::new();
-    let attach_to = |target: &Target| {
+    let mut attach_to = |target: &Target| {
         target.load_injector(&injector, &run_folder)?;
         await_process(&mut controller, target.pid, |process| process.answered_switch().is_some())?;
         if let Runtime::Rocm { register_library } = &target.runtime {
@@ -55,13 +55,10 @@ pub fn profile(job: &Job, attach: Attach) -> Result<u8> {
         }
         Ok(())
     };
-    let results = Vec::from_iter(
-        targets
-            .iter()
-            .map(attach_to)
-            .zip(&targets)
-            .map(|(result, target)| (target.pid, result.map(|()| target.pid))),
-    );
+    let mut results = Vec::new();
+    for target in &targets {
+        results.push((target.pid, attach_to(target).map(|()| target.pid)));
+    }
     let stands_by = job.launch.control.as_ref().is_some_and(|control| control.stands_by);
     let begun = at_least_one(results).and_then(|pids| {
         if !stands_by {

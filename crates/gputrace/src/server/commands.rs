@@ -20,10 +20,10 @@ pub fn start(target: &Path, duration_ns: Option<u64>, options: &Options) -> Resu
     let runs = controlled_runs(target)?;
     // This is asked first, so that no rank starts a window that the others refuse.
     if let Some(window) = runs.iter().find_map(|(_, status)| status.window.as_ref()) {
-        return Err(Failure::bad_input(format!(
-            "it is already recording{}. End that with `gputrace stop`",
-            window.folder.as_ref().map(|name| format!(" {name}")).unwrap_or_default()
-        )));
+        return Err(Failure::bad_input(match &window.folder {
+            Some(name) => format!("it is already recording {name}. End that with `gputrace stop`"),
+            None => "it is already recording, and has been since it began. `gputrace snapshot` saves what it has kept".into(),
+        }));
     }
     let folder = NumberedFolder::claim(&runs, Series::Windows)?;
     let exchange = Exchange::begin(&runs, &Request::Start { number: folder.number, duration_ns })?;

@@ -1,10 +1,11 @@
 //! The launcher's part in a controlled run: answering commands, switching the processes, and deleting old records.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use capture::{ProcessTail, Run, RunTail, Switch, SwitchState};
+use capture::{Capture, ProcessTail, Run, RunTail, Switch, SwitchState};
 use job::{Control, Job, Keep};
 use model::Span;
 
@@ -15,7 +16,7 @@ use super::numbering::Series;
 use super::saving::{Saver, Stretch};
 use super::triggers::{Alarm, Triggers};
 use crate::failure::{Failure, Result};
-use crate::folder::OutputFolder;
+use crate::folder::{self, OutputFolder, PREVIOUS_FOLDER};
 use crate::launch::{Ending, Unrecorded};
 use crate::{display, live};
 
@@ -43,7 +44,17 @@ impl LiveCapture {
         let mut live_job = job.clone();
         let own_prefix = job.launch.capture_prefix.iter().map(|prefix| format!("{prefix}_"));
         live_job.launch.capture_prefix = Some(own_prefix.chain(["live".into()]).collect());
+        let path = folder::capture_path(&live_job);
+        let is_left_over = Capture::open(&path).is_ok_and(|earlier| !earlier.is_being_written());
         let mut folder = OutputFolder::claim(&live_job, command)?;
+        if is_left_over {
+            let kept =
+                job.directory.join(PREVIOUS_FOLDER).join(path.file_name().unwrap_or_default());
+            display::note(&format!(
+                "what a gputrace that was killed had recorded here is now in {}",
+                display::path(&kept)
+            ));
+        }
         let mut job = job.clone();
         if folder.directory != job.directory {
             job.directory = folder.directory.clone();
@@ -103,8 +114,8 @@ pub struct Controller {
     ignores_alarms_until: u64,
     next_snapshot: u32,
     saved: Vec<String>,
-    /// The last failure that was told, so that one which lasts is not told four times a second.
-    last_failure: Option<String>,
+    /// The failures that have been told, so that one which lasts is not told four times a second.
+    told_failures: BTreeSet<String>,
     /// A stretch could not be saved, so the live capture is kept for whatever it still holds.
     has_unsaved_records: bool,
 }
@@ -128,7 +139,7 @@ impl Controller {
             ignores_alarms_until: 0,
             next_snapshot: Series::Snapshots.next_number(&saver.job_folder()),
             saved: Vec::new(),
-            last_failure: None,
+            told_failures: BTreeSet::new(),
             has_unsaved_records: false,
             saver,
             live,
@@ -196,6 +207,8 @@ impl Controller {
         self.attempt(Self::watch_triggers);
         if self.window.is_none() && self.saved.is_empty() {
             display::note("nothing was saved, since `gputrace start` never began a window");
+        } else {
+            self.triggers.never_judged().iter().for_each(|remark| display::warning(remark));
         }
         for (request, reply) in self.mail.take_requests() {
             match (request, &mut self.window) {
@@ -228,7 +241,7 @@ impl Controller {
 
     fn attempt(&mut self, action: impl FnOnce(&mut Self) -> Result<()>) {
         if let Err(Failure { message, .. }) = action(self)
-            && self.last_failure.replace(message.clone()).as_ref() != Some(&message)
+            && self.told_failures.insert(message.clone())
         {
             display::error(&message);
         }
@@ -295,6 +308,11 @@ impl Controller {
         Ok(())
     }
 
+    /// Has each process write all that it has issued, and go on as it is.
+    fn flush(&mut self) -> Result<()> {
+        self.set_switch(self.live.switch.state)
+    }
+
     fn close_window(&mut self, ended: Option<(Ending, Unrecorded)>) -> Result<()> {
         let Some(Window { folder, start, ends_at, waiting }) = self.window.take() else {
             return Ok(());
@@ -356,23 +374,22 @@ impl Controller {
             return Ok(());
         }
         let window_start = self.window.as_ref().map(|window| window.start);
-        let kept =
-            window_start.map(|start| Span { start: start.max(self.cutoff), end: host::now() });
         let mut alarm = self.triggers.check(
             &self.live.folder.capture,
             &self.live.job.output,
             &mut self.tail,
-            kept,
+            window_start,
+            self.cutoff,
         )?;
         let is_listening = host::now() >= self.ignores_alarms_until;
         if let Some(start) = window_start
             .filter(|&start| is_listening && self.triggers.suspects_a_stall(&self.tail, start))
         {
-            self.set_switch(SwitchState::Recording)?;
+            self.flush()?;
             alarm = alarm.or(self.triggers.take_stall(&self.tail, start));
         }
         if self.pending_alarm.is_none() {
-            self.pending_alarm = alarm.filter(|_| is_listening).map(|alarm| (alarm, 0));
+            self.pending_alarm = alarm.filter(|_| is_listening).map(|alarm| (alarm, host::now()));
         }
         match self.pending_alarm.take_if(|(_, due)| host::now() >= *due) {
             Some((alarm, _)) if self.is_recording() => self.raise(alarm),

@@ -99,13 +99,44 @@ pub fn find_live_runs(target: &Path) -> Result<Vec<LiveRun>> {
         }
         None => runs_in(target),
     };
-    let place = pid.map_or_else(|| display::path(target), |pid| format!("process {pid}"));
-    match runs.is_empty() {
-        true => Err(Failure::bad_input(format!(
-            "no run is going on in {place}. Launch one with `gputrace --standby -- PROGRAM`, or use `gputrace --attach PID`"
-        ))),
-        false => Ok(runs),
+    let place = match pid {
+        Some(pid) => format!("process {pid}"),
+        None if target == "." => "the working folder".into(),
+        None => display::path(target),
+    };
+    let Some(first) = runs.first() else {
+        let cure = match left_over_capture(target) {
+            Some(path) => format!(
+                "Its gputrace was killed, and `gputrace report {}` shows what it had recorded",
+                display::path(&path)
+            ),
+            None => {
+                "Launch one with `gputrace --standby -- PROGRAM`, or use `gputrace --attach PID`"
+                    .into()
+            }
+        };
+        return Err(Failure::bad_input(format!("no run is going on in {place}. {cure}")));
+    };
+    let is_no_rank = |run: &&LiveRun| run.capture.manifest.position == Position::default();
+    if let Some(other) = runs[1..].iter().find(is_no_rank).filter(|_| pid.is_some()) {
+        let [one, other] = [first, other].map(|run| display::path(&run.job_folder()));
+        return Err(Failure::bad_input(format!(
+            "{place} has several runs below it. Give a folder, such as {one} or {other}"
+        )));
     }
+    Ok(runs)
+}
+
+/// A live capture in a folder where no run is going on.
+fn left_over_capture(folder: &Path) -> Option<PathBuf> {
+    let is_live = |capture: Capture| {
+        capture.manifest.runs.iter().any(|run| run.request.collection == Collection::Controlled)
+    };
+    let is_left_over = |capture: Capture| !capture.is_being_written() && is_live(capture);
+    captures::entries(folder)
+        .ok()?
+        .into_iter()
+        .find(|path| Capture::open(path).is_ok_and(is_left_over))
 }
 
 /// The runs that write to a folder, or to its folders for the parts of a job.

@@ -26,11 +26,16 @@ const EARLIER_TIME_NS: u64 = 1_000_000_000;
 /// Records reach the disk this long after their work, so newer steps would seem to lack kernels.
 const DELIVERY_LAG_NS: u64 = 300_000_000;
 
+/// The longest that a trigger takes to notice its cause.
+const NOTICING_NS: u64 = 8_000_000_000;
+/// A step that is still going on after this long is judged at once. Otherwise the steps before it could be deleted first.
+const OVERDUE_NS: u64 = 5_000_000_000;
+
 /// A trigger that has fired.
 pub struct Alarm {
     /// It completes the sentence "This snapshot was taken because".
     pub text: String,
-    /// The end of what is of interest. The snapshot reaches back from here.
+    /// When the trouble began. The snapshot reaches back from here, so that it has what led up to it.
     pub time: u64,
 }
 
@@ -56,33 +61,51 @@ impl Triggers {
         }
     }
 
-    /// How much later than the end of its cause a trigger can fire. Records must be kept for this much longer.
+    /// How long after its cause began a trigger usually fires. Records must be kept for this much longer.
     pub fn latency_ns(&self) -> u64 {
-        const NOTICING_NS: u64 = 5_000_000_000;
-        let latency_of = |trigger: &Trigger| {
-            if let Trigger::Stall(time) = *trigger {
+        let latency_of = |trigger: &Trigger| match *trigger {
+            Trigger::Stall(time)
+            | Trigger::Step(Limit::Nanoseconds(time))
+            | Trigger::Range { limit: Limit::Nanoseconds(time), .. } => {
                 time.saturating_add(NOTICING_NS)
-            } else {
-                NOTICING_NS
             }
+            _ => NOTICING_NS,
         };
         self.triggers.iter().map(latency_of).max().unwrap_or(0)
     }
 
-    /// Looks at what is new, except for stalls. `kept` is the recorded stretch that is on disk, or `None` in standby.
+    /// Says which triggers could not have fired, since the run had nothing for them to judge.
+    pub fn never_judged(&self) -> Vec<String> {
+        let has_seen_range =
+            |index| self.ranges.as_ref().is_some_and(|it| it.durations.contains_key(&index));
+        let remark = |(index, trigger): (usize, &Trigger)| match trigger {
+            Trigger::Range { name, .. } if !has_seen_range(index) => {
+                Some(format!("--snapshot-on saw no range named `{name}`"))
+            }
+            Trigger::Step(_) if !self.steps.has_found_steps => {
+                Some("--snapshot-on found no steps to judge".into())
+            }
+            _ => None,
+        };
+        self.triggers.iter().enumerate().filter_map(remark).collect()
+    }
+
+    /// Looks at what is new, except for stalls. `window_start` is `None` in standby, and records from before `cutoff` are gone.
     pub fn check(
         &mut self,
         live: &Capture,
         output: &Output,
         tail: &mut RunTail,
-        kept: Option<Span>,
+        window_start: Option<u64>,
+        cutoff: u64,
     ) -> Result<Option<Alarm>> {
         // Markers are followed in standby too, since a range's start may lie there.
         let slow_range = match &mut self.ranges {
-            Some(ranges) => ranges.check(&self.triggers, kept)?,
+            Some(ranges) => ranges.check(&self.triggers, window_start)?,
             None => None,
         };
-        let Some(kept) = kept else { return Ok(None) };
+        let Some(window_start) = window_start else { return Ok(None) };
+        let kept = Span { start: window_start.max(cutoff), end: host::now() };
         let step_limits = self
             .triggers
             .iter()
@@ -92,6 +115,9 @@ impl Triggers {
     }
 
     fn new_fault(&mut self, tail: &RunTail) -> Option<Alarm> {
+        if !self.triggers.contains(&Trigger::Fault) {
+            return None;
+        }
         let fault_of = |process: &ProcessTail| {
             let cause = process.metadata.iter().find_map(|it| {
                 if let Metadata::Fault { cause } = it { Some(cause) } else { None }
@@ -102,7 +128,7 @@ impl Triggers {
                 time: host::now(),
             })
         };
-        self.triggers.contains(&Trigger::Fault).then(|| tail.processes().find_map(fault_of))?
+        tail.processes().find_map(fault_of)
     }
 
     /// Whether some process seems to have stalled. Its records may only be late, so flush before [`Self::take_stall`].
@@ -166,8 +192,18 @@ fn excess_over(limit: Limit, length: u64, usual: &Durations, median: u64) -> Opt
 #[derive(Default)]
 struct StepWatch {
     next_check: u64,
-    /// By pid, the end of the last step that has been judged, and the median step.
-    judged: BTreeMap<u32, (u64, u64)>,
+    /// By pid.
+    judged: BTreeMap<u32, JudgedSteps>,
+    has_found_steps: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct JudgedSteps {
+    /// The end of the last step that has been judged.
+    until: u64,
+    median: u64,
+    /// Whether an alarm has said that the next step is overdue.
+    has_told_overdue: bool,
 }
 
 impl StepWatch {
@@ -184,8 +220,8 @@ impl StepWatch {
         if limits.is_empty() || began < self.next_check || end <= kept.start {
             return Ok(None);
         }
-        self.judged.retain(|_, (until, _)| *until > kept.start);
-        let start_for = |&(until, median): &(u64, u64)| {
+        self.judged.retain(|_, judged| judged.until > kept.start);
+        let start_for = |&JudgedSteps { until, median, .. }: &JudgedSteps| {
             until.saturating_sub(EARLIER_TIME_NS.max(EARLIER_STEPS * median))
         };
         let start = self.judged.values().map(start_for).min().unwrap_or(0).max(kept.start);
@@ -205,19 +241,40 @@ impl StepWatch {
                 continue;
             };
             let median = main_loop.durations.percentile(50);
-            let (judged_until, _) =
-                self.judged.insert(process.pid, (last.start, median)).unwrap_or_default();
+            let earlier = self.judged.get(&process.pid).copied().unwrap_or_default();
+            let excess_of = |length| {
+                limits
+                    .iter()
+                    .find_map(|&limit| excess_over(limit, length, &main_loop.durations, median))
+            };
+            self.has_found_steps = true;
+
+            let last_end = last.start + last.duration;
+            let waited = end.saturating_sub(last_end);
+            let is_overdue =
+                waited > OVERDUE_NS && excess_of(waited).is_some() && !capture::has_ended(process);
+            if is_overdue && !earlier.has_told_overdue {
+                let text = format!(
+                    "no step of {} had ended for {}",
+                    name_of(process),
+                    duration(waited as f64)
+                );
+                alarm = alarm.or(Some(Alarm { text, time: last_end }));
+            }
+            self.judged.insert(
+                process.pid,
+                JudgedSteps { until: last.start, median, has_told_overdue: is_overdue },
+            );
+
             // Another analysis may place the edges of the same steps a little differently, so a step goes by its middle.
             let steady = steps.iter().skip(main_loop.warm_up_steps as usize);
             let slowest = steady
-                .filter(|it| it.start + it.duration / 2 > judged_until)
+                .filter(|it| it.start + it.duration / 2 > earlier.until)
                 .max_by_key(|it| it.duration);
             let Some(step) = slowest else { continue };
-            let excess = limits
-                .iter()
-                .find_map(|&limit| excess_over(limit, step.duration, &main_loop.durations, median));
-            let text = excess.map(|excess| format!("a step of {} {excess}", name_of(process)));
-            alarm = alarm.or(text.map(|text| Alarm { text, time: step.start + step.duration }));
+            let text = excess_of(step.duration)
+                .map(|excess| format!("a step of {} {excess}", name_of(process)));
+            alarm = alarm.or(text.map(|text| Alarm { text, time: step.start }));
         }
         self.next_check =
             host::now() + STEP_PERIOD_NS.max(STEP_REST_TO_WORK * (host::now() - began));
@@ -243,7 +300,7 @@ impl RangeWatch {
         }
     }
 
-    fn check(&mut self, triggers: &[Trigger], kept: Option<Span>) -> Result<Option<Alarm>> {
+    fn check(&mut self, triggers: &[Trigger], window_start: Option<u64>) -> Result<Option<Alarm>> {
         let named = Vec::from_iter(triggers.iter().enumerate().filter_map(|(index, trigger)| {
             if let Trigger::Range { name, limit } = trigger {
                 Some((index, name, *limit))
@@ -279,7 +336,7 @@ impl RangeWatch {
                             .is_none_or(|(other, _)| Some(length) > other.duration());
                         if can_be_judged
                             && is_longest
-                            && kept.is_some_and(|kept| range.span.start >= kept.start)
+                            && window_start.is_some_and(|start| range.span.start >= start)
                         {
                             longest.insert(index, (range.span, number));
                         }
@@ -296,7 +353,7 @@ impl RangeWatch {
             let process = name_of(&self.processes[process].0);
             Some(Alarm {
                 text: format!("the range `{name}` in {process} {excess}"),
-                time: span.end,
+                time: span.start,
             })
         });
         self.processes.retain(|_, (process, _)| !capture::has_ended(process));
