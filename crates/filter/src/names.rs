@@ -14,8 +14,8 @@ pub struct KernelNames {
 
 impl KernelNames {
     pub fn new(mangled: &str) -> Self {
-        let (demangled, short) =
-            demangle(mangled).unwrap_or_else(|| (mangled.to_owned(), mangled.to_owned()));
+        let (demangled, short) = demangle(mangled)
+            .unwrap_or_else(|| (mangled.to_owned(), short_name(mangled).to_owned()));
         Self { mangled: mangled.to_owned(), demangled, short }
     }
 
@@ -44,6 +44,15 @@ impl KernelNames {
         let unspaced = |text: &str| text.replace(' ', "");
         name == self.short || name == self.mangled || unspaced(name) == unspaced(&self.demangled)
     }
+}
+
+/// Some other tools' traces have only demangled names.
+fn short_name(name: &str) -> &str {
+    Some(name)
+        .filter(|name| name.contains(['(', '<']))
+        .map(crate::bare_name)
+        .filter(|it| !it.is_empty())
+        .unwrap_or(name)
 }
 
 /// The demangled and the short name.
@@ -77,6 +86,7 @@ mod tests {
             ("_ZN12_GLOBAL__N_11kEPFviE", "k"),
             ("_ZN2at1kILi4EEENSt9enable_ifIXgtT_Li2EEvE4typeEi", "k"),
             ("_Z1kB5cxx11i", "k"),
+            ("void at::native::(anonymous namespace)::k<4, at::f(int)>(int)", "k"),
             ("triton_poi_fused_0", "triton_poi_fused_0"),
         ] {
             assert_eq!(KernelNames::new(mangled).short, short);

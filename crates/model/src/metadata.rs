@@ -223,6 +223,14 @@ pub struct KernelSymbol {
     pub scratch_bytes: Option<u32>,
 }
 
+impl KernelSymbol {
+    /// Every kernel uses some registers, so 0 means that an imported trace gave neither those nor its memory.
+    #[inline]
+    pub fn known_registers(&self) -> Option<u32> {
+        (self.vector_registers != 0).then_some(self.vector_registers)
+    }
+}
+
 /// A kernel, or a function that kernels call, whose instructions were sampled or counted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GpuFunction {

@@ -41,6 +41,9 @@ pub struct Request {
     pub filter: KernelFilter,
     pub scope: Scope,
     pub collection: Collection,
+    /// Calls that start and stop profilers may nest, and only the outermost pair counts.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub counts_regions: bool,
     /// The vendor's library is started only when recording first begins. That costs nothing until then, but it misses
     /// where the nodes of earlier graphs were captured.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -48,6 +51,9 @@ pub struct Request {
     /// gputrace did not start the program, and loaded the injector into it later.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_attached: bool,
+    /// Another tool recorded the run, and the rest of the request says what its trace holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Import>,
     /// Of the processes that have a rank, only these. Empty means all.
     pub ranks: Vec<RangeInclusive<u64>>,
     /// Kernels take the names of marker ranges, so markers are recorded even if they are not shown.
@@ -88,6 +94,26 @@ pub struct Request {
     pub quiet: bool,
     /// The most bytes of records and markers, before compression.
     pub max_size: Option<u64>,
+}
+
+/// Which tool recorded a run, and what its trace does not say.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Import {
+    pub tool: String,
+    /// Some copy has no size.
+    pub lacks_bytes: bool,
+    /// Some kernel has no count of registers.
+    pub lacks_registers: bool,
+    /// There are no API calls.
+    pub lacks_calls: bool,
+    /// Its stacks, if it has any, have only operators.
+    pub lacks_python: bool,
+}
+
+impl Import {
+    /// The name of the range that torch.profiler puts around each step. The step's number is kept as its payload.
+    pub const STEP_RANGE: &str = "ProfilerStep";
 }
 
 /// How to sample program counters. What is `None` is the back end's choice.
@@ -164,7 +190,8 @@ impl Request {
 
     /// Beside kernels, copies are recorded even if they are not shown, or their time would pass for idle.
     pub fn records_copies(&self) -> bool {
-        self.traces(Domain::Copy) || self.records_kernels() && self.counters.is_none()
+        self.traces(Domain::Copy)
+            || self.records_kernels() && self.counters.is_none() && self.imported.is_none()
     }
 
     /// Samples explain a GPU's idle time, which means nothing while counters hold every kernel up.

@@ -24,6 +24,11 @@ pub enum Frame {
     Unknown,
 }
 
+impl Frame {
+    /// The file of a [`Self::Python`] frame that is a built-in function. Only imported traces have those.
+    pub const BUILT_IN_FILE: &str = "<built-in>";
+}
+
 /// What a process has added to its table of stacks. It is stored before any record that refers to it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NewStacks {

@@ -106,16 +106,21 @@ impl LocalIds {
     }
 }
 
+/// What tells the GPUs of one host apart. Some imported traces have no UUIDs.
+fn identity(gpu: &Device) -> String {
+    if gpu.uuid.is_empty() { format!("{:010}", gpu.ordinal) } else { gpu.uuid.clone() }
+}
+
 impl Catalog {
     pub const CPU_AGENT: u32 = 0;
 
     /// Each GPU comes with the number of its host, and may come more than once.
     pub(crate) fn new(host: &Host, mut gpus: Vec<(u32, Device)>) -> Self {
         gpus.sort_by_cached_key(|(host, gpu)| {
-            (*host, gpu.pci_domain, gpu.pci_location, gpu.uuid.clone())
+            (*host, gpu.pci_domain, gpu.pci_location, identity(gpu))
         });
-        gpus.dedup_by_key(|(host, gpu)| (*host, gpu.uuid.clone()));
-        let keys = gpus.iter().map(|(host, gpu)| (*host, gpu.uuid.clone()));
+        gpus.dedup_by_key(|(host, gpu)| (*host, identity(gpu)));
+        let keys = gpus.iter().map(|(host, gpu)| (*host, identity(gpu)));
         let agent_index = keys.zip(1..).collect();
         let gpus = gpus.into_iter().map(|(_, gpu)| Agent::Gpu(gpu));
         let agents = [Agent::Cpu(host.clone())].into_iter().chain(gpus).collect();
@@ -175,7 +180,7 @@ impl Catalog {
     pub(crate) fn agents_of(&self, metadata: &[Metadata], host: u32) -> HashMap<u32, u32> {
         let agent = |entry: &Metadata| {
             let Metadata::Device(device) = entry else { return None };
-            Some((device.ordinal, *self.agent_index.get(&(host, device.uuid.clone()))?))
+            Some((device.ordinal, *self.agent_index.get(&(host, identity(device)))?))
         };
         metadata.iter().filter_map(agent).collect()
     }

@@ -38,6 +38,24 @@ pub struct Kernel {
     pub dynamic_shared_bytes: u32,
 }
 
+/// No size of work is ever 0, so that stands for one which an imported trace does not give.
+#[inline]
+fn known(size: u64) -> Option<u64> {
+    (size != 0).then_some(size)
+}
+
+impl Kernel {
+    #[inline]
+    pub fn known_grid(&self) -> [Option<u64>; 3] {
+        self.grid.map(known)
+    }
+
+    #[inline]
+    pub fn known_workgroup(&self) -> [Option<u64>; 3] {
+        self.workgroup.map(|size| known(size.into()))
+    }
+}
+
 pub(super) const KERNEL: Declaration = Declaration {
     name: "kernel",
     noun: "kernel",
@@ -45,12 +63,12 @@ pub(super) const KERNEL: Declaration = Declaration {
     recorded: Condition::If(Request::records_kernels),
     shown: Condition::If(Request::records_kernels),
     columns: columns!(Body::Kernel(kernel) => {
-        grid_x: Value::integer(kernel.grid[0]),
-        grid_y: Value::integer(kernel.grid[1]),
-        grid_z: Value::integer(kernel.grid[2]),
-        workgroup_x: Value::integer(kernel.workgroup[0]),
-        workgroup_y: Value::integer(kernel.workgroup[1]),
-        workgroup_z: Value::integer(kernel.workgroup[2]),
+        grid_x: Value::Integer(kernel.known_grid()[0]),
+        grid_y: Value::Integer(kernel.known_grid()[1]),
+        grid_z: Value::Integer(kernel.known_grid()[2]),
+        workgroup_x: Value::Integer(kernel.known_workgroup()[0]),
+        workgroup_y: Value::Integer(kernel.known_workgroup()[1]),
+        workgroup_z: Value::Integer(kernel.known_workgroup()[2]),
         dynamic_shared_bytes: Value::integer(kernel.dynamic_shared_bytes),
     }),
 };
@@ -130,7 +148,7 @@ pub(super) const COPY: Declaration = Declaration {
     recorded: Condition::If(Request::records_copies),
     shown: Condition::DomainIsTraced,
     columns: columns!(Body::Copy(copy) => {
-        bytes: Value::integer(copy.bytes),
+        bytes: Value::Integer(copy.known_bytes()),
         source_device: Value::Device(copy.source.device),
         destination_device: Value::Device(copy.destination.device),
         source_memory: Value::text(copy.source.kind.name()),
@@ -139,6 +157,11 @@ pub(super) const COPY: Declaration = Declaration {
 };
 
 impl MemoryCopy {
+    #[inline]
+    pub fn known_bytes(&self) -> Option<u64> {
+        known(self.bytes)
+    }
+
     /// The name under which copies in this direction are shown. Baselines store these names.
     pub fn direction(&self) -> &'static str {
         match (self.source.device, self.destination.device) {
@@ -185,8 +208,8 @@ pub(super) const MEMSET: Declaration = Declaration {
     recorded: Condition::If(Request::records_copies),
     shown: Condition::DomainIsTraced,
     columns: columns!(Body::Memset(memset) => {
-        bytes: Value::integer(memset.bytes),
-        value: Value::integer(memset.value),
+        bytes: Value::Integer(memset.known_bytes()),
+        value: Value::Integer(memset.known_value()),
         destination_device: Value::Device(memset.destination.device),
         memory: Value::text(memset.destination.kind.name()),
     }),
@@ -195,6 +218,18 @@ pub(super) const MEMSET: Declaration = Declaration {
 impl Memset {
     /// The name under which every memset is shown. Baselines store it.
     pub const NAME: &str = "MEMORY_SET";
+    /// The value of a memset whose imported trace gives none. It is a pattern that no program is likely to write.
+    pub const NO_VALUE: u32 = 0x9e37_79b1;
+
+    #[inline]
+    pub fn known_bytes(&self) -> Option<u64> {
+        known(self.bytes)
+    }
+
+    #[inline]
+    pub fn known_value(&self) -> Option<u64> {
+        (self.value != Self::NO_VALUE).then_some(self.value.into())
+    }
 }
 
 impl RecordBody for Memset {

@@ -118,7 +118,14 @@ impl<'a> EventMaker<'a> {
     pub fn open_group(&mut self, first: &Record) {
         let input = self.input;
         self.group.is_trimmed = match first.body.placement() {
-            // Work that has no call was issued during a pause, whenever it ran.
+            // AMD names the thread of a dispatch that is made without HIP. Such work is not recorded at all in a pause
+            // that the program makes, and in any other it can be judged only by its own start.
+            Some(_) if first.thread != 0 => {
+                input.request.collection != Collection::Regions
+                    && first.span != Span::UNTIMED
+                    && !input.info().windows.cover(first.span.start)
+            }
+            // Other work that has no call was issued during a pause, whenever it ran.
             Some(_) => !matches!(input.request.collection, Collection::Always),
             None => first.span != Span::UNTIMED && !input.info().windows.cover(first.span.start),
         };
@@ -432,7 +439,7 @@ impl<'a> EventMaker<'a> {
         let group = &mut self.group;
         group.has_shown_effect |= event.issued_at != 0;
         let Some(stream) = event.placement().map(|placement| placement.stream) else { return };
-        if self.input.request.stacks {
+        if self.input.request.stacks && event.issued_at != 0 {
             self.tally.unknown_stacks +=
                 u64::from(self.input.catalog.stacks.origin(event.site).is_unknown);
         }

@@ -37,7 +37,11 @@ pub fn ownership(frame: &SourceFrame, user_code: &[Pattern]) -> Ownership {
     let is_named = || user_code.iter().any(|pattern| pattern.is_in(file));
     match frame.kind {
         FrameKind::Python if is_named() || begins_with_any(file, PROMPTS) => Ownership::User,
-        FrameKind::Python if file.starts_with("<frozen") || is_in_a_library(file) => {
+        FrameKind::Python
+            if file.starts_with("<frozen")
+                || file == model::Frame::BUILT_IN_FILE
+                || is_in_a_library(file) =>
+        {
             Ownership::Library
         }
         FrameKind::Python if file.starts_with('<') => Ownership::Uncertain,
