@@ -1,0 +1,135 @@
+//! Telling which traces a file or a folder holds.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::rocprofv3::csv::{KERNEL_FILE, is_trace_file};
+use crate::sqlite::{self, Database};
+use crate::text;
+
+/// Each tool names its format in its first few members.
+const OPENING_BYTES: u64 = 16 << 10;
+/// rocprofv3 puts its files in a folder for each host.
+const DEEPEST_FOLDER: usize = 1;
+
+/// rocprofv3 can write one run in several formats. The first of them here, which says the most, is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Format {
+    Kineto,
+    Nsys,
+    Rocpd,
+    Rocprofv3Json,
+    Rocprofv3Csv,
+}
+
+impl Format {
+    pub fn tool(self) -> &'static str {
+        match self {
+            Self::Kineto => "torch.profiler",
+            Self::Nsys => "nsys",
+            Self::Rocpd | Self::Rocprofv3Json | Self::Rocprofv3Csv => "rocprofv3",
+        }
+    }
+}
+
+/// One trace. For CSV, the path is that of its file of kernels, and the other files lie beside that.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub format: Format,
+    pub path: PathBuf,
+}
+
+/// The traces at a path, which are all of one format. There are none if it holds nothing that is known.
+pub fn find(path: &Path) -> Result<Vec<Input>> {
+    let is_folder = path.is_dir();
+    let mut files = if is_folder { files_in(path, DEEPEST_FOLDER) } else { vec![path.to_owned()] };
+    files.sort();
+    let mut inputs = Vec::new();
+    for file in &files {
+        match format_of(file)? {
+            Some(format) => inputs.push(Input { format, path: file.clone() }),
+            None if !is_folder && is_trace_file(file) => {
+                return Err(Error::unfit(
+                    path,
+                    format!("is only a part of a trace. Give its folder, or its {KERNEL_FILE}"),
+                ));
+            }
+            None => {}
+        }
+    }
+    let Some(best) = inputs.iter().min_by_key(|input| input.format).cloned() else {
+        return files
+            .iter()
+            .find(|file| is_nsys_report(file))
+            .map_or(Ok(inputs), |file| Err(needs_export(file)));
+    };
+    if let Some(other) = inputs.iter().find(|input| input.format.tool() != best.format.tool()) {
+        let why = format!(
+            "holds traces of several tools. Give {} or {}",
+            best.path.display(),
+            other.path.display()
+        );
+        return Err(Error::unfit(path, why));
+    }
+    inputs.retain(|input| input.format == best.format);
+    Ok(inputs)
+}
+
+fn files_in(folder: &Path, depth: usize) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        let path = entry.path();
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        if is_hidden {
+            continue;
+        } else if path.is_file() {
+            files.push(path);
+        } else if depth > 0 {
+            files.extend(files_in(&path, depth - 1));
+        }
+    }
+    files
+}
+
+/// A pipe is left unread, since whoever asks may want its content.
+fn format_of(file: &Path) -> Result<Option<Format>> {
+    let Some(mut text) = file.is_file().then(|| text::open(file).ok()).flatten() else {
+        return Ok(None);
+    };
+    let mut opening = Vec::new();
+    // A damaged file is judged by what could be read. Its importer then says where the fault is.
+    let _ = text.by_ref().take(OPENING_BYTES).read_to_end(&mut opening);
+    if opening.starts_with(sqlite::MAGIC) {
+        let database = Database::open(file)?;
+        let is_nsys = database.has("StringIds")?;
+        let is_rocpd = database.has("rocpd_metadata")?;
+        return Ok(is_nsys.then_some(Format::Nsys).or(is_rocpd.then_some(Format::Rocpd)));
+    }
+    let opening = String::from_utf8_lossy(&opening);
+    let name = file.to_string_lossy();
+    let has_key = |key: &str| {
+        opening.trim_start().starts_with('{') && opening.contains(&format!("\"{key}\""))
+    };
+    Ok(if name.ends_with(KERNEL_FILE) {
+        Some(Format::Rocprofv3Csv)
+    } else if has_key("rocprofiler-sdk-tool") && !name.ends_with("config.json") {
+        Some(Format::Rocprofv3Json)
+    } else {
+        (has_key("traceEvents") || has_key("schemaVersion") && has_key("deviceProperties"))
+            .then_some(Format::Kineto)
+    })
+}
+
+fn is_nsys_report(file: &Path) -> bool {
+    file.is_file()
+        && file.extension().is_some_and(|ending| ending == "nsys-rep" || ending == "qdrep")
+}
+
+fn needs_export(report: &Path) -> Error {
+    let why = format!(
+        "is in nsys's private format. Export it with `nsys export --type sqlite {}`, and give the .sqlite file",
+        report.display()
+    );
+    Error::unfit(report, why)
+}

@@ -1,0 +1,173 @@
+//! rocprofv3's SQLite database, which it calls rocpd.
+
+use std::path::Path;
+
+use foldhash::HashMap;
+use model::{Body, GraphLaunch, Kernel, KernelSymbol, Record, Span};
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::json::ItemResult;
+use crate::process::Fields;
+use crate::sqlite::{Database, Row};
+use crate::trace::Trace;
+
+/// Every row that is read has an event, whose `stack_id` is the correlation id.
+const EVENT_JOIN: &str = "LEFT JOIN rocpd_event event ON event.id = own.event_id";
+const CORRELATION: &str = "event.stack_id AS correlation";
+const NAME_JOIN: &str = "LEFT JOIN rocpd_string name ON name.id = own.name_id";
+
+pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
+    let database = &Database::open(path)?;
+    read_kernels(database, trace)?;
+    let columns = format!("{CORRELATION}, name.string AS direction");
+    database.each_joined_row(
+        "rocpd_memory_copy",
+        &columns,
+        &format!("{EVENT_JOIN} {NAME_JOIN}"),
+        |row| {
+            let agents = [row.small("src_agent_id"), row.small("dst_agent_id")];
+            add(
+                trace,
+                row,
+                super::copy(
+                    row.required_text("direction")?,
+                    agents,
+                    stream(row),
+                    row.number("size"),
+                ),
+            )
+        },
+    )?;
+    database.each_joined_row("rocpd_memory_set", CORRELATION, EVENT_JOIN, |row| {
+        add(
+            trace,
+            row,
+            super::memset(
+                row.small("agent_id"),
+                stream(row),
+                row.number("size"),
+                row.number("value"),
+            ),
+        )
+    })?;
+    // rocprofv3's table of this name counts the dispatches of a launch, which have rows of their own.
+    database.each_joined_row("rocpd_graph_launch", CORRELATION, EVENT_JOIN, |row| {
+        if row.number("kernel_dispatch_count").is_some() {
+            return Ok(());
+        }
+        let placement = super::placement(row.small("agent_id"), 0, stream(row));
+        add(
+            trace,
+            row,
+            Body::GraphLaunch(GraphLaunch { placement, graph: row.small("graph_exec_id") }),
+        )
+    })?;
+    read_regions(database, trace)?;
+    describe_run(database, trace)
+}
+
+fn span(row: &Row) -> Span {
+    super::span(row.number("start"), row.number("end"))
+}
+
+fn stream(row: &Row) -> Option<u32> {
+    row.number("stream_id").map(|stream| stream as u32)
+}
+
+fn add(trace: &mut Trace, row: &Row, body: Body) -> ItemResult {
+    let correlation = super::correlation_of(&body, row.number("correlation").unwrap_or(0));
+    trace.add(
+        row.required("pid")? as u32,
+        Record::new(span(row), row.small("tid"), correlation, body),
+    );
+    Ok(())
+}
+
+fn read_kernels(database: &Database, trace: &mut Trace) -> Result<()> {
+    let columns = format!(
+        "{CORRELATION}, symbol.kernel_name, symbol.arch_vgpr_count, symbol.accum_vgpr_count, symbol.sgpr_count, \
+         symbol.group_segment_size AS static_shared_bytes"
+    );
+    let joins = format!(
+        "{EVENT_JOIN} LEFT JOIN rocpd_info_kernel_symbol symbol ON symbol.id = own.kernel_id"
+    );
+    database.each_joined_row("rocpd_kernel_dispatch", &columns, &joins, |row| {
+        let resources = KernelSymbol {
+            vector_registers: row.small("arch_vgpr_count"),
+            accumulator_registers: row.small("accum_vgpr_count"),
+            scalar_registers: row.small("sgpr_count"),
+            static_shared_bytes: row.small("static_shared_bytes"),
+            scratch_bytes: row.number("private_segment_size").map(|bytes| bytes as u32),
+            ..KernelSymbol::default()
+        };
+        let kernel = Kernel {
+            placement: super::placement(row.small("agent_id"), row.small("queue_id"), stream(row)),
+            symbol: super::symbol(
+                trace.process(row.small("pid")),
+                row.required_text("kernel_name")?,
+                &resources,
+            ),
+            grid: ["grid_size_x", "grid_size_y", "grid_size_z"]
+                .map(|column| row.number(column).unwrap_or(0)),
+            workgroup: ["workgroup_size_x", "workgroup_size_y", "workgroup_size_z"]
+                .map(|column| row.small(column)),
+            dynamic_shared_bytes: row
+                .small("group_segment_size")
+                .saturating_sub(resources.static_shared_bytes),
+        };
+        add(trace, row, Body::Kernel(kernel))
+    })
+}
+
+/// Calls and marker ranges. A range's name is that of the ROCTx function, and its text is the event's `message`.
+fn read_regions(database: &Database, trace: &mut Trace) -> Result<()> {
+    let columns = format!(
+        "{CORRELATION}, category.string AS domain, coalesce(json_extract(event.extdata, '$.message'), name.string) AS text"
+    );
+    let joins = format!(
+        "{EVENT_JOIN} {NAME_JOIN} LEFT JOIN rocpd_string category ON category.id = event.category_id"
+    );
+    database.each_joined_row("rocpd_region", &columns, &joins, |row| {
+        let tables = trace.process(row.small("pid"));
+        let body = super::host_body(
+            tables,
+            row.required_text("domain")?,
+            row.required_text("text")?,
+            span(row),
+        );
+        body.map_or(Ok(()), |body| add(trace, row, body))
+    })
+}
+
+fn describe_run(database: &Database, trace: &mut Trace) -> Result<()> {
+    let json_in = |row: &Row, column| {
+        serde_json::from_str::<Value>(row.text(column).unwrap_or_default()).unwrap_or_default()
+    };
+    let mut gpus = HashMap::default();
+    database.each_row("rocpd_info_agent", |row| {
+        gpus.insert(row.small("id"), super::gpu(&json_in(row, "extdata")));
+        Ok(())
+    })?;
+    super::describe_gpus(trace, |agent| gpus.get(&agent).cloned());
+    database.each_row("rocpd_info_node", |row| {
+        trace.host.name = row.text("hostname").unwrap_or_default().into();
+        Ok(())
+    })?;
+    database.each_row("rocpd_info_process", |row| {
+        let Some(tables) = trace.processes.get_mut(&row.small("id")) else { return Ok(()) };
+        tables.identity.parent_pid = row.small("ppid");
+        tables.identity.command =
+            row.text("command").unwrap_or_default().split_whitespace().map(String::from).collect();
+        for (name, value) in json_in(row, "environment").as_object().into_iter().flatten() {
+            tables.add_variable(name, value.as_str().unwrap_or_default());
+        }
+        Ok(())
+    })?;
+    database.each_row("rocpd_metadata", |row| {
+        if row.text("tag") == Some("incomplete") {
+            trace.add_gap(row.text("value").unwrap_or_default());
+        }
+        Ok(())
+    })
+}
