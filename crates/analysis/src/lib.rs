@@ -1,6 +1,7 @@
 //! Numbers worked out from a timeline's events, and from comparing runs. This crate does no I/O.
 
 mod activity;
+mod collectives;
 mod counter_statistics;
 mod evaluator;
 mod findings;
@@ -26,6 +27,7 @@ pub mod words;
 mod work;
 
 pub use activity::{Activity, GpuActivity};
+pub use collectives::{CollectiveTimes, Collectives};
 pub use counter_statistics::{CounterStatistics, KernelCounters, is_additive};
 pub use evaluator::{CounterEvaluator, CounterValue};
 pub use findings::{Fault, Finding, FindingKind, faults_of};

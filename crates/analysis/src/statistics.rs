@@ -13,8 +13,8 @@ use crate::lists::grow_to;
 use crate::memory::MemoryInUse;
 use crate::names::DurationsByName;
 use crate::{
-    Activity, CounterStatistics, Durations, Finding, KernelSource, Occupancy, RangeStatistics,
-    RankStatistics, SourceStatistics, StepStatistics, WorkKind, WorkStatistics,
+    Activity, Collectives, CounterStatistics, Durations, Finding, KernelSource, Occupancy,
+    RangeStatistics, RankStatistics, SourceStatistics, StepStatistics, WorkKind, WorkStatistics,
 };
 
 pub struct Statistics {
@@ -24,6 +24,7 @@ pub struct Statistics {
     pub counters: CounterStatistics,
     pub ranges: RangeStatistics,
     pub ranks: RankStatistics,
+    pub collectives: Collectives,
     /// This is `None` if the run has no stacks.
     pub sources: Option<SourceStatistics>,
     /// This is `None` where an idle gap may hide work that was left out, or may be the profiler's own doing.
@@ -95,6 +96,7 @@ impl Statistics {
             counters: CounterStatistics::default(),
             ranges: RangeStatistics::new(request.records_copies()),
             ranks: RankStatistics::new(catalog),
+            collectives: Collectives::new(catalog),
             sources: request.stacks.then(SourceStatistics::default),
             activity: sees_idle_time.then(Activity::default),
             steps: sees_idle_time.then(|| StepStatistics::new(catalog, options.step_range)),
@@ -135,6 +137,7 @@ impl Statistics {
         };
         let group = &self.work.groups[work.group];
         self.ranks.add(event, group);
+        self.collectives.add(event, work.group, group);
         self.ranges.add_work(event, &work, values);
         if let Some(sources) = &mut self.sources {
             sources.add_work(event, &work, values);
@@ -187,6 +190,7 @@ impl Statistics {
     pub fn finish(&mut self, catalog: &Catalog, paths: &Paths) {
         self.ranges.finish(paths);
         self.ranks.finish();
+        self.collectives.finish();
         self.with_steps(catalog, |steps, context| steps.finish(context));
         if let Some(sources) = &mut self.sources {
             sources
@@ -228,7 +232,7 @@ impl Statistics {
     fn row_of_work(&self, group: usize) -> Row<'_> {
         let group = &self.work.groups[group];
         let durations = &group.durations;
-        let moves_bytes = group.kind == WorkKind::Transfer;
+        let moves_bytes = group.kind == WorkKind::Transfer && !group.lacks_bytes;
         let all_are_timed = durations.count == group.launches && durations.total > 0;
         let rate = || 1e9 * group.bytes as f64 / durations.total as f64;
         Row {

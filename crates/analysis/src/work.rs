@@ -33,6 +33,8 @@ pub struct WorkGroup {
     pub launches: u64,
     pub durations: Durations,
     pub bytes: u128,
+    /// Whether `bytes` leaves out some work, whose size is not known.
+    pub lacks_bytes: bool,
     /// The most registers that any of the group's kernels uses.
     pub registers: u32,
     pub communicates: bool,
@@ -148,6 +150,7 @@ impl WorkStatistics {
         let group = &mut self.groups[group_number];
         group.launches += 1;
         group.bytes += u128::from(bytes);
+        group.lacks_bytes |= bytes == 0;
 
         let mut scatter = Scatter::default();
         if let Some(duration) = event.duration() {
@@ -179,7 +182,9 @@ impl WorkStatistics {
             let info = catalog.kernel(kernel);
             let registers = &mut self.groups[group].registers;
             *registers = info.symbol.vector_registers.max(*registers);
-            let gpu = catalog.gpu(kernel.placement.device).filter(|_| is_exact)?;
+            let gpu = catalog
+                .gpu(kernel.placement.device)
+                .filter(|_| is_exact && !kernel.grid.contains(&0))?;
             let threads: f64 = kernel.workgroup.map(f64::from).iter().product();
             Some(LaunchConfiguration {
                 threads_per_wave: threads / (threads / f64::from(gpu.wave_size)).ceil(),
@@ -226,6 +231,7 @@ impl WorkStatistics {
                 launches: 0,
                 durations: Durations::default(),
                 bytes: 0,
+                lacks_bytes: false,
                 registers: 0,
                 communicates: kernel.is_some_and(|(_, info)| info.communicates),
                 is_from_a_library: kernel.is_some_and(|(_, info)| is_from_a_library(&info.names)),
@@ -239,11 +245,15 @@ impl WorkStatistics {
 
 pub(crate) fn is_from_a_library(kernel: &KernelNames) -> bool {
     // A user's kernel may take a `thrust::complex`, so these count only as the namespace of the kernel itself.
-    const NAMESPACES: [&str; 3] = ["_ZN2at6native", "_ZN3cub", "_ZN6thrust"];
+    // Some imported traces have only demangled names.
+    const NAMESPACES: [&str; 6] =
+        ["_ZN2at6native", "_ZN3cub", "_ZN6thrust", "at::native::", "cub::", "thrust::"];
     const SIGNS: &str = "cublas cudnn cutlass cufft cusparse xmma nvjet gemv2 gemmSN pytorch_flash \
         ampere_ turing_ volta_ triton_poi triton_per triton_red Cijk_";
     kernel.communicates()
-        || NAMESPACES.iter().any(|namespace| kernel.mangled.starts_with(namespace))
+        || NAMESPACES
+            .iter()
+            .any(|namespace| kernel.mangled.trim_start_matches("void ").starts_with(namespace))
         || SIGNS.split_whitespace().any(|sign| kernel.mangled.contains(sign))
 }
 

@@ -13,6 +13,8 @@ use timeline::FrameId;
 /// A cure is offered only if it saves this share of the time, and this many nanoseconds over all the operations.
 const LEAST_SHARE: f64 = 0.05;
 const LEAST_SAVING_NS: u64 = 1_000_000;
+/// A replay takes out what tracing added, so it should be no slower than the real run.
+const MOST_REPLAYED_OVER_REAL: f64 = 1.25;
 /// Each try is a replay, so for each kind of finding only this many places are tried.
 const PLACES_TRIED: usize = 3;
 /// Without a loop, start-up cannot be told from the rest. The host's own work then counts for this at most, or it would
@@ -101,7 +103,16 @@ pub(crate) fn predict_savings(
             .for_each(|task| task.host_time = task.host_time.min(LONGEST_HOST_TIME_NS));
     }
     experiment.uncured = experiment.replay.duration(|_, _| {});
+    let real_time: u64 = experiment.operations.iter().map(Operation::share_of_timeline).sum();
+    let without_calls =
+        experiment.operations.iter().filter(|operation| operation.lacks_call).count();
     let findings = match experiment.step_count() {
+        // A replay says nothing if it has to guess when most of the work was issued.
+        _ if 2 * without_calls > experiment.operations.len() => Vec::new(),
+        // Nor does one that is much slower than the real steps were. The trace then lacks some dependency.
+        Some(_) if experiment.uncured as f64 > MOST_REPLAYED_OVER_REAL * real_time as f64 => {
+            Vec::new()
+        }
         // One step does not show that anything repeats.
         Some(1) => Vec::new(),
         _ => [experiment.host_busy(&host_work), experiment.findings_in_calls()].concat(),

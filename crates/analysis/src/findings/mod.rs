@@ -1,6 +1,7 @@
 //! What holds a program back, and what curing it would save. docs/analysis.md gives each rule.
 
 mod calls;
+mod communication;
 mod experiment;
 mod faults;
 mod host_work;
@@ -35,6 +36,7 @@ pub enum FindingKind {
     BarrierWaits,
     LowOccupancy,
     TailWave,
+    ExposedCommunication,
 }
 
 impl FindingKind {
@@ -57,6 +59,9 @@ impl FindingKind {
             Self::BarrierWaits => ("barrier-waits", "Waiting at a barrier"),
             Self::LowOccupancy => ("low-occupancy", "Low occupancy"),
             Self::TailWave => ("tail-wave", "A tail wave"),
+            Self::ExposedCommunication => {
+                ("exposed-communication", "Communication that is not hidden")
+            }
         }
     }
 }
@@ -127,6 +132,7 @@ pub(crate) fn ranked(catalog: &Catalog, statistics: &Statistics) -> Vec<Finding>
     let mut findings =
         statistics.steps.as_ref().map(|steps| steps.findings.clone()).unwrap_or_default();
     findings.extend(kernels::findings(statistics, &crate::throughputs(catalog, statistics)));
+    findings.extend(communication::finding(statistics));
     findings.extend(inside_kernels::findings(catalog, statistics));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.saving.map(|saving| saving as u64)));
     // Without lines, two findings of one kind would read alike.

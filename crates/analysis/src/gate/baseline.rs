@@ -21,6 +21,8 @@ impl Profile {
             metrics,
             items,
             steady_steps: _,
+            tool: _,
+            compares_kernels_only_in_total: _,
             step_costs: _,
         } = self;
         let mut newer_keys = String::new();

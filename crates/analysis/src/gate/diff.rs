@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::across_tools::make_comparable;
 use super::explanation::{Explanation, explain};
 use super::profile::*;
 use crate::Spread;
@@ -109,7 +110,8 @@ pub fn compare(
     gated: &[String],
     limit_percent: Option<f64>,
 ) -> Result<Comparison, String> {
-    let mut comparison = Comparison::default();
+    let mut comparison =
+        Comparison { warnings: make_comparable(&mut sides), ..Comparison::default() };
     let has =
         |name| sides.iter().flatten().filter(|(_, run)| run.metrics.contains_key(name)).count();
     if (1..sides.iter().flatten().count()).contains(&has(COPY_TIME)) {
@@ -170,7 +172,12 @@ pub fn compare(
     let mut table: BTreeMap<_, [Vec<Option<&Item>>; 2]> = BTreeMap::new();
     for (side, runs) in sides.iter().enumerate() {
         for (repeat, (_, run)) in runs.iter().enumerate() {
-            for item in run.items.iter().filter(|item| has_ranges || item.kind != Subject::Range) {
+            let has_row = |item: &&Item| match item.kind {
+                Subject::Range => has_ranges,
+                Subject::Kernel => !run.compares_kernels_only_in_total,
+                _ => true,
+            };
+            for item in run.items.iter().filter(has_row) {
                 let blank = || sides.each_ref().map(|runs| vec![None; runs.len()]);
                 table.entry(item.key()).or_insert_with(blank)[side][repeat] = Some(item);
             }

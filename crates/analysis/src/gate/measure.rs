@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Collection, Counter, Domain, GroupBy, Memset, Request};
+use model::{Collection, Counter, Domain, GroupBy, Import, Memset, Request};
 use timeline::{Agent, Catalog, Paths, Stacks, View};
 
 use super::explanation::step_costs;
@@ -100,10 +100,19 @@ impl Profile {
         );
         items.add(Subject::Total, Vec::new(), values, noise);
         let noises = statistics.ranges.noise_squared(paths);
-        for row in statistics.ranges.rows() {
+        // torch.profiler's own ranges are in no other tool's run of the same program.
+        let is_added_by_the_tool =
+            |name: &str| request.imported.is_some() && name == Import::STEP_RANGE;
+        for row in statistics
+            .ranges
+            .rows()
+            .into_iter()
+            .filter(|row| !is_added_by_the_tool(&paths.get(row.path).name))
+        {
             let mut name: Vec<_> =
                 paths.outward(row.path).map(|at| paths.get(at).name.clone()).collect();
             name.reverse();
+            name.retain(|part| !is_added_by_the_tool(part));
             let mut values = amounts(&row.inclusive, &metrics);
             values.push((CALLS, row.calls as f64));
             items.add(Subject::Range, name, values, noises[row.path as usize]);
@@ -119,14 +128,17 @@ impl Profile {
         });
         let has_ranges = request.domains.contains(&Domain::Marker);
         let ranks = Some(statistics.ranks.count());
+        let step_range = statistics.steps.as_ref().and_then(|steps| steps.step_range.clone());
         let mut profile = Self {
             gpus: gpus.collect(),
             ranks,
             group_by,
             has_ranges,
             breakdowns,
-            step_range: statistics.steps.as_ref().and_then(|steps| steps.step_range.clone()),
+            step_range: step_range.filter(|name| !is_added_by_the_tool(name)),
             steady_steps: None,
+            tool: request.imported.as_ref().map(|import| import.tool.clone()),
+            compares_kernels_only_in_total: false,
             items: items.finish(),
             metrics,
             step_costs: step_costs(&catalog.stacks, statistics, request),
@@ -207,14 +219,15 @@ fn metrics<'a>(
     let sees_all_memory = request.domains.contains(&Domain::Allocation)
         && request.collection == Collection::Always
         && !["--from", "--to", "--window"].iter().any(|flag| filters.contains(flag));
+    let import = request.imported.clone().unwrap_or_default();
     let built_in = [
         (TIME, "ns", Combines::Sum, is_timed),
         (COPY_TIME, "ns", Combines::Sum, is_timed && request.records_copies()),
         (LAUNCHES, "", Combines::Sum, true),
-        (BYTES, "bytes", Combines::Sum, request.records_copies()),
-        (SYNCS, "", Combines::Sum, true),
+        (BYTES, "bytes", Combines::Sum, request.records_copies() && !import.lacks_bytes),
+        (SYNCS, "", Combines::Sum, !import.lacks_calls),
         (PEAK_MEMORY, "bytes", Combines::Max, sees_all_memory),
-        (REGISTERS, "", Combines::Max, true),
+        (REGISTERS, "", Combines::Max, !import.lacks_registers),
         (CALLS, "", Combines::Sum, request.domains.contains(&Domain::Marker)),
     ];
     let metric = |name: &str, unit: &str, combines, serialised| {

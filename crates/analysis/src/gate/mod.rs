@@ -1,5 +1,6 @@
 //! Judging a run against another, or against a budget.
 
+mod across_tools;
 mod baseline;
 mod budget;
 mod diff;
@@ -7,6 +8,7 @@ mod explanation;
 mod measure;
 mod profile;
 
+pub use across_tools::have_other_kernels;
 pub use baseline::BASELINE_MARK;
 pub use budget::{Verdict, check};
 pub use diff::{Change, Comparison, METHOD, Standing, compare};

@@ -47,6 +47,12 @@ pub struct Profile {
     /// Only a capture with a loop has this.
     #[serde(skip)]
     pub(super) steady_steps: Option<u64>,
+    /// The tool that recorded the run, if that was not gputrace.
+    #[serde(skip)]
+    pub(super) tool: Option<String>,
+    /// The other run of a comparison has other kernels, so these get no rows.
+    #[serde(skip)]
+    pub(super) compares_kernels_only_in_total: bool,
     /// The metrics that were measured for all of the work.
     pub metrics: BTreeMap<String, Metric>,
     /// The total, kernels and copies by name, and then each range followed by those in it.

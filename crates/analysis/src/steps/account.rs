@@ -30,10 +30,12 @@ pub enum Part {
     StagingCopies,
     /// The next work had been issued, and had yet to start.
     Queued,
+    /// The trace does not have the call that issued the next work.
+    Unknown,
 }
 
 impl Part {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Compute,
         Self::Communication,
         Self::Copies,
@@ -43,6 +45,7 @@ impl Part {
         Self::Allocating,
         Self::StagingCopies,
         Self::Queued,
+        Self::Unknown,
     ];
 
     /// Files have these names.
@@ -57,6 +60,7 @@ impl Part {
             Self::Allocating => "allocating",
             Self::StagingCopies => "staging-copies",
             Self::Queued => "queued",
+            Self::Unknown => "unknown",
         }
     }
 
@@ -158,6 +162,15 @@ impl IdleAccount {
             stretch.start = stretch.start.min(gap.start);
             stretch.kernels += u64::from(operation.kernels);
             busy.add(operation.busy);
+            if operation.lacks_call {
+                self.charge(
+                    &mut stretch,
+                    operation.token,
+                    Part::Unknown,
+                    operation.gap_before + operation.gaps_within,
+                );
+                continue;
+            }
             let was_queued = operation.call.end <= gap.start;
             let queued = operation.gaps_within + if was_queued { operation.gap_before } else { 0 };
             self.charge(&mut stretch, operation.token, Part::Queued, queued);

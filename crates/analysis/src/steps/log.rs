@@ -154,6 +154,7 @@ impl Log {
                 action,
                 waits,
                 follows_pause,
+                lacks_call: event.issued_at == 0,
                 token,
                 thread: event.thread,
                 stream: placement.stream,
@@ -276,6 +277,8 @@ fn action_of(work: &Event) -> (Action, bool) {
         {
             (Action::Launch, false)
         }
+        // No advice can be given about a copy whose size is not known.
+        Body::Copy(copy) if copy.known_bytes().is_none() => (Action::Launch, false),
         Body::Copy(copy) => {
             let sides = [copy.source, copy.destination];
             let reaches_a_gpu = sides.iter().any(|side| side.device.is_some());

@@ -20,7 +20,7 @@ pub use account::{Breakdown, HostPlace, Part};
 pub(crate) use log::{Log, SMALL_COPY_BYTES};
 pub use main_loop::{MainLoop, Outlier, Step};
 use model::Body;
-pub(crate) use operation::{Action, Operation, Token, length};
+pub(crate) use operation::{Action, Operation, Token, length, overlap};
 use process::ProcessSteps;
 pub(crate) use samples::HOST_BUSY_NS;
 pub use samples::HostTime;

@@ -50,6 +50,8 @@ pub struct Operation {
     pub waits: bool,
     /// Whether this is the first work after a pause in collection. What came just before it is not known.
     pub follows_pause: bool,
+    /// Whether the trace has only the work, so that nothing is known of what the host did before it.
+    pub lacks_call: bool,
     pub token: TokenId,
     pub thread: u32,
     pub stream: u32,

@@ -134,6 +134,14 @@ impl ProcessSteps {
             |token: TokenId| !stacks.module_paths(self.log.tokens[token as usize].site).is_empty();
         let Some((pattern, from)) = sequence.find_loop(is_in_a_layer) else { return continued };
         let steps = pattern.steps(&sequence.tokens, from, is_finished);
+        // A program that runs kernels may upload its weights in a row of like copies. That is not its main loop.
+        let runs_kernels =
+            |operations: &[Operation]| operations.iter().any(|it| it.busy.in_kernels > 0);
+        if runs_kernels(operations)
+            && !steps.iter().any(|step| runs_kernels(&operations[step.clone()]))
+        {
+            return continued;
+        }
         // The same loop may be found again by another anchor. It then has about as many steps.
         let is_the_same_loop = 4 * continued.len().abs_diff(steps.len()) <= steps.len();
         if is_the_same_loop {
