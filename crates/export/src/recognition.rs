@@ -7,7 +7,7 @@ use std::io::Read;
 use std::path::Path;
 
 /// How each output's name ends, and something that its first bytes hold.
-const OUTPUTS: [(&str, &str); 20] = [
+const OUTPUTS: [(&str, &str); 24] = [
     ("_trace.csv", "\",\""),
     ("_stats.csv", "\",\""),
     ("_info.csv", "\",\""),
@@ -23,6 +23,11 @@ const OUTPUTS: [(&str, &str); 20] = [
     // Each packet of a trace begins with this byte.
     ("results.pftrace", "\n"),
     ("results.db", "SQLite format 3"),
+    ("kineto.json", "\"schemaVersion\""),
+    // Each of OTF2's files begins with the header of a chunk, and the order of its bytes.
+    ("results.otf2", "OTF2"),
+    (".def", "\x03B"),
+    (".evt", "\x03B"),
     ("part.parquet", "PAR1"),
     ("report.html", "gputrace"),
     ("results.pprof", "gputrace"),

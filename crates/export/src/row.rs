@@ -52,7 +52,8 @@ impl<'a> Row<'a> {
     /// A number from a kernel's symbol.
     #[inline]
     pub fn of_symbol(&self, read: impl FnOnce(&KernelSymbol) -> Option<u32>) -> Value<'a> {
-        optional(self.kernel().and_then(|kernel| read(&kernel.symbol)))
+        let symbol = self.kernel().map(|kernel| &kernel.symbol);
+        optional(symbol.filter(|symbol| symbol.known_registers().is_some()).and_then(read))
     }
 
     /// A number from the placement of GPU work.

@@ -36,10 +36,23 @@ pub fn summary_json(run: &RunContext, results: &RunResults, statistics: &Statist
         "counters": counters(statistics),
         "kernel_lines": kernel_lines(catalog, statistics),
     });
+    if !statistics.collectives.rows.is_empty() {
+        summary["collectives"] = collectives(statistics).into();
+    }
     if let Some(trigger) = &run.about.trigger {
         summary["trigger"] = trigger.as_str().into();
     }
     format!("{summary:#}\n")
+}
+
+fn collectives(statistics: &Statistics) -> Vec<Value> {
+    list(statistics.collectives.by_kernel().into_iter().map(|(group, times)| {
+        json!({
+            "name": statistics.work.groups[group].name, "calls": times.calls, "total_ns": times.total,
+            "transfer_ns": times.known_transfer(), "waiting_ns": times.known_waiting(), "overlapped_ns": times.overlapped,
+            "waiting_is_lower_bound": statistics.collectives.is_lower_bound(&times),
+        })
+    }))
 }
 
 fn list(rows: impl Iterator<Item = Value>) -> Vec<Value> {
@@ -87,7 +100,8 @@ fn breakdown(catalog: &Catalog, all: &StepStatistics, lead: &MainLoop) -> Vec<Va
         );
         json!({ "part": part.id(), "idle": part.is_idle(), "time_ns": per_step(lead.breakdown.of(part)), "lines": list(lines) })
     };
-    Part::ALL.map(row).into()
+    let is_listed = |&part: &Part| part != Part::Unknown || lead.breakdown.of(part) > 0;
+    Part::ALL.into_iter().filter(is_listed).map(row).collect()
 }
 
 fn finding(

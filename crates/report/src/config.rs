@@ -23,7 +23,7 @@ pub fn describe_options(
         "summary": tables.overall, "summary_per_domain": tables.per_domain, "summary_groups": tables.groups,
         "summary_unit": tables.unit.unwrap_or(TimeUnit::Nsec), "summary_file": tables.target.as_deref().unwrap_or("stderr"),
         "csv_output": writes(Format::Csv), "json_output": writes(Format::Json), "pftrace_output": writes(Format::Pftrace),
-        "otf2_output": false, "summary_output": tables.any(), "rocpd_output": writes(Format::Rocpd),
+        "otf2_output": writes(Format::Otf2), "summary_output": tables.any(), "rocpd_output": writes(Format::Rocpd),
         "kernel_rename": output.kernel_rename, "group_by_queue": output.group_by_queue, "stats": output.stats,
         "truncate_kernels": output.names == NameStyle::Short, "mangled_kernels": output.names == NameStyle::Mangled,
         "agent_index": output.agent_index, "minimum_output_data": output.minimum_kib,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 
 use export::{
-    Csv, Destination, Exporter, FinishedFile, FlameGraph, Html, Json, Parquet, Perfetto,
-    RECORD_BYTES, Result, Rocpd, RunContext, RunResults, Style, SummaryTables,
+    Csv, Destination, Exporter, FinishedFile, FlameGraph, Html, Json, Kineto, Otf2, Parquet,
+    Perfetto, RECORD_BYTES, Result, Rocpd, RunContext, RunResults, Style, SummaryTables,
 };
 use job::{AgentIndex, Format, Output, TimeUnit};
 use model::Body;
@@ -40,6 +40,8 @@ impl<'a> Exporters<'a> {
                 Format::Parquet => Box::new(Parquet::new(run, to, output.run_name.as_deref())),
                 Format::Pprof => Box::new(FlameGraph::pprof(run, to.clone())),
                 Format::Folded => Box::new(FlameGraph::folded(run, to.clone())),
+                Format::Kineto => Box::new(Kineto::new(run, to.clone())),
+                Format::Otf2 => Box::new(Otf2::new(run, to.clone())),
             };
             active.insert(format, exporter);
         }
@@ -105,8 +107,9 @@ fn bytes_per_event(format: Format) -> u64 {
     match format {
         Format::Html | Format::Pprof | Format::Folded => 0,
         Format::Parquet => 10,
-        Format::Pftrace => 45,
+        Format::Pftrace | Format::Otf2 => 45,
         Format::Csv | Format::Rocpd => 125,
+        Format::Kineto => 300,
         Format::Json => 420,
     }
 }

@@ -147,7 +147,7 @@ pub fn kernel_symbol(
     style: NameStyle,
 ) -> Value {
     json!({
-        "size": if id == 0 { 0 } else { RECORD_BYTES }, "kernel_id": id, "code_object_id": 0, "kernel_name": names.mangled,
+        "size": if id == 0 { 0 } else { RECORD_BYTES }, "kernel_id": id, "code_object_id": if id == 0 { 0 } else { ONLY_CODE_OBJECT }, "kernel_name": names.mangled,
         "kernel_object": 0, "kernarg_segment_size": 0, "kernarg_segment_alignment": 0,
         "group_segment_size": symbol.static_shared_bytes, "private_segment_size": symbol.scratch_bytes,
         "sgpr_count": symbol.scalar_registers, "arch_vgpr_count": symbol.vector_registers,
@@ -156,6 +156,39 @@ pub fn kernel_symbol(
         "formatted_kernel_name": names.styled(style), "demangled_kernel_name": names.demangled,
         "truncated_kernel_name": names.short,
     })
+}
+
+/// A capture does not say which code object a kernel is in, and rocprofv3's readers need one. So all share this one.
+pub const ONLY_CODE_OBJECT: u32 = 1;
+
+/// Like the symbols, the list is indexed by id, and its first entry is blank.
+pub fn code_objects() -> Value {
+    let entry = |id: u32| {
+        json!({
+            "size": if id == 0 { 0 } else { RECORD_BYTES }, "code_object_id": id, "agent_id": { "handle": 0 }, "uri": "",
+            "load_base": 0, "load_size": 0, "load_delta": 0, "storage_type": 0,
+        })
+    };
+    [0, ONLY_CODE_OBJECT].map(entry).into()
+}
+
+/// The function on the host that launches each kernel, which has the kernel's id and its name.
+pub fn host_functions(run: &RunContext) -> Value {
+    let blank = KernelNames::new("");
+    let all_names =
+        [&blank].into_iter().chain(run.catalog.kernels.iter().map(|kernel| &kernel.names));
+    let entry = |(id, names): (u32, &KernelNames)| {
+        let axes = zeros("x y z");
+        json!({
+            "size": if id == 0 { 0 } else { RECORD_BYTES }, "host_function_id": id, "kernel_id": id,
+            "code_object_id": if id == 0 { 0 } else { ONLY_CODE_OBJECT }, "host_function": { "handle": 0 },
+            "modules": { "handle": 0 }, "device_function": names.mangled, "thread_limit": 0, "thread_ids": axes,
+            "block_ids": axes, "block_dims": axes, "grid_dims": axes, "workgroup_size": 0,
+            "formatted_host_function_name": names.styled(run.style.names),
+            "demangled_host_function_name": names.demangled, "truncated_host_function_name": names.short,
+        })
+    };
+    (0..).zip(all_names).map(entry).collect()
 }
 
 pub fn summary(catalog: &Catalog, statistics: Option<&Statistics>) -> Value {

@@ -8,7 +8,7 @@ mod kinds;
 mod records;
 mod stacks;
 
-pub(crate) use header::{agent, kernel_symbol};
+pub(crate) use header::{ONLY_CODE_OBJECT, agent, kernel_symbol};
 use kinds::KindTable;
 use model::{Body, WaveSample};
 use serde_json::json;
@@ -109,9 +109,13 @@ impl Exporter for Json<'_> {
         out.text(r#","correlation_id":{"external":"#).list(self.new_names, pair)?;
         out.text(r#"},"counters":{"dimension_ids":[]},"#);
         out.text(r#""pc_sample_instructions":[],"pc_sample_comments":[],"#);
-        out.line(r#""att_filenames":[],"code_object_snapshot_filenames":[]},"code_objects":[],"#);
+        out.line(r#""att_filenames":[],"code_object_snapshot_filenames":[]},"#);
+        out.line(&format!(r#""code_objects":{},"#, header::code_objects()));
         let symbols = header::kernel_symbols(run);
-        out.line(&format!(r#""kernel_symbols":{symbols},"host_functions":[],"#));
+        out.line(&format!(
+            r#""kernel_symbols":{symbols},"host_functions":{},"#,
+            header::host_functions(self.run)
+        ));
         out.line(&format!(r#""summary":{},"#, header::summary(run.catalog, results.statistics)));
         if run.about.request.stacks {
             out.line(&stacks.members(&run.catalog.stacks));

@@ -144,13 +144,13 @@ fn detail(catalog: &Catalog, event: &Event, out: &mut Vec<u8>) {
         Body::Copy(copy) => members!(out,
             dst_agent_id: agent(copy.destination.device),
             src_agent_id: agent(copy.source.device),
-            bytes: copy.bytes,
+            bytes: copy.known_bytes(),
             copies: event.copies(),
         ),
         Body::Memset(memset) => members!(out,
             agent_id: agent(memset.destination.device),
-            bytes: memset.bytes,
-            value: memset.value,
+            bytes: memset.known_bytes(),
+            value: memset.known_value(),
         ),
         // rocprofv3 gives a free no agent and no size. Our own `bytes` has the size.
         Body::Allocation(change) => {
@@ -235,8 +235,9 @@ fn timing(event: &Event, out: &mut Vec<u8>) {
 }
 
 fn dispatch_info(catalog: &Catalog, event: &Event, kernel: &Kernel, out: &mut Vec<u8>) {
-    let axes =
-        |[x, y, z]: [u64; 3]| Object(move |out: &mut Vec<u8>| members!(out, x: x, y: y, z: z));
+    let axes = |[x, y, z]: [Option<u64>; 3]| {
+        Object(move |out: &mut Vec<u8>| members!(out, x: x, y: y, z: z))
+    };
     let info = object!(
         size: RECORD_BYTES,
         agent_id: agent(kernel.placement.device),
@@ -245,8 +246,8 @@ fn dispatch_info(catalog: &Catalog, event: &Event, kernel: &Kernel, out: &mut Ve
         dispatch_id: event.dispatch,
         private_segment_size: catalog.kernel(kernel).symbol.scratch_bytes,
         group_segment_size: catalog.shared_bytes(kernel),
-        workgroup_size: axes(kernel.workgroup.map(u64::from)),
-        grid_size: axes(kernel.grid),
+        workgroup_size: axes(kernel.known_workgroup()),
+        grid_size: axes(kernel.known_grid()),
     );
     members!(out, dispatch_info: info);
 }

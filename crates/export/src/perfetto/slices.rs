@@ -71,14 +71,16 @@ impl SliceMaker {
             Body::Copy(copy) => {
                 let from_gpu = u64::from(copy.source.device.is_some());
                 let to_gpu = u64::from(copy.destination.device.is_some());
-                arguments.number("copy_bytes", copy.bytes);
+                arguments.optional_number("copy_bytes", copy.known_bytes());
                 arguments.number("operation", 1 + 2 * from_gpu + to_gpu);
                 arguments.text("src_agent", self.agent(copy.source.device));
                 arguments.text("dst_agent", self.agent(copy.destination.device));
             }
             Body::GraphLaunch(launch) => _ = arguments.number("graph", launch.graph),
             Body::Memset(memset) => {
-                arguments.number("bytes", memset.bytes).number("value", memset.value);
+                arguments
+                    .optional_number("bytes", memset.known_bytes())
+                    .optional_number("value", memset.known_value());
             }
             Body::Context(change) => _ = arguments.number("context", change.context),
             Body::Allocation(_) | Body::Scratch(_) => {}
@@ -133,12 +135,18 @@ fn add_kernel(arguments: &mut Arguments, catalog: &Catalog, kernel: &Kernel) {
     let product = |sizes: [u64; 3]| sizes.into_iter().fold(1, u64::saturating_mul);
     let [workgroup_x, workgroup_y, workgroup_z] = kernel.workgroup;
     let [grid_x, grid_y, grid_z] = kernel.grid;
+    arguments.number("kernel_id", u64::from(kernel.symbol) + 1);
+    if let Some(registers) = symbol.known_registers() {
+        arguments
+            .number("LDS_Block_Size", catalog.shared_bytes(kernel))
+            .number("VGPR_Count", registers)
+            .number("Accum_VGPR_Count", symbol.accumulator_registers)
+            .number("SGPR_Count", symbol.scalar_registers);
+    }
+    if kernel.known_grid().contains(&None) {
+        return;
+    }
     arguments
-        .number("kernel_id", u64::from(kernel.symbol) + 1)
-        .number("LDS_Block_Size", catalog.shared_bytes(kernel))
-        .number("VGPR_Count", symbol.vector_registers)
-        .number("Accum_VGPR_Count", symbol.accumulator_registers)
-        .number("SGPR_Count", symbol.scalar_registers)
         .number("workgroup_size", product(kernel.workgroup.map(u64::from)))
         .number("grid_size", product(kernel.grid))
         .number("workgroup_x", workgroup_x)

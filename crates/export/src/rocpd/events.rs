@@ -47,7 +47,7 @@ impl<'a> EventRows<'a> {
         let event_id = self.add_to_events(event)?;
         let catalog = self.run.catalog;
         let name = &*catalog.name(event, self.run.style.names);
-        let thread = (event.thread != 0).then_some(event.thread);
+        let thread = thread_of(event);
         let start = event.times().map(|span| span.start as i64);
         let end = event.times().map(|span| span.end as i64);
         let common: Cells = &[&catalog.pid(event), &thread, &start, &end, &event_id];
@@ -67,8 +67,8 @@ impl<'a> EventRows<'a> {
                 let ids: Cells = &[&device, &(kernel.symbol + 1), &event.dispatch];
                 let scratch_bytes = catalog.kernel(kernel).symbol.scratch_bytes;
                 let memory: Cells = &[&scratch_bytes, &catalog.shared_bytes(kernel)];
-                let [x, y, z] = kernel.workgroup;
-                let [grid_x, grid_y, grid_z] = kernel.grid.map(|size| size as i64);
+                let [x, y, z] = kernel.known_workgroup().map(signed);
+                let [grid_x, grid_y, grid_z] = kernel.known_grid().map(signed);
                 let shape: Cells = &[&x, &y, &z, &grid_x, &grid_y, &grid_z];
                 self.tables.insert(Table::Kernel, &[common, place, ids, memory, &[&region], shape])
             }
@@ -78,12 +78,15 @@ impl<'a> EventRows<'a> {
             Body::Copy(copy) => {
                 let name = self.string_id(name)?;
                 let sides: Cells = &[&agent(copy.source.device), &agent(copy.destination.device)];
-                let bytes = copy.bytes as i64;
+                let bytes = signed(copy.known_bytes());
                 self.tables.insert(Table::Copy, &[common, place, &[&name], sides, &[&bytes]])
             }
             Body::Memset(memset) => {
-                let own: Cells =
-                    &[&agent(memset.destination.device), &(memset.bytes as i64), &memset.value];
+                let own: Cells = &[
+                    &agent(memset.destination.device),
+                    &signed(memset.known_bytes()),
+                    &signed(memset.known_value()),
+                ];
                 self.tables.insert(Table::Memset, &[common, place, own])
             }
             Body::Allocation(change) => {
@@ -111,8 +114,9 @@ impl<'a> EventRows<'a> {
     fn describe_thread_and_stream(&mut self, event: &Event) -> Result<()> {
         let info = self.run.catalog.process(event);
         let pid = info.process.pid;
-        let thread = event.thread;
-        if thread != 0 && self.described.insert((Table::Thread as u8, thread)) {
+        if let Some(thread) = thread_of(event)
+            && self.described.insert((Table::Thread as u8, thread))
+        {
             let ids: Cells = &[&thread, &info.process.parent_pid, &pid, &thread];
             self.tables.insert(Table::Thread, &[ids, &[&info.thread_names.get(&thread)]])?;
         }
@@ -183,6 +187,17 @@ impl<'a> EventRows<'a> {
         self.string_ids.insert(text.to_owned(), id);
         Ok(id)
     }
+}
+
+/// rocprofv3's view leaves out an allocation that has no thread, so those go to a thread with the id 0.
+fn thread_of(event: &Event) -> Option<u32> {
+    (event.thread != 0 || matches!(event.body, Body::Allocation(_) | Body::Scratch(_)))
+        .then_some(event.thread)
+}
+
+/// SQLite has only signed integers.
+fn signed(number: Option<u64>) -> Option<i64> {
+    number.map(u64::cast_signed)
 }
 
 fn action(operation: MemoryOperation) -> &'static str {

@@ -6,6 +6,8 @@ use serde_json::Value;
 use super::tables::{NODE, Table, Tables};
 use crate::{RunContext, agents, json};
 
+const FIRST_GPU: u32 = 1;
+
 pub fn create_tables(database: Connection, run: &RunContext) -> Result<Tables> {
     // What every process shares is entered under the first one's pid.
     let pid = run.catalog.processes.first().map_or(0, |first| first.process.pid);
@@ -60,6 +62,9 @@ fn add_agents(tables: &Tables, run: &RunContext, pid: u32) -> Result<()> {
 }
 
 fn add_kernel_symbols(tables: &Tables, run: &RunContext, pid: u32) -> Result<()> {
+    if !run.catalog.kernels.is_empty() {
+        tables.insert(Table::CodeObject, &[&[&json::ONLY_CODE_OBJECT, &pid, &FIRST_GPU]])?;
+    }
     for (id, kernel) in (1u32..).zip(&run.catalog.kernels) {
         let symbol = &kernel.symbol;
         let names: &[&dyn ToSql] = &[&kernel.names.mangled, &kernel.names.styled(run.style.names)];
@@ -67,8 +72,10 @@ fn add_kernel_symbols(tables: &Tables, run: &RunContext, pid: u32) -> Result<()>
         let registers: &[&dyn ToSql] =
             &[&symbol.scalar_registers, &symbol.vector_registers, &symbol.accumulator_registers];
         let details = json::kernel_symbol(id, kernel, run.style.names).to_string();
-        tables
-            .insert(Table::KernelSymbol, &[&[&id, &pid], names, memory, registers, &[&details]])?;
+        tables.insert(
+            Table::KernelSymbol,
+            &[&[&id, &pid, &json::ONLY_CODE_OBJECT], names, memory, registers, &[&details]],
+        )?;
     }
     Ok(())
 }

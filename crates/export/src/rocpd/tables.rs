@@ -2,83 +2,99 @@
 
 use rusqlite::{Connection, Result, ToSql};
 
-/// Each table's name after `rocpd_`, the columns that are filled, and those that are not. All but the
-/// first also have `guid`. A column is an integer unless it says otherwise.
+/// Each table's name after `rocpd_`, its columns, and those that are filled, in the order in which their values come.
+///
+/// The columns are in rocprofv3's order, since its tools join databases by position. Each table also begins with `id`,
+/// and all but the first with `guid`. A column is an integer unless it says otherwise.
 const TABLES: [(&str, &str, &str); 22] = [
-    ("metadata", "tag:TEXT value:TEXT", ""),
-    ("string", "string:UNIQUE", ""),
+    ("metadata", "tag:TEXT value:TEXT", "tag value"),
+    ("string", "string:UNIQUE", "string"),
     (
         "info_node",
-        "id hash machine_id:TEXT system_name:TEXT hostname:TEXT",
-        "release:TEXT version:TEXT hardware_name:TEXT domain_name:TEXT",
+        "hash machine_id:TEXT system_name:TEXT hostname:TEXT release:TEXT version:TEXT hardware_name:TEXT domain_name:TEXT",
+        "id hash machine_id system_name hostname",
     ),
     (
         "info_process",
-        "id ppid pid init fini start end command:TEXT environment:JSON",
-        "nid:NODE extdata:JSON",
+        "nid:NODE ppid pid init fini start end command:TEXT environment:JSON extdata:JSON",
+        "id ppid pid init fini start end command environment",
     ),
-    ("info_thread", "id ppid pid tid name:TEXT", "nid:NODE start end extdata:JSON"),
+    (
+        "info_thread",
+        "nid:NODE ppid pid tid name:TEXT start end extdata:JSON",
+        "id ppid pid tid name",
+    ),
     (
         "info_agent",
-        "id pid type:TEXT absolute_index logical_index type_index name:TEXT vendor_name:TEXT product_name:TEXT model_name:TEXT \
-         extdata:JSON",
-        "nid:NODE uuid user_name:TEXT",
+        "nid:NODE pid type:TEXT absolute_index logical_index type_index uuid name:TEXT model_name:TEXT vendor_name:TEXT \
+         product_name:TEXT user_name:TEXT extdata:JSON",
+        "id pid type absolute_index logical_index type_index name vendor_name product_name model_name extdata",
     ),
-    ("info_queue", "id pid name:TEXT", "nid:NODE extdata:JSON"),
-    ("info_stream", "id pid name:TEXT", "nid:NODE extdata:JSON"),
+    ("info_queue", "nid:NODE pid name:TEXT extdata:JSON", "id pid name"),
+    ("info_stream", "nid:NODE pid name:TEXT extdata:JSON", "id pid name"),
     (
         "info_pmc",
-        "pid agent_id target_arch:TEXT name:TEXT symbol:TEXT description:TEXT units:TEXT value_type:TEXT expression:TEXT \
-         is_constant is_derived",
-        "nid:NODE event_code instance_id long_description:TEXT component:TEXT block:TEXT extdata:JSON",
+        "nid:NODE pid agent_id target_arch:TEXT event_code instance_id name:TEXT symbol:TEXT description:TEXT \
+         long_description:TEXT component:TEXT units:TEXT value_type:TEXT block:TEXT expression:TEXT is_constant is_derived \
+         extdata:JSON",
+        "pid agent_id target_arch name symbol description units value_type expression is_constant is_derived",
     ),
     (
         "info_code_object",
-        "",
         "nid:NODE pid agent_id uri:TEXT load_base load_size load_delta storage_type:TEXT extdata:JSON",
+        "id pid agent_id",
     ),
     (
         "info_kernel_symbol",
-        "id pid kernel_name:TEXT display_name:TEXT group_segment_size private_segment_size sgpr_count arch_vgpr_count \
-         accum_vgpr_count extdata:JSON",
-        "nid:NODE code_object_id kernel_object kernarg_segment_size kernarg_segment_alignment",
+        "nid:NODE pid code_object_id kernel_name:TEXT display_name:TEXT kernel_object kernarg_segment_size \
+         kernarg_segment_alignment group_segment_size private_segment_size sgpr_count arch_vgpr_count accum_vgpr_count \
+         extdata:JSON",
+        "id pid code_object_id kernel_name display_name group_segment_size private_segment_size sgpr_count arch_vgpr_count \
+         accum_vgpr_count extdata",
     ),
-    ("track", "pid tid name_id", "nid:NODE extdata:JSON"),
+    ("track", "nid:NODE pid tid name_id extdata:JSON", "pid tid name_id"),
     (
         "event",
-        "category_id stack_id parent_stack_id correlation_id extdata:JSON",
-        "call_stack:JSON line_info:JSON",
+        "category_id stack_id parent_stack_id correlation_id call_stack:JSON line_info:JSON extdata:JSON",
+        "category_id stack_id parent_stack_id correlation_id extdata",
     ),
-    ("arg", "", "event_id position type:TEXT name:TEXT value:TEXT extdata:JSON"),
-    ("pmc_event", "event_id pmc_id value:REAL", "extdata:JSON"),
-    ("region", "pid tid start end event_id name_id", "nid:NODE extdata:JSON"),
-    ("sample", "track_id timestamp event_id", "extdata:JSON"),
+    ("arg", "event_id position type:TEXT name:TEXT value:TEXT extdata:JSON", ""),
+    ("pmc_event", "event_id pmc_id value:REAL extdata:JSON", "event_id pmc_id value"),
+    (
+        "region",
+        "nid:NODE pid tid start end name_id event_id extdata:JSON",
+        "pid tid start end event_id name_id",
+    ),
+    ("sample", "track_id timestamp event_id extdata:JSON", "track_id timestamp event_id"),
     (
         "kernel_dispatch",
+        "nid:NODE pid tid agent_id kernel_id dispatch_id queue_id stream_id start end private_segment_size group_segment_size \
+         workgroup_size_x workgroup_size_y workgroup_size_z grid_size_x grid_size_y grid_size_z region_name_id event_id \
+         extdata:JSON",
         "pid tid start end event_id queue_id stream_id agent_id kernel_id dispatch_id private_segment_size \
          group_segment_size region_name_id workgroup_size_x workgroup_size_y workgroup_size_z grid_size_x grid_size_y \
          grid_size_z",
-        "nid:NODE extdata:JSON",
     ),
     (
         "memory_copy",
+        "nid:NODE pid tid start end name_id dst_agent_id dst_address src_agent_id src_address size queue_id stream_id \
+         region_name_id event_id extdata:JSON",
         "pid tid start end event_id queue_id stream_id name_id src_agent_id dst_agent_id size",
-        "nid:NODE src_address dst_address region_name_id extdata:JSON",
     ),
     (
         "memory_set",
+        "pid tid start end event_id queue_id stream_id agent_id size value nid:NODE extdata:JSON",
         "pid tid start end event_id queue_id stream_id agent_id size value",
-        "nid:NODE extdata:JSON",
     ),
     (
         "memory_allocate",
-        "pid tid start end event_id agent_id type:TEXT level:TEXT address size",
-        "nid:NODE queue_id stream_id extdata:JSON",
+        "nid:NODE pid tid agent_id type:TEXT level:TEXT start end address size queue_id stream_id event_id extdata:JSON",
+        "pid tid start end event_id agent_id type level address size",
     ),
     (
         "graph_launch",
+        "pid tid start end event_id stream_id agent_id graph_exec_id nid:NODE extdata:JSON",
         "pid tid start end event_id stream_id agent_id graph_exec_id",
-        "nid:NODE extdata:JSON",
     ),
 ];
 
@@ -94,7 +110,8 @@ pub enum Table {
     Queue,
     Stream,
     Counter,
-    KernelSymbol = 10,
+    CodeObject,
+    KernelSymbol,
     Track,
     Event,
     CounterValue = 14,
@@ -121,23 +138,19 @@ impl Tables {
         database.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
         database.set_prepared_statement_cache_capacity(2 * TABLES.len());
         let mut inserts = Vec::new();
-        for (index, (name, filled, others)) in TABLES.into_iter().enumerate() {
+        for (index, (name, declared, filled)) in TABLES.into_iter().enumerate() {
             let columns = |list: &'static str| {
                 list.split_whitespace()
                     .map(|column| column.split_once(':').unwrap_or((column, "INTEGER")))
             };
             let mut definitions = vec!["id INTEGER PRIMARY KEY".to_owned()];
             definitions.extend((index > 0).then(|| format!("guid TEXT NOT NULL DEFAULT '{guid}'")));
-            definitions.extend(
-                columns(filled).chain(columns(others)).filter(|column| column.0 != "id").map(
-                    |(column, kind)| match kind {
-                        "JSON" => format!("\"{column}\" TEXT NOT NULL DEFAULT '{{}}'"),
-                        "NODE" => format!("\"{column}\" INTEGER NOT NULL DEFAULT {NODE}"),
-                        "UNIQUE" => format!("\"{column}\" TEXT NOT NULL UNIQUE"),
-                        _ => format!("\"{column}\" {kind}"),
-                    },
-                ),
-            );
+            definitions.extend(columns(declared).map(|(column, kind)| match kind {
+                "JSON" => format!("\"{column}\" TEXT NOT NULL DEFAULT '{{}}'"),
+                "NODE" => format!("\"{column}\" INTEGER NOT NULL DEFAULT {NODE}"),
+                "UNIQUE" => format!("\"{column}\" TEXT NOT NULL UNIQUE"),
+                _ => format!("\"{column}\" {kind}"),
+            }));
             let table = format!("rocpd_{name}{suffix}");
             database.execute_batch(&format!(
                 "CREATE TABLE {table} ({}); CREATE VIEW rocpd_{name} AS SELECT * FROM {table}",
