@@ -9,6 +9,7 @@ mod chooser;
 mod control;
 mod flusher;
 mod hooks;
+mod kokkos;
 mod late_start;
 mod lifecycle;
 mod markers;

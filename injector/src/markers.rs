@@ -37,7 +37,7 @@ impl MarkerRecorder {
     }
 }
 
-fn record_marker(event: &MarkerEvent) {
+pub fn record_marker(event: &MarkerEvent) {
     let Some(recorder) = Injector::marker_recorder() else { return };
     pages::append(recorder.session, event);
     if let Some(ranges) = &recorder.chosen_ranges {

@@ -65,6 +65,9 @@ pub fn begin_paused(injector: &Injector) -> sdk::Result<()> {
 }
 
 fn follow_regions(injector: &'static Injector) -> sdk::Result<Arc<AtomicBool>> {
+    if injector.request.counts_regions {
+        sdk::tool::count_regions();
+    }
     let is_in_region = Arc::new(AtomicBool::new(false));
     let shared = Arc::clone(&is_in_region);
     let mut context = sdk::Context::new();

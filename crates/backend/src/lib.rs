@@ -23,6 +23,10 @@ pub trait Sink: Sync {
     fn problem(&self, message: String) {
         self.metadata(Metadata::Problem { message });
     }
+    /// Takes the program's call to start or to stop profilers. Returns false if it is nested in another, and has no effect.
+    fn is_region_edge(&self, _opens: bool) -> bool {
+        true
+    }
     fn marker(&self, event: &MarkerEvent);
     fn call(&self, event: &CallEvent);
     /// GPU code with a line table has been loaded. The checksum is that of its [`model::GpuFunction`]s.

@@ -31,7 +31,7 @@ impl Service for Regions {
     fn call_begins(&self, call: &DriverCall) {
         match call.action {
             Action::GetVersion => EDGE.set(Some(call.correlation)),
-            Action::Region { open } => {
+            Action::Region { open } if self.client.sink.is_region_edge(open) => {
                 EDGE.set(Some(call.correlation));
                 self.client.sink.metadata(Metadata::Region { open, time: host::now() });
             }

@@ -10,7 +10,7 @@ const COLLECTING: &[(Shape, &str)] = &[
     (
         Shape::Switch,
         "hip_graph_trace hip_event_trace hipfile_trace \
-         rocdecode_trace rocjpeg_trace rocshmem_trace kokkos_trace kfd_trace \
+         rocdecode_trace rocjpeg_trace rocshmem_trace kfd_trace \
          kfd_page_migration_trace kfd_page_mapping_trace kfd_queue_trace kfd_dropped_events_trace att \
          advanced_thread_trace",
     ),
@@ -20,7 +20,7 @@ const COLLECTING: &[(Shape, &str)] = &[
 const SETTINGS: &[(Shape, &str)] = &[
     (
         Shape::Switch,
-        "spm_beta_enabled kernel_replay_beta_enabled selected_regions_ref_count \
+        "spm_beta_enabled kernel_replay_beta_enabled \
          disable_signal_handlers process_sync attach_sync_output att_serialize_all att_no_intercept \
          att_no_detail att_perfcounter_target_only readlink realpath suppress_marker_preload",
     ),

@@ -59,6 +59,8 @@ pub struct Launch {
     pub preload: Vec<String>,
     pub live: Option<Live>,
     pub log_level: Option<LogLevel>,
+    /// Kokkos is to load the injector as its tool.
+    pub traces_kokkos: bool,
     pub timeout: Option<Duration>,
     /// Any loss is a failure.
     pub strict: bool,

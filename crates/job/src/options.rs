@@ -118,6 +118,8 @@ options! {
         context_trace: bool,
         /// Trace NVTX and ROCTx marks and ranges
         marker_trace: bool,
+        /// Trace Kokkos's labels as ranges, and name kernels after them
+        kokkos_trace: bool,
         /// Trace NCCL's and RCCL's calls
         rccl_trace: bool,
         /// Trace the runtime API
@@ -210,6 +212,8 @@ options! {
         collection_period_unit: TimeUnit = "UNIT",
         /// Collect only between cudaProfilerStart and cudaProfilerStop
         selected_regions: bool,
+        /// Let those calls nest, so that only the outermost pair starts and stops collection
+        selected_regions_ref_count: bool,
         /// Profile only these ranks, such as 0-3,8 [env: ROCPROF_MPI_RANKS]
         profile_mpi_ranks: Ranks = "RANKS",
         /// The environment variable that holds this process's rank
@@ -252,7 +256,7 @@ options! {
         output_directory | -'d': PathBuf = "DIR",
         /// Begin each file's name with NAME_. It and -d take placeholders such as %pid% [env: ROCPROF_OUTPUT_FILE_NAME]
         output_file | -'o': Prefix = "NAME",
-        /// Any of csv (the default), json, pftrace, rocpd, html, parquet, pprof and folded, or none for only the capture [env: ROCPROF_OUTPUT_FORMAT]
+        /// Any of csv (the default), json, pftrace, rocpd, html, parquet, pprof, folded, kineto and otf2, or none for only the capture [env: ROCPROF_OUTPUT_FORMAT]
         output_format | -'f': Formats = "FORMAT",
         /// Show kernels by their bare names
         truncate_kernels | -'T': bool,

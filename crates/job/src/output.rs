@@ -8,7 +8,7 @@ use model::GroupBy;
 use serde::{Deserialize, Serialize};
 
 use crate::value::{Parsed, Shape, Value, one_of, only_word, split_list};
-use crate::{Error, Options, Placeholders, Remarks, Result, TimeUnit};
+use crate::{Options, Placeholders, Remarks, Result, TimeUnit};
 
 /// `subfolder` and `prefix` may still hold the placeholders that differ by process.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,10 +78,12 @@ pub enum Format {
     Parquet,
     Pprof,
     Folded,
+    Kineto,
+    Otf2,
 }
 
 impl Format {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 10] = [
         Self::Csv,
         Self::Json,
         Self::Pftrace,
@@ -90,6 +92,8 @@ impl Format {
         Self::Parquet,
         Self::Pprof,
         Self::Folded,
+        Self::Kineto,
+        Self::Otf2,
     ];
 
     /// As `-f` takes it.
@@ -103,6 +107,8 @@ impl Format {
             Self::Parquet => "parquet",
             Self::Pprof => "pprof",
             Self::Folded => "folded",
+            Self::Kineto => "kineto",
+            Self::Otf2 => "otf2",
         }
     }
 
@@ -205,12 +211,7 @@ impl Output {
         if let Some(Prefix(template)) = &options.output_file {
             self.prefix = Some(placeholders.in_name(template)).filter(|prefix| !prefix.is_empty());
         }
-        if let Some(Formats { known, lacks_otf2 }) = &options.output_format {
-            if *lacks_otf2 && (known.is_empty() || options.strict == Some(true)) {
-                return Err(Error(format!("gputrace cannot write otf2; use {}", Format::names())));
-            } else if *lacks_otf2 {
-                remarks.warn("the otf2 format is not supported, and is left out".into());
-            }
+        if let Some(Formats { known }) = &options.output_format {
             self.formats = known.clone();
         }
         let tables = &mut self.tables;
@@ -226,7 +227,7 @@ impl Output {
             ),
             (&mut self.calls, options.calls),
             (&mut self.explain, options.explain),
-            (&mut self.kernel_rename, options.kernel_rename),
+            (&mut self.kernel_rename, options.kernel_rename.or(options.kokkos_trace)),
             (&mut self.group_by_queue, options.group_by_queue),
             (&mut self.config, options.output_config),
             (&mut tables.overall, options.summary),
@@ -305,7 +306,6 @@ impl Value for Prefix {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Formats {
     pub(crate) known: BTreeSet<Format>,
-    lacks_otf2: bool,
 }
 
 impl Value for Formats {
@@ -321,7 +321,6 @@ impl Value for Formats {
             }
             match name.as_str() {
                 "perfetto" => drop(formats.known.insert(Format::Pftrace)),
-                "otf2" => formats.lacks_otf2 = true,
                 "none" if names.len() == 1 => {}
                 "none" => return Err("`none` cannot go with other formats".into()),
                 _ => {

@@ -90,6 +90,8 @@ pub fn job(
         collection: collection(options)?,
         starts_late: starts_late(options, control.as_ref(), row.is_some())?,
         is_attached: false,
+        imported: None,
+        counts_regions: options.selected_regions_ref_count == Some(true),
         ranks: options.profile_mpi_ranks.clone().map(|ranks| ranks.0).unwrap_or_default(),
         renames_kernels: output.kernel_rename,
         expects_hangs: timeout.is_some(),
@@ -121,6 +123,7 @@ pub fn job(
         preload: options.preload.clone().map(|libraries| libraries.0).unwrap_or_default(),
         live: live(options, &placeholders)?,
         log_level: options.log_level,
+        traces_kokkos: options.kokkos_trace == Some(true),
         timeout,
         strict: options.strict == Some(true),
         control,
@@ -149,6 +152,7 @@ fn domains(options: &Options, has_counters: bool) -> Result<(BTreeSet<Domain>, b
         (false, _) => &[],
     };
     domains.extend(implied.iter().filter(|domain| !switched(false).any(|off| off == **domain)));
+    domains.extend((options.kokkos_trace == Some(true)).then_some(Domain::Marker));
     Ok((domains, is_default))
 }
 

@@ -33,6 +33,8 @@ pub(crate) struct Hub {
     paused: AtomicBool,
     is_switchable: AtomicBool,
     is_shut_down: AtomicBool,
+    /// How many regions are open, if they may nest.
+    region_depth: Mutex<Option<u32>>,
 }
 
 /// How long to wait for the last records, since one can come a moment after the program has seen its work end.
@@ -65,6 +67,11 @@ pub fn set_paused(paused: bool) -> Result<()> {
 pub fn stand_by() -> Result<()> {
     Hub::get().is_switchable.store(true, Ordering::Relaxed);
     set_paused(true)
+}
+
+/// From now on, the program's calls that start and stop profilers may nest.
+pub fn count_regions() {
+    *host::lock(&Hub::get().region_depth) = Some(0);
 }
 
 pub fn is_paused() -> bool {
@@ -270,6 +277,12 @@ fn calls_by_layer(
 }
 
 impl Sink for Hub {
+    fn is_region_edge(&self, opens: bool) -> bool {
+        let Some(depth) = &mut *host::lock(&self.region_depth) else { return true };
+        *depth = if opens { depth.saturating_add(1) } else { depth.saturating_sub(1) };
+        *depth == u32::from(opens)
+    }
+
     fn records(&self, records: &[Record]) {
         restricted(|| self.started.load().iter().for_each(|services| services.route(records)));
     }

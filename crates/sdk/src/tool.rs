@@ -18,7 +18,7 @@ pub use nvtx::{
 
 use crate::hub::Hub;
 #[doc(hidden)]
-pub use crate::hub::{flush_issued_work, is_paused, stand_by};
+pub use crate::hub::{count_regions, flush_issued_work, is_paused, stand_by};
 #[doc(hidden)]
 pub use crate::markers::DirectRecorder;
 use crate::markers::NvtxListener;

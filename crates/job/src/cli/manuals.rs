@@ -7,8 +7,8 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 
 use super::{
-    EXAMPLES, VERSION, annotate_command, demo_command, doctor_command, gate, report_command,
-    run_command, server,
+    EXAMPLES, VERSION, annotate_command, demo_command, doctor_command, gate, import_command,
+    report_command, run_command, server,
 };
 
 pub fn completions(arguments: &[OsString]) -> Result<String, clap::Error> {
@@ -47,6 +47,7 @@ pub fn man(arguments: &[OsString]) -> Result<String, clap::Error> {
 fn subcommands() -> impl Iterator<Item = Command> {
     let all = [
         report_command(),
+        import_command(),
         annotate_command(),
         gate::diff_command(),
         gate::check_command(),

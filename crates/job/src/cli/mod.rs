@@ -58,6 +58,10 @@ pub enum Invocation {
         options: Options,
         paths: Vec<PathBuf>,
     },
+    Import {
+        path: PathBuf,
+        directory: Option<PathBuf>,
+    },
     Annotate {
         options: Options,
         path: PathBuf,
@@ -97,6 +101,11 @@ pub fn parse(arguments: Vec<OsString>, remarks: &mut Remarks) -> Result<Invocati
             let paths = matches.get_many("path").into_iter().flatten().cloned().collect();
             Ok(Invocation::Report { options: options(&matches, remarks)?, paths })
         }
+        Some("import") => {
+            let matches = import_command().try_get_matches_from(&arguments[1..])?;
+            let path = matches.get_one::<PathBuf>("path").expect("it is required").clone();
+            Ok(Invocation::Import { path, directory: options(&matches, remarks)?.output_directory })
+        }
         Some("annotate") => {
             let matches = annotate_command().try_get_matches_from(&arguments[1..])?;
             let path = matches.get_one::<PathBuf>("path").expect("it is required").clone();
@@ -110,7 +119,7 @@ pub fn parse(arguments: Vec<OsString>, remarks: &mut Remarks) -> Result<Invocati
         }
         Some("completions") => manuals::completions(&arguments[1..]).map(Invocation::Print),
         Some("man") => manuals::man(&arguments[1..]).map(Invocation::Print),
-        Some("doctor") => {
+        Some("doctor" | "--doctor") => {
             let matches = doctor_command().try_get_matches_from(&arguments[1..])?;
             let program = matches.get_many("program").into_iter().flatten().cloned().collect();
             Ok(Invocation::Doctor { options: options(&matches, remarks)?, program })
@@ -238,7 +247,7 @@ fn run_command() -> Command {
         Lacking::all().map(|Lacking { key, shape, .. }| argument(key, None, shape).hide(true));
     command("gputrace", |spec| spec.group != Group::Report)
         .about(EXAMPLES)
-        .override_usage("gputrace [OPTIONS] -- PROGRAM [ARGS]...\n       gputrace [OPTIONS] --attach PID\n       gputrace start|stop|snapshot|status|top [DIR|PID]\n       gputrace report PATH... [OPTIONS]\n       gputrace annotate PATH [KERNEL] [OPTIONS]\n       gputrace diff [BASE [NEW]] [OPTIONS]\n       gputrace check --budget FILE [PATH] [OPTIONS]\n       gputrace doctor [-- PROGRAM]\n       gputrace demo\n       gputrace completions SHELL\n       gputrace man")
+        .override_usage("gputrace [OPTIONS] -- PROGRAM [ARGS]...\n       gputrace [OPTIONS] --attach PID\n       gputrace start|stop|snapshot|status|top [DIR|PID]\n       gputrace report PATH... [OPTIONS]\n       gputrace import PATH [-d DIR]\n       gputrace annotate PATH [KERNEL] [OPTIONS]\n       gputrace diff [BASE [NEW]] [OPTIONS]\n       gputrace check --budget FILE [PATH] [OPTIONS]\n       gputrace doctor [-- PROGRAM]\n       gputrace demo\n       gputrace completions SHELL\n       gputrace man")
         .version(format!("{VERSION}\nversion: {VERSION}\nsystem_name: Linux\nsystem_processor: {ARCH}"))
         .disable_version_flag(true)
         .arg(Arg::new("version").short('v').short_alias('V').long("version").action(ArgAction::Version).help("Print the version"))
@@ -257,8 +266,17 @@ fn report_command() -> Command {
         .value_parser(value_parser!(PathBuf));
     command("gputrace report", |spec| matches!(spec.group, Group::Output | Group::Summaries | Group::Filters | Group::Report))
         .about("Make a run's outputs again from its capture. Options that are not given stay as in the run.")
-        .arg(path.help("An output folder or a capture. Several, or a folder of ranks, are merged"))
+        .arg(path.help("An output folder, a capture, or a trace of torch.profiler, nsys or rocprofv3. Several, or a folder of ranks, are merged"))
         .mut_arg("output_directory", |flag| flag.help("Write to this folder [default: the one that holds the capture]"))
+}
+
+fn import_command() -> Command {
+    let path =
+        Arg::new("path").value_name("PATH").required(true).value_parser(value_parser!(PathBuf));
+    command("gputrace import", |spec| spec.key == "output_directory")
+        .about("Keep another tool's trace as a capture, which is quicker to read again. report, diff and check also take the trace itself.")
+        .arg(path.help("torch.profiler's JSON, nsys's SQLite export, rocprofv3's JSON, CSV or database, or a folder of ranks"))
+        .mut_arg("output_directory", |flag| flag.help("Write to this folder [default: a new one, named after the trace]"))
 }
 
 fn annotate_command() -> Command {
