@@ -16,7 +16,7 @@ const KERNELS_NAMED: usize = 8;
 
 /// Returns the exit status.
 pub fn annotate(path: &Path, wanted_kernel: Option<&str>, options: &Options) -> Result<u8> {
-    let Found { captures, gaps } = captures::open_all(&[path.to_owned()])?;
+    let Found { captures, gaps, imports: _imports } = captures::open_all(&[path.to_owned()])?;
     let source = &Source::merged(&captures).map_err(Failure::bad_input)?;
     let runs = &source.manifest.runs;
     // A run with samples has the exact counts of the run before it too.

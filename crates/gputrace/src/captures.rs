@@ -10,6 +10,7 @@ use report::{Diagnostic, wholeness};
 use crate::display;
 use crate::failure::{Failure, Result};
 use crate::folder::CAPTURE_NAME;
+use crate::importing::Imported;
 
 /// Enough for an array task, a step, a rank and the user's own placeholders.
 pub const DEEPEST: usize = 4;
@@ -21,18 +22,25 @@ pub struct Found {
     pub captures: Vec<Capture>,
     /// Why the parts that a folder holds are not those of one whole job.
     pub gaps: Vec<Diagnostic>,
+    /// Those of the captures that were made from other tools' traces last only as long as these.
+    pub imports: Vec<Imported>,
 }
 
 pub fn open_all(paths: &[PathBuf]) -> Result<Found> {
     let mut found = Found::default();
     let mut seen = BTreeSet::new();
     // `out/rank_*` also matches the rank_stats.csv of an earlier report.
-    let is_stray_file = |path: &&PathBuf| path.is_file() && paths.iter().any(|path| path.is_dir());
+    let is_stray_file = |path: &&PathBuf| {
+        path.is_file() && paths.iter().any(|path| path.is_dir() && !is_foreign(path))
+    };
     for path in paths.iter().filter(is_stray_file) {
         display::note(&format!("{} is a file, and was left out", display::path(path)));
     }
     let mut names_a_job = false;
     for path in paths.iter().filter(|path| !is_stray_file(path)) {
+        let imported =
+            if is_foreign(path) { Imported::new(path, &std::env::temp_dir())? } else { None };
+        let path = imported.as_ref().map_or(path.as_path(), |imported| imported.folder.path());
         let captures = open(path)?;
         let is_one_part = matches!(&captures[..], [only] if only.path() == path || only.path().parent() == Some(path));
         if !is_one_part {
@@ -42,6 +50,7 @@ pub fn open_all(paths: &[PathBuf]) -> Result<Found> {
         found.captures.extend(
             captures.into_iter().filter(|capture| seen.insert(capture.path().canonicalize().ok())),
         );
+        found.imports.extend(imported);
     }
     if wholeness::are_of_several_jobs(&found.captures) {
         if found.gaps.is_empty() {
@@ -57,6 +66,26 @@ pub fn open_all(paths: &[PathBuf]) -> Result<Found> {
         }
     }
     Ok(found)
+}
+
+/// Whether a path is no part of a run of gputrace's, so that it may be another tool's trace.
+pub fn is_foreign(path: &Path) -> bool {
+    // Each pass of a run with counters has a folder of outputs beside the capture.
+    let is_folder_of_a_pass = |capture: Capture| {
+        capture
+            .manifest
+            .runs
+            .iter()
+            .any(|run| !run.folder.is_empty() && path.ends_with(&run.folder))
+    };
+    let is_in_a_run = Capture::exists(path)
+        || Capture::open(&path.join("..").join(CAPTURE_NAME)).is_ok_and(is_folder_of_a_pass);
+    let here = entries(path).unwrap_or_default();
+    let holds_a_capture = || {
+        here.iter().any(|entry| is_capture(entry))
+            || !captures_below(&here, DEEPEST, &|name| !name.starts_with('.')).is_empty()
+    };
+    !is_in_a_run && !holds_a_capture()
 }
 
 pub fn holding_folder(capture: &Path) -> PathBuf {
@@ -75,7 +104,7 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
     let entries = entries(path).map_err(|error| {
         let cause = display::cause(&error);
         Failure::bad_input(format!(
-            "cannot read {}: {cause}. Give an output folder or its {CAPTURE_NAME}",
+            "cannot read {}: {cause}. Give an output folder, its {CAPTURE_NAME}, or a trace of torch.profiler, nsys or rocprofv3",
             path.display()
         ))
     })?;
@@ -125,7 +154,7 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
 
 /// Whether gputrace gives this name to the folder of one part of a parallel job.
 pub fn is_folder_of_a_part(name: &str) -> bool {
-    ["rank_", "step_", "task_", "host_"].iter().any(|stem| name.starts_with(stem))
+    ["rank_", "step_", "task_", "host_", "process_"].iter().any(|stem| name.starts_with(stem))
 }
 
 /// In the order of their places in a job.

@@ -9,7 +9,9 @@ mod display;
 mod doctor;
 mod failure;
 mod folder;
+mod formats;
 mod gate;
+mod importing;
 mod kernel_lines;
 mod launch;
 mod live;
@@ -73,6 +75,7 @@ fn execute(invocation: Invocation, mut remarks: Remarks) -> Result<u8> {
             run::run(jobs, &program, &inputs)
         }
         Invocation::Report { options, paths } => report_command::report(&paths, &options),
+        Invocation::Import { path, directory } => importing::keep(&path, directory.as_deref()),
         Invocation::Annotate { options, path, kernel } => {
             annotate::annotate(&path, kernel.as_deref(), &options)
         }

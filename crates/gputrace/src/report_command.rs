@@ -32,9 +32,10 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
             "--by cannot go with --user-code here. Give --user-code to the runs that are to be compared",
         ));
     }
-    let Found { mut captures, gaps } = captures::open_all(paths)?;
+    let Found { mut captures, gaps, imports } = captures::open_all(paths)?;
     let source = &Source::merged(&captures).map_err(Failure::bad_input)?;
     let home = match paths {
+        _ if let [imported, ..] = &imports[..] => imported.new_output_folder(),
         _ if !source.is_merged() => holding_folder(captures[0].path()),
         [only] => only.clone(),
         _ => MERGED_FOLDER.into(),
@@ -42,11 +43,13 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
     let (chosen, outputs) = choose_outputs(source, options)?;
     let is_named = chosen.is_some();
     let directory = chosen.unwrap_or_else(|| home.clone());
+    imports.iter().try_for_each(|imported| imported.check_output_folder(&directory))?;
     if let Some(baseline) = &options.save_baseline {
         let Output { group_by, step_range, .. } = outputs[0].1.clone();
         let grouping = analysis::Options { group_by, step_range, ..analysis::Options::default() };
         let views = outputs.iter().map(|(view, _)| view.clone());
-        let mut profile = gate::profile_of(source, &gaps, &grouping, views)?;
+        let name = imports.first().map_or(captures[0].path(), |imported| &imported.path);
+        let mut profile = gate::profile_of(source, name, &gaps, &grouping, views)?;
         let breakdowns = options.by.clone().unwrap_or_default().0;
         profile
             .keep_breakdowns(&breakdowns)
@@ -57,6 +60,9 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
         }
     }
     let writes_files = outputs.iter().any(|(_, output)| !output.formats.is_empty());
+    // A report that only prints must not leave an empty folder behind.
+    let temporary = imports.first().filter(|_| !writes_files && !is_named);
+    let directory = temporary.map_or(directory, |imported| imported.folder.path().to_owned());
     // Even with no files to write, a long capture is sorted in the folder, so one that is named must exist.
     if writes_files || is_named || source.is_merged() {
         OutputFolder::check(&directory)?;
@@ -73,9 +79,10 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
     let mut written = Vec::new();
     let is_whole =
         write(source, &gaps, outputs, &directory, options.strict == Some(true), &mut written);
-    let is_home = directory
-        .canonicalize()
-        .is_ok_and(|directory| home.canonicalize().is_ok_and(|home| home == directory));
+    let is_home = imports.is_empty()
+        && directory
+            .canonicalize()
+            .is_ok_and(|directory| home.canonicalize().is_ok_and(|home| home == directory));
     let mut is_noted = false;
     if let ([capture], true) = (&mut captures[..], is_home) {
         if is_partial {
@@ -99,7 +106,7 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
 
 /// Prints the summary of a window or a snapshot, and writes nothing.
 pub fn summarize(paths: &[PathBuf], options: &Options) -> Result<()> {
-    let Found { captures, gaps } = captures::open_all(paths)?;
+    let Found { captures, gaps, .. } = captures::open_all(paths)?;
     let source = &Source::merged(&captures).map_err(Failure::bad_input)?;
     let (_, mut outputs) = choose_outputs(source, options)?;
     let (view, stored) = outputs.swap_remove(0);
@@ -153,6 +160,7 @@ fn choose_outputs(source: &Source, options: &Options) -> Result<(Option<PathBuf>
             }
         }
         directory = output.apply(options, &placeholders, &mut remarks)?;
+        crate::formats::leave_out_unavailable(&mut output, options.strict == Some(true))?;
         outputs.push((view(source, index, options, &output)?, output));
     }
     display::remarks(remarks);

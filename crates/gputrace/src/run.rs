@@ -19,6 +19,7 @@ use crate::{attach, live, machine, plan, probe, seal, server};
 pub fn run(mut jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Result<u8> {
     for job in &mut jobs {
         job.request.cupti = probe::named_cupti(job.request.cupti.take());
+        crate::formats::leave_out_unavailable(&mut job.output, job.launch.strict)?;
     }
     // The program says only where to look for CUPTI in these two cases, and need not be given.
     let named = program.first().map_or(Path::new(""), Path::new);

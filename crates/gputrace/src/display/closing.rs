@@ -76,8 +76,12 @@ impl Closing<'_> {
                 .iter()
                 .map(|it| Block::Paragraph(format!("This snapshot was taken because {it}."))),
         );
-        let is_partial = self.is_narrowed || request.collection != Collection::Always;
-        blocks.extend(Answer { catalog, statistics, run_start: *start, is_partial }.blocks());
+        let is_imported = request.imported.is_some();
+        let is_partial =
+            self.is_narrowed || is_imported || request.collection != Collection::Always;
+        blocks.extend(
+            Answer { catalog, statistics, run_start: *start, is_partial, is_imported }.blocks(),
+        );
         // With no GPU work, the tables of calls and ranges are all that there is to say.
         let is_short = !output.stats && !statistics.work.groups.is_empty();
         blocks.extend(sources::blocks(&catalog.stacks, statistics, request, is_short));
@@ -143,6 +147,7 @@ impl Closing<'_> {
         self.unfollowed().iter().for_each(|message| note(message));
         notes.into_iter().for_each(super::diagnostic);
         self.late_start_notes().iter().for_each(|message| note(message));
+        self.import_note().iter().for_each(|message| note(message));
         self.counter_notes().iter().for_each(|message| note(message));
         if self.report.is_below_minimum {
             note("files with less than --minimum-output-data were left out");
@@ -188,6 +193,18 @@ impl Closing<'_> {
             );
         }
         notes
+    }
+
+    fn import_note(&self) -> Option<String> {
+        let model::Import { tool, lacks_calls, .. } = self.run().request.imported.as_ref()?;
+        Some(match lacks_calls {
+            true => format!(
+                "this trace of {tool}'s has no API calls, so the causes of idle time are not known"
+            ),
+            false => format!(
+                "what {tool} added to the host's time counts as the program's own, so savings on the host may be too large"
+            ),
+        })
     }
 
     fn note_large_csv_files(&self) {

@@ -1,11 +1,11 @@
 //! The table of ranks, and how their hosts' clocks were aligned.
 
 use analysis::words::duration;
-use analysis::{RankRow, Straggling};
+use analysis::{RankRow, Statistics, Straggling};
 use timeline::Source;
 
 use super::document::{Block, headings};
-use super::summary::more;
+use super::summary::{SHORT_ROWS, more};
 use super::{count, grouped};
 
 const RANKS_SHOWN: usize = 16;
@@ -46,7 +46,36 @@ pub fn table(rows: &[RankRow]) -> Vec<Block> {
     vec![Block::Tables(vec![table]), Block::Lines(lines)]
 }
 
+/// Where the time of each communication kernel went, over all ranks.
+pub fn collectives(statistics: &Statistics) -> Option<Block> {
+    let rows = Some(statistics.collectives.by_kernel()).filter(|rows| !rows.is_empty())?;
+    let mut table = vec![headings("COLLECTIVE,Calls,Total,Transfer,Waiting,Beside compute")];
+    for (group, times) in rows.iter().take(SHORT_ROWS) {
+        let [at_most, at_least] =
+            if statistics.collectives.is_lower_bound(times) { ["≤ ", "≥ "] } else { [""; 2] };
+        let bounded = |bound, time: Option<u64>| {
+            time.map_or("-".into(), |time| format!("{bound}{}", duration(time as f64)))
+        };
+        table.push(vec![
+            format!("  {}", statistics.work.groups[*group].name),
+            grouped(times.calls),
+            duration(times.total as f64),
+            bounded(at_most, times.known_transfer()),
+            bounded(at_least, times.known_waiting()),
+            format!("{:.0}%", 100.0 * times.overlapped as f64 / times.total.max(1) as f64),
+        ]);
+    }
+    table.extend(more(rows.len(), SHORT_ROWS));
+    Some(Block::Tables(vec![table]))
+}
+
 pub fn merging(source: &Source) -> String {
+    if source.representative.manifest.runs.iter().any(|run| run.request.imported.is_some()) {
+        return format!(
+            "merging {} by their own timestamps",
+            count(source.captures.len(), "trace")
+        );
+    }
     let merged = format!(
         "merging {} from {}",
         count(source.captures.len(), "capture"),

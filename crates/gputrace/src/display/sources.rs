@@ -23,7 +23,8 @@ pub fn blocks(
     };
     let most_rows = if is_short { SHORT_ROWS } else { ROWS_SHOWN };
     let names = LineNames { stacks, sources };
-    let mut tables = vec![names.table(statistics, most_rows, is_short)];
+    let has_code = request.imported.as_ref().is_none_or(|import| !import.lacks_python);
+    let mut tables = Vec::from_iter(has_code.then(|| names.table(statistics, most_rows, is_short)));
     // Without `--pytorch` only the operators of the backward pass are known, which would give a false picture.
     if request.pytorch {
         let operators = sources.operators.iter().map(|row| (row.name.as_str(), &row.costs));

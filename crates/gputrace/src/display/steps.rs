@@ -24,6 +24,8 @@ pub struct Answer<'a> {
     pub run_start: u64,
     /// Whether only a part of the run is shown, so that its start and its peak memory are not known.
     pub is_partial: bool,
+    /// What another tool's tracing added to a step is not known.
+    pub is_imported: bool,
 }
 
 impl Answer<'_> {
@@ -38,7 +40,10 @@ impl Answer<'_> {
             (_, Some((all, lead))) => {
                 blocks.push(Block::Paragraph(self.step_time(all, lead)));
                 blocks.push(Block::SourceTable(self.breakdown(all, lead)));
-                if findings.is_empty() {
+                let is_explained = 2 * lead.breakdown.of(Part::Unknown) <= lead.breakdown.idle();
+                if lead.steady_steps() == 1 {
+                    remarks.push("One step does not show what repeats, so record more for advice on the host's part.".into());
+                } else if findings.is_empty() && is_explained {
                     blocks.push(Block::Paragraph("No findings: no cure that gputrace knows would save much.".into()));
                 }
                 remarks.extend(lead.outliers().iter().take(OUTLIERS_SHOWN).map(|it| self.outlier(it)));
@@ -80,7 +85,8 @@ impl Answer<'_> {
             }
             None => String::new(),
         };
-        let is_slowed = lead.untraced_time() < (1.0 - LEAST_OVERHEAD_TOLD) * lead.durations.mean();
+        let is_slowed = !self.is_imported
+            && lead.untraced_time() < (1.0 - LEAST_OVERHEAD_TOLD) * lead.durations.mean();
         let untraced = is_slowed
             .then(|| format!(" Untraced, it would take about {}.", duration(lead.untraced_time())));
         let untraced = untraced.unwrap_or_default();
@@ -222,5 +228,6 @@ fn describe(part: Part) -> &'static str {
         Part::Allocating => "allocating and freeing",
         Part::StagingCopies => "staging copies",
         Part::Queued => "gaps between queued kernels",
+        Part::Unknown => "gaps before work whose call is unknown",
     }
 }

@@ -20,6 +20,7 @@ pub fn tables(catalog: &Catalog, paths: &Paths, statistics: &Statistics) -> Vec<
         .filter(|domain| domain.category.kind != Kind::Range || ranges.is_none());
     let domains = domains.map(|domain| domain_table(catalog, &domain, ROWS_PER_DOMAIN)).collect();
     let mut blocks = vec![Block::Tables(domains), Block::Tables(Vec::from_iter(ranges))];
+    blocks.extend(super::ranks::collectives(statistics));
     blocks.extend(super::ranks::table(statistics.ranks.rows()));
     blocks.push(Block::Lines(activity(catalog, statistics)));
     blocks
@@ -33,6 +34,7 @@ pub fn short_tables(catalog: &Catalog, statistics: &Statistics) -> Vec<Block> {
     let mut blocks = vec![Block::Tables(
         work.map(|domain| domain_table(catalog, &domain, SHORT_ROWS)).collect(),
     )];
+    blocks.extend(super::ranks::collectives(statistics));
     blocks.extend(super::ranks::table(statistics.ranks.rows()));
     let has_steps = statistics.steps.as_ref().is_some_and(|steps| steps.lead_loop().is_some());
     blocks.extend((!has_steps).then(|| Block::Lines(activity(catalog, statistics))));
@@ -113,10 +115,11 @@ fn activity(catalog: &Catalog, statistics: &Statistics) -> Vec<String> {
     const GPUS_SHOWN: usize = 8;
     let gpus = statistics.activity.iter().flat_map(|activity| &activity.gpus);
     let mut lines: Vec<_> = gpus.filter_map(|(&agent, gpu)| {
+        let product = &catalog.gpu(agent)?.product;
         Some(format!(
-            "GPU {} ({}) was busy for {} ({:.1}%) and idle for {}, from its first work to its last.",
+            "GPU {}{} was busy for {} ({:.1}%) and idle for {}, from its first work to its last.",
             agent - 1,
-            catalog.gpu(agent)?.product,
+            if product.is_empty() { String::new() } else { format!(" ({product})") },
             duration(gpu.busy as f64),
             gpu.busy_percent()?,
             duration(gpu.idle as f64)

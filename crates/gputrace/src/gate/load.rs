@@ -5,7 +5,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use analysis::Options;
-use analysis::gate::{BASELINE_MARK, LAUNCHES, Profile, Subject};
+use analysis::gate::{BASELINE_MARK, LAUNCHES, Profile, Subject, have_other_kernels};
+use import::Format;
 use job::cli::Grouping;
 use model::NameStyle;
 use report::Diagnostic;
@@ -25,30 +26,60 @@ pub fn all(
     grouping: &Grouping,
     breakdowns: &BTreeSet<Subject>,
 ) -> Result<Vec<(String, Profile)>> {
-    let mut names = NameStyle::Demangled;
-    let files =
-        paths.iter().map(|path| (!path.is_dir()).then(|| read_file(path, &mut names)).transpose());
+    let mut names =
+        if spell_kernels_alike(paths) { NameStyle::Demangled } else { NameStyle::Short };
+    let files = paths
+        .iter()
+        .map(|path| is_summary_file(path).then(|| read_file(path, &mut names)).transpose());
     let files = files.collect::<Result<Vec<_>>>()?;
     let first_file = files.iter().flatten().next();
     let group_by = grouping.group_by.or(first_file.map(|file| file.group_by)).unwrap_or_default();
     let step_range = grouping.step_range.clone().or_else(|| first_file?.step_range.clone());
     let options = Options { names, group_by, step_range, ..Options::default() };
     let read = |(path, file): (&PathBuf, Option<Profile>)| {
-        let mut profile = match file {
+        Ok(match file {
             Some(file) if file.group_by != group_by => {
                 return Err(unfit(path, "has another --group-by"));
             }
             Some(file) => file,
             None => {
-                let Found { captures, gaps } = captures::open_all(std::slice::from_ref(path))?;
+                let Found { captures, gaps, imports } =
+                    captures::open_all(std::slice::from_ref(path))?;
                 let source = Source::merged(&captures).map_err(Failure::bad_input)?;
-                profile_of(&source, &gaps, &options, std::iter::repeat_with(View::default))?
+                let name = if imports.is_empty() { captures[0].path() } else { path };
+                profile_of(&source, name, &gaps, &options, std::iter::repeat_with(View::default))?
             }
-        };
-        profile.keep_breakdowns(breakdowns).map_err(|why| unfit(path, &why))?;
+        })
+    };
+    let profiles = paths.iter().zip(files).map(read).collect::<Result<Vec<_>>>()?;
+    let mut breakdowns = breakdowns.clone();
+    let all_have_operators =
+        profiles.iter().all(|profile| profile.breakdowns.contains(&Subject::Operator));
+    if all_have_operators && have_other_kernels(&Vec::from_iter(&profiles)) {
+        breakdowns.insert(Subject::Operator);
+    }
+    let finish = |(path, mut profile): (&PathBuf, Profile)| {
+        profile.keep_breakdowns(&breakdowns).map_err(|why| unfit(path, &why))?;
         not_empty(profile, path).map(|profile| (display::path(path), profile))
     };
-    paths.iter().zip(files).map(read).collect()
+    paths.iter().zip(profiles).map(finish).collect()
+}
+
+/// Some traces have only the names that their own tool demangled, which match no other's but in their short form.
+fn spell_kernels_alike(paths: &[PathBuf]) -> bool {
+    let demangling_format = |path: &PathBuf| {
+        let traces = captures::is_foreign(path).then(|| import::find(path).ok())??;
+        Some(traces.first()?.format)
+            .filter(|format| [Format::Kineto, Format::Rocprofv3Csv].contains(format))
+    };
+    // A baseline has the names of the trace that it was saved from.
+    let runs = paths.iter().filter(|path| !is_summary_file(path));
+    BTreeSet::from_iter(runs.map(demangling_format)).len() < 2
+}
+
+/// Whether a path is to be read as a baseline or a kernel_stats.csv, and not as a run or a trace.
+fn is_summary_file(path: &Path) -> bool {
+    !path.is_dir() && import::find(path).is_ok_and(|traces| traces.is_empty())
 }
 
 fn read_file(path: &Path, names: &mut NameStyle) -> Result<Profile> {
@@ -77,15 +108,15 @@ fn read_file(path: &Path, names: &mut NameStyle) -> Result<Profile> {
     }
 }
 
-/// The profile of all of a capture's passes together. `views` has a view for each of them.
+/// The profile of all of a capture's passes together. `views` has a view for each of them, and messages call it `path`.
 pub fn profile_of(
     source: &Source,
+    path: &Path,
     job_gaps: &[Diagnostic],
     options: &Options,
     views: impl Iterator<Item = View>,
 ) -> Result<Profile> {
-    let path = source.captures[0].path();
-    let beside = captures::holding_folder(path);
+    let beside = captures::holding_folder(source.captures[0].path());
     let spill_folder =
         if tempfile::tempfile_in(&beside).is_ok() { beside } else { std::env::temp_dir() };
     let judged = display::with_progress(|progress| {

@@ -70,7 +70,12 @@ fn judged(presentation: Presentation, judge: impl FnOnce() -> Result<u8>) -> Res
 }
 
 fn last_two_runs() -> Result<[PathBuf; 2]> {
-    let captures = captures::open_all(&[".".into()])?.captures;
+    let captures::Found { captures, imports, .. } = captures::open_all(&[".".into()])?;
+    if !imports.is_empty() {
+        return Err(Failure::bad_input(
+            "this folder holds no run of gputrace's. Give BASE and NEW",
+        ));
+    }
     let [latest] = &captures[..] else {
         return Err(Failure::bad_input("this folder holds several ranks. Give BASE and NEW"));
     };

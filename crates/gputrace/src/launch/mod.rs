@@ -108,6 +108,11 @@ impl<'a> Launcher<'a> {
             // A program built with gcc's AddressSanitizer would refuse to start under any preload.
             ("ASAN_OPTIONS", extended(&[], "ASAN_OPTIONS", "verify_asan_link_order=0".into())),
         ];
+        if launch.traces_kokkos {
+            // Kokkos before 3.7 reads only the second variable. Later versions accept both if they agree.
+            variables.push(("KOKKOS_TOOLS_LIBS", injector()));
+            variables.push(("KOKKOS_PROFILE_LIBRARY", injector()));
+        }
         let mailbox = Mailbox::create();
         variables.extend(
             mailbox.iter().map(Mailbox::variable).map(|(name, value)| (name, value.into())),
