@@ -79,6 +79,17 @@ int main(int argc, char **argv) {
     launch(0, 256 * round), DO(run), CALL("RCCL_API", "ncclAllReduce");
     round % 2 ? ROCTX("ProfilerPause", NULL, 0) : ROCTX("ProfilerResume", NULL, 0);
   }
+  ON("hsa-only") for (int round = 1; round <= 6; round++) {
+    // A kernel that is issued just before a pause runs in it.
+    dispatch(0, 0, 256 * round);
+    round % 2 ? ROCTX("ProfilerResume", NULL, 0) : ROCTX("ProfilerPause", NULL, 0);
+    DO(run);
+  }
+  ON("hsa-kernels") dispatch(0, 0, 256), dispatch(1, 0, 256), DO(run);
+  ON("nested-regions") for (int round = 1; round <= 5; round++) {
+    launch(0, 256 * round), DO(run);
+    round <= 2 ? ROCTX("ProfilerResume", NULL, 0) : ROCTX("ProfilerPause", NULL, 0);
+  }
   ON("out-of-memory") DO(memory, 1, (u64)0, (u64)1 << 40), DO(memory, 1, (u64)1 << 32, (u64)4096);
   ON("many") for (int i = 0; i < 20000; i++) HIP("hipGetDevice");
   ON("forks") {

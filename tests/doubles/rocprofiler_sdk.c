@@ -82,10 +82,11 @@ typedef struct {
 #endif
 } counter_record;
 typedef struct { id id; const char *name, *description, *block, *expression; uint8_t is_constant : 1, is_derived : 1; } counter_info;
+typedef struct { u32 heap, flags, width, clock; u64 bytes; } memory_bank;
 typedef struct {
-  u64 size; id id; u32 type, cpu_cores, simds, unused_1[5], waves_per_simd, lds_kb, unused_2[2], wave_size, xccs, cus, unused_3[4], simds_per_cu, unused_4, target;
+  u64 size; id id; u32 type, cpu_cores, simds, bank_count, unused_1[4], waves_per_simd, lds_kb, unused_2[2], wave_size, xccs, cus, unused_3[4], simds_per_cu, unused_4, target;
   uint16_t vendor, device; u32 location, domain, unused_5[6], clock, unused_6[4], waves_per_cu, family, workgroup_max, grid_max;
-  u64 memory, hive, gpu_id; dim3 workgroup_dims, grid_dims; void *unused_7[3]; const char *name, *vendor_name, *product, *model;
+  u64 memory, hive, gpu_id; dim3 workgroup_dims, grid_dims; const memory_bank *banks; void *unused_7[2]; const char *name, *vendor_name, *product, *model;
   u32 node, logical_node, ordinal;
 #if !OLDEST
   u64 later[1 + (VERSION >= 10200)];
@@ -169,11 +170,13 @@ NAMING(callback)
 
 // ---- Agents ----
 
+// Trap: an agent's own `memory` is 0, and only its banks have sizes.
+static const memory_bank bank = {1, .bytes = 192ull << 30};
 #define GPU(number)                                                                                                      \
   {sizeof(agent), {0x7000 + number}, 2, .simds = 1216, .waves_per_simd = 8, .lds_kb = 64, .wave_size = 64, .xccs = 8,     \
    .cus = 304, .simds_per_cu = 4, .target = 90402, .vendor = 0x1002, .device = 0x74a1, .location = 0x500 + 0x100 * number, \
    .clock = 2100, .waves_per_cu = 32, .workgroup_max = 1024, .gpu_id = 40000 + number, .grid_dims = {1, 2, 3},            \
-   .name = "gfx942", .vendor_name = "AMD", .product = "Test double", .model = "none", .node = 2 + number, .ordinal = number}
+   .bank_count = 1, .banks = &bank, .name = "gfx942", .vendor_name = "AMD", .product = "Test double", .model = "none", .node = 2 + number, .ordinal = number}
 static const agent agents[] = {{sizeof(agent), {0x6000}, 1, 8, .name = "CPU"}, GPU(0), GPU(1),
   // With DOUBLE_ODD_GPUS. Traps: one whose render node cannot be opened has no name, and some chips have no counters.
   {sizeof(agent), {0x7002}, 2, .name = "", .ordinal = 2}, {sizeof(agent), {0x7003}, 2, .name = "gfx1036", .ordinal = 3}};
@@ -286,7 +289,8 @@ static size_t counter_index(id counter) { return (uint16_t)counter.handle - 100;
 
 int rocprofiler_iterate_agent_supported_counters(id agent, int (*take)(id, id *, size_t, void *), void *data) {
   id all[COUNT(counters)];
-  if (agent.handle > agents[2].id.handle) return NO_CHIP;
+  // Trap: 0.4 gives no error for a chip that has no counters.
+  if (agent.handle > agents[2].id.handle) return OLDEST ? take(agent, all, 0, data) : NO_CHIP;
   for (size_t i = 0; i < COUNT(counters); i++) all[i] = counter_id(i, 1 + agent.handle - agents[1].id.handle);
   return take(agent, all, COUNT(counters), data);
 }
@@ -469,6 +473,7 @@ void double_register(u64 kernel, const char *name) {
   for (u64 gpu = 0; gpu < 2; gpu++) {
     char *fleeting = strdup(name);
     symbol_data data = {sizeof data, 2 * kernel + gpu, 1, fleeting, .group_size = 512, .private_size = 16, .sgprs = 32, .vgprs = 12, .agprs = 4};
+    if (OLDEST && getenv("DOUBLE_NO_ACCUMULATORS")) data.agprs = -64; // Trap: 0.4 subtracts its way below zero.
     call_back("CODE_OBJECT", 2, 1, 0, &data), call_back("CODE_OBJECT", 2, 2, 0, &data);
     free(memset(fleeting, 'x', strlen(name)));
   }

@@ -368,3 +368,45 @@ fn a_window_that_recording_resumed_late_for_is_a_loss() {
     held_up("2:0.1:1").exited(125).said("recording resumed after a window of -P had begun");
     held_up("60:1:1").succeeded();
 }
+
+#[test]
+fn windows_keep_the_kernels_that_are_dispatched_without_hip() {
+    let sandbox = with_rocm(10_000);
+    sandbox.gputrace(&format!("--kernel-trace -P 0:60:1 {PROGRAM} hsa-kernels")).said("2 kernels");
+    sandbox
+        .gputrace(&format!("--kernel-trace --selected-regions {PROGRAM} hsa-only"))
+        .without_warnings();
+    assert_eq!(sandbox.table("kernel_trace.csv").cells("Grid_Size_X"), ["512", "1024", "1536"]);
+}
+
+#[test]
+fn regions_nest_only_if_they_are_counted() {
+    let sandbox = with_rocm(10_000);
+    for (flag, expected) in
+        [("", &["512", "768"][..]), ("--selected-regions-ref-count", &["512", "768", "1024"])]
+    {
+        sandbox
+            .gputrace(&format!("--kernel-trace --selected-regions {flag} {PROGRAM} nested-regions"))
+            .without_warnings();
+        assert_eq!(sandbox.table("kernel_trace.csv").cells("Grid_Size_X"), expected);
+    }
+}
+
+#[test]
+fn the_oldest_sdks_odd_answers_are_put_right() {
+    let sandbox = with_rocm(400);
+    let mut command =
+        sandbox.command(&format!("@gputrace --kernel-trace --pmc SQ_WAVES {PROGRAM} vector-ops"));
+    Finished::of(command.env("DOUBLE_ODD_GPUS", "1").env("DOUBLE_NO_ACCUMULATORS", "1"))
+        .succeeded();
+    assert_eq!(sandbox.table("counter_collection.csv").tally("Accum_VGPR_Count"), ["16 x 0"]);
+}
+
+#[test]
+fn doctor_gives_a_gpus_memory_and_names_one_that_cannot_be_opened() {
+    let sandbox = with_rocm(10_000);
+    let mut command = sandbox.command("@gputrace --doctor --rocm-root rocm");
+    Finished::of(command.env("DOUBLE_ODD_GPUS", "1"))
+        .printed("192 GiB")
+        .printed("GPU 2 cannot be opened");
+}

@@ -66,6 +66,10 @@ pub mod agent {
     pub const ID: usize = 8;
     pub const TYPE: usize = 16;
     pub const TYPE_GPU: u32 = 2;
+    /// A pointer to the banks of memory, the offset of a bank's size, and the length of a bank's description.
+    pub const BANKS: usize = 224;
+    pub const BANK_SIZE: usize = 16;
+    pub const BANK_BYTES: usize = 24;
     pub const NAME: usize = 248;
     pub const VENDOR: usize = 256;
     pub const PRODUCT: usize = 264;

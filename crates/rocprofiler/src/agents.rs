@@ -43,6 +43,16 @@ unsafe fn describe(fields: Fields) -> Option<(u64, Device)> {
     // SAFETY: the caller's promise.
     let [architecture, vendor, product] =
         [agent::NAME, agent::VENDOR, agent::PRODUCT].map(|at| unsafe { fields.text(at) });
+    // The agent's own size of memory is 0 on today's GPUs.
+    let first_bank = fields
+        .pointer(agent::BANKS)
+        .filter(|bank| !bank.is_null() && number("Mem_Banks_Count") > 0);
+    // SAFETY: the SDK lists at least this one bank. A GPU's first is its own memory.
+    let in_banks = first_bank
+        .and_then(|bank| {
+            unsafe { Fields::with_size(bank, agent::BANK_BYTES) }.u64(agent::BANK_SIZE)
+        })
+        .unwrap_or(0);
     let target = number("Gfx_Target_Version");
     let device = Device {
         ordinal: fields.u32(agent::ORDINAL)?,
@@ -66,7 +76,7 @@ unsafe fn describe(fields: Fields) -> Option<(u64, Device)> {
         max_grid: axes("Grid"),
         copy_engines: number("Num_Sdma_Engines"),
         clock_khz: number("Max_Engine_Clk_Fcompute").saturating_mul(1000),
-        memory_bytes: wide("Local_Mem_Size"),
+        memory_bytes: wide("Local_Mem_Size").max(in_banks),
         ..Device::default()
     };
     Some((fields.u64(agent::ID)?, Device { columns, ..device }))

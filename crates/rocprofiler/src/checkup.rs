@@ -19,7 +19,19 @@ pub fn checks(survey: &Survey) -> Vec<Check> {
     let rival = others.map(|tools| {
         format!("{tools} will be loaded too, and may hold the counters. Run `unset {TOOLS}`")
     });
-    fits.chain([permission(&closed_nodes())]).chain(Check::of_rivals(rival)).collect()
+    // The SDK gives no name to a GPU whose device file it could not open, whatever the cause.
+    let unnamed =
+        survey.gpus.iter().flatten().filter(|gpu| gpu.architecture.is_empty()).map(|gpu| {
+            Check::new(
+                "permission",
+                Health::Limited,
+                format!("GPU {} cannot be opened, so it cannot be traced or counted", gpu.ordinal),
+            )
+        });
+    fits.chain([permission(&closed_nodes())])
+        .chain(unnamed)
+        .chain(Check::of_rivals(rival))
+        .collect()
 }
 
 fn closed_nodes() -> Vec<PathBuf> {

@@ -39,6 +39,10 @@ impl Chip {
         Ok(Self { api, agent, name: gpu.architecture.clone(), counters })
     }
 
+    pub fn has_counters(&self) -> bool {
+        !self.counters.is_empty()
+    }
+
     fn fits(&self, raw: &[String]) -> Result<bool> {
         match self.configure(raw) {
             // SAFETY: the configuration is ours, and is not used again.

@@ -30,7 +30,12 @@ impl Kernels {
         let registered = KernelSymbol {
             mangled_name: name.strip_suffix(".kd").unwrap_or(&name).to_owned(),
             vector_registers: payload.u32(symbol::VECTOR_REGISTERS)?,
-            accumulator_registers: payload.u32(symbol::ACCUMULATOR_REGISTERS)?,
+            // For a kernel that has none, SDK 0.4 can give a negative number.
+            accumulator_registers: payload
+                .u32(symbol::ACCUMULATOR_REGISTERS)?
+                .cast_signed()
+                .max(0)
+                .cast_unsigned(),
             scalar_registers: payload.u32(symbol::SCALAR_REGISTERS)?,
             static_shared_bytes: payload.u32(symbol::GROUP_BYTES)?,
             ..KernelSymbol::default()

@@ -106,6 +106,8 @@ impl Platform for Search {
         let gpus = self.gpus()?;
         for (agent, gpu) in gpus.iter().filter(|(_, gpu)| !gpu.architecture.is_empty()) {
             match Chip::of_agent(api, *agent, gpu) {
+                // SDK 0.4 gives no error for a chip that has no counters.
+                Ok(chip) if !chip.has_counters() => {}
                 Ok(chip) => names.extend([chip.chip().to_owned()]),
                 Err(error) if error.is_status("AGENT_ARCH_NOT_SUPPORTED") => {}
                 Err(error) => return Err(error.into()),

@@ -325,6 +325,9 @@ impl Tracer {
 
     /// `roctxProfilerPause` and `roctxProfilerResume`.
     pub(crate) fn pause(&self, paused: bool) {
+        if !self.sink.is_region_edge(!paused) {
+            return;
+        }
         if let Err(error) = self.switch(|switches| switches.paused_by_program = paused) {
             self.sink.problem(format!("cannot pause or resume tracing: {error}"));
         }
