@@ -11,7 +11,6 @@ fn bad_flags_files_and_counters_give_status_2() {
         ("--kernal-trace", "--kernel-trace"),
         ("--kernel-trace ./app", "put `--` before it"),
         ("-f xml", "`xml` is not a format"),
-        ("-f otf2", "cannot write otf2"),
         ("-i missing.yaml", "cannot read the input file missing.yaml"),
         ("-i .", "cannot read the input file ."),
         ("-i broken.json", "broken.json:2:16: malformed JSON"),

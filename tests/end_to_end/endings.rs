@@ -152,7 +152,6 @@ fn removing_the_output_folder_does_not_stop_the_program() {
 fn strict_refuses_what_would_be_ignored() {
     let sandbox = Sandbox::default();
     sandbox.attempt("--strict -s --att -- true").exited(2).said("--strict refuses --att");
-    sandbox.attempt("--strict -f csv otf2 -- true").exited(2).said("cannot write otf2");
     sandbox.gputrace("--strict --marker-trace -- @markers every-form");
     Sandbox::with_capture("pytorch").gputrace("report . --strict");
     Sandbox::with_capture("graph-counters").attempt("report . --strict").exited(125);

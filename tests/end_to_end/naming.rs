@@ -142,10 +142,16 @@ fn a_job_file_sets_names_and_formats_and_what_is_lacking_gets_a_warning() {
     sandbox.write("job.yaml", include_str!("../inputs/traced-job.yaml"));
     run_with(&sandbox, &[("GPUTRACE_TEST_LABEL", "a")], "-i job.yaml -- @markers many 1")
         .succeeded()
-        .said("otf2 format is not supported")
         .said("--perfetto-buffer-size is not supported");
     assert_eq!(
         sandbox.list("runs/a/nested"),
-        ["trace_results.db", "trace_results.pftrace", "trace_tables.txt"]
+        [
+            "trace_results",
+            "trace_results.db",
+            "trace_results.def",
+            "trace_results.otf2",
+            "trace_results.pftrace",
+            "trace_tables.txt"
+        ]
     );
 }

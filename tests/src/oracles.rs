@@ -23,11 +23,10 @@ fn ask<const N: usize>(
     questions: [&str; N],
 ) -> [Value; N] {
     let mut python = sandbox.command("python3");
-    python
-        .arg(format!("{HERE}/oracles/{script}"))
-        .arg(file)
-        .args(questions)
-        .env("PYTHONPATH", std::env::join_paths(["oracles", "spark"].map(wheels)).unwrap());
+    python.arg(format!("{HERE}/oracles/{script}")).arg(file).args(questions).env(
+        "PYTHONPATH",
+        std::env::join_paths(["oracles", "spark", "trace-analysis"].map(wheels)).unwrap(),
+    );
     let answers = Finished::of(&mut python).succeeded().stdout;
     let answers: Vec<_> = answers.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     answers.try_into().unwrap()
@@ -43,6 +42,16 @@ pub fn perfetto<const N: usize>(sandbox: &Sandbox, file: &str, queries: [&str; N
 #[track_caller]
 pub fn sqlite<const N: usize>(sandbox: &Sandbox, file: &str, queries: [&str; N]) -> [Value; N] {
     ask(sandbox, "sqlite_query.py", file, queries)
+}
+
+/// Each figure of Holistic Trace Analysis's breakdown of a folder of Kineto files, for each rank.
+#[track_caller]
+pub fn trace_analysis<const N: usize>(
+    sandbox: &Sandbox,
+    folder: &str,
+    figures: [&str; N],
+) -> [Value; N] {
+    ask(sandbox, "trace_analysis.py", folder, figures)
 }
 
 /// The one object in a `results.json`, which must be valid by our schema.

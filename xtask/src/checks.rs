@@ -84,6 +84,7 @@ fn fetch_for_tests() -> Result<()> {
         wheels::CRASHES_WITHOUT_DRIVER,
         wheels::AMD,
         wheels::ORACLES,
+        wheels::TRACE_ANALYSIS,
     ];
     sets.iter().try_for_each(|set| set.fetch().map(drop))?;
     pythons::fetch()

@@ -48,6 +48,12 @@ pub const ORACLES: Wheels = Wheels {
     folder: "oracles",
     packages: "perfetto==0.59.1 viztracer==1.1.1 jsonschema==4.26.0 playwright==1.66.1 duckdb==2.0.1",
 };
+/// Holistic Trace Analysis, with only the packages that it imports. It would otherwise bring all of JupyterLab.
+pub const TRACE_ANALYSIS: Wheels = Wheels {
+    folder: "trace-analysis",
+    packages: "--no-deps HolisticTraceAnalysis==0.5.0 pandas==2.2.3 numpy==2.2.6 plotly==5.24.1 networkx==3.4.2 pyyaml==6.0.2 \
+               python-dateutil==2.9.0.post0 pytz==2025.2 six==1.17.0 tenacity==9.1.2 packaging==25.0 psutil==7.0.0",
+};
 /// It is published only as a source archive, which holds Spark's jars.
 pub const SPARK: Wheels =
     Wheels { folder: "spark", packages: "--no-binary=pyspark pyspark==4.3.0" };
