@@ -97,12 +97,14 @@ fn follow_schedule(
     })?;
     context.start()?;
 
-    if !plan(schedule).is_recording {
+    let first_plan = plan(schedule);
+    if !first_plan.is_recording {
         begin_paused(injector)?;
     }
+    // These are set here, because the thread itself may first run after the window has passed.
+    let mut was_recording = first_plan.is_recording;
+    let mut window_start = first_plan.window.map(|window| window.start);
     let follow = move || {
-        let mut was_recording = !sdk::tool::is_paused();
-        let mut window_start = None;
         loop {
             let Plan { is_recording, window, next_change } = plan(schedule);
             injector.set_recording(is_recording);
