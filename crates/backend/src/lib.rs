@@ -3,6 +3,7 @@
 mod counting;
 mod oracle;
 mod platform;
+pub mod python_sites;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -35,13 +35,8 @@ impl Search {
 
 /// ROCm's wheels and PyTorch's bring their own, and a second SDK in the process would fight it.
 fn rocm_in_wheel(program: &Path) -> Option<PathBuf> {
-    let prefix = glob::Pattern::escape(program.parent()?.parent()?.to_str()?);
-    let mut roots = ["_rocm_sdk_core", "torch"].into_iter().flat_map(|package| {
-        glob::glob(&format!("{prefix}/lib/python3*/*-packages/{package}"))
-            .into_iter()
-            .flatten()
-            .flatten()
-    });
+    let sites = backend::python_sites::program_sites(Some(program), &[]);
+    let mut roots = sites.iter().flat_map(|site| [site.join("_rocm_sdk_core"), site.join("torch")]);
     roots.find(|root| NAMES.iter().any(|name| root.join("lib").join(name).exists()))
 }
 

@@ -7,6 +7,8 @@ use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use backend::python_sites::{prefix_of, program_sites, sites_under};
+
 /// Newest first.
 pub const SONAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
 
@@ -56,31 +58,6 @@ fn wheel_folders(site: PathBuf) -> [PathBuf; 2] {
     [site.join("nvidia/cu13/lib"), site.join("nvidia/cuda_cupti/lib")]
 }
 
-/// The folders of packages, in each Python environment that the program may be using.
-fn program_sites(program: Option<&Path>, mapped: &[PathBuf]) -> Vec<PathBuf> {
-    let is_site =
-        |folder: &&Path| folder.ends_with("site-packages") || folder.ends_with("dist-packages");
-    let mut sites: Vec<_> = mapped
-        .iter()
-        .filter_map(|file| file.ancestors().find(is_site))
-        .map(Path::to_owned)
-        .collect();
-    sites.dedup();
-    sites.extend(env::var_os("PYTHONPATH").iter().flat_map(env::split_paths));
-
-    // The first argument, since /proc/self/exe leads out of a virtual environment.
-    let program = program.map(Path::to_owned).or_else(|| env::args_os().next().map(PathBuf::from));
-    let prefixes = (program.and_then(|program| prefix_of(&program)).into_iter())
-        .chain(
-            ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os).map(PathBuf::from),
-        )
-        .chain(prefix_of(Path::new("python3")))
-        .chain(env::home_dir().map(|home| home.join(".local")))
-        .chain([PathBuf::from("/usr/local")]);
-    sites.extend(prefixes.flat_map(|prefix| sites_under(&prefix)));
-    sites
-}
-
 /// Those of gputrace's own environment. `pip install --target` puts packages in the prefix itself.
 fn own_sites() -> Vec<PathBuf> {
     own_prefix().map(|prefix| [sites_under(&prefix), vec![prefix]].concat()).unwrap_or_default()
@@ -89,12 +66,6 @@ fn own_sites() -> Vec<PathBuf> {
 /// Links to the binary are followed, since pipx puts one on the PATH.
 pub fn own_prefix() -> Option<PathBuf> {
     env::var_os(PREFIX_VARIABLE).map(PathBuf::from).or_else(|| prefix_of(&env::current_exe().ok()?))
-}
-
-fn sites_under(prefix: &Path) -> Vec<PathBuf> {
-    let prefix = glob::Pattern::escape(&prefix.to_string_lossy());
-    let pattern = format!("{prefix}/lib*/python3*/*-packages");
-    glob::glob(&pattern).into_iter().flatten().flatten().collect()
 }
 
 fn toolkit_folders() -> Vec<PathBuf> {
@@ -107,16 +78,4 @@ fn toolkit_folders() -> Vec<PathBuf> {
     roots
         .flat_map(|root| ["extras/CUPTI/lib64", "lib64", "lib"].map(|folder| root.join(folder)))
         .collect()
-}
-
-/// The folder above the `bin` that holds a program.
-fn prefix_of(program: &Path) -> Option<PathBuf> {
-    let path = if program.components().count() > 1 {
-        std::path::absolute(program).ok()?
-    } else {
-        env::split_paths(&env::var_os("PATH")?)
-            .map(|folder| folder.join(program))
-            .find(|path| path.is_file())?
-    };
-    Some(path.parent()?.parent()?.to_owned())
 }
