@@ -86,6 +86,7 @@ pub struct Catalogue {
     #[serde(skip)]
     amd_only: Vec<Entry>,
     sets: BTreeMap<String, Vec<String>>,
+    amd_sets: BTreeMap<String, Vec<String>>,
 }
 
 /// The contents of amd-only.toml.
@@ -147,6 +148,11 @@ impl Catalogue {
 
     pub fn sets(&self) -> &BTreeMap<String, Vec<String>> {
         &self.sets
+    }
+
+    /// Puts the sets for AMD's GPUs in place of those of the same names.
+    pub fn use_amd_sets(&mut self) {
+        self.sets.append(&mut self.amd_sets);
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

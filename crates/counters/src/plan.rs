@@ -35,6 +35,11 @@ impl<'a> Planner<'a> {
         Ok(groups)
     }
 
+    /// Whether every chip can replay a kernel, and so collect more than one pass holds.
+    pub fn can_replay(&self) -> bool {
+        self.chips.iter().all(|chip| chip.oracle.rules().can_replay)
+    }
+
     /// Has each kernel replayed for this group, if its chip can do that.
     pub fn replay(&self, group: &mut CounterGroup) -> Result<()> {
         let mut oracles = self.chips.iter().map(|chip| &chip.oracle);

@@ -13,6 +13,11 @@ use crate::{Error, Result};
 /// The SDK gives a value for each hardware instance. A bare name means their sum.
 const SUFFIXES: [&str; 5] = ["", ".sum", ".avg", ".min", ".max"];
 
+/// Not a counter of the SDK. It is taken from the kernel's own record, so that formulas can give rates.
+pub const DISPATCH_TIME: &str = "DISPATCH_NANOSECONDS";
+/// The SDK takes no empty configuration, so this one is counted where only the time is wanted. Every chip has it.
+const STAND_IN: &str = "SQ_WAVES";
+
 pub struct Chip {
     api: &'static Api,
     agent: u64,
@@ -36,6 +41,10 @@ impl Chip {
                 counters.insert(name, (id, description));
             }
         }
+        if let Some(&(stand_in, _)) = counters.get(STAND_IN) {
+            let description = "The kernel's time, which gputrace takes from its dispatch record";
+            counters.insert(DISPATCH_TIME.into(), (stand_in, description.into()));
+        }
         Ok(Self { api, agent, name: gpu.architecture.clone(), counters })
     }
 
@@ -53,8 +62,10 @@ impl Chip {
     }
 
     pub fn configure(&self, raw: &[String]) -> Result<u64> {
+        let is_only_time = raw.iter().all(|name| base(name) == DISPATCH_TIME);
+        let counted = raw.iter().filter(|name| is_only_time || base(name) != DISPATCH_TIME);
         let mut ids =
-            raw.iter().map(|name| Ok(self.find(base(name))?.0)).collect::<Result<Vec<_>>>()?;
+            counted.map(|name| Ok(self.find(base(name))?.0)).collect::<Result<Vec<_>>>()?;
         ids.sort();
         ids.dedup();
         // An id that is not zero would have its counters merged in.

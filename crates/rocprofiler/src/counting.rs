@@ -65,14 +65,15 @@ impl Counting {
             .get(&dispatch)
             .filter(|counted| counted.values.is_some() && counted.kernel.is_some())?;
         let Counted { config, values, kernel } = self.counted.remove(&dispatch)?;
-        Some(Record {
-            body: Body::Counters(CounterValues {
-                set: config.set,
-                position: None,
-                values: values?,
-            }),
-            ..kernel?
-        })
+        let kernel = kernel?;
+        let mut values = values?;
+        for (value, name) in values.iter_mut().zip(&config.counters) {
+            if chip::base(name) == chip::DISPATCH_TIME {
+                *value = kernel.span.duration().map_or(f64::NAN, |time| time as f64);
+            }
+        }
+        let body = Body::Counters(CounterValues { set: config.set, position: None, values });
+        Some(Record { body, ..kernel })
     }
 
     pub fn is_idle(&self) -> bool {

@@ -31,7 +31,10 @@ pub fn plan(jobs: Vec<Job>, program: &Path) -> Result<Vec<Job>> {
             return Err(no_chips);
         }
     };
-    let catalogue = vocabulary::load(&jobs, &chips)?;
+    let mut catalogue = vocabulary::load(&jobs, &chips)?;
+    if chips.iter().all(|chip| sdk::probe::rules_of(chip).vocabulary == "amd") {
+        catalogue.use_amd_sets();
+    }
     let resolvers =
         chips.iter().map(|chip| Resolver::new(&catalogue, Box::new(probe.oracle(chip))));
     let mut planner =

@@ -54,6 +54,9 @@ pub fn keep_measurable(
             for sentence in sentences(&errors) {
                 display::note(&format!("left out of the set {set}: {sentence}"));
             }
+            if !planner.can_replay() && job.planning.replay_mode.is_none() {
+                measurable = fit_one_pass(set, measurable, planner)?;
+            }
             row.origin = format!("the set {set}");
         } else {
             refusals.add_errors(row, &errors);
@@ -77,6 +80,25 @@ pub fn keep_measurable(
         display::warning(&message("some counters are left out", &[reasons, consequences].concat()));
     }
     Ok(jobs)
+}
+
+/// The first of a set's counters that fit one pass together. The program is not run again unless the user asks for that.
+fn fit_one_pass(set: &str, names: Vec<String>, planner: &mut Planner) -> Result<Vec<String>> {
+    let mut fitting = Vec::new();
+    let mut left_out = Vec::new();
+    for name in names {
+        fitting.push(name);
+        if !planner.fits(&fitting).map_err(Failure::bad_input)? {
+            left_out.extend(fitting.pop());
+        }
+    }
+    if !left_out.is_empty() {
+        display::note(&format!(
+            "left out of the set {set}: `{}` would need another pass. `--replay-mode application` runs the program again for that",
+            left_out.join("`, `")
+        ));
+    }
+    Ok(fitting)
 }
 
 /// Leaves only `measurable` in the row. A group of a rotation that has none of them loses its turn.
