@@ -97,6 +97,12 @@ int main(int argc, char **argv) {
     if (fork() == 0) exit(0);
     wait(NULL), _exit(0);
   }
+  ON("child-exits") {
+    int status;
+    launch(0, 256), DO(run);
+    if (fork() == 0) printf("the child wrote this\n"), exit(7);
+    wait(&status), printf("the child ended with %d\n", WIFEXITED(status) ? WEXITSTATUS(status) : -1);
+  }
   ON("killed") launch(0, 256), DO(run), usleep(600000), raise(SIGKILL);
   ON("held-up") {
     pid_t self = getpid();

@@ -190,7 +190,8 @@ int rocprofiler_query_available_agents(u32 version, int (*take)(u32, const void 
 
 typedef struct { int context; size_t watermark, bytes, count; void (*take)(id, id, header **, size_t, void *, u64); header *waiting[8192]; } buffer;
 typedef struct { int context; u64 operations; buffer *into; void (*callback)(callback_record, u64 *, void *); } service;
-static service buffered[32], called[32];
+// Several contexts may each have a callback for one kind.
+static service buffered[32], called[32][4];
 static struct {
   int context;
   void (*choose)(counting_data, id *, u64 *, void *);
@@ -230,8 +231,10 @@ int rocprofiler_configure_buffer_tracing_service(id context, u32 kind, const int
   return add_service(buffered + kind, context, operations, count, buffer_of(into), NULL);
 }
 
-int rocprofiler_configure_callback_tracing_service(id context, u32 kind, const int *operations, size_t count, typeof(called->callback) callback, void *data) {
-  return add_service(called + kind, context, operations, count, NULL, callback);
+int rocprofiler_configure_callback_tracing_service(id context, u32 kind, const int *operations, size_t count, typeof(buffered->callback) callback, void *data) {
+  service *slot = called[kind];
+  while (slot->context && slot->context != context.handle) REQUIRE(++slot < called[kind] + COUNT(*called));
+  return add_service(slot, context, operations, count, NULL, callback);
 }
 
 static int wants(const service *service, int operation) { return active[service->context] && service->operations >> operation & 1; }
@@ -266,6 +269,7 @@ static void append(buffer *into, u32 category, u32 kind, const void *record) {
   into->waiting[into->count++] = copy;
   int is_full = (into->bytes += size) >= into->watermark;
   pthread_mutex_unlock(&buffer_lock);
+  if (is_full && VERSION == 600) free(into->waiting[--into->count]); // Trap: 0.6 can lose a record at a flush, and does not count it.
   if (is_full) flush(into);
 }
 
@@ -281,7 +285,8 @@ static void put(void *record, const char *name, u64 start, u64 end) {
 
 static const struct { const char *name, *block; int instances; double per_wave; } counters[] = {
     {"SQ_WAVES", "SQ", 4, 1}, {"SQ_INSTS", "SQ", 4, 30}, {"SQ_BUSY_CU_CYCLES", "SQ", 4, 20}, {"GRBM_COUNT", "GRBM", 1, 8},
-    {"GRBM_GUI_ACTIVE", "GRBM", 1, 6}, {"FETCH_SIZE", "TCC", 1, 0.5}, {"WRITE_SIZE", "TCC", 1, 0.25}, {"TCP_TOTAL_READ", "TCP", 2, 2}, {"simd_count", "", 1, 0}};
+    {"GRBM_GUI_ACTIVE", "GRBM", 1, 6}, {"FETCH_SIZE", "TCC", 1, 0.5}, {"WRITE_SIZE", "TCC", 1, 0.25}, {"TCP_TOTAL_READ", "TCP", 2, 2},
+    {"SQ_WAIT_ANY", "SQ", 4, 5}, {"simd_count", "", 1, 0}};
 
 // Trap: in later releases a counter's id holds its agent too, and that of a record which names none has agent 0's.
 static id counter_id(size_t index, u64 node) { return (id){100 + index | (VERSION >= 10200 ? node + 1 << 32 : 0)}; }
@@ -380,13 +385,15 @@ static void sample(const dispatch_record *of) {}
 // ---- Finding tools ----
 
 static tool tools[4];
-static int tool_count;
+static int tool_count, first_process;
 static configure_function forced;
 
 static void finalize_early(client which) { REQUIRE(!"the program is still running"); }
 
 // Trap: a forked child does this too, with its parent's records waiting.
 static void finalize(void) {
+  // Trap: while it counts, it waits for a thread that a forked child does not have. The alarm ends that wait.
+  if (active[counting.context] && getpid() != first_process) alarm(5), pause();
   for (int i = 0; i < tool_count; i++) tools[i].finalize(tools[i].data);
   state = 3;
 }
@@ -404,7 +411,7 @@ static void configure(configure_function function) {
 
 void double_start(void) {
   if (state) return;
-  state = 1;
+  state = 1, first_process = getpid();
   atexit(finalize);
   configure(forced);
   char *list = strdup(getenv("ROCP_TOOL_LIBRARIES") ?: ""), *last = strrchr(list, ':');
@@ -423,7 +430,7 @@ int rocprofiler_force_configure(configure_function function) { return state ? LO
 // ---- The runtimes and the GPU. Only one thread uses them ----
 
 static u64 last_correlation, last_dispatch, traced_call;
-static struct call { const char *kind, *name; u64 id, outer, start; int is_buffered; } calls[8], *top = calls;
+static struct call { const char *kind, *name; u64 id, outer, start; int is_buffered; u64 kept[COUNT(*called)]; } calls[8], *top = calls;
 static struct { dispatch_record record; const char *name; int is_traced; id config; } queued[64];
 static size_t queued_count;
 
@@ -434,25 +441,30 @@ static u64 now(void) {
 
 static u64 cause(void) { return traced_call ?: ++last_correlation; }
 
-static void call_back(const char *kind_name, int operation, u32 phase, u64 correlation, void *payload) {
-  int kind = index_of(callback_kinds, kind_name);
-  if (wants(called + kind, operation))
-    called[kind].callback((callback_record){{called[kind].context}, gettid(), {correlation}, kind, operation, phase, payload}, &(u64){0}, NULL);
+// Each service has a word in `kept`, which lasts from a call's entry to its exit. Returns how many were called.
+static int call_back_keeping(u64 *kept, const char *kind_name, int operation, u32 phase, u64 correlation, void *payload) {
+  int kind = index_of(callback_kinds, kind_name), count = 0;
+  for (service *slot = called[kind]; slot < called[kind] + COUNT(*called); slot++, kept++)
+    if (wants(slot, operation))
+      count++, slot->callback((callback_record){{slot->context}, gettid(), {correlation}, kind, operation, phase, payload}, kept, NULL);
+  return count;
 }
+#define call_back(...) call_back_keeping((u64[COUNT(*called)]){0}, __VA_ARGS__)
 
 void double_keep_log(void) { fputs("Kind,Name,Start,End\n", emitted = fopen("emitted.csv", "w")), fflush(emitted); }
 
 void double_enter(const char *kind, const char *name) {
   int operation = index_of(operations_of(kind), name), is_buffered = wants(buffered + index_of(buffer_kinds, kind), operation);
   *++top = (struct call){kind, name, ++last_correlation, traced_call, now(), is_buffered};
-  if (is_buffered || wants(called + index_of(callback_kinds, kind), operation)) traced_call = top->id;
-  call_back(kind, operation, 1, top->id, &(u64){8});
+  if (call_back_keeping(top->kept, kind, operation, 1, top->id, &(u64){8}) || is_buffered) traced_call = top->id;
 }
 
 void double_leave(void) {
   int operation = index_of(operations_of(top->kind), top->name);
   api_record record = {sizeof record, index_of(buffer_kinds, top->kind), operation, {top->id}, top->start, now(), gettid()};
-  call_back(top->kind, operation, 2, top->id, &(u64){8});
+  int callbacks = call_back_keeping(top->kept, top->kind, operation, 2, top->id, &(u64){8});
+  // Under 0.6 a tool times calls in its callbacks, so the log has no times for them.
+  if (VERSION == 600 && callbacks && emitted) fprintf(emitted, "%s,%s,,\n", top->kind, top->name), fflush(emitted);
   if (top->is_buffered) put(&record, top->name, record.start, record.end);
   traced_call = top--->outer;
 }

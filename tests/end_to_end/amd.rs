@@ -57,7 +57,12 @@ fn every_domain_has_what_the_sdk_emitted_in_every_format() {
         let mut written: Vec<_> = files
             .iter()
             .flat_map(|(file, names)| {
-                table(file).cells(&format!("{names} Start_Timestamp End_Timestamp"))
+                // Under SDK 0.6, gputrace times HIP's and HSA's calls itself.
+                if version == 600 && ["hip_api", "hsa_api"].contains(file) {
+                    Vec::from_iter(table(file).cells(names).iter().map(|call| format!("{call}  ")))
+                } else {
+                    table(file).cells(&format!("{names} Start_Timestamp End_Timestamp"))
+                }
             })
             .collect();
         let emitted = sandbox.table("emitted.csv");
@@ -409,4 +414,73 @@ fn doctor_gives_a_gpus_memory_and_names_one_that_cannot_be_opened() {
     Finished::of(command.env("DOUBLE_ODD_GPUS", "1"))
         .printed("192 GiB")
         .printed("GPU 2 cannot be opened");
+}
+
+#[test]
+fn no_call_is_lost_to_the_buffers_of_sdk_0_6() {
+    let sandbox = with_rocm(600);
+    sandbox
+        .gputrace(&format!("--hip-runtime-trace --strict {PROGRAM} many"))
+        .said("recorded 20,000 API calls");
+}
+
+#[test]
+fn a_forked_child_can_exit_while_counters_are_collected() {
+    with_rocm(10_000)
+        .gputrace(&format!("--pmc SQ_WAVES {PROGRAM} child-exits"))
+        .printed("the child wrote this the child ended with 7")
+        .said("1 kernel");
+}
+
+#[test]
+fn a_set_keeps_what_fits_one_pass_unless_the_program_may_run_again() {
+    let sandbox = with_rocm(10_000);
+    let once = sandbox.gputrace(&format!("--set basic {PROGRAM} vector-ops"));
+    assert_eq!(once.said("`ipc` would need another pass").stdout, "ran to its end\n");
+    assert_eq!(
+        sandbox.table("counters_by_dispatch.csv").tally("warps_launched GPUBusy"),
+        ["16 x 16384.000000 75.000000"]
+    );
+    sandbox.gputrace(&format!("--set basic --replay-mode application {PROGRAM} vector-ops"));
+    assert_eq!(sandbox.table("counters_by_dispatch.csv").tally("ipc"), ["16 x 1.500000"]);
+    sandbox.gputrace(&format!("--set stalls {PROGRAM} vector-ops"));
+    assert_eq!(
+        sandbox.table("counters_by_dispatch.csv").tally("SQ_WAIT_ANY"),
+        ["16 x 81920.000000"]
+    );
+}
+
+#[test]
+fn times_and_rates_come_from_the_kernels_record() {
+    let sandbox = with_rocm(10_000);
+    for counters in ["--pmc gpu_time", "--set memory"] {
+        sandbox.gputrace(&format!("{counters} {PROGRAM} vector-ops")).said("16 kernels");
+        for row in sandbox.table("counters_by_dispatch.csv").rows {
+            assert_eq!(row.number("gpu_time"), row.number("Duration"));
+        }
+    }
+    let row = &sandbox.table("counters_by_dispatch.csv").rows[0];
+    let expected = 1e9 * 512.0 * 16384.0 / row.number("Duration");
+    assert!((row.number("dram_read_throughput") / expected - 1.0).abs() < 1e-6);
+}
+
+#[test]
+fn a_rocm_wheel_is_found_through_the_virtual_environment() {
+    let sandbox = with_rocm(10_000);
+    for line in [
+        "mkdir -p venv/lib/python3.12/dist-packages",
+        "mv rocm venv/lib/python3.12/dist-packages/_rocm_sdk_core",
+    ] {
+        Finished::of(&mut sandbox.command(line)).succeeded();
+    }
+    sandbox.write(
+        "questions",
+        r#"{"Search": {"program": "/bin/true"}}
+        {"Survey": {"vendor": "AMD"}}"#,
+    );
+    let input = std::fs::File::open(sandbox.path("questions")).unwrap();
+    Finished::of(
+        sandbox.command("@gputrace __probe").env("VIRTUAL_ENV", sandbox.path("venv")).stdin(input),
+    )
+    .printed("_rocm_sdk_core/lib/librocprofiler-sdk.so.1");
 }

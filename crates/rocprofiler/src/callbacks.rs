@@ -3,10 +3,10 @@
 use backend::{CallEvent, Phase};
 use model::{Marker, MarkerAction, MarkerEvent, Metadata, Record, Span};
 
-use crate::Tracer;
 use crate::abi::{self, Abi, ByValue, Fields, Pointer, dispatch_info};
 use crate::api::Callback;
 use crate::tracer::IDS_APART;
+use crate::{Tracer, translate};
 
 pub fn for_abi(abi: Abi) -> Callback {
     if abi == Abi::V1 { on_callback::<8> as _ } else { on_callback::<7> as _ }
@@ -27,6 +27,28 @@ unsafe extern "C" fn on_essential_call<const WORDS: usize>(
         if fields.u32(tracer.abi.callback_kind() + 8)? == abi::PHASE_ENTER {
             tracer.stacks.get()?.note_call(tracer.first_correlation + fields.u64(16)?);
         }
+        Some(())
+    });
+}
+
+/// Records a call under SDK 0.6, whose buffers lose some. `start` is a word that the SDK keeps from entry to exit.
+pub unsafe extern "C" fn time_call(record: ByValue<7>, start: Option<&mut u64>, _data: Pointer) {
+    host::contain_panic(None, || {
+        let tracer = Tracer::running().filter(|tracer| !tracer.is_finished())?;
+        let fields = record.fields();
+        let kind_offset = tracer.abi.callback_kind();
+        if fields.u32(kind_offset + 8)? == abi::PHASE_ENTER {
+            *start? = host::now();
+            return Some(());
+        }
+        let span = Span::checked(*start?, host::now());
+        let kind = tracer.callback_kinds.get(fields.u32(kind_offset)?)?;
+        let (number, _) = tracer.buffer_kinds.named(&kind.name)?;
+        let operation = fields.u32(kind_offset + 4)?.cast_signed();
+        let body = host::lock(&tracer.translator).describe_call(tracer, number, operation)?;
+        let correlation = tracer.first_correlation + fields.u64(16)?;
+        let call = Record::new(span, fields.u32(8)?, correlation, body);
+        tracer.sink.records(&[translate::with_stack(tracer, call)]);
         Some(())
     });
 }

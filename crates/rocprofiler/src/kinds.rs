@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 
+use backend::Calls;
 use foldhash::HashMap;
 use model::Layer;
 
@@ -25,6 +26,15 @@ pub struct Kind {
 }
 
 impl Kind {
+    /// The operations to ask the SDK for, to which an empty list means all. `None` if none is wanted.
+    pub fn operations_among(&self, calls: &Calls) -> Option<Vec<i32>> {
+        if matches!(calls, Calls::All) {
+            return Some(Vec::new());
+        }
+        let wanted = self.operations.iter().filter(|(_, name)| calls.include(name));
+        Some(Vec::from_iter(wanted.map(|(&id, _)| id))).filter(|ids| !ids.is_empty())
+    }
+
     pub fn api(&self) -> Option<(Layer, &'static str)> {
         APIS.into_iter().find(|api| api.1 == self.name).map(|(layer, _, family)| (layer, family))
     }

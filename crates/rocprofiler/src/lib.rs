@@ -10,6 +10,7 @@ mod checkup;
 mod chip;
 mod counting;
 mod error;
+mod forked_exit;
 mod kernels;
 mod kinds;
 mod launch;

@@ -16,7 +16,9 @@ use crate::kernels::Kernels;
 use crate::kinds::{APIS, Kinds};
 use crate::platform::AMD;
 use crate::translate::Translator;
-use crate::{Error, Result, agents, callbacks, locate, registration, sampling, translate};
+use crate::{
+    Error, Result, agents, callbacks, forked_exit, locate, registration, sampling, translate,
+};
 
 /// Each of the SDK's buffers takes about 32 times its size in memory. Its discard policy loses records uncounted.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -54,11 +56,17 @@ enum Part {
 }
 
 impl Part {
-    fn is_buffered(self) -> bool {
-        !matches!(
-            self,
-            Self::Always | Self::Markers | Self::AnnouncedCalls(_) | Self::Stacks | Self::Counters
-        )
+    fn is_buffered(self, abi: Abi) -> bool {
+        match self {
+            Self::Always
+            | Self::Markers
+            | Self::AnnouncedCalls(_)
+            | Self::Stacks
+            | Self::Counters => false,
+            // SDK 0.6 loses a few records, uncounted, when threads add to a buffer while it is flushed.
+            Self::Calls(_) => abi != Abi::V0_6,
+            _ => true,
+        }
     }
 
     fn is_wanted(self, selection: &Selection, paused: bool) -> bool {
@@ -191,7 +199,7 @@ impl Tracer {
         // SAFETY: the ids are zero, as the SDK demands, and the callback has the header's signature.
         unsafe {
             api.create_context(&mut context)?;
-            if part.is_buffered() {
+            if part.is_buffered(self.abi) {
                 let on_buffer = translate::on_buffer;
                 api.create_buffer(
                     context,
@@ -208,18 +216,8 @@ impl Tracer {
         // A kind that this release lacks is left out.
         let buffered = |name, calls: &Calls| {
             let Some((number, kind)) = self.buffer_kinds.named(name) else { return Ok(()) };
-            let chosen: Vec<_> = kind
-                .operations
-                .iter()
-                .filter(|(_, name)| calls.include(name))
-                .map(|(&id, _)| id)
-                .collect();
-            // No operations at all would mean every one.
-            let (operations, count) = match calls {
-                Calls::All => (std::ptr::null(), 0),
-                Calls::Chosen(_) if chosen.is_empty() => return Ok(()),
-                Calls::Chosen(_) => (chosen.as_ptr(), chosen.len()),
-            };
+            let Some(chosen) = kind.operations_among(calls) else { return Ok(()) };
+            let (operations, count) = list_of(&chosen);
             // SAFETY: the list has that many items.
             unsafe {
                 api.configure_buffer_tracing_service(context, number, operations, count, buffer)
@@ -249,10 +247,14 @@ impl Tracer {
                 .and(called("MARKER_CONTROL_API", None)),
             Part::Markers => called("MARKER_CORE_API", None).and(called("MARKER_NAME_API", None)),
             Part::Collectives => buffered("RCCL_API", &Calls::All),
-            Part::Calls(layer) => buffered(
-                kind_of(layer),
-                only.and_then(|only| only.calls.get(&layer)).unwrap_or(&Calls::All),
-            ),
+            Part::Calls(layer) => {
+                let calls = only.and_then(|only| only.calls.get(&layer)).unwrap_or(&Calls::All);
+                if part.is_buffered(self.abi) {
+                    buffered(kind_of(layer), calls)
+                } else {
+                    self.call_back_for_timing(context, kind_of(layer), calls)
+                }
+            }
             Part::AnnouncedCalls(layer) => called(kind_of(layer), None),
             Part::Stacks => self.call_back_for_stacks(context, kind_of(Layer::Runtime)),
             Part::GpuWork => (buffered("KERNEL_DISPATCH", &Calls::All)
@@ -269,6 +271,24 @@ impl Tracer {
         }?;
         host::lock(&self.switches).contexts.push((part, context, false));
         Ok(())
+    }
+
+    fn call_back_for_timing(&self, context: u64, kind_name: &str, calls: &Calls) -> Result<()> {
+        let Some((number, kind)) = self.callback_kinds.named(kind_name) else { return Ok(()) };
+        let Some(chosen) = kind.operations_among(calls) else { return Ok(()) };
+        let (operations, count) = list_of(&chosen);
+        let callback = callbacks::time_call as _;
+        // SAFETY: the list has that many items, and only SDK 0.6 comes here, which the callback is for.
+        unsafe {
+            self.api.configure_callback_tracing_service(
+                context,
+                number,
+                operations,
+                count,
+                callback,
+                null_mut(),
+            )
+        }
     }
 
     fn call_back_for_stacks(&self, context: u64, kind_name: &str) -> Result<()> {
@@ -305,6 +325,9 @@ impl Tracer {
                     }
                 }?;
                 *is_on = on;
+                if matches!(part, Part::Counters) {
+                    forked_exit::guard();
+                }
             }
         }
         Ok(())
@@ -338,7 +361,7 @@ impl Tracer {
         self.finished.load(Ordering::Acquire)
     }
 
-    /// The SDK gives no streams, so each queue stands for one. Queue 0 is for work that is on none.
+    /// Dispatch records name no stream, so each queue stands for one. Queue 0 is for work that is on none.
     pub(crate) fn place(&self, agent: u64, queue: u64) -> Option<Placement> {
         let (device, queue) = (self.gpus.get(&agent)?.ordinal, queue as u32);
         Some(Placement {
@@ -348,6 +371,15 @@ impl Tracer {
             queue,
             graph: None,
         })
+    }
+}
+
+/// A list of operations as the SDK takes it, in which none at all means every one.
+fn list_of(operations: &[i32]) -> (*const i32, usize) {
+    if operations.is_empty() {
+        (std::ptr::null(), 0)
+    } else {
+        (operations.as_ptr(), operations.len())
     }
 }
 

@@ -155,27 +155,37 @@ impl Translator {
                 }
             }
             _ => {
-                let ((layer, family), name) = (kind.api()?, kind.operations.get(&operation)?);
-                let function = *self.functions.entry((number, operation)).or_insert_with(|| {
-                    let (id, name, domain) =
-                        (tracer.sink.next_id(), name.clone(), kind.name.clone());
-                    tracer.sink.metadata(Metadata::Function(Function {
-                        id,
-                        name,
-                        layer,
-                        domain,
-                        family: family.into(),
-                    }));
-                    id
-                });
-                let body = Body::Call(Call { layer, function, status: Call::NO_STATUS });
-                let mut call = record(tracer.abi.call(), body)?;
-                call.stack = tracer.stacks.get().and_then(|it| it.stack_of_call(call.correlation));
-                records.push(call);
+                let body = self.describe_call(tracer, number, operation)?;
+                records.push(with_stack(tracer, record(tracer.abi.call(), body)?));
             }
         }
         Some(())
     }
+
+    /// `number` is that of the API among the kinds of buffer records.
+    pub fn describe_call(&mut self, tracer: &Tracer, number: u32, operation: i32) -> Option<Body> {
+        let kind = tracer.buffer_kinds.get(number)?;
+        let (layer, family) = kind.api()?;
+        let name = kind.operations.get(&operation)?;
+        let function = *self.functions.entry((number, operation)).or_insert_with(|| {
+            let id = tracer.sink.next_id();
+            let domain = kind.name.clone();
+            tracer.sink.metadata(Metadata::Function(Function {
+                id,
+                name: name.clone(),
+                layer,
+                domain,
+                family: family.into(),
+            }));
+            id
+        });
+        Some(Body::Call(Call { layer, function, status: Call::NO_STATUS }))
+    }
+}
+
+pub fn with_stack(tracer: &Tracer, mut call: Record) -> Record {
+    call.stack = tracer.stacks.get().and_then(|stacks| stacks.stack_of_call(call.correlation));
+    call
 }
 
 fn memory(tracer: &Tracer, agent: u64) -> Memory {
