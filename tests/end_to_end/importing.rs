@@ -184,7 +184,8 @@ fn diff_says_what_two_tools_have_in_common_and_gates_on_it() {
         let changes = comparison["changes"].as_array().unwrap();
         // PyTorch marks the optimizer's step only for its own profiler.
         let of_launches = Vec::from_iter(changes.iter().filter(|change| {
-            change["metric"] == "launches" && !change["name"].as_str().unwrap().starts_with("Optimizer.")
+            change["metric"] == "launches"
+                && !change["name"].as_str().unwrap().starts_with("Optimizer.")
         }));
         assert!(of_launches.iter().all(|change| change["standing"] == "same"), "{of_launches:?}");
         assert!(of_launches.iter().any(|change| change["name"] == "forward"));
