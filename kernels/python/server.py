@@ -1,7 +1,7 @@
 """`server.py MODE [collect]`: a decode loop that runs until its standard input ends.
 
-MODE is `eager` or `graph`. It prints `ready`, checks every step's result, and at its end prints `right`. With `collect`,
-one step, three seconds in, includes a garbage collection of about 100 ms.
+MODE is `eager` or `graph`. It prints `ready`, checks every step's result, and at its end prints `right`. With
+`collect`, one step, three seconds in, includes a garbage collection of about 100 ms.
 """
 
 import gc

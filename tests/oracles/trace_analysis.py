@@ -1,4 +1,4 @@
-"""`trace_analysis.py FOLDER FIGURE...`: prints each figure of Holistic Trace Analysis's breakdown of time, by rank, as JSON."""
+"""`trace_analysis.py FOLDER FIGURE...`: prints those figures of Holistic Trace Analysis, by rank, as JSON."""
 
 import json
 import os

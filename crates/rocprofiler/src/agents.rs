@@ -47,9 +47,9 @@ unsafe fn describe(fields: Fields) -> Option<(u64, Device)> {
     let first_bank = fields
         .pointer(agent::BANKS)
         .filter(|bank| !bank.is_null() && number("Mem_Banks_Count") > 0);
-    // SAFETY: the SDK lists at least this one bank. A GPU's first is its own memory.
     let in_banks = first_bank
         .and_then(|bank| {
+            // SAFETY: the SDK lists at least this one bank. A GPU's first is its own memory.
             unsafe { Fields::with_size(bank, agent::BANK_BYTES) }.u64(agent::BANK_SIZE)
         })
         .unwrap_or(0);

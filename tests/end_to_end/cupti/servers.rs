@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::process::Command;
 
 use gputrace_tests::cuda::double::Double;
-use gputrace_tests::{Finished, Server, wait_until};
+use gputrace_tests::{Server, wait_until};
 
 use crate::manual;
 
@@ -223,7 +223,9 @@ fn one_command_acts_on_every_rank() {
     double.gputrace("stop out").without_warnings().said("50 kernels").said("in 2 processes");
     assert_has_launches(&double, "out/window_1/rank_0", 0..20);
     assert_has_launches(&double, "out/window_1/rank_1", 0..30);
-    ranks.map(Server::finish).map(Finished::succeeded);
+    for finished in ranks.map(Server::finish) {
+        finished.succeeded();
+    }
     double.gputrace("report out/window_1 --strict").said("50 kernels");
 }
 

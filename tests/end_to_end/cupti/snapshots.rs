@@ -161,7 +161,9 @@ fn a_trigger_on_one_rank_saves_them_all_under_one_number() {
         .gputrace("report out/snapshot_1 --strict")
         .said("40 kernels")
         .printed("finished no work of rank");
-    ranks.map(Server::finish).map(Finished::succeeded);
+    for finished in ranks.map(Server::finish) {
+        finished.succeeded();
+    }
     assert!(!double.path("out/snapshot_2").exists());
 }
 
