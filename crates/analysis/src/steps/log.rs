@@ -46,6 +46,7 @@ pub struct Log {
     /// A full log does not fit the processor's cache, so these two are noted on the way in, to save a pass over it each.
     is_out_of_order: bool,
     pub has_seen_pause: bool,
+    has_work_without_call: bool,
 }
 
 impl Log {
@@ -54,6 +55,7 @@ impl Log {
         self.is_out_of_order |=
             self.operations.last().is_some_and(|last| last.call.start > operation.call.start);
         self.has_seen_pause |= operation.follows_pause;
+        self.has_work_without_call |= operation.lacks_call;
         self.operations.push(operation);
     }
 
@@ -198,10 +200,35 @@ impl Log {
         }
     }
 
+    /// A trace that begins in mid-run opens with work that was queued earlier, and has no calls for it. That work may
+    /// run during the first steps, but belongs to none of them.
+    fn move_backlog_to_front(&mut self) {
+        let mut first_with_call = HashMap::<u32, usize>::default();
+        for (index, operation) in self.operations.iter().enumerate() {
+            if operation.has_work() && !operation.lacks_call {
+                first_with_call.entry(operation.stream).or_insert(index);
+            }
+        }
+        let call_starts = self.operations.iter().map(|operation| operation.call.start);
+        let earliest = call_starts.chain(self.ranges.first().map(|range| range.start)).min();
+        let before_all = earliest.unwrap_or(0).saturating_sub(1);
+        for (index, operation) in self.operations.iter_mut().enumerate() {
+            let is_leading =
+                first_with_call.get(&operation.stream).is_some_and(|&first| index < first);
+            if operation.lacks_call && is_leading {
+                operation.call = Span { start: before_all, end: before_all };
+                self.is_out_of_order = true;
+            }
+        }
+    }
+
     /// Afterwards no two calls overlap, as if one thread had made them all. Returns the calls' tokens.
     pub fn put_in_call_order(&mut self) -> Vec<TokenId> {
         self.open_graphs.clear();
         self.latest_small_grid = None;
+        if self.has_work_without_call && self.previous.is_none() {
+            self.move_backlog_to_front();
+        }
         if std::mem::take(&mut self.is_out_of_order) {
             self.operations.sort_by_key(|operation| operation.call.start);
         }
