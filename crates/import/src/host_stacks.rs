@@ -2,6 +2,8 @@
 //!
 //! The spans are walked in the order of time. Those that are open on a thread are its stack at that moment.
 
+use std::cmp::Reverse;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
@@ -46,10 +48,10 @@ pub struct Scope {
 
 /// A span comes before those inside it, even if they have the same times.
 impl Sortable for HostEvent {
-    type Key = (u64, u64, bool);
+    type Key = (u64, Reverse<u64>, bool);
 
     fn key(&self) -> Self::Key {
-        (self.span.start, !self.span.end, matches!(self.activity, HostActivity::Call(_)))
+        (self.span.start, Reverse(self.span.end), matches!(self.activity, HostActivity::Call(_)))
     }
 
     fn heap_bytes(&self) -> usize {

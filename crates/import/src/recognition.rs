@@ -46,6 +46,7 @@ pub fn find(path: &Path) -> Result<Vec<Input>> {
     let mut files = if is_folder { files_in(path, DEEPEST_FOLDER) } else { vec![path.to_owned()] };
     files.sort();
     let mut inputs = Vec::new();
+    let mut unknown = Vec::new();
     for file in &files {
         match format_of(file)? {
             Some(format) => inputs.push(Input { format, path: file.clone() }),
@@ -55,8 +56,12 @@ pub fn find(path: &Path) -> Result<Vec<Input>> {
                     format!("is only a part of a trace. Give its folder, or its {KERNEL_FILE}"),
                 ));
             }
-            None => {}
+            None => unknown.push(file),
         }
+    }
+    // A folder that holds no trace may be anything, so its other files are not judged.
+    if !is_folder || !inputs.is_empty() {
+        unknown.into_iter().try_for_each(|file| refuse_stump(file))?;
     }
     let Some(best) = inputs.iter().min_by_key(|input| input.format).cloned() else {
         return files
@@ -93,13 +98,33 @@ fn files_in(folder: &Path, depth: usize) -> Vec<PathBuf> {
 }
 
 /// A pipe is left unread, since whoever asks may want its content.
-fn format_of(file: &Path) -> Result<Option<Format>> {
-    let Some(mut text) = file.is_file().then(|| text::open(file).ok()).flatten() else {
-        return Ok(None);
-    };
+fn opening_of(file: &Path) -> Option<Vec<u8>> {
+    let text = file.is_file().then(|| text::open(file).ok())??;
     let mut opening = Vec::new();
     // A damaged file is judged by what could be read. Its importer then says where the fault is.
-    let _ = text.by_ref().take(OPENING_BYTES).read_to_end(&mut opening);
+    let _ = text.take(OPENING_BYTES).read_to_end(&mut opening);
+    Some(opening)
+}
+
+/// Refuses a file that is named like a trace, but was cut too early to show its format. It may be a job's missing rank.
+fn refuse_stump(file: &Path) -> Result<()> {
+    let name = file.to_string_lossy();
+    let is_named_like_a_trace =
+        [".json", ".json.gz", ".sqlite", ".db"].iter().any(|ending| name.ends_with(ending));
+    let Some(opening) = opening_of(file).filter(|_| is_named_like_a_trace) else { return Ok(()) };
+    let is_json_that_ends_early =
+        || serde_json::from_slice::<serde_json::Value>(&opening).is_err_and(|error| error.is_eof());
+    if (opening.len() as u64) < OPENING_BYTES && is_json_that_ends_early() {
+        return Err(Error::damaged(file, format!("its text ends at byte {}", opening.len())));
+    }
+    Ok(())
+}
+
+fn format_of(file: &Path) -> Result<Option<Format>> {
+    let Some(opening) = opening_of(file) else { return Ok(None) };
+    if opening.starts_with(sqlite::MAGIC) && file.extension().is_some_and(|ending| ending == "gz") {
+        return Err(Error::unfit(file, "is a gzipped database. Unpack it with gunzip first"));
+    }
     if opening.starts_with(sqlite::MAGIC) {
         let database = Database::open(file)?;
         let is_nsys = database.has("StringIds")?;
@@ -111,6 +136,7 @@ fn format_of(file: &Path) -> Result<Option<Format>> {
     let has_key = |key: &str| {
         opening.trim_start().starts_with('{') && opening.contains(&format!("\"{key}\""))
     };
+    // `--output-config` writes a `config.json` that opens like a trace, but has no records.
     Ok(if name.ends_with(KERNEL_FILE) {
         Some(Format::Rocprofv3Csv)
     } else if has_key("rocprofiler-sdk-tool") && !name.ends_with("config.json") {

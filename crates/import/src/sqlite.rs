@@ -27,6 +27,15 @@ impl<'a> Database<'a> {
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
         let connection =
             connection.map_err(|cause| Error::unfit(path, format!("cannot be read: {cause}")))?;
+        // SQLite notices missing pages, but reads the rest of a cut one as zeros.
+        let bytes = path.metadata().map_or(0, |about| about.len());
+        let page_bytes = connection.query_row("PRAGMA page_size", [], |row| row.get::<_, u32>(0));
+        if page_bytes.is_ok_and(|page_bytes| !bytes.is_multiple_of(page_bytes.into())) {
+            return Err(Error::damaged(
+                path,
+                format!("its last page is not whole. The file ends at byte {bytes}"),
+            ));
+        }
         Ok(Self { path, connection })
     }
 
