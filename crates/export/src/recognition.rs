@@ -37,6 +37,12 @@ const OUTPUTS: [(&str, &str); 24] = [
 ];
 const FIRST_BYTES: u64 = 1024;
 
+/// Whether an output could take this file's place, whatever the file holds.
+pub fn is_named_like_an_output(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    OUTPUTS.iter().any(|(ending, _)| name.ends_with(ending))
+}
+
 /// A link is never one, wherever it leads.
 pub fn could_be_an_output(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -102,7 +102,7 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
         return open_each([path.to_owned()]);
     }
     let entries = entries(path).map_err(|error| {
-        let cause = display::cause(&error);
+        let cause = if path.is_file() { "its format is not known".into() } else { display::cause(&error) };
         Failure::bad_input(format!(
             "cannot read {}: {cause}. Give an output folder, its {CAPTURE_NAME}, or a trace of torch.profiler, nsys or rocprofv3",
             path.display()

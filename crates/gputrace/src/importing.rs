@@ -72,11 +72,18 @@ impl Imported {
 
     /// rocprofv3's files have the same names as ours, so outputs must not go beside them.
     pub fn check_output_folder(&self, directory: &Path) -> Result<()> {
+        // A path such as `new/..` can be resolved only once it exists. A failure is reported when outputs are written.
+        if directory.components().any(|part| part == std::path::Component::ParentDir) {
+            let _ = fs::create_dir_all(directory);
+        }
+        let Ok(directory) = directory.canonicalize() else { return Ok(()) };
+        let is_among_outputs = |file: &Path| {
+            let folder = crate::captures::holding_folder(file).canonicalize();
+            export::is_named_like_an_output(file) && folder.is_ok_and(|folder| folder == directory)
+        };
         let is_in_the_way = |input: &&Input| {
-            let folder = crate::captures::holding_folder(&input.path).canonicalize().ok();
-            export::could_be_an_output(&input.path)
-                && folder.is_some()
-                && folder == directory.canonicalize().ok()
+            is_among_outputs(&input.path)
+                || input.path.canonicalize().is_ok_and(|target| is_among_outputs(&target))
         };
         self.inputs.iter().find(is_in_the_way).map_or(Ok(()), |input| {
             Err(Failure::bad_input(format!(
