@@ -341,3 +341,43 @@ fn no_damage_crashes_an_importer() {
         prop_assert!([0, 2].contains(&finished.status), "{name}: {finished:?}");
     });
 }
+
+#[test]
+fn work_that_was_queued_before_the_trace_began_belongs_to_no_step() {
+    let mut trace: Value = serde_json::from_str(&made_up_trace(0, 1, "gemm", 2)).unwrap();
+    // It runs after the first step's range has begun, and before that step's own kernel.
+    let backlog = json!({ "ph": "X", "cat": "kernel", "name": "gemm", "pid": 0, "tid": 70, "ts": 10_005, "dur": 50, "args": { "correlation": 999 } });
+    trace["traceEvents"].as_array_mut().unwrap().push(backlog);
+    let sandbox = Sandbox::default();
+    sandbox.write("trace.json", trace.to_string());
+    sandbox.gputrace("report trace.json --stats -d out");
+    assert_eq!(sandbox.table("out/kernel_trace.csv").rows.len(), 9);
+    assert_eq!(sandbox.table("out/steps.csv").tally("Kernels"), ["4 x 2"]);
+}
+
+#[test]
+fn a_cut_at_the_very_start_or_end_of_a_file_passes_no_gate() {
+    let sandbox = with_traces();
+    shell(&sandbox, "mkdir job");
+    sandbox.write("job/a.json", made_up_trace(0, 1, "gemm", 2));
+    for stump in ["", "{\"schemaV"] {
+        sandbox.write("job/b.json", stump);
+        sandbox.attempt("diff job job").exited(2).said("b.json is damaged or cut short");
+    }
+    let database = std::fs::read(sandbox.path("traces/nsys.sqlite")).unwrap();
+    std::fs::write(sandbox.path("cut.sqlite"), &database[..database.len() - 8]).unwrap();
+    sandbox.attempt("diff cut.sqlite cut.sqlite").exited(2).said("The file ends at byte");
+}
+
+#[test]
+fn no_spelling_of_a_path_lets_an_output_replace_its_input() {
+    let sandbox = Sandbox::default();
+    let trace = made_up_trace(0, 1, "gemm", 2);
+    shell(&sandbox, "mkdir in");
+    shell(&sandbox, "ln -s in/results.json link.json");
+    sandbox.write("in/results.json", &trace);
+    for paths in ["in/results.json -d in", "link.json -d in", "in/results.json -d in/new/.."] {
+        sandbox.attempt(&format!("report {paths} -f json")).exited(2).said("which is an input");
+        assert_eq!(sandbox.read("in/results.json"), trace);
+    }
+}

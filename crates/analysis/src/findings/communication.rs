@@ -34,7 +34,7 @@ pub fn finding(statistics: &Statistics) -> Option<Finding> {
             "Start them earlier, so that they run beside computing, or send less"
         }
         _ => {
-            "Report all ranks together first. If they wait little, overlap the collectives with computing or send less"
+            "Some ranks are missing here, so report all together first. If they wait little, overlap the collectives with computing or send less"
         }
     };
     Some(Finding {

@@ -136,6 +136,10 @@ impl Profile {
     /// Why `name` is not among the metrics.
     pub(super) fn lacks(&self, name: &str) -> String {
         let hint = match name {
+            _ if let Some(tool) = &self.tool => format!(
+                "This trace of {tool} does not give it. It has {}",
+                self.metrics.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
+            ),
             PEAK_MEMORY => "It needs --memory-allocation-trace, for the whole run".into(),
             STEP_TIME | IDLE | STEP_LAUNCHES => {
                 "That needs a loop of steps, no kernel filter and no counters. A baseline from an earlier release must be \
