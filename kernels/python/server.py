@@ -19,7 +19,7 @@ HEADS = 8
 CACHED_TOKENS = 256
 
 
-class Layer(torch.nn.Module):
+class Layer(torch.nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.query, self.output = (torch.nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(2))
@@ -54,7 +54,7 @@ def decode_step(mode: str) -> Callable[[], float]:
 
     def replay() -> float:
         graph.replay()
-        return result.item()
+        return float(result.item())
 
     return replay
 
