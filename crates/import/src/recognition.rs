@@ -59,8 +59,8 @@ pub fn find(path: &Path) -> Result<Vec<Input>> {
             None => unknown.push(file),
         }
     }
-    // A folder that holds no trace may be anything, so its other files are not judged.
-    if !is_folder || !inputs.is_empty() {
+    // A path that holds no trace may be anything, such as a baseline, so it is not judged here.
+    if !inputs.is_empty() {
         unknown.into_iter().try_for_each(|file| refuse_stump(file))?;
     }
     let Some(best) = inputs.iter().min_by_key(|input| input.format).cloned() else {
