@@ -199,47 +199,28 @@ fn signal_context(saved: &Registers, float_state: u64, signal_mask: u64) -> Vec<
     // `sigreturn` ignores a description of the signal stack that is invalid, and so leaves that stack as it is.
     let invalid_stack_flags = (libc::SS_ONSTACK | libc::SS_DISABLE) as u64;
     let header = [0, 0, 0, invalid_stack_flags, 0];
-    let Registers {
-        r8,
-        r9,
-        r10,
-        r11,
-        r12,
-        r13,
-        r14,
-        r15,
-        rdi,
-        rsi,
-        rbp,
-        rbx,
-        rdx,
-        rcx,
-        rsp,
-        eflags,
-        ..
-    } = *saved;
     let call_number = saved.orig_rax;
     let syscall_instruction = saved.rip - SYSCALL_INSTRUCTION_BYTES;
     let segments = saved.cs | saved.ss << 48;
     let general = [
-        r8,
-        r9,
-        r10,
-        r11,
-        r12,
-        r13,
-        r14,
-        r15,
-        rdi,
-        rsi,
-        rbp,
-        rbx,
-        rdx,
+        saved.r8,
+        saved.r9,
+        saved.r10,
+        saved.r11,
+        saved.r12,
+        saved.r13,
+        saved.r14,
+        saved.r15,
+        saved.rdi,
+        saved.rsi,
+        saved.rbp,
+        saved.rbx,
+        saved.rdx,
         call_number,
-        rcx,
-        rsp,
+        saved.rcx,
+        saved.rsp,
         syscall_instruction,
-        eflags,
+        saved.eflags,
         segments,
     ];
     let fault_details = [0; 4];
