@@ -42,14 +42,14 @@ pub fn read(kernel_file: &Path, trace: &mut Trace) -> Result<()> {
         let agents = [agent(row, "source_agent_id")?, agent(row, "destination_agent_id")?];
         let direction =
             row.text("direction").or(row.text("name")).ok_or("it has no `Direction`")?;
-        reader.add(row, super::copy(direction, agents, stream(row), row.number("bytes")))
+        reader.add(row, super::copy(direction, agents, super::stream(row), row.number("bytes")))
     })?;
     each_row(&sibling("memory_set_trace.csv"), |row| {
         reader.add(
             row,
             super::memset(
                 agent(row, "agent_id")?,
-                stream(row),
+                super::stream(row),
                 row.number("bytes"),
                 row.number("value"),
             ),
@@ -59,7 +59,7 @@ pub fn read(kernel_file: &Path, trace: &mut Trace) -> Result<()> {
         // The file of this name that `rocpd convert` writes repeats work that the other files have.
         None => Ok(()),
         Some(graph) => {
-            let placement = super::placement(agent(row, "agent_id")?, 0, stream(row));
+            let placement = super::placement(agent(row, "agent_id")?, 0, super::stream(row));
             reader.add(row, Body::GraphLaunch(GraphLaunch { placement, graph: graph as u32 }))
         }
     })?;
@@ -122,25 +122,19 @@ impl Reader<'_> {
             placement: super::placement(
                 agent(row, "agent_id")?,
                 row.small("queue_id"),
-                stream(row),
+                super::stream(row),
             ),
             symbol: super::symbol(
                 self.trace.process(pid),
                 row.required_text("kernel_name")?,
                 &resources,
             ),
-            grid: ["grid_size_x", "grid_size_y", "grid_size_z"]
-                .map(|column| row.number(column).unwrap_or(0)),
-            workgroup: ["workgroup_size_x", "workgroup_size_y", "workgroup_size_z"]
-                .map(|column| row.small(column)),
+            grid: super::grid(row),
+            workgroup: super::workgroup(row),
             dynamic_shared_bytes: row.small("dynamic_lds_size"),
         };
         self.add(row, Body::Kernel(kernel))
     }
-}
-
-fn stream(row: &Row) -> Option<u32> {
-    row.number("stream_id").map(|stream| stream as u32)
 }
 
 /// An agent is written as `Agent 4`, as `4`, or as `GPU 0`. The last is not the number that agent_info.csv has.

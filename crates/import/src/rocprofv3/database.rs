@@ -33,7 +33,7 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
                 super::copy(
                     row.required_text("direction")?,
                     agents,
-                    stream(row),
+                    super::stream(row),
                     row.number("size"),
                 ),
             )
@@ -45,7 +45,7 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
             row,
             super::memset(
                 row.small("agent_id"),
-                stream(row),
+                super::stream(row),
                 row.number("size"),
                 row.number("value"),
             ),
@@ -56,7 +56,7 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
         if row.number("kernel_dispatch_count").is_some() {
             return Ok(());
         }
-        let placement = super::placement(row.small("agent_id"), 0, stream(row));
+        let placement = super::placement(row.small("agent_id"), 0, super::stream(row));
         add(
             trace,
             row,
@@ -69,10 +69,6 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
 
 fn span(row: &Row) -> Span {
     super::span(row.number("start"), row.number("end"))
-}
-
-fn stream(row: &Row) -> Option<u32> {
-    row.number("stream_id").map(|stream| stream as u32)
 }
 
 fn add(trace: &mut Trace, row: &Row, body: Body) -> ItemResult {
@@ -102,16 +98,18 @@ fn read_kernels(database: &Database, trace: &mut Trace) -> Result<()> {
             ..KernelSymbol::default()
         };
         let kernel = Kernel {
-            placement: super::placement(row.small("agent_id"), row.small("queue_id"), stream(row)),
+            placement: super::placement(
+                row.small("agent_id"),
+                row.small("queue_id"),
+                super::stream(row),
+            ),
             symbol: super::symbol(
                 trace.process(row.small("pid")),
                 row.required_text("kernel_name")?,
                 &resources,
             ),
-            grid: ["grid_size_x", "grid_size_y", "grid_size_z"]
-                .map(|column| row.number(column).unwrap_or(0)),
-            workgroup: ["workgroup_size_x", "workgroup_size_y", "workgroup_size_z"]
-                .map(|column| row.small(column)),
+            grid: super::grid(row),
+            workgroup: super::workgroup(row),
             dynamic_shared_bytes: row
                 .small("group_segment_size")
                 .saturating_sub(resources.static_shared_bytes),

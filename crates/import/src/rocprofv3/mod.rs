@@ -115,3 +115,18 @@ impl Fields for Value {
         self[field].as_str()
     }
 }
+
+/// A dispatch's grid, from a row of the CSV file or of the database. An axis that is not given is 0, which means unknown.
+fn grid(row: &impl Fields) -> [u64; 3] {
+    ["grid_size_x", "grid_size_y", "grid_size_z"].map(|column| row.number(column).unwrap_or(0))
+}
+
+/// A dispatch's workgroup, from the same rows as [`grid`].
+fn workgroup(row: &impl Fields) -> [u32; 3] {
+    ["workgroup_size_x", "workgroup_size_y", "workgroup_size_z"].map(|column| row.small(column))
+}
+
+/// The stream of a row of the CSV files or of the database, if the row names one.
+fn stream(row: &impl Fields) -> Option<u32> {
+    row.number("stream_id").map(|stream| stream as u32)
+}
