@@ -62,7 +62,9 @@ pub fn add(trace: &mut Trace, event: Event) -> ItemResult {
         let given =
             arguments.name.as_str().and_then(|name| name.strip_prefix("thread ")?.split_once(" ("));
         if let Some((_, name)) = given {
-            trace.process(ONLY_PROCESS).name_thread(id(&event.tid), name.trim_end_matches(')'));
+            trace
+                .process(ONLY_PROCESS)
+                .name_thread(whole_number(&event.tid), name.trim_end_matches(')'));
         }
     }
     if phase != "X" {
@@ -83,9 +85,9 @@ pub fn add(trace: &mut Trace, event: Event) -> ItemResult {
     };
     let is_on_host = body.placement().is_none();
     if is_on_host {
-        trace.process(ONLY_PROCESS).identity.pid = id(&event.pid);
+        trace.process(ONLY_PROCESS).identity.pid = whole_number(&event.pid);
     }
-    let thread = if is_on_host { id(&event.tid) } else { 0 };
+    let thread = if is_on_host { whole_number(&event.tid) } else { 0 };
     let correlation = arguments.correlation.as_u64().filter(|_| body.range().is_none());
     trace.add(ONLY_PROCESS, Record::new(event.span()?, thread, correlation.unwrap_or(0), body));
     Ok(())
@@ -109,7 +111,7 @@ impl Event {
         // A function that was still running when the profiler stopped can have a negative duration.
         if let Ok(span) = self.span() {
             let scope = Scope { frame, sequence: self.arguments.sequence.as_u64() };
-            trace.add_scope(ONLY_PROCESS, id(&self.tid), span, scope);
+            trace.add_scope(ONLY_PROCESS, whole_number(&self.tid), span, scope);
         }
         Ok(())
     }
@@ -130,22 +132,24 @@ impl Event {
 
     fn placement(&self) -> Placement {
         let Arguments { device, context, stream, .. } = &self.arguments;
-        let stream = id(if stream.is_u64() { stream } else { &self.tid });
-        let device = id(if device.is_u64() { device } else { &self.pid });
-        Placement { device, context: id(context), stream, queue: stream, graph: None }
+        let stream = whole_number(if stream.is_u64() { stream } else { &self.tid });
+        let device = whole_number(if device.is_u64() { device } else { &self.pid });
+        Placement { device, context: whole_number(context), stream, queue: stream, graph: None }
     }
 
     fn kernel(&self, trace: &mut Trace) -> Body {
         let Arguments { grid, block, registers, shared_bytes, .. } = &self.arguments;
-        let resources = KernelSymbol { vector_registers: id(registers), ..KernelSymbol::default() };
-        let workgroup = [0, 1, 2].map(|axis| id(&block[axis]));
+        let resources =
+            KernelSymbol { vector_registers: whole_number(registers), ..KernelSymbol::default() };
+        let workgroup = [0, 1, 2].map(|axis| whole_number(&block[axis]));
         Body::Kernel(Kernel {
             placement: self.placement(),
             symbol: trace.process(ONLY_PROCESS).symbol(&self.name, &resources),
-            grid: [0, 1, 2].map(|axis| u64::from(id(&grid[axis])) * u64::from(workgroup[axis])),
+            grid: [0, 1, 2]
+                .map(|axis| u64::from(whole_number(&grid[axis])) * u64::from(workgroup[axis])),
             workgroup,
             // Kineto gives only the sum of static and dynamic shared memory.
-            dynamic_shared_bytes: id(shared_bytes),
+            dynamic_shared_bytes: whole_number(shared_bytes),
         })
     }
 
@@ -156,7 +160,8 @@ impl Event {
         let (source_kind, destination_kind) =
             self.in_brackets().split_once(" -> ").unwrap_or_default();
         let side = |is_host: bool, device: &Value, kind: &str| Memory {
-            device: (!is_host).then(|| if device.is_u64() { id(device) } else { placement.device }),
+            device: (!is_host)
+                .then(|| if device.is_u64() { whole_number(device) } else { placement.device }),
             kind: memory_kind(kind),
         };
         Body::Copy(MemoryCopy {
@@ -212,7 +217,7 @@ fn memory_kind(name: &str) -> MemoryKind {
 }
 
 /// An id or a count, which is 0 where it is not known. PyTorch 1 writes ids as text, such as `stream 7`.
-fn id(value: &Value) -> u32 {
+fn whole_number(value: &Value) -> u32 {
     let from_text = || value.as_str()?.rsplit(' ').next()?.parse().ok();
     value.as_i64().or_else(from_text).unwrap_or(0) as u32
 }
