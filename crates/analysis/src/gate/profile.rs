@@ -135,10 +135,10 @@ impl Profile {
 
     /// Why `name` is not among the metrics.
     pub(super) fn lacks(&self, name: &str) -> String {
+        let known = self.metrics.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         let hint = match name {
             _ if let Some(tool) = &self.tool => format!(
-                "This trace of {tool} does not give it. It has {}",
-                self.metrics.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
+                "This trace of {tool} does not give it. It has {known}"
             ),
             PEAK_MEMORY => "It needs --memory-allocation-trace, for the whole run".into(),
             STEP_TIME | IDLE | STEP_LAUNCHES => {
@@ -149,8 +149,7 @@ impl Profile {
             CALLS => "It needs --marker-trace".into(),
             TIME | COPY_TIME | BYTES => "Runs with counters may lack it".into(),
             _ => format!(
-                "A counter needs --pmc or --set, and a value for every kernel. It has {}",
-                self.metrics.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
+                "A counter needs --pmc or --set, and a value for every kernel. It has {known}"
             ),
         };
         format!("has no `{name}`. {hint}")
