@@ -54,6 +54,7 @@ struct WrittenEntry {
     refused: Option<String>,
     amd: Vec<String>,
     amd_approximate: Option<String>,
+    amd_refused: Option<String>,
 }
 
 impl From<WrittenEntry> for Entry {
@@ -67,7 +68,7 @@ impl From<WrittenEntry> for Entry {
                 Meaning {
                     formulas: written.amd,
                     approximate: written.amd_approximate,
-                    refused: None,
+                    refused: written.amd_refused,
                 },
             ),
         ];
