@@ -85,6 +85,46 @@ fn a_kokkos_programs_labels_become_ranges() {
     );
 }
 
+#[test]
+fn strict_rocpd_has_only_rocprofv3s_tables_and_says_what_they_cannot_hold() {
+    for capture in ["training", "hang"] {
+        let sandbox = Sandbox::with_capture(capture);
+        sandbox.gputrace("report . -f rocpd rocpd-strict");
+        let timed =
+            "SELECT kernel_id, start, \"end\" FROM rocpd_kernel_dispatch WHERE start IS NOT NULL";
+        let [kernels, memsets, untimed] = oracles::sqlite(
+            &sandbox,
+            "results.db",
+            [
+                timed,
+                "SELECT count(*) FROM rocpd_memory_set",
+                "SELECT count(*) FROM kernels WHERE start IS NULL",
+            ],
+        );
+        let [strict_kernels, objects, dangling, version, gaps] = oracles::sqlite(
+            &sandbox,
+            "strict_results.db",
+            [
+                timed,
+                "SELECT count(*) FROM sqlite_master WHERE name NOT GLOB 'sqlite_*' GROUP BY type",
+                "SELECT * FROM pragma_foreign_key_check",
+                "SELECT group_concat(value, ' ') FROM rocpd_metadata WHERE tag LIKE 'schema_version%'",
+                "SELECT value FROM rocpd_metadata WHERE value LIKE '%cannot hold%'",
+            ],
+        );
+        assert_eq!(strict_kernels, kernels);
+        assert_eq!(objects, serde_json::json!([[20], [20]]), "there are 20 tables, each with a view");
+        assert_eq!(dangling, serde_json::json!([]));
+        assert_eq!(version[0][0], "3.0.0 3 0 0");
+        let left_out = [("kernel_dispatch", &untimed[0][0]), ("memory_set", &memsets[0][0])];
+        let expected = left_out.iter().filter(|(_, rows)| **rows != 0).map(|(table, rows)| {
+            [format!("rocprofv3's schema cannot hold {rows} of the rows of rocpd_{table}")]
+        });
+        assert_eq!(gaps, serde_json::Value::from_iter(expected));
+        assert!(gaps[0][0].is_string(), "one capture has memsets, and the other a hung kernel");
+    }
+}
+
 /// rocprofv3's tools join databases with `SELECT *`. These are its columns in schema 3.0.0.
 #[test]
 fn rocpd_has_rocprofv3s_order_of_columns_and_its_required_values() {

@@ -34,7 +34,7 @@ pub use kineto::Kineto;
 pub use otf2::{Otf2, check_library as check_otf2_library};
 pub use perfetto::Perfetto;
 pub use recognition::{could_be_an_output, is_named_like_an_output};
-pub use rocpd::Rocpd;
+pub use rocpd::{Dialect, Rocpd};
 pub use summary_json::summary_json;
 pub use summary_tables::SummaryTables;
 use timeline::{CounterSample, Event, Paths};

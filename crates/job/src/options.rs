@@ -256,7 +256,7 @@ options! {
         output_directory | -'d': PathBuf = "DIR",
         /// Begin each file's name with NAME_. It and -d take placeholders such as %pid% [env: ROCPROF_OUTPUT_FILE_NAME]
         output_file | -'o': Prefix = "NAME",
-        /// Any of csv (the default), json, pftrace, rocpd, html, parquet, pprof, folded, kineto and otf2, or none for only the capture [env: ROCPROF_OUTPUT_FORMAT]
+        /// Any of csv (the default), json, pftrace, rocpd, rocpd-strict, html, parquet, pprof, folded, kineto and otf2, or none for only the capture [env: ROCPROF_OUTPUT_FORMAT]
         output_format | -'f': Formats = "FORMAT",
         /// Show kernels by their bare names
         truncate_kernels | -'T': bool,

@@ -80,10 +80,11 @@ pub enum Format {
     Folded,
     Kineto,
     Otf2,
+    RocpdStrict,
 }
 
 impl Format {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Csv,
         Self::Json,
         Self::Pftrace,
@@ -94,6 +95,7 @@ impl Format {
         Self::Folded,
         Self::Kineto,
         Self::Otf2,
+        Self::RocpdStrict,
     ];
 
     /// As `-f` takes it.
@@ -109,6 +111,7 @@ impl Format {
             Self::Folded => "folded",
             Self::Kineto => "kineto",
             Self::Otf2 => "otf2",
+            Self::RocpdStrict => "rocpd-strict",
         }
     }
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 
 use export::{
-    Csv, Destination, Exporter, FinishedFile, FlameGraph, Html, Json, Kineto, Otf2, Parquet,
-    Perfetto, RECORD_BYTES, Result, Rocpd, RunContext, RunResults, Style, SummaryTables,
+    Csv, Destination, Dialect, Exporter, FinishedFile, FlameGraph, Html, Json, Kineto, Otf2,
+    Parquet, Perfetto, RECORD_BYTES, Result, Rocpd, RunContext, RunResults, Style, SummaryTables,
 };
 use job::{AgentIndex, Format, Output, TimeUnit};
 use model::Body;
@@ -35,7 +35,8 @@ impl<'a> Exporters<'a> {
                 Format::Csv => Box::new(Csv::new(run, to.clone())),
                 Format::Json => Box::new(Json::new(run, to)?),
                 Format::Pftrace => Box::new(Perfetto::new(run, to)?),
-                Format::Rocpd => Box::new(Rocpd::new(run, to)?),
+                Format::Rocpd => Box::new(Rocpd::new(run, to, Dialect::Extended)?),
+                Format::RocpdStrict => Box::new(Rocpd::new(run, to, Dialect::Strict)?),
                 Format::Html => Box::new(Html::new(run, to.clone())),
                 Format::Parquet => Box::new(Parquet::new(run, to, output.run_name.as_deref())),
                 Format::Pprof => Box::new(FlameGraph::pprof(run, to.clone())),
@@ -108,7 +109,7 @@ fn bytes_per_event(format: Format) -> u64 {
         Format::Html | Format::Pprof | Format::Folded => 0,
         Format::Parquet => 10,
         Format::Pftrace | Format::Otf2 => 45,
-        Format::Csv | Format::Rocpd => 125,
+        Format::Csv | Format::Rocpd | Format::RocpdStrict => 125,
         Format::Kineto => 300,
         Format::Json => 420,
     }

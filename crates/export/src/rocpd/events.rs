@@ -1,7 +1,7 @@
 //! The rows that each event adds.
 
 use foldhash::{HashMap, HashSet};
-use model::{Body, Counter, MemoryOperation, Placement, Range, RangeKind};
+use model::{Body, Counter, MemoryOperation, Placement, Range, RangeKind, Scalar};
 use rusqlite::{OptionalExtension, Result, ToSql};
 use serde_json::{Value, json};
 use timeline::{Catalog, Definitions, Event};
@@ -102,7 +102,10 @@ impl<'a> EventRows<'a> {
                 self.tables.insert(Table::Allocation, &[common, &[&owner], operation, block])
             }
             // Calls, ranges and any kind that rocpd has no table for are regions.
-            _ => {
+            body => {
+                if matches!(body, Body::Call(_)) {
+                    self.add_arguments(event, event_id)?;
+                }
                 let name = self.string_id(name)?;
                 self.tables.insert(Table::Region, &[common, &[&name]])
             }
@@ -149,6 +152,16 @@ impl<'a> EventRows<'a> {
         };
         self.track_ids.insert((event.thread, name), track);
         self.tables.insert(Table::Sample, &[&[&track, &(event.span.start as i64), &event_id]])
+    }
+
+    /// A call's attributes are its arguments. Their types are not recorded.
+    fn add_arguments(&self, call: &Event, event_id: i64) -> Result<()> {
+        for (position, argument) in (0u32..).zip(call.attributes()) {
+            let Scalar::Text(value) = &argument.value else { continue };
+            self.tables
+                .insert(Table::Argument, &[&[&event_id, &position, &"", &argument.name, value]])?;
+        }
+        Ok(())
     }
 
     fn add_counters(&mut self, event: &Event, agent: u32, event_id: i64) -> Result<()> {
@@ -232,7 +245,9 @@ fn details(catalog: &Catalog, event: &Event) -> Option<Value> {
         Body::Allocation(_) | Body::Scratch(_) | Body::Context(_) => None,
         body => Some(payloads::declared_columns(body)),
     };
-    if let Some(attributes) = payloads::attributes(event.attributes()) {
+    if !matches!(event.body, Body::Call(_))
+        && let Some(attributes) = payloads::attributes(event.attributes())
+    {
         details.get_or_insert_default()["attributes"] = attributes;
     }
     details

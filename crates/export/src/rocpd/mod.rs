@@ -2,6 +2,7 @@
 
 mod events;
 mod run_info;
+mod schema;
 mod tables;
 
 use std::io;
@@ -14,16 +15,31 @@ use timeline::{Event, Paths};
 use crate::files::OutputFile;
 use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// rocprofv3's schema, with tables and views of our own.
+    Extended,
+    /// Exactly rocprofv3's schema 3.0.0, since its newest importer refuses any other table, view or constraint.
+    Strict,
+}
+
 pub struct Rocpd<'a> {
     rows: EventRows<'a>,
     file: OutputFile,
 }
 
 impl<'a> Rocpd<'a> {
-    pub fn new(run: &'a RunContext<'a>, destination: &Destination) -> Result<Self> {
-        let file = destination.create("results.db")?;
+    pub fn new(
+        run: &'a RunContext<'a>,
+        destination: &Destination,
+        dialect: Dialect,
+    ) -> Result<Self> {
+        let file = destination.create(match dialect {
+            Dialect::Extended => "results.db",
+            Dialect::Strict => "strict_results.db",
+        })?;
         let tables = Connection::open(file.temporary_path())
-            .and_then(|database| run_info::create_tables(database, run))
+            .and_then(|database| run_info::create_tables(database, dialect, run))
             .map_err(|cause| file.failure(io::Error::other(cause)))?;
         Ok(Self { rows: EventRows::new(run, tables), file })
     }
@@ -46,6 +62,13 @@ fn complete(tables: Tables, gaps: &[String]) -> rusqlite::Result<()> {
     for gap in gaps {
         tables.insert(Table::Metadata, &[&[&"incomplete", gap]])?;
     }
-    tables.database.execute_batch(concat!(include_str!("views.sql"), "COMMIT"))?;
+    for (table, rows) in tables.left_out.take() {
+        let gap = format!("rocprofv3's schema cannot hold {rows} of the rows of rocpd_{table}");
+        tables.insert(Table::Metadata, &[&[&"incomplete", &gap]])?;
+    }
+    if tables.dialect == Dialect::Extended {
+        tables.database.execute_batch(include_str!("views.sql"))?;
+    }
+    tables.database.execute_batch("COMMIT")?;
     tables.database.close().map_err(|(_, cause)| cause)
 }

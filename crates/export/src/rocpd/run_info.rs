@@ -3,19 +3,30 @@
 use rusqlite::{Connection, Result, ToSql};
 use serde_json::Value;
 
-use super::tables::{NODE, Table, Tables};
+use super::Dialect;
+use super::schema::NODE;
+use super::tables::{Table, Tables};
 use crate::{RunContext, agents, json};
 
 const FIRST_GPU: u32 = 1;
 
-pub fn create_tables(database: Connection, run: &RunContext) -> Result<Tables> {
+pub fn create_tables(database: Connection, dialect: Dialect, run: &RunContext) -> Result<Tables> {
     // What every process shares is entered under the first one's pid.
     let pid = run.catalog.processes.first().map_or(0, |first| first.process.pid);
     let guid = guid(run, pid);
     let suffix = format!("_{}", guid.replace('-', "_"));
-    let tables = Tables::create(database, &guid, &suffix)?;
-    for (tag, value) in [("schema_version", "3"), ("uuid", &suffix), ("guid", &guid)] {
-        tables.insert(Table::Metadata, &[&[&tag, &value]])?;
+    let tables = Tables::create(database, dialect, &guid, &suffix)?;
+    let version: &[_] = match dialect {
+        Dialect::Extended => &[("schema_version", "3")],
+        Dialect::Strict => &[
+            ("schema_version", "3.0.0"),
+            ("schema_version_major", "3"),
+            ("schema_version_minor", "0"),
+            ("schema_version_patch", "0"),
+        ],
+    };
+    for (tag, value) in version.iter().chain(&[("uuid", suffix.as_str()), ("guid", &guid)]) {
+        tables.insert(Table::Metadata, &[&[tag, value]])?;
     }
     let host = &run.manifest.host.name;
     tables.insert(Table::Node, &[&[&NODE, &0, host, &"Linux", host]])?;
