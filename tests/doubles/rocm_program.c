@@ -90,6 +90,14 @@ int main(int argc, char **argv) {
     launch(0, 256 * round), DO(run);
     round <= 2 ? ROCTX("ProfilerResume", NULL, 0) : ROCTX("ProfilerPause", NULL, 0);
   }
+  ON("streams") {
+    // They are a stream, the default one under two names, another stream, the first again, and the thread's own.
+    const u64 handles[] = {0x5000, 0, 1, 0x6000, 0x5000, 2};
+    for (int i = 0; i < 6; i++) DO(use_stream, handles[i]), launch(0, 256 * (i + 1));
+    DO(use_stream, (u64)0), HIP("hipLaunchKernel_spt", dispatch(0, 0, 256 * 7));
+    DO(use_stream, (u64)0x6000), copy(0, 1);
+    HIP("hipMalloc", DO(return, 2)), HIP("hipGetErrorString", DO(return, 0x7f001234));
+  }
   ON("out-of-memory") DO(memory, 1, (u64)0, (u64)1 << 40), DO(memory, 1, (u64)1 << 32, (u64)4096);
   ON("many") for (int i = 0; i < 20000; i++) HIP("hipGetDevice");
   ON("forks") {

@@ -61,6 +61,8 @@ typedef struct {
 #endif
 } scratch_record;
 typedef struct { u64 size; union { const char *text; u64 range; char room[16]; }; u64 returned; } marker_data;
+// The arguments are a union, which grows with HIP. Here every function has a name, and a launch has a stream too.
+typedef struct { u64 size; const char *name; u64 stream, room[3 + (VERSION >= 10200)]; union { int status; char whole[24]; }; } call_data;
 typedef struct { u64 size, start, end; dispatch_info info; } dispatch_data;
 typedef struct {
   u64 size, kernel, code_object; const char *name; u64 object; u32 kernarg_size, kernarg_alignment, group_size, private_size, sgprs, vgprs, agprs;
@@ -116,11 +118,11 @@ static const char *buffer_kinds[] = {SHARED_KINDS, "MEMORY_COPY", "KERNEL_DISPAT
   NULL};
 static const char *callback_kinds[] = {SHARED_KINDS, "CODE_OBJECT", "SCRATCH_MEMORY", "KERNEL_DISPATCH", "MEMORY_COPY", NULL};
 
-static const struct { const char *kind, *operations[8]; } named[] = {
+static const struct { const char *kind, *operations[10]; } named[] = {
 #if OLDEST
     {"HIP_RUNTIME_API", {"hipFree", "hipGetDevice", "hipLaunchKernel", "hipMalloc", "hipMemcpy", "hipDeviceSynchronize", "hipGraphLaunch"}},
 #else
-    {"HIP_RUNTIME_API", {"hipDeviceSynchronize", "hipFree", "hipGetDevice", "hipGraphLaunch", "hipLaunchKernel", "hipMalloc", "hipMemcpy"}},
+    {"HIP_RUNTIME_API", {"hipDeviceSynchronize", "hipFree", "hipGetDevice", "hipGraphLaunch", "hipLaunchKernel", "hipMalloc", "hipMemcpy", "hipGetErrorString", "hipLaunchKernel_spt"}},
 #endif
     {"HIP_COMPILER_API", {"__hipPushCallConfiguration", "__hipRegisterFatBinary"}},
     {"HSA_CORE_API", {"hsa_init", "hsa_agent_get_info"}},
@@ -236,6 +238,39 @@ int rocprofiler_configure_callback_tracing_service(id context, u32 kind, const i
   while (slot->context && slot->context != context.handle) REQUIRE(++slot < called[kind] + COUNT(*called));
   return add_service(slot, context, operations, count, NULL, callback);
 }
+
+#if ONE
+static struct { int context; u32 kinds; int (*ask)(u64, id, u32, int, u64, u64 *, void *); } external_ids;
+
+int rocprofiler_configure_external_correlation_id_request_service(id context, const u32 *kinds, size_t count, typeof(external_ids.ask) ask, void *data) {
+  if (state != 1) return LOCKED;
+  while (count--) external_ids.kinds |= 1 << kinds[count];
+  return external_ids.context = context.handle, external_ids.ask = ask, 0;
+}
+
+// `kind` is 10 for a copy and 11 for a dispatch.
+static u64 external_id(u32 kind) {
+  u64 value = 0;
+  if (active[external_ids.context] && external_ids.kinds >> kind & 1) external_ids.ask(gettid(), (id){external_ids.context}, kind, 1, 0, &value, NULL);
+  return value;
+}
+
+typedef int argument_visitor(u32, int, u32, const void *, int, const char *, const char *, const char *, int, void *);
+
+// Trap: a string is followed whatever the depth, so this is safe only while the call lasts.
+int rocprofiler_iterate_callback_tracing_kind_operation_args(callback_record record, argument_visitor *visit, int depth, void *data) {
+  const call_data *call = record.payload;
+  REQUIRE(depth == 0); // Trap: at a call's entry, its pointers may lead anywhere.
+  visit(record.kind, record.operation, 0, &call->name, 1, "PKc", "name", call->name, 0, data);
+  char stream[32];
+  snprintf(stream, sizeof stream, "%#lx", call->stream);
+  const char *function = operations_of(callback_kinds[record.kind])[record.operation];
+  if (strstr(function, "Launch") || strstr(function, "Memcpy")) visit(record.kind, record.operation, 1, &call->stream, 1, "P12ihipStream_t", "stream", stream, 0, data);
+  return 0;
+}
+#else
+static u64 external_id(u32 kind) { return 0; }
+#endif
 
 static int wants(const service *service, int operation) { return active[service->context] && service->operations >> operation & 1; }
 
@@ -429,8 +464,8 @@ int rocprofiler_force_configure(configure_function function) { return state ? LO
 
 // ---- The runtimes and the GPU. Only one thread uses them ----
 
-static u64 last_correlation, last_dispatch, traced_call;
-static struct call { const char *kind, *name; u64 id, outer, start; int is_buffered; u64 kept[COUNT(*called)]; } calls[8], *top = calls;
+static u64 last_correlation, last_dispatch, traced_call, next_stream;
+static struct call { const char *kind, *name; u64 id, outer, start; int is_buffered; u64 kept[COUNT(*called)]; call_data data; } calls[8], *top = calls;
 static struct { dispatch_record record; const char *name; int is_traced; id config; } queued[64];
 static size_t queued_count;
 
@@ -446,7 +481,7 @@ static int call_back_keeping(u64 *kept, const char *kind_name, int operation, u3
   int kind = index_of(callback_kinds, kind_name), count = 0;
   for (service *slot = called[kind]; slot < called[kind] + COUNT(*called); slot++, kept++)
     if (wants(slot, operation))
-      count++, slot->callback((callback_record){{slot->context}, gettid(), {correlation}, kind, operation, phase, payload}, kept, NULL);
+      count++, slot->callback((callback_record){{slot->context}, gettid(), {correlation, strcmp(kind_name, "KERNEL_DISPATCH") ? 0 : external_id(11)}, kind, operation, phase, payload}, kept, NULL);
   return count;
 }
 #define call_back(...) call_back_keeping((u64[COUNT(*called)]){0}, __VA_ARGS__)
@@ -456,15 +491,23 @@ void double_keep_log(void) { fputs("Kind,Name,Start,End\n", emitted = fopen("emi
 void double_enter(const char *kind, const char *name) {
   int operation = index_of(operations_of(kind), name), is_buffered = wants(buffered + index_of(buffer_kinds, kind), operation);
   *++top = (struct call){kind, name, ++last_correlation, traced_call, now(), is_buffered};
-  if (call_back_keeping(top->kept, kind, operation, 1, top->id, &(u64){8}) || is_buffered) traced_call = top->id;
+  top->data = (call_data){sizeof(call_data), strdup(name), next_stream};
+  if (call_back_keeping(top->kept, kind, operation, 1, top->id, &top->data) || is_buffered) traced_call = top->id;
 }
+
+// Sets the stream argument of the calls that follow.
+void double_use_stream(u64 stream) { next_stream = stream; }
+
+// Sets what the call that is under way returns.
+void double_return(int status) { top->data.status = status; }
 
 void double_leave(void) {
   int operation = index_of(operations_of(top->kind), top->name);
   api_record record = {sizeof record, index_of(buffer_kinds, top->kind), operation, {top->id}, top->start, now(), gettid()};
-  int callbacks = call_back_keeping(top->kept, top->kind, operation, 2, top->id, &(u64){8});
-  // Under 0.6 a tool times calls in its callbacks, so the log has no times for them.
-  if (VERSION == 600 && callbacks && emitted) fprintf(emitted, "%s,%s,,\n", top->kind, top->name), fflush(emitted);
+  int callbacks = call_back_keeping(top->kept, top->kind, operation, 2, top->id, &top->data);
+  free(memset((char *)top->data.name, 'x', strlen(top->name)));
+  // The log has no times for a call that a tool timed in its callbacks.
+  if (!OLDEST && callbacks && !top->is_buffered && emitted) fprintf(emitted, "%s,%s,,\n", top->kind, top->name), fflush(emitted);
   if (top->is_buffered) put(&record, top->name, record.start, record.end);
   traced_call = top--->outer;
 }
@@ -495,7 +538,7 @@ void double_dispatch(u64 kernel, const char *name, u32 gpu, u32 threads) {
   int kind = index_of(buffer_kinds, "KERNEL_DISPATCH");
   dispatch_info info = {offsetof(dispatch_info, reserved), agents[1 + gpu].id, {1 + gpu}, 2 * kernel + gpu, ++last_dispatch, 16, 612, {256, 1, 1}, {threads, 1, 1}};
   typeof(*queued) *entry = queued + queued_count++;
-  *entry = (typeof(*entry)){{sizeof entry->record, kind, 2, {cause()}, gettid(), .info = info}, name, wants(buffered + kind, 2)};
+  *entry = (typeof(*entry)){{sizeof entry->record, kind, 2, {cause(), external_id(11)}, gettid(), .info = info}, name, wants(buffered + kind, 2)};
   for (u32 phase = 1; phase <= 2; phase++)
     call_back("KERNEL_DISPATCH", 1, phase, entry->record.correlation.internal, &(dispatch_data){sizeof(dispatch_data), .info = info});
   if (active[counting.context]) counting.choose((counting_data){sizeof(counting_data), entry->record.correlation, .info = info}, &entry->config, &(u64){0}, NULL);
@@ -534,7 +577,7 @@ void double_run(void) {
 
 // Agent 0 is the CPU.
 void double_copy(int from, int to, u64 bytes) {
-  EMIT(copy_record, "MEMORY_COPY", 1 + 2 * !!from + !!to, .to = agents[to].id, .from = agents[from].id, .bytes = bytes);
+  EMIT(copy_record, "MEMORY_COPY", 1 + 2 * !!from + !!to, .correlation.external = external_id(10), .to = agents[to].id, .from = agents[from].id, .bytes = bytes);
 }
 
 // A free has no agent and no size. Trap: a call that fails has a record too.

@@ -57,12 +57,18 @@ fn every_domain_has_what_the_sdk_emitted_in_every_format() {
         let mut written: Vec<_> = files
             .iter()
             .flat_map(|(file, names)| {
-                // Under SDK 0.6, gputrace times HIP's and HSA's calls itself.
-                if version == 600 && ["hip_api", "hsa_api"].contains(file) {
-                    Vec::from_iter(table(file).cells(names).iter().map(|call| format!("{call}  ")))
-                } else {
-                    table(file).cells(&format!("{names} Start_Timestamp End_Timestamp"))
-                }
+                let untimed = table(file).cells(names);
+                let timed = table(file).cells(&format!("{names} Start_Timestamp End_Timestamp"));
+                // The double does not know the times of the calls that gputrace times in callbacks.
+                let as_logged = move |(untimed, timed): (String, String)| {
+                    let is_called_back = match version {
+                        400 => false,
+                        600 => ["hip_api", "hsa_api"].contains(file),
+                        _ => untimed.starts_with("HIP_RUNTIME_API"),
+                    };
+                    if is_called_back { format!("{untimed}  ") } else { timed }
+                };
+                untimed.into_iter().zip(timed).map(as_logged)
             })
             .collect();
         let emitted = sandbox.table("emitted.csv");
@@ -92,8 +98,8 @@ fn every_domain_has_what_the_sdk_emitted_in_every_format() {
             table("scratch_memory").tally("Agent_Id Queue_Id Alloc_Flags Allocation_Size"),
             [format!("3 x Agent 1 1 2 {scratch_bytes}")]
         );
-        assert_eq!(table("hip_api").tally("Status").len(), 1);
-        assert_eq!(table("hip_api").rows[0].text("Status"), "", "the SDK does not say");
+        let status = table("hip_api").only("Function", "hipGetDevice");
+        assert_eq!(status.text("Status"), if version < 10_000 { "" } else { "0" });
         assert_eq!(
             table("marker_api").cells("Function Marker_Kind Thread_Name")[..3],
             ["a mark MARK main", "a range START_END main", "vector-ops PUSH_POP main"]
@@ -109,6 +115,35 @@ fn every_domain_has_what_the_sdk_emitted_in_every_format() {
         }
         let gpu = sandbox.table("agent_info.csv").only("Node_Id", "2");
         assert_eq!(gpu.cells("Name Cu_Count Num_Xcc Gfx_Target_Version Device_Id Gpu_Id Grid_Max_Dim_Z Product_Name"), "gfx942 304 8 90402 29857 40001 3 Test double");
+    }
+}
+
+#[test]
+fn sdk_1_gives_streams_statuses_and_arguments() {
+    for version in [10_000, 10_200] {
+        let sandbox = with_rocm(version);
+        for flags in ["--kernel-trace --memory-copy-trace", "--sys-trace -f csv json rocpd"] {
+            sandbox.gputrace(&format!("{flags} {PROGRAM} streams")).without_warnings();
+            let kernels = sandbox.table("kernel_trace.csv");
+            assert_eq!(kernels.cells("Stream_Id"), ["1", "0", "0", "2", "1", "3", "3"]);
+            assert_eq!(kernels.tally("Queue_Id"), ["7 x 1"]);
+            assert_eq!(sandbox.table("memory_copy_trace.csv").cells("Stream_Id"), ["2"]);
+        }
+        let calls = sandbox.table("hip_api_trace.csv");
+        assert_eq!(calls.only("Function", "hipMalloc").text("Status"), "2");
+        let error_string = calls.only("Function", "hipGetErrorString");
+        assert_eq!(error_string.text("Status"), "", "it returns a pointer");
+
+        let json = results(&sandbox, "results.json");
+        let calls = json["buffer_records"]["hip_api"].as_array().unwrap();
+        let launch = calls.iter().find(|call| call["args"][0]["value"] == "hipLaunchKernel");
+        assert_eq!(
+            launch.unwrap()["args"][1],
+            serde_json::json!({ "type": "", "name": "stream", "value": "0x5000" })
+        );
+        let query = "SELECT count(*) FROM rocpd_arg WHERE name = 'stream' AND value = '0x6000'";
+        let [rows] = gputrace_tests::oracles::sqlite(&sandbox, "results.db", [query]);
+        assert_eq!(rows[0][0], 2);
     }
 }
 

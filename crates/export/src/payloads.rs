@@ -13,7 +13,7 @@ pub fn number(payload: Payload) -> Value {
     }
 }
 
-fn scalar(value: &Scalar) -> Value {
+pub fn scalar(value: &Scalar) -> Value {
     match value {
         Scalar::Number(value) => number(*value),
         Scalar::Text(text) => text.as_str().into(),

@@ -24,6 +24,8 @@ pub struct Common {
 }
 
 pub const OPERATION: usize = 12;
+/// The external correlation id, in the record of a dispatch, a copy or a callback.
+pub const EXTERNAL_ID: usize = 24;
 pub const DISPATCH: Common = Common { correlation: 16, thread: 32, start: 40 };
 pub const DISPATCH_INFO: usize = 56;
 pub const COPY: Common = DISPATCH;
@@ -58,6 +60,13 @@ pub mod marker {
     /// The text, or the id of the range that ends.
     pub const ARGUMENT: usize = 8;
     pub const RETURNED: usize = 24;
+}
+
+pub mod hip_call {
+    /// The return value ends a call's payload. The arguments before it grow from release to release.
+    pub const RETURN_VALUE_BYTES: usize = 24;
+    /// A later release could add a field after the return value, so its statuses are left unknown.
+    pub const NEWEST_CHECKED: u32 = 10_499;
 }
 
 pub mod agent {
@@ -102,6 +111,8 @@ pub const PHASE_ENTER: u32 = 1;
 pub const PHASE_EXIT: u32 = 2;
 pub const SYMBOL_REGISTER: i32 = 2;
 pub const DISPATCH_ENQUEUE: i32 = 1;
+/// The kinds of work for which the SDK can ask a tool for an external correlation id: copies and dispatches.
+pub const EXTERNAL_ID_KINDS: [u32; 2] = [10, 11];
 
 #[repr(C)]
 pub struct Header {

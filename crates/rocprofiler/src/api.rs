@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use libloading::os::unix::Library;
 
-use crate::abi::{self, CounterInfo, Header, Pointer, SamplingConfiguration};
+use crate::abi::{self, ByValue, CounterInfo, Header, Pointer, SamplingConfiguration};
 use crate::{Error, Result};
 
 /// A function whose signature depends on the SDK's version.
@@ -13,8 +13,15 @@ type OnBuffer = unsafe extern "C" fn(u64, u64, *const *const Header, usize, Poin
 type OnAgents = unsafe extern "C" fn(u32, *const Pointer, usize, Pointer) -> u32;
 type OnConfigurations = unsafe extern "C" fn(*const SamplingConfiguration, usize, Pointer) -> u32;
 type OnCounters = unsafe extern "C" fn(u64, *const u64, usize, Pointer) -> u32;
+type OnArgument =
+    unsafe extern "C" fn(u32, i32, u32, Pointer, i32, Text, Text, Text, i32, Pointer) -> i32;
+type OnExternalId = unsafe extern "C" fn(u64, u64, u32, i32, u64, &mut u64, Pointer) -> i32;
+type Text = *const c_char;
 pub type OnKind = unsafe extern "C" fn(u32, Pointer) -> i32;
 pub type OnOperation = unsafe extern "C" fn(u32, i32, Pointer) -> i32;
+
+/// Parts of the names of functions that an early release may lack. Only a run that calls one fails without it.
+const OPTIONAL: [&str; 3] = ["pc_sampling", "external_correlation", "operation_args"];
 
 /// Each function may have a name from an earlier release after a `|`.
 macro_rules! functions {
@@ -34,8 +41,7 @@ macro_rules! functions {
                         $($name: find(library, &[stringify!($name) $(, stringify!($earlier))?]),)*
                     }
                 };
-                // Early releases lack PC sampling, and only a run that asks for it should fail.
-                $(if !stringify!($name).contains("pc_sampling") {
+                $(if !OPTIONAL.iter().any(|part| stringify!($name).contains(part)) {
                     api.$name.clone()?;
                 })*
                 Ok(api)
@@ -82,6 +88,8 @@ functions! {
     fn flush_buffer(buffer: u64);
     fn configure_buffer_tracing_service(context: u64, kind: u32, operations: *const i32, count: usize, buffer: u64);
     fn configure_callback_tracing_service(context: u64, kind: u32, operations: *const i32, count: usize, callback: Callback, data: Pointer);
+    fn configure_external_correlation_id_request_service(context: u64, kinds: *const u32, count: usize, callback: OnExternalId, data: Pointer);
+    fn iterate_callback_tracing_kind_operation_args(record: ByValue<8>, callback: OnArgument, depth: i32, data: Pointer);
     fn iterate_buffer_tracing_kinds(callback: OnKind, data: Pointer);
     fn iterate_callback_tracing_kinds(callback: OnKind, data: Pointer);
     fn iterate_buffer_tracing_kind_operations(kind: u32, callback: OnOperation, data: Pointer);

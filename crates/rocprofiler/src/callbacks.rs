@@ -1,10 +1,11 @@
 //! The SDK's synchronous callbacks, which run on the program's threads.
 
 use backend::{CallEvent, Phase};
-use model::{Marker, MarkerAction, MarkerEvent, Metadata, Record, Span};
+use model::{Body, Marker, MarkerAction, MarkerEvent, Metadata, Record, Span};
 
 use crate::abi::{self, Abi, ByValue, Fields, Pointer, dispatch_info};
 use crate::api::Callback;
+use crate::hip_calls::{self, CallbackRecord};
 use crate::tracer::IDS_APART;
 use crate::{Tracer, translate};
 
@@ -32,25 +33,57 @@ unsafe extern "C" fn on_essential_call<const WORDS: usize>(
 }
 
 /// Records a call under SDK 0.6, whose buffers lose some. `start` is a word that the SDK keeps from entry to exit.
-pub unsafe extern "C" fn time_call(record: ByValue<7>, start: Option<&mut u64>, _data: Pointer) {
+pub unsafe extern "C" fn record_call(record: ByValue<7>, start: Option<&mut u64>, _data: Pointer) {
     host::contain_panic(None, || {
-        let tracer = Tracer::running().filter(|tracer| !tracer.is_finished())?;
-        let fields = record.fields();
-        let kind_offset = tracer.abi.callback_kind();
-        if fields.u32(kind_offset + 8)? == abi::PHASE_ENTER {
-            *start? = host::now();
-            return Some(());
-        }
-        let span = Span::checked(*start?, host::now());
-        let kind = tracer.callback_kinds.get(fields.u32(kind_offset)?)?;
-        let (number, _) = tracer.buffer_kinds.named(&kind.name)?;
-        let operation = fields.u32(kind_offset + 4)?.cast_signed();
-        let body = host::lock(&tracer.translator).describe_call(tracer, number, operation)?;
-        let correlation = tracer.first_correlation + fields.u64(16)?;
-        let call = Record::new(span, fields.u32(8)?, correlation, body);
-        tracer.sink.records(&[translate::with_stack(tracer, call)]);
+        let tracer = Tracer::running()?;
+        let (call, _) = ended_call(tracer, record.fields(), start?)?;
+        tracer.sink.records(&[call]);
         Some(())
     });
+}
+
+/// Records a HIP call under SDK 1.x, with its status and, if `WITH_ARGUMENTS`, its arguments.
+pub unsafe extern "C" fn record_hip_call<const WITH_ARGUMENTS: bool>(
+    record: CallbackRecord,
+    start: Option<&mut u64>,
+    _data: Pointer,
+) {
+    host::contain_panic(None, || {
+        let tracer = Tracer::running()?;
+        let (mut call, function) = ended_call(tracer, record.fields(), start?)?;
+        if let Body::Call(body) = &mut call.body {
+            body.status = hip_calls::status(tracer, function, &record);
+        }
+        if WITH_ARGUMENTS {
+            call.attributes = hip_calls::attributes(tracer, &record).into();
+        }
+        tracer.sink.records(&[call]);
+        Some(())
+    });
+}
+
+/// At a call's entry, notes the time in `start`. At its exit, returns its record and the name of its function.
+fn ended_call<'a>(
+    tracer: &'a Tracer,
+    fields: Fields,
+    start: &mut u64,
+) -> Option<(Record, &'a str)> {
+    let kind_offset = tracer.abi.callback_kind();
+    if fields.u32(kind_offset + 8)? == abi::PHASE_ENTER {
+        *start = host::now();
+        return None;
+    }
+    if tracer.is_finished() {
+        return None;
+    }
+    let span = Span::checked(*start, host::now());
+    let kind = tracer.callback_kinds.get(fields.u32(kind_offset)?)?;
+    let (number, _) = tracer.buffer_kinds.named(&kind.name)?;
+    let operation = fields.u32(kind_offset + 4)?.cast_signed();
+    let body = host::lock(&tracer.translator).describe_call(tracer, number, operation)?;
+    let correlation = tracer.first_correlation + fields.u64(16)?;
+    let call = Record::new(span, fields.u32(8)?, correlation, body);
+    Some((translate::with_stack(tracer, call), kind.operations.get(&operation)?))
 }
 
 unsafe extern "C" fn on_callback<const WORDS: usize>(
@@ -88,7 +121,7 @@ unsafe fn handle(tracer: &Tracer, record: Fields) -> Option<()> {
                 payload.part(abi::ENQUEUED_INFO, dispatch_info::BYTES)?,
                 &mut host::lock(&tracer.kernels),
             );
-            let body = kernels.describe(tracer, info)?;
+            let body = kernels.describe(tracer, info, tracer.stream_of(record))?;
             kernels.enqueued(
                 info.u64(dispatch_info::DISPATCH)?,
                 Record::new(Span::UNTIMED, thread, correlation, body),

@@ -48,7 +48,12 @@ impl Kernels {
         Some(self.registered.get(&dispatch.u64(info::KERNEL)?)?.mangled_name.clone())
     }
 
-    pub fn describe(&mut self, tracer: &Tracer, dispatch: Fields) -> Option<Body> {
+    pub fn describe(
+        &mut self,
+        tracer: &Tracer,
+        dispatch: Fields,
+        stream: Option<u32>,
+    ) -> Option<Body> {
         let symbol = self.registered.get_mut(&dispatch.u64(info::KERNEL)?)?;
         if symbol.id == 0 {
             symbol.scratch_bytes = dispatch.u32(info::PRIVATE_BYTES);
@@ -67,7 +72,11 @@ impl Kernels {
             });
         }
         Some(Body::Kernel(Kernel {
-            placement: tracer.place(dispatch.u64(info::AGENT)?, dispatch.u64(info::QUEUE)?)?,
+            placement: tracer.place(
+                dispatch.u64(info::AGENT)?,
+                dispatch.u64(info::QUEUE)?,
+                stream,
+            )?,
             symbol: symbol.id,
             grid: dispatch.axes(info::GRID)?.map(u64::from),
             workgroup: dispatch.axes(info::WORKGROUP)?,

@@ -11,6 +11,7 @@ mod chip;
 mod counting;
 mod error;
 mod forked_exit;
+mod hip_calls;
 mod kernels;
 mod kinds;
 mod launch;

@@ -2,16 +2,17 @@
 
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use backend::{Backend, Calls, Selection, Sink, StackSource, is_essential};
 use foldhash::HashMap;
 use host::ForkLocal;
 use model::{Device, Domain, Kind, Layer, Library, Metadata, Placement};
 
-use crate::abi::{self, Abi};
-use crate::api::Api;
+use crate::abi::{self, Abi, Fields};
+use crate::api::{Api, Callback};
 use crate::counting::Counting;
+use crate::hip_calls::{self, Streams};
 use crate::kernels::Kernels;
 use crate::kinds::{APIS, Kinds};
 use crate::platform::AMD;
@@ -64,7 +65,9 @@ impl Part {
             | Self::Stacks
             | Self::Counters => false,
             // SDK 0.6 loses a few records, uncounted, when threads add to a buffer while it is flushed.
-            Self::Calls(_) => abi != Abi::V0_6,
+            Self::Calls(_) if abi == Abi::V0_6 => false,
+            // Only a callback can safely read the arguments of HIP's calls.
+            Self::Calls(Layer::Runtime) => abi != Abi::V1,
             _ => true,
         }
     }
@@ -97,6 +100,7 @@ struct Switches {
 
 pub struct Tracer {
     pub(crate) api: &'static Api,
+    pub(crate) version: u32,
     pub(crate) abi: Abi,
     pub(crate) sink: &'static dyn Sink,
     /// It is set once stacks are first selected.
@@ -107,6 +111,7 @@ pub struct Tracer {
     pub(crate) gpus: HashMap<u64, Device>,
     pub(crate) first_correlation: u64,
     pub(crate) kernels: Mutex<Kernels>,
+    pub(crate) streams: Mutex<Streams>,
     pub(crate) translator: Mutex<Translator>,
     pub(crate) counting: Mutex<Counting>,
     /// One for each context that has records. The SDK silently drops those for another context's buffer.
@@ -135,6 +140,7 @@ impl Tracer {
         gpus.iter_mut().filter(|_| is_shared).for_each(|(_, gpu)| gpu.ordinal += ORDINALS_APART);
         let mut tracer = Self {
             api,
+            version,
             abi: Abi::of(version)?,
             sink,
             stacks: OnceLock::new(),
@@ -143,6 +149,7 @@ impl Tracer {
             gpus: gpus.iter().cloned().collect(),
             first_correlation: if is_shared { IDS_APART } else { 0 },
             kernels: Mutex::default(),
+            streams: Mutex::default(),
             translator: Mutex::default(),
             counting: Mutex::default(),
             buffers: Vec::new(),
@@ -187,7 +194,7 @@ impl Tracer {
         for (_, gpu) in gpus {
             sink.metadata(Metadata::DefaultStream {
                 context: CONTEXTS_APART + gpu.ordinal,
-                stream: 0,
+                stream: hip_calls::DEFAULT_STREAM,
             });
             sink.metadata(Metadata::Device(gpu));
         }
@@ -252,14 +259,25 @@ impl Tracer {
                 if part.is_buffered(self.abi) {
                     buffered(kind_of(layer), calls)
                 } else {
-                    self.call_back_for_timing(context, kind_of(layer), calls)
+                    let callback = match (self.abi, calls) {
+                        // Formatting arguments is slow, so it is left out where only some calls were asked for.
+                        (Abi::V1, Calls::All) if only.is_some() => {
+                            callbacks::record_hip_call::<true> as _
+                        }
+                        (Abi::V1, _) => callbacks::record_hip_call::<false> as _,
+                        _ => callbacks::record_call as _,
+                    };
+                    self.call_back(context, kind_of(layer), calls, callback)
                 }
             }
             Part::AnnouncedCalls(layer) => called(kind_of(layer), None),
-            Part::Stacks => self.call_back_for_stacks(context, kind_of(Layer::Runtime)),
+            Part::Stacks => {
+                self.call_back_at_essential_calls(context, callbacks::for_stacks(self.abi))
+            }
             Part::GpuWork => (buffered("KERNEL_DISPATCH", &Calls::All)
                 .and(buffered("MEMORY_COPY", &Calls::All)))
-            .and(called("KERNEL_DISPATCH", Some(&abi::DISPATCH_ENQUEUE))),
+            .and(called("KERNEL_DISPATCH", Some(&abi::DISPATCH_ENQUEUE)))
+            .and(self.follow_streams(context)),
             Part::Allocations => buffered("MEMORY_ALLOCATION", &Calls::All),
             Part::Scratch => buffered("SCRATCH_MEMORY", &Calls::All),
             Part::Counters => Counting::configure(api, self.abi, context),
@@ -273,12 +291,18 @@ impl Tracer {
         Ok(())
     }
 
-    fn call_back_for_timing(&self, context: u64, kind_name: &str, calls: &Calls) -> Result<()> {
+    /// `callback` must be one for this release of the SDK.
+    fn call_back(
+        &self,
+        context: u64,
+        kind_name: &str,
+        calls: &Calls,
+        callback: Callback,
+    ) -> Result<()> {
         let Some((number, kind)) = self.callback_kinds.named(kind_name) else { return Ok(()) };
         let Some(chosen) = kind.operations_among(calls) else { return Ok(()) };
         let (operations, count) = list_of(&chosen);
-        let callback = callbacks::time_call as _;
-        // SAFETY: the list has that many items, and only SDK 0.6 comes here, which the callback is for.
+        // SAFETY: the list has that many items, and the callback is for this release.
         unsafe {
             self.api.configure_callback_tracing_service(
                 context,
@@ -291,19 +315,24 @@ impl Tracer {
         }
     }
 
-    fn call_back_for_stacks(&self, context: u64, kind_name: &str) -> Result<()> {
-        let lacks_kind = || Error::Lacks(format!("callback {kind_name}"));
-        let (number, kind) = self.callback_kinds.named(kind_name).ok_or_else(lacks_kind)?;
-        let essential = kind.operations.iter().filter(|(_, name)| is_essential(name));
-        let operations = Vec::from_iter(essential.map(|(&id, _)| id));
-        // SAFETY: the list has that many items, and the callback is the one for this release.
+    fn call_back_at_essential_calls(&self, context: u64, callback: Callback) -> Result<()> {
+        self.call_back(context, "HIP_RUNTIME_API", &Calls::Chosen(Arc::new(is_essential)), callback)
+    }
+
+    /// Has the records of this context's kernels and copies carry their streams, if the release allows it.
+    fn follow_streams(&self, context: u64) -> Result<()> {
+        if self.abi != Abi::V1 {
+            return Ok(());
+        }
+        self.call_back_at_essential_calls(context, hip_calls::track_stream as _)?;
+        let kinds = abi::EXTERNAL_ID_KINDS;
+        // SAFETY: the list has that many items, and the callback has the header's signature.
         unsafe {
-            self.api.configure_callback_tracing_service(
+            self.api.configure_external_correlation_id_request_service(
                 context,
-                number,
-                operations.as_ptr(),
-                operations.len(),
-                callbacks::for_stacks(self.abi),
+                kinds.as_ptr(),
+                kinds.len(),
+                hip_calls::give_stream,
                 null_mut(),
             )
         }
@@ -361,13 +390,19 @@ impl Tracer {
         self.finished.load(Ordering::Acquire)
     }
 
-    /// Dispatch records name no stream, so each queue stands for one. Queue 0 is for work that is on none.
-    pub(crate) fn place(&self, agent: u64, queue: u64) -> Option<Placement> {
-        let (device, queue) = (self.gpus.get(&agent)?.ordinal, queue as u32);
+    /// The stream in the record of a kernel or a copy. See [`Self::follow_streams`].
+    pub(crate) fn stream_of(&self, record: Fields) -> Option<u32> {
+        record.u32(abi::EXTERNAL_ID).filter(|_| self.abi == Abi::V1)
+    }
+
+    /// Where the stream is not known, each queue stands for one. Queue 0 is for work that is on none.
+    pub(crate) fn place(&self, agent: u64, queue: u64, stream: Option<u32>) -> Option<Placement> {
+        let device = self.gpus.get(&agent)?.ordinal;
+        let queue = queue as u32;
         Some(Placement {
             device,
             context: CONTEXTS_APART + device,
-            stream: queue,
+            stream: stream.unwrap_or(queue),
             queue,
             graph: None,
         })

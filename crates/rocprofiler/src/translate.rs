@@ -89,7 +89,8 @@ impl Translator {
                 let (id, mut kernels) =
                     (info.u64(dispatch_info::DISPATCH)?, host::lock(&tracer.kernels));
                 if kernels.ended(id) {
-                    let kernel = record(abi::DISPATCH, kernels.describe(tracer, info)?)?;
+                    let body = kernels.describe(tracer, info, tracer.stream_of(fields))?;
+                    let kernel = record(abi::DISPATCH, body)?;
                     drop(kernels);
                     let counters = host::lock(&tracer.counting).kernel_ended(id, &kernel);
                     records.extend([kernel].into_iter().chain(counters));
@@ -101,7 +102,7 @@ impl Translator {
                 let placement = [to, from]
                     .iter()
                     .chain(tracer.gpus.keys().min())
-                    .find_map(|&agent| tracer.place(agent, 0))?;
+                    .find_map(|&agent| tracer.place(agent, 0, tracer.stream_of(fields)))?;
                 let (source, destination, bytes) =
                     (memory(tracer, from), memory(tracer, to), fields.u64(abi::COPY_BYTES)?);
                 records.push(record(
@@ -131,7 +132,7 @@ impl Translator {
             "SCRATCH_MEMORY" => {
                 let (at, agent, flags) = tracer.abi.scratch();
                 let operation = memory_operation(kind, operation)?;
-                let queue = tracer.place(fields.u64(agent)?, fields.u64(agent + 8)?)?;
+                let queue = tracer.place(fields.u64(agent)?, fields.u64(agent + 8)?, None)?;
                 let bytes = fields.u64(flags + 8).filter(|&bytes| bytes > 0);
                 let scratch = Scratch::of_queue(operation, queue, fields.u32(flags)?, bytes);
                 records.push(record(at, Body::Scratch(scratch))?);

@@ -2,7 +2,8 @@
 //!
 //! They are written directly, since serde_json would escape every key of every record.
 
-use model::{Body, Kernel, Placement, Range};
+use model::{Attribute, Body, Kernel, Placement, Range};
+use serde_json::json;
 use timeline::{Catalog, Definitions, Event};
 
 use super::kinds::KindNumbers;
@@ -119,7 +120,9 @@ pub fn trace(
         if let Some(stack_id) = stack_id {
             members!(out, stack_id: stack_id);
         }
-        if let Some(attributes) = payloads::attributes(event.attributes()) {
+        if !matches!(event.body, Body::Call(_))
+            && let Some(attributes) = payloads::attributes(event.attributes())
+        {
             members!(out, attributes: Plain(attributes));
         }
     };
@@ -130,7 +133,7 @@ pub fn trace(
 fn detail(catalog: &Catalog, event: &Event, out: &mut Vec<u8>) {
     match &event.body {
         Body::Call(call) => members!(out,
-            args: Vec::<u32>::new(),
+            args: Vec::from_iter(event.attributes().iter().map(argument)),
             retval: object!(uint64_t_retval: call.known_status()),
             stream_id: handle(event.linked_stream),
         ),
@@ -175,6 +178,13 @@ fn detail(catalog: &Catalog, event: &Event, out: &mut Vec<u8>) {
         }
         body => members!(out, fields: Plain(payloads::declared_columns(body))),
     }
+}
+
+/// A call's attributes are its arguments. Their types are not recorded.
+fn argument(attribute: &Attribute) -> impl Value {
+    Plain(
+        json!({ "type": "", "name": attribute.name, "value": payloads::scalar(&attribute.value) }),
+    )
 }
 
 fn range_detail(range: &Range, definitions: &Definitions, out: &mut Vec<u8>) {
