@@ -75,7 +75,7 @@ pub(super) fn diff_command() -> Command {
     };
     command("diff")
         .about("Compare two runs, and tell change from noise. With no paths, the last two in this folder.")
-        .arg(path("BASE").help("An output folder, a capture, a baseline or a kernel_stats.csv"))
+        .arg(path("BASE").help("An output folder, a capture, a baseline, a kernel_stats.csv or another tool's trace"))
         .arg(path("NEW").help("The same [default: the working folder]"))
         .arg(repeats("base").help("Repeats of the base run"))
         .arg(repeats("new").requires("base").help("Repeats of the new run"))
@@ -107,7 +107,7 @@ pub(super) fn check_command() -> Command {
         .arg(
             path("PATH")
                 .default_value(".")
-                .help("An output folder, a capture, a baseline or a kernel_stats.csv"),
+                .help("An output folder, a capture, a baseline, a kernel_stats.csv or another tool's trace"),
         )
 }
 
