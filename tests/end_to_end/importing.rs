@@ -130,6 +130,15 @@ fn outputs_go_to_a_new_folder_and_never_over_an_input() {
 }
 
 #[test]
+fn a_folder_can_be_reported_again_with_the_first_reports_outputs_in_it() {
+    let sandbox = with_traces();
+    shell(&sandbox, "mkdir job; cp traces/torch.json.gz job");
+    for outputs in ["job/first", "job/second"] {
+        sandbox.gputrace(&format!("report job -d {outputs}")).said("510 kernels");
+    }
+}
+
+#[test]
 fn a_cut_file_gets_its_position_and_passes_no_gate() {
     let sandbox = with_traces();
     sandbox.write("budget.yaml", "rules:\n  - launches: 1000000\n");

@@ -20,6 +20,8 @@ const MANIFEST_FILE: &str = "manifest.json";
 const SUPERSEDED_FILE: &str = "superseded";
 /// Through this folder, other commands talk to the launcher of a controlled run.
 pub const CONTROL_FOLDER: &str = "control";
+/// The file that lists the outputs in a folder which has no capture beside them.
+pub const LEDGER_NAME: &str = ".gputrace-outputs";
 
 #[derive(Debug)]
 pub struct Capture {

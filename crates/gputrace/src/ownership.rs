@@ -16,7 +16,6 @@ use export::{Destination, FinishedFile, could_be_an_output};
 use crate::failure::{Failure, Result};
 use crate::{captures, display};
 
-const LEDGER_NAME: &str = ".gputrace-outputs";
 
 /// A file that has been written, and what it holds.
 pub struct Published {
@@ -86,7 +85,7 @@ pub fn note_in_ledger(directory: &Path, files: &[Published]) {
     // Several reports may write to one folder at once.
     let _lock = File::open(directory).inspect(|folder| drop(folder.lock()));
     let ledger = read_ledger(directory);
-    let path = directory.join(LEDGER_NAME);
+    let path = directory.join(capture::LEDGER_NAME);
     let is_the_users = ledger.is_none() && path.symlink_metadata().is_ok();
     if is_the_users && move_aside(&path).is_err() {
         return;
@@ -97,7 +96,7 @@ pub fn note_in_ledger(directory: &Path, files: &[Published]) {
     let destination =
         Destination { root: directory.to_owned(), folder: directory.to_owned(), prefix: None };
     if let Ok(content) = serde_json::to_vec(&ledger) {
-        let _ = destination.write(LEDGER_NAME, &content).and_then(FinishedFile::publish);
+        let _ = destination.write(capture::LEDGER_NAME, &content).and_then(FinishedFile::publish);
     }
 }
 
@@ -138,7 +137,7 @@ fn noted_seals(directory: &Path) -> BTreeSet<(PathBuf, u64, u32)> {
 }
 
 fn read_ledger(directory: &Path) -> Option<BTreeMap<PathBuf, FileSeal>> {
-    serde_json::from_slice(&capture::read_regular(&directory.join(LEDGER_NAME)).ok()?).ok()
+    serde_json::from_slice(&capture::read_regular(&directory.join(capture::LEDGER_NAME)).ok()?).ok()
 }
 
 fn relative_to(directory: &Path, files: &[Published]) -> Vec<(PathBuf, FileSeal)> {

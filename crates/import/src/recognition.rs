@@ -86,7 +86,9 @@ fn files_in(folder: &Path, depth: usize) -> Vec<PathBuf> {
     for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
         let path = entry.path();
         let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        if is_hidden {
+        // An earlier report's CSV files would pass for a trace of rocprofv3's.
+        let holds_our_outputs = path.join(capture::LEDGER_NAME).exists();
+        if is_hidden || holds_our_outputs {
             continue;
         } else if path.is_file() {
             files.push(path);
