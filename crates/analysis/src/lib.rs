@@ -5,6 +5,7 @@ mod collectives;
 mod counter_statistics;
 mod evaluator;
 mod findings;
+mod flame;
 pub mod gate;
 mod histogram;
 mod ideals;
@@ -31,8 +32,10 @@ pub use collectives::{CollectiveTimes, Collectives};
 pub use counter_statistics::{CounterStatistics, KernelCounters, is_additive};
 pub use evaluator::{CounterEvaluator, CounterValue};
 pub use findings::{Fault, Finding, FindingKind, faults_of};
+pub use flame::{Flame, FlameNode, FlameSubject};
 pub use ideals::ideal_of;
 pub use kernel_source::{KernelLine, KernelSource, hottest_lines};
+pub use memory::MemoryInUse;
 pub use occupancy::Occupancy;
 pub use ranges::{Amounts, RangeRow, RangeStatistics};
 pub use ranks::{RankRow, RankStatistics, Straggling};
@@ -41,7 +44,7 @@ pub use series::{Durations, Spread};
 pub use sources::{Costs, Line, LineRow, ModuleRow, OperatorRow, SourceStatistics};
 pub use statistics::{CategoryStatistics, Options, Row, Statistics};
 pub use steps::{
-    Breakdown, HostPlace, HostTime, IdleCause, MainLoop, Outlier, Part, Step, StepStatistics,
-    range_has_name,
+    Breakdown, Gap, Gaps, HostPlace, HostTime, IdleCause, MainLoop, Outlier, Part, Step,
+    StepStatistics, range_has_name,
 };
 pub use work::{WorkGroup, WorkKind, WorkStatistics};

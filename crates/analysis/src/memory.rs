@@ -5,7 +5,7 @@ use model::Body;
 use timeline::{Catalog, Event};
 
 #[derive(Default)]
-pub(crate) struct MemoryInUse {
+pub struct MemoryInUse {
     /// By process: the size at each address, since a free may not give one. The blocks that have no address
     /// are added up under 0.
     blocks: HashMap<u32, HashMap<u64, u64>>,

@@ -14,6 +14,9 @@ pub struct Throughput<'a> {
     simds_per_unit: u32,
 }
 
+/// A kernel is bound by a part of the GPU if it reaches this share of that part's peak.
+pub(crate) const NEAR_PEAK: f64 = 0.7;
+
 /// For each precision: its name, the counter of its operations, and the counter of their peak rate.
 pub const PRECISIONS: [(&str, &str, &str); 3] = [
     ("single precision", "flop_count_sp", "peak_flop_rate_sp"),
@@ -67,6 +70,16 @@ fn half_precision_operations(kernel: &KernelCounters) -> Option<f64> {
 impl Throughput<'_> {
     pub fn mean(&self, counter: &str) -> Option<f64> {
         self.kernel.spread(counter)?.mean()
+    }
+
+    /// Which peak the kernel is nearest, and whether it is near enough to be bound by it.
+    pub fn limit(&self) -> Option<String> {
+        let memory = self.memory_share().map(|share| ("memory-bound", "device memory", share));
+        let compute = self.compute_share().map(|(part, share)| ("compute-bound", part, share));
+        let (bound, part, share) =
+            memory.into_iter().chain(compute).max_by(|a, b| a.2.total_cmp(&b.2))?;
+        let verdict = if share >= NEAR_PEAK { bound } else { "near no peak" };
+        Some(format!("{verdict}: {:.0}% of the peak for {part}", 100.0 * share))
     }
 
     pub(crate) fn memory_share(&self) -> Option<f64> {

@@ -55,6 +55,8 @@ pub struct Options {
     pub step_range: Option<String>,
     /// Whether the noise in times must be judged closely, as the gate needs. That takes a little longer.
     pub judges_noise: bool,
+    /// Whether single gaps in the GPU's work are kept with their causes, as the HTML report needs.
+    pub keeps_gaps: bool,
 }
 
 #[derive(Default)]
@@ -99,7 +101,7 @@ impl Statistics {
             collectives: Collectives::new(catalog),
             sources: request.stacks.then(SourceStatistics::default),
             activity: sees_idle_time.then(Activity::default),
-            steps: sees_idle_time.then(|| StepStatistics::new(catalog, options.step_range)),
+            steps: sees_idle_time.then(|| StepStatistics::new(catalog, options)),
             kernel_sources: Vec::new(),
             is_narrowed: !is_unfiltered
                 || request.collection != Collection::Always

@@ -97,6 +97,7 @@ impl Pass<'_> {
             group_by: output.group_by,
             step_range: output.step_range.clone(),
             judges_noise: self.is_for_the_gate,
+            keeps_gaps: output.formats.contains(&Format::Html),
         };
         let statistics = Statistics::new(&catalog, request, view, options);
         let mut across = across.filter(|_| request.counters.is_some());

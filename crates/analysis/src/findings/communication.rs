@@ -40,6 +40,7 @@ pub fn finding(statistics: &Statistics) -> Option<Finding> {
     Some(Finding {
         kind: FindingKind::ExposedCommunication,
         line: None,
+        kernel: None,
         saving: None,
         evidence: format!(
             "collectives run alone for {} a step, which is {:.0}% of it. {waiting}",

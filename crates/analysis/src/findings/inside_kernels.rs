@@ -105,6 +105,7 @@ fn weigh(
     (share >= LEAST_SHARE).then_some(Finding {
         kind: fault.kind,
         line: fault.line,
+        kernel: Some(name.to_owned()),
         saving,
         evidence,
         cure: fault.cure,

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Finding, FindingKind, kernel_name};
+use crate::roofline::NEAR_PEAK;
 use crate::words::{bandwidth, count};
 use crate::{Statistics, Throughput, WorkKind};
 
 /// Less local memory than this is only the stack frame of a maths function's rare path.
 const LEAST_LOCAL_BYTES: u32 = 64;
-const NEAR_PEAK: f64 = 0.7;
 /// Such kernels are pointed out only if they take this share of the time, and this many nanoseconds.
 const LEAST_SHARE: f64 = 0.1;
 const LEAST_TIME_NS: f64 = 1e6;
@@ -106,5 +106,6 @@ fn finding(
     let evidence =
         format!("{name} {evidence}. {who} {:.0}% of the GPU time", 100.0 * time / gpu_time);
     let line = statistics.sources.as_ref().and_then(|sources| sources.line_of_group(*group));
-    Some(Finding { kind, line, saving: None, evidence, cure, is_outside_steps: false })
+    let kernel = Some(statistics.work.groups[*group].name.clone());
+    Some(Finding { kind, line, kernel, saving: None, evidence, cure, is_outside_steps: false })
 }

@@ -71,6 +71,8 @@ pub struct Finding {
     pub kind: FindingKind,
     /// The user's line to change.
     pub line: Option<FrameId>,
+    /// For a finding about one kernel, its name.
+    pub kernel: Option<String>,
     /// The nanoseconds that the cure alone would save in each steady step, or in all if there is no loop. `None` if that
     /// cannot be predicted.
     pub saving: Option<f64>,
@@ -88,7 +90,15 @@ impl Finding {
         evidence: String,
         cure: &'static str,
     ) -> Self {
-        Self { kind, line, saving: Some(saving), evidence, cure, is_outside_steps: false }
+        Self {
+            kind,
+            line,
+            kernel: None,
+            saving: Some(saving),
+            evidence,
+            cure,
+            is_outside_steps: false,
+        }
     }
 
     /// Such as `Pageable copies at train.py:12 (curing it saves 9.10 ms a step, 14%)`.

@@ -24,6 +24,7 @@ impl Profile {
             tool: _,
             compares_kernels_only_in_total: _,
             step_costs: _,
+            overview: _,
         } = self;
         let mut newer_keys = String::new();
         if !breakdowns.is_empty() {

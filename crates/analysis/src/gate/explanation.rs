@@ -31,29 +31,43 @@ pub struct Explanation {
     pub change: f64,
 }
 
+/// What to multiply a run's times by, to get those of one rank's step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StepScale {
+    /// For GPU time, which is known only for the whole run.
+    pub gpu_time: f64,
+    pub steady_idle: f64,
+}
+
+impl StepScale {
+    pub(super) fn of(statistics: &Statistics) -> Option<Self> {
+        let steps = statistics.steps.as_ref()?;
+        let lead = steps.lead_loop()?;
+        let share_of_one = |count: u64| 1.0 / (count as f64 * steps.loops.len() as f64);
+        Some(Self {
+            gpu_time: share_of_one(lead.steady_steps() + lead.warm_up_steps),
+            steady_idle: share_of_one(lead.steady_steps()),
+        })
+    }
+}
+
 pub(super) fn step_costs(
     stacks: &Stacks,
     statistics: &Statistics,
     request: &Request,
 ) -> Vec<StepCost> {
-    let steps =
-        statistics.steps.as_ref().and_then(|steps| Some((steps.lead_loop()?, steps.loops.len())));
-    let Some((sources, (steps, processes))) = statistics.sources.as_ref().zip(steps) else {
+    let Some((sources, scale)) = statistics.sources.as_ref().zip(StepScale::of(statistics)) else {
         return Vec::new();
     };
-    // The costs are of the whole run and of all its ranks, whereas a step is one rank's.
     let per_step = |gpu_time: u128, steady_idle: u128| {
-        let all_steps = steps.steady_steps() + steps.warm_up_steps;
-        (gpu_time as f64 / all_steps as f64 + steps.per_step(steady_idle as u64)) / processes as f64
+        scale.gpu_time * gpu_time as f64 + scale.steady_idle * steady_idle as f64
     };
     let mut costs = Vec::from_iter(sources.lines.iter().filter_map(|row| {
         let Line::User(line) = row.line else { return None };
-        let frame = stacks.frame(line);
-        let text = stacks.text(line).unwrap_or_default();
         Some(StepCost {
             kind: Subject::Line,
-            key: format!("{} {} {text}", frame.file_name(), frame.name),
-            name: format!("{}  {text}", frame.short_place()).trim_end().into(),
+            key: stacks.lasting_name(line),
+            name: stacks.line_with_text(line),
             time: per_step(row.costs.work.gpu_time, row.costs.steady_idle_time),
         })
     }));

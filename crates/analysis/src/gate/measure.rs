@@ -6,6 +6,7 @@ use model::{Collection, Counter, Domain, GroupBy, Import, Memset, Request};
 use timeline::{Agent, Catalog, Paths, Stacks, View};
 
 use super::explanation::step_costs;
+use super::overview::Overview;
 use super::profile::*;
 use crate::noise::Scatter;
 use crate::{Amounts, Costs, Line, MainLoop, SourceStatistics, Spread, Statistics, WorkKind};
@@ -142,6 +143,7 @@ impl Profile {
             items: items.finish(),
             metrics,
             step_costs: step_costs(&catalog.stacks, statistics, request),
+            overview: Some(Overview::of(catalog, statistics)),
         };
         if let Some(steps) = statistics.steps.as_ref().and_then(|steps| steps.lead_loop()) {
             profile.add_steps(steps, filters);

@@ -6,6 +6,7 @@ mod budget;
 mod diff;
 mod explanation;
 mod measure;
+mod overview;
 mod profile;
 
 pub use across_tools::have_other_kernels;
@@ -14,4 +15,5 @@ pub use budget::{Verdict, check};
 pub use diff::{Change, Comparison, METHOD, Standing, compare};
 pub use explanation::Explanation;
 pub use measure::{KernelTotals, selection};
+pub use overview::Overview;
 pub use profile::*;

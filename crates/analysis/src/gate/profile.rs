@@ -7,6 +7,7 @@ pub use model::budget::Subject;
 use serde::{Deserialize, Serialize};
 
 use super::explanation::StepCost;
+use super::overview::Overview;
 
 /// The time of kernels, graphs, copies and memsets, added up.
 pub const TIME: &str = "time";
@@ -60,6 +61,9 @@ pub struct Profile {
     /// What a step costs by line, operator and module. Only a capture with stacks has this.
     #[serde(skip)]
     pub(super) step_costs: Vec<StepCost>,
+    /// Only a capture or a trace has this.
+    #[serde(skip)]
+    pub overview: Option<Overview>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -17,7 +17,20 @@ pub struct Costs {
     /// The part of that in steady steps.
     pub steady_idle_time: u128,
     /// By group of work.
-    pub(super) scatters: BTreeMap<usize, Scatter>,
+    pub(super) groups: BTreeMap<usize, GroupCosts>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct GroupCosts {
+    pub gpu_time: u128,
+    pub scatter: Scatter,
+}
+
+impl GroupCosts {
+    pub fn add(&mut self, more: Self) {
+        self.gpu_time += more.gpu_time;
+        self.scatter.add(more.scatter);
+    }
 }
 
 impl Costs {
@@ -32,13 +45,13 @@ impl Costs {
         self.wait_time += more.wait_time;
         self.idle_time += more.idle_time;
         self.steady_idle_time += more.steady_idle_time;
-        for (&group, &scatter) in &more.scatters {
-            self.scatters.entry(group).or_default().add(scatter);
+        for (&group, &costs) in &more.groups {
+            self.groups.entry(group).or_default().add(costs);
         }
     }
 
     /// The square of the noise in the GPU time.
     pub(crate) fn noise_squared(&self) -> f64 {
-        self.scatters.values().map(|scatter| scatter.noise_squared()).sum()
+        self.groups.values().map(|group| group.scatter.noise_squared()).sum()
     }
 }

@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 pub use costs::Costs;
+use costs::GroupCosts;
 use foldhash::HashMap;
 use model::Body;
 use timeline::{CallSite, Catalog, Event, FrameId, Origin, Purpose, Stacks};
@@ -70,6 +71,8 @@ pub struct SourceStatistics {
     pub lines: Vec<LineRow>,
     pub operators: Vec<OperatorRow>,
     pub modules: Vec<ModuleRow>,
+    /// The GPU time of each group of work at each site.
+    pub(crate) time_by_site: Vec<(CallSite, usize, u128)>,
     by_site: HashMap<CallSite, Costs>,
     /// By group of work, the user's line that launched the most of it, and how many launches that made.
     busiest_lines: BTreeMap<usize, (u64, FrameId)>,
@@ -93,7 +96,21 @@ impl SourceStatistics {
     pub(crate) fn add_work(&mut self, event: &Event, work: &AddedWork, values: &[CounterValue]) {
         let costs = self.by_site.entry(event.site).or_default();
         costs.work.add_work(event, work, values);
-        costs.scatters.entry(work.group).or_default().add(work.scatter);
+        let gpu_time = event.duration().unwrap_or(0).into();
+        costs
+            .groups
+            .entry(work.group)
+            .or_default()
+            .add(GroupCosts { gpu_time, scatter: work.scatter });
+    }
+
+    /// With `by_steady_idle`, start-up's idle time and the host's waits do not count towards a line's rank.
+    pub fn ranked_lines(&self, by_steady_idle: bool) -> Vec<&LineRow> {
+        let mut rows = Vec::from_iter(&self.lines);
+        if by_steady_idle {
+            rows.sort_by_key(|row| Reverse(row.costs.work.gpu_time + row.costs.steady_idle_time));
+        }
+        rows
     }
 
     pub(crate) fn line_of_group(&self, group: usize) -> Option<FrameId> {
@@ -115,14 +132,18 @@ impl SourceStatistics {
         for (_, costs) in sites.iter_mut().filter(|(site, _)| stacks.origin(**site).is_backward) {
             costs.backward_time = costs.work.gpu_time;
         }
+        for (&site, costs) in &sites {
+            let groups = costs.groups.iter();
+            self.time_by_site.extend(groups.map(|(&group, costs)| (site, group, costs.gpu_time)));
+        }
         self.lines = by_line(stacks, &sites);
         self.operators = by_operator(stacks, &sites);
         self.modules = by_module(stacks, &sites);
         for row in &self.lines {
             let Line::User(line) = row.line else { continue };
-            for (&group, scatter) in &row.costs.scatters {
+            for (&group, costs) in &row.costs.groups {
                 let busiest = self.busiest_lines.entry(group).or_insert((0, line));
-                *busiest = (*busiest).max((scatter.launches, line));
+                *busiest = (*busiest).max((costs.scatter.launches, line));
             }
         }
     }

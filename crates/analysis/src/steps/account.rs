@@ -64,6 +64,22 @@ impl Part {
         }
     }
 
+    /// What the summary and the HTML report call it.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Compute => "compute",
+            Self::Communication => "communication that compute does not hide",
+            Self::Copies => "copies",
+            Self::HostBusy => "the host's own work",
+            Self::Launching => "launching",
+            Self::Synchronising => "returning from waits",
+            Self::Allocating => "allocating and freeing",
+            Self::StagingCopies => "staging copies",
+            Self::Queued => "gaps between queued kernels",
+            Self::Unknown => "gaps before work whose call is unknown",
+        }
+    }
+
     pub fn is_idle(self) -> bool {
         self >= Self::HostBusy
     }
@@ -144,6 +160,24 @@ impl IdleAccount {
         for (place, time) in other.host_busy {
             self.host_busy.entry(place).or_default().add(time);
         }
+    }
+
+    /// What the host spent the most idle time on, with the site that had the most of that.
+    pub fn main_cause(&self, log: &Log) -> Option<(Part, CallSite)> {
+        let mut shares = Vec::new();
+        for (place, time) in &self.host_busy {
+            shares.push((Part::HostBusy, time.total, place.site()));
+        }
+        for (token, breakdown) in log.tokens.iter().zip(&self.by_token) {
+            if breakdown.total() > 0 {
+                shares.extend(Part::ALL.map(|part| (part, breakdown.of(part), token.site)));
+            }
+        }
+        shares.retain(|&(part, time, _)| time > 0 && part != Part::Queued);
+        let shares_of = |part: Part| shares.iter().filter(move |share| share.0 == part);
+        let total_of = |part: &Part| shares_of(*part).map(|share| share.1).sum::<u64>();
+        let cause = Part::ALL.into_iter().max_by_key(total_of)?;
+        shares_of(cause).max().map(|&(_, _, site)| (cause, site))
     }
 
     /// Accounts for some of a log's operations, which must be in call order.

@@ -5,6 +5,7 @@
 
 mod account;
 mod detection;
+mod gaps;
 mod log;
 mod main_loop;
 mod operation;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 use account::IdleAccount;
 pub(crate) use account::host_work_before;
 pub use account::{Breakdown, HostPlace, Part};
+pub use gaps::{Gap, Gaps};
 pub(crate) use log::{Log, SMALL_COPY_BYTES};
 pub use main_loop::{MainLoop, Outlier, Step};
 use model::Body;
@@ -26,9 +28,9 @@ pub(crate) use samples::HOST_BUSY_NS;
 pub use samples::HostTime;
 use timeline::{CallSite, Catalog, Event, FrameId, Stacks};
 
-use crate::Finding;
 use crate::findings::Context;
 use crate::work::AddedWork;
+use crate::{Finding, Options};
 
 /// The most operations that one process's log holds, and that all of them hold together. Each takes about 100 bytes.
 const MAX_LOG_OPERATIONS: usize = 1 << 18;
@@ -72,15 +74,18 @@ pub struct StepStatistics {
     pub(crate) findings: Vec<Finding>,
     /// The name of the ranges that mark the steps, if the user gave one.
     pub step_range: Option<String>,
+    /// They are kept only if [`Options::keeps_gaps`] is set.
+    pub gaps: Option<Gaps>,
     processes: Vec<ProcessSteps>,
     log_capacity: usize,
 }
 
 impl StepStatistics {
-    pub(crate) fn new(catalog: &Catalog, step_range: Option<String>) -> Self {
+    pub(crate) fn new(catalog: &Catalog, options: Options) -> Self {
         let share = MAX_OPERATIONS / catalog.processes.len().max(1);
         Self {
-            step_range,
+            step_range: options.step_range,
+            gaps: options.keeps_gaps.then(Gaps::default),
             processes: catalog.processes.iter().map(|_| ProcessSteps::default()).collect(),
             log_capacity: share.clamp(MIN_LOG_OPERATIONS, MAX_LOG_OPERATIONS),
             ..Self::default()
@@ -155,7 +160,12 @@ impl StepStatistics {
 
     fn flush(&mut self, context: &Context, process: usize, is_finished: bool) {
         let most_rows = MAX_STEP_ROWS / self.processes.len();
-        self.processes[process].flush(context, self.step_range.is_some(), most_rows, is_finished);
+        let steps = &mut self.processes[process];
+        let accounted = steps.flush(context, self.step_range.is_some(), most_rows, is_finished);
+        if let Some(gaps) = &mut self.gaps {
+            gaps.add(&steps.log, context.stacks, process as u32, 0..accounted);
+        }
+        steps.log.forget(accounted);
     }
 
     pub(crate) fn finish(&mut self, context: &Context) {

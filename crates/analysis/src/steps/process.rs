@@ -33,7 +33,8 @@ pub struct FoundLoop {
 }
 
 impl ProcessSteps {
-    /// Accounts for the operations so far and forgets them. Unless the run `is_finished`, a step that may go on is kept.
+    /// Accounts for the operations so far, and returns how many of them the log may now forget. Unless the run
+    /// `is_finished`, that leaves out a step that may go on.
     #[inline(never)]
     pub fn flush(
         &mut self,
@@ -41,7 +42,7 @@ impl ProcessSteps {
         by_ranges: bool,
         most_rows: usize,
         is_finished: bool,
-    ) {
+    ) -> usize {
         let tokens = self.log.put_in_call_order();
         let mut steps = if by_ranges {
             self.steps_in_ranges(is_finished)
@@ -66,7 +67,7 @@ impl ProcessSteps {
         }
         let accounted = self.add_steps(context, &steps, most_rows);
         self.other_idle.add(&self.log, context.stacks, accounted..keep_from.unwrap_or(count));
-        self.log.forget(keep_from.unwrap_or(count));
+        keep_from.unwrap_or(count)
     }
 
     /// Returns the index after the last step.

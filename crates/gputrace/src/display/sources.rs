@@ -51,12 +51,7 @@ impl LineNames<'_> {
             is_short && statistics.steps.as_ref().is_some_and(|steps| steps.lead_loop().is_some());
         let idle_time =
             |costs: &Costs| if is_steady { costs.steady_idle_time } else { costs.idle_time };
-        let mut rows = Vec::from_iter(&self.sources.lines);
-        if is_steady {
-            rows.sort_by_key(|row| {
-                std::cmp::Reverse(row.costs.work.gpu_time + idle_time(&row.costs))
-            });
-        }
+        let rows = self.sources.ranked_lines(is_steady);
         let has_backward = rows.iter().any(|row| row.costs.backward_time > 0);
         // The terminal drops columns from the right, so the least important come last.
         let is_shown = [true, true, statistics.activity.is_some(), true, has_backward, true];

@@ -182,6 +182,23 @@ impl Stacks {
         self.frames[id as usize].line
     }
 
+    /// The frame that stands for this one's line, unless the frame is a library's or is no code.
+    pub fn as_users_line(&self, id: FrameId) -> Option<FrameId> {
+        (self.ownership(id) != Ownership::Library).then(|| self.line_of(id))
+    }
+
+    /// Such as `train.py:12  loss.backward()`.
+    pub fn line_with_text(&self, id: FrameId) -> String {
+        let place = self.frame(id).short_place();
+        self.text(id).map_or_else(|| place.clone(), |text| format!("{place}  {text}"))
+    }
+
+    /// A line's file, function and text. Unlike its number, those stay the same when the lines above it are edited.
+    pub fn lasting_name(&self, id: FrameId) -> String {
+        let frame = self.frame(id);
+        format!("{} {} {}", frame.file_name(), frame.name, self.text(id).unwrap_or_default())
+    }
+
     /// The text of a frame's line, if the capture has it.
     pub fn text(&self, id: FrameId) -> Option<&str> {
         self.frames[id as usize].text.as_deref()
