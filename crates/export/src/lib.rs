@@ -1,6 +1,8 @@
 //! The output formats. Each is a module behind [`Exporter`], and uses rocprofv3's [`names`] where it has any.
 
 mod agents;
+pub mod annotation;
+mod answer;
 mod background;
 mod context;
 mod csv;
@@ -24,6 +26,7 @@ mod summary_json;
 mod summary_tables;
 mod wave_samples;
 
+pub use answer::{Answer, StepPart};
 pub use context::{RECORD_BYTES, RunContext, RunResults, Style};
 pub use csv::{Csv, DispatchTable};
 pub use files::{Destination, Error, FinishedFile, Result, link_out_of, remove_abandoned_files};

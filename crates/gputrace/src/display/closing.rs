@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 
 use capture::{self, Run};
+use export::Answer;
 use job::{Output, Presentation};
-use model::{Collection, Kind};
+use model::Kind;
 use report::{Diagnostic, RunReport, Severity};
 use timeline::{IssuingCall, Merge, Source};
 
 use super::document::Block;
-use super::steps::Answer;
 use super::{
-    Console, calls, count, counters, document, kernel_source, note, say, sources, summary, warning,
+    Console, calls, count, counters, document, kernel_source, note, say, sources, steps, summary,
+    warning,
 };
 use crate::failure::{Failure, Result};
 
@@ -76,12 +77,8 @@ impl Closing<'_> {
                 .iter()
                 .map(|it| Block::Paragraph(format!("This snapshot was taken because {it}."))),
         );
-        let is_imported = request.imported.is_some();
-        let is_partial =
-            self.is_narrowed || is_imported || request.collection != Collection::Always;
-        blocks.extend(
-            Answer { catalog, statistics, run_start: *start, is_partial, is_imported }.blocks(),
-        );
+        let answer = Answer::new(catalog, statistics, request, *start, self.is_narrowed);
+        blocks.extend(steps::blocks(answer, &catalog.stacks, statistics));
         // With no GPU work, the tables of calls and ranges are all that there is to say.
         let is_short = !output.stats && !statistics.work.groups.is_empty();
         blocks.extend(sources::blocks(&catalog.stacks, statistics, request, is_short));
