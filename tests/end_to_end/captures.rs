@@ -139,7 +139,10 @@ fn with_no_gpu_the_demo_says_what_is_live_and_what_is_recorded() {
     Finished::of(sandbox.command("@gputrace demo").env("CUDA_VISIBLE_DEVICES", ""))
         .succeeded()
         .said("there is no GPU to profile")
-        .said("recorded earlier on an NVIDIA H200");
+        .said("recorded earlier on an NVIDIA H200")
+        .printed("A step takes 30.1 ms")
+        .printed("The host is busy at advice.py:69")
+        .printed("SOURCE LINE");
     assert_eq!(sandbox.table("gputrace-demo/markers/marker_api_trace.csv").rows.len(), 4);
     assert_eq!(sandbox.table("gputrace-demo/recorded/kernel_trace.csv").rows.len(), 16);
 }

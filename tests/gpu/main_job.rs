@@ -105,7 +105,8 @@ fn text_and_json_input_files() {
 #[test]
 fn demo() {
     let gpu = OnGpu::counting();
-    assert!(!gpu.gputrace("demo").without_warnings().stderr.contains("recorded earlier"));
+    let demo = gpu.gputrace("demo").without_warnings().printed("The host is busy at advice.py:69");
+    assert!(!demo.stderr.contains("there is no GPU"));
     assert_eq!(gpu.table("gputrace-demo/trace/kernel_trace.csv").rows.len(), 16);
     assert_eq!(waves(&gpu.table("gputrace-demo/counters/pmc_1/counter_collection.csv")).len(), 4);
 }

@@ -1,11 +1,11 @@
-//! `gputrace demo`: the built-in sample, profiled.
+//! `gputrace demo`: the built-in sample, profiled, and then the summary of a recorded training run.
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use capture::{self, Capture};
 use include_dir::{Dir, include_dir};
-use job::{InputFile, Options, Remarks};
+use job::{InputFile, Options, Presentation, Remarks};
 use model::Metadata;
 
 use crate::failure::{Failure, Result};
@@ -19,7 +19,10 @@ const TRACE: &str = "jobs: [{sys_trace: true}]";
 const COUNT: &str =
     "metrics: [{pmc: [SQ_WAVES, GPUBusy, FETCH_SIZE], kernel_names: divide_kernel}]";
 const MARKERS: &str = "jobs: [{marker_trace: true}]";
-static RECORDED: Dir = include_dir!("$CARGO_MANIFEST_DIR/demo/capture.gputrace");
+static RECORDED_SAMPLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/demo/capture.gputrace");
+/// The sample is too short to have steps, so those are shown on a run that the tutorial uses too.
+static RECORDED_TRAINING: Dir =
+    include_dir!("$CARGO_MANIFEST_DIR/../../tests/captures/format-2/advice/slow-loader.gputrace");
 
 pub fn demo(options: &Options) -> Result<u8> {
     let gputrace = std::env::current_exe()
@@ -43,36 +46,46 @@ pub fn demo(options: &Options) -> Result<u8> {
     let mut search = sdk::Search::default();
     search.cupti = probe::named_cupti(options.cupti.clone());
     let survey = Probe::start(search, &gputrace).and_then(|probe| probe.survey(vector_ops::VENDOR));
-    if let Err(why) = survey.and_then(|survey| survey.gpus.and(survey.library)) {
-        display::say(&format!("there is no GPU to profile: {why}"));
-        display::say("1. The sample's marker ranges, traced now:");
-        let status = profile(MARKERS, "markers")?;
-        report_recorded(&step("recorded"))?;
-        return Ok(status);
-    }
-    display::say(
-        "1. Everything that the sample does, as with `gputrace --sys-trace --stats -- ./app`:",
-    );
-    let status = profile(TRACE, "trace")?;
-    display::say(
-        "2. Counters, as with `gputrace --pmc SQ_WAVES GPUBusy FETCH_SIZE --kernel-names divide_kernel -- ./app`:",
-    );
-    // Many machines keep counters from ordinary users. The reason is shown, and the demo has still run.
-    if let Err(failure) = profile(COUNT, "counters") {
-        display::warning(&failure.message);
-    }
+    let status = match survey.and_then(|survey| survey.gpus.and(survey.library)) {
+        Err(why) => {
+            display::say(&format!("there is no GPU to profile: {why}"));
+            display::say("1. The sample's marker ranges, traced now:");
+            let status = profile(MARKERS, "markers")?;
+            report_recorded(&RECORDED_SAMPLE, "2. The whole sample", &step("recorded"))?;
+            status
+        }
+        Ok(_) => {
+            display::say(
+                "1. Everything that the sample does, as with `gputrace --sys-trace --stats -- ./app`:",
+            );
+            let status = profile(TRACE, "trace")?;
+            display::say(
+                "2. Counters, as with `gputrace --pmc SQ_WAVES GPUBusy FETCH_SIZE --kernel-names divide_kernel -- ./app`:",
+            );
+            // Many machines keep counters from ordinary users. The reason is shown, and the demo has still run.
+            if let Err(failure) = profile(COUNT, "counters") {
+                display::warning(&failure.message);
+            }
+            status
+        }
+    };
+    let short_summary = Options {
+        stats: options.stats,
+        format: options.format.or(Some(Presentation::Table)),
+        ..step("training")
+    };
+    let title = "3. Why a PyTorch loop is slow, as with `gputrace -- python train.py`";
+    report_recorded(&RECORDED_TRAINING, title, &short_summary)?;
     Ok(status)
 }
 
-fn report_recorded(options: &Options) -> Result<()> {
+fn report_recorded(capture: &Dir, title: &str, options: &Options) -> Result<()> {
     let unpacked =
-        tempfile::tempdir().and_then(|folder| RECORDED.extract(folder.path()).map(|()| folder));
+        tempfile::tempdir().and_then(|folder| capture.extract(folder.path()).map(|()| folder));
     let unpacked = unpacked
         .map_err(|error| Failure::tool(format!("cannot unpack the recorded capture: {error}")))?;
     let gpu = recorded_gpu(unpacked.path()).map_err(Failure::tool)?;
-    display::say(&format!(
-        "2. The whole sample, recorded earlier on an {gpu} and not on this machine:"
-    ));
+    display::say(&format!("{title}, recorded earlier on an {gpu} and not on this machine:"));
     report_command::report(&[unpacked.path().to_owned()], options).map(drop)
 }
 
