@@ -113,7 +113,11 @@ fn strict_rocpd_has_only_rocprofv3s_tables_and_says_what_they_cannot_hold() {
             ],
         );
         assert_eq!(strict_kernels, kernels);
-        assert_eq!(objects, serde_json::json!([[20], [20]]), "there are 20 tables, each with a view");
+        assert_eq!(
+            objects,
+            serde_json::json!([[20], [20]]),
+            "there are 20 tables, each with a view"
+        );
         assert_eq!(dangling, serde_json::json!([]));
         assert_eq!(version[0][0], "3.0.0 3 0 0");
         let left_out = [("kernel_dispatch", &untimed[0][0]), ("memory_set", &memsets[0][0])];

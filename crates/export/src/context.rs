@@ -68,8 +68,10 @@ pub struct RunResults<'a> {
     pub statistics: Option<&'a Statistics>,
     /// Why the capture stops short or has holes. Every format shows these.
     pub gaps: &'a [String],
-    /// What else went wrong in recording, for the formats that people read.
+    /// The other diagnostics, from the most serious to the least. Only the formats that people read show them.
+    pub losses: &'a [String],
     pub warnings: &'a [String],
+    pub notes: &'a [String],
 }
 
 #[derive(Clone, Copy)]

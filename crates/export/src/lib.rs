@@ -31,7 +31,7 @@ pub use context::{RECORD_BYTES, RunContext, RunResults, Style};
 pub use csv::{Csv, DispatchTable};
 pub use files::{Destination, Error, FinishedFile, Result, link_out_of, remove_abandoned_files};
 pub use flame_graph::FlameGraph;
-pub use html::Html;
+pub use html::{Html, comparison_page};
 pub use json::{Json, config_file};
 pub use kineto::Kineto;
 pub use otf2::{Otf2, check_library as check_otf2_library};

@@ -106,7 +106,9 @@ impl<'a> Exporters<'a> {
 /// About how many bytes a format takes for a call, or for a kernel with a short name.
 fn bytes_per_event(format: Format) -> u64 {
     match format {
-        Format::Html | Format::Pprof | Format::Folded => 0,
+        Format::Pprof | Format::Folded => 0,
+        // The page itself is small, but its events wait in a temporary file.
+        Format::Html => 20,
         Format::Parquet => 10,
         Format::Pftrace | Format::Otf2 => 45,
         Format::Csv | Format::Rocpd | Format::RocpdStrict => 125,
@@ -162,6 +164,6 @@ mod tests {
         assert_eq!(skipped(&all, 590_000), None);
         assert_eq!(skipped(&all, 589_999), Some(Format::Json));
         assert_eq!(skipped(&[Format::Csv, Format::Rocpd], 200_000), Some(Format::Rocpd));
-        assert_eq!(skipped(&[Format::Html], 0), None);
+        assert_eq!(skipped(&[Format::Pprof], 0), None);
     }
 }

@@ -14,7 +14,7 @@ use timeline::{Catalog, IssuingCall, Merge, Paths, RecordedRun, Tally, Timeline,
 use crate::across_runs::AcrossRuns;
 use crate::config::describe_options;
 use crate::counts::EventCounts;
-use crate::diagnostics::{Diagnostic, Diagnostics};
+use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
 use crate::error::{Error, Result};
 use crate::exporters::{Exporters, style_of};
 
@@ -127,8 +127,10 @@ impl Pass<'_> {
             tally: &tally,
             paths: &paths,
             statistics: needs_statistics.then_some(&statistics),
-            gaps: &Vec::from_iter(diagnostics.gaps().map(Diagnostic::to_string)),
-            warnings: &diagnostics.page_warnings(),
+            gaps: &diagnostics.messages(Severity::Gap),
+            losses: &diagnostics.messages(Severity::Loss),
+            warnings: &diagnostics.messages(Severity::Warning),
+            notes: &diagnostics.messages(Severity::Note),
         };
         let skipped_formats = std::mem::take(&mut exporters.skipped);
         let mut files = exporters.finish(&results, counts.total() + counts.counter_samples)?;

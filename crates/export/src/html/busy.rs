@@ -8,7 +8,7 @@ use timeline::Event;
 
 use crate::agents::by_type;
 
-const BINS: usize = 4096;
+const BINS: usize = 2048;
 const MOST_SERIES: usize = 16;
 
 #[derive(Default)]

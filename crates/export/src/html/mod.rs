@@ -1,14 +1,30 @@
 //! `report.html`: one page that holds its data, its script and its plotting library.
 //!
-//! Every part of the data has a limit, so the page stays under 5 MB for any run.
+//! Every part of the data has a limit in [`budget`], so the page stays under 5 MB for any run.
 
+mod blocks;
+mod budget;
 mod busy;
+mod comparison;
+mod detail;
+mod flame;
+mod kernel_source;
 mod lanes;
+mod links;
+mod memory;
+mod overview;
+mod page;
+mod roofline;
+mod sites;
 mod tables;
+mod timeline_data;
 
+use blocks::BlockLog;
 use busy::Busy;
-use lanes::Lanes;
-use serde_json::{Value, json};
+pub use comparison::comparison_page;
+use links::Links;
+use memory::MemoryOverTime;
+use serde_json::json;
 use timeline::{Event, Paths};
 
 use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
@@ -17,66 +33,51 @@ pub struct Html<'a> {
     run: &'a RunContext<'a>,
     destination: Destination,
     busy: Busy,
-    lanes: Lanes<'a>,
+    memory: MemoryOverTime,
+    blocks: BlockLog<'a>,
 }
 
 impl<'a> Html<'a> {
     pub fn new(run: &'a RunContext<'a>, destination: Destination) -> Self {
-        Self { run, destination, busy: Busy::default(), lanes: Lanes::new(run) }
+        Self {
+            run,
+            destination,
+            busy: Busy::default(),
+            memory: MemoryOverTime::default(),
+            blocks: BlockLog::new(run),
+        }
     }
 }
 
 impl Exporter for Html<'_> {
     fn add_event(&mut self, event: &Event, _: &Paths) -> Result<()> {
         self.busy.add(event);
-        self.lanes.add(event);
-        Ok(())
+        self.memory.add(self.run.catalog, event);
+        self.blocks.add(event)
+    }
+
+    fn takes_hidden_events(&self) -> bool {
+        true
     }
 
     fn finish(self: Box<Self>, results: &RunResults) -> Result<Vec<FinishedFile>> {
         let run = self.run;
         let statistics = results.statistics.expect("html asks for statistics");
-        let data = json!({
-            "overview": tables::overview(run, results, statistics),
+        let logged = self.blocks.finish(results.tally);
+        let links = &mut Links::new(run.catalog, statistics);
+        let mut data = json!({
+            "overview": overview::overview(run, results, statistics, links),
+            "steps": overview::steps(run, statistics),
             "busy": self.busy.data(run.about.start),
-            "timeline": self.lanes.data(),
-            "kernels": tables::kernels(run.catalog, statistics),
-            "ranges": tables::ranges(results.paths, statistics),
-            "roofline": tables::roofline(run.catalog, statistics),
+            "memory": run.peak_memory(statistics).map(|_| self.memory.data(run.about.start)),
+            "tables": tables::all(run, results.paths, statistics, links),
+            "flame": flame::of_run(run.catalog, statistics, links),
+            "kernelSource": kernel_source::kernels(run.catalog, statistics, links),
+            "roofline": roofline::roofline(run.catalog, statistics, links),
+            "timeline": timeline_data::timeline(run, results.paths, statistics, logged, links)?,
         });
-        let page = format!(
-            include_str!("page.html"),
-            style = [include_str!("vendor/uPlot.min.css"), include_str!("page.css")].concat(),
-            data = embedded(&data),
-            licence = include_str!("vendor/LICENSE-uPlot"),
-            library = include_str!("vendor/uPlot.iife.min.js"),
-            script = [
-                include_str!("common.js"),
-                include_str!("tables.js"),
-                include_str!("timeline.js"),
-                include_str!("roofline.js"),
-                include_str!("main.js"),
-            ]
-            .concat(),
-        );
-        Ok(vec![self.destination.write("report.html", page.as_bytes())?])
+        data["lines"] = links.lines();
+        data["kernels"] = links.kernels();
+        Ok(vec![self.destination.write("report.html", page::report(&data).as_bytes())?])
     }
-}
-
-/// JSON with every `<` escaped, so that no name can end the script element that holds it.
-fn embedded(data: &Value) -> String {
-    data.to_string().replace('<', "\\u003c")
-}
-
-/// As many of the first items as fit in `bytes` of the page.
-fn fitting(mut bytes: usize, items: impl Iterator<Item = Value>) -> Vec<Value> {
-    let fits = |item: &Value| {
-        bytes.checked_sub(embedded(item).len() + 1).map(|left| bytes = left).is_some()
-    };
-    items.take_while(fits).collect()
-}
-
-fn cut(text: &str, bytes: usize) -> String {
-    let kept = &text[..text.floor_char_boundary(bytes)];
-    if kept.len() < text.len() { format!("{kept}…") } else { text.to_owned() }
 }

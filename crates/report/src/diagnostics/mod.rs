@@ -198,6 +198,12 @@ impl Diagnostics {
         self.iter().filter(|diagnostic| diagnostic.severity() == Severity::Gap)
     }
 
+    /// The messages of one severity.
+    pub(crate) fn messages(&self, severity: Severity) -> Vec<String> {
+        let alike = self.iter().filter(|diagnostic| diagnostic.severity() == severity);
+        alike.map(Diagnostic::to_string).collect()
+    }
+
     /// Whether everything that the program did was recorded. `--strict` asks this.
     pub fn has_no_loss(&self) -> bool {
         !self.iter().any(|it| matches!(it.severity(), Severity::Loss | Severity::Gap))

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use analysis::words::{self, count, grouped};
+use analysis::words::{self, count};
 use capture::{Outcome, UnknownValue};
 use model::LossCause;
 
-use super::{Culprit, Diagnostic, Diagnostics, Divergence, Severity, Shortfall};
+use super::{Culprit, Diagnostic, Divergence, Severity, Shortfall};
 
 const MOST_PIDS: usize = 8;
 const ONE_RUN_CURE: &str = "`--replay-mode kernel` collects everything in one run";
@@ -120,20 +120,6 @@ impl Diagnostic {
             }
             _ => self.message(),
         }
-    }
-}
-
-impl Diagnostics {
-    /// What the HTML page lists after the gaps.
-    pub(crate) fn page_warnings(&self) -> Vec<String> {
-        let line = |diagnostic: &Diagnostic| match diagnostic {
-            Diagnostic::Problem(message) | Diagnostic::Warning(message) => Some(message.clone()),
-            Diagnostic::Lost { cause, count } => {
-                Some(format!("{}: {}", cause.label(), grouped(*count)))
-            }
-            _ => None,
-        };
-        self.iter().filter_map(line).collect()
     }
 }
 

@@ -1,0 +1,46 @@
+//! `report.html` and the page of `diff`, in headless Chromium.
+
+mod contents;
+mod large_runs;
+mod selection;
+mod timeline;
+
+use gputrace_tests::Sandbox;
+use serde_json::Value;
+
+const DETAILS: &str = "page.inner_text('#details')";
+
+/// A stored capture with its page and its CSV files.
+fn page(capture: &str) -> Sandbox {
+    let sandbox = Sandbox::with_capture(capture);
+    sandbox.gputrace("report . -f html csv --stats");
+    sandbox
+}
+
+/// The page counts its times from this moment.
+fn run_start(sandbox: &Sandbox) -> u64 {
+    let manifest: Value =
+        serde_json::from_str(&sandbox.read("capture.gputrace/manifest.json")).unwrap();
+    manifest["runs"][0]["start"].as_u64().unwrap()
+}
+
+#[track_caller]
+fn assert_has(text: &Value, parts: &[&str]) {
+    for part in parts {
+        assert!(text.as_str().unwrap().contains(part), "{part} is not in {text}");
+    }
+}
+
+/// One column of what `table()` gave.
+fn column(rows: &Value, index: usize) -> Vec<&str> {
+    rows.as_array().unwrap().iter().map(|row| row[index].as_str().unwrap()).collect()
+}
+
+/// The ends of the timeline in what `view()` gave.
+fn ends(view: &Value) -> [f64; 2] {
+    ["from", "to"].map(|key| view[key].as_f64().unwrap())
+}
+
+fn length(view: &Value) -> f64 {
+    ends(view)[1] - ends(view)[0]
+}
