@@ -16,7 +16,6 @@ use export::{Destination, FinishedFile, could_be_an_output};
 use crate::failure::{Failure, Result};
 use crate::{captures, display};
 
-
 /// A file that has been written, and what it holds.
 pub struct Published {
     pub path: PathBuf,

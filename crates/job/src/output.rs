@@ -128,6 +128,8 @@ pub enum Presentation {
     Table,
     Markdown,
     Json,
+    /// A page with two runs side by side. Only `diff` takes it.
+    Html,
 }
 
 impl Presentation {

@@ -1,5 +1,6 @@
 //! `report.html` and the page of `diff`, in headless Chromium.
 
+mod comparison;
 mod contents;
 mod large_runs;
 mod selection;

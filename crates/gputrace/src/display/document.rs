@@ -7,6 +7,8 @@ use super::{printable, table};
 /// Its first row has the headings. A row is a name, perhaps indented, and then figures.
 pub type Table = Vec<Vec<String>>;
 
+#[derive(serde::Serialize)]
+#[serde(tag = "kind", content = "content", rename_all = "camelCase")]
 pub enum Block {
     /// Of the tables that follow.
     Title(String),
@@ -34,7 +36,7 @@ pub fn render(blocks: &[Block], presentation: Presentation, width: usize) -> Str
     let blocks = blocks.iter().filter(|block| !is_empty(block));
     match presentation {
         // Where JSON goes to a file, the terminal still gets tables.
-        Presentation::Table | Presentation::Json => {
+        Presentation::Table | Presentation::Json | Presentation::Html => {
             let text: String = blocks.map(|block| for_terminal(block, width)).collect();
             if text.is_empty() { text } else { format!("\n{text}") }
         }

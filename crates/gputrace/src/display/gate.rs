@@ -1,8 +1,8 @@
 //! What `diff` and `check` print.
 
 use analysis::gate::{
-    Change, Comparison, Explanation, IDLE, METHOD, STEP_LAUNCHES, STEP_TIME, Standing, Subject,
-    Verdict,
+    Change, Comparison, Explanation, IDLE, METHOD, Overview, STEP_LAUNCHES, STEP_TIME, Standing,
+    Subject, Verdict,
 };
 use analysis::words::{duration, quantity};
 use job::Presentation;
@@ -24,6 +24,7 @@ pub fn comparison(
     comparison: &Comparison,
     limit: Option<f64>,
     runs: [Vec<String>; 2],
+    overviews: [Option<Overview>; 2],
     presentation: Presentation,
 ) {
     let Comparison { gated, changes, explanations, warnings, .. } = comparison;
@@ -76,7 +77,7 @@ pub fn comparison(
             _ => format!("FAIL: {} {of}", count(regressions, "regression")),
         })
     }));
-    print(blocks, json, presentation);
+    print(blocks, json, overviews, presentation);
 }
 
 /// Step time, and what accounts for a change in it.
@@ -220,25 +221,39 @@ pub fn verdicts(verdicts: &[Verdict], presentation: Presentation) {
     };
     let json =
         || json!({ "verdict": if failed == 0 { "pass" } else { "fail" }, "limits": verdicts });
-    print(vec![Block::Tables(vec![table]), Block::Verdict(verdict)], json, presentation);
+    print(
+        vec![Block::Tables(vec![table]), Block::Verdict(verdict)],
+        json,
+        [None, None],
+        presentation,
+    );
 }
 
 /// For a reader of stdout alone. On a terminal the error says it all.
 pub fn could_not_judge(why: &str, presentation: Presentation) {
     if presentation != Presentation::Table {
         let blocks = vec![Block::Verdict(format!("COULD NOT JUDGE: {why}"))];
-        print(blocks, || json!({ "verdict": "error", "error": why }), presentation);
+        print(blocks, || json!({ "verdict": "error", "error": why }), [None, None], presentation);
     }
 }
 
-fn print(mut blocks: Vec<Block>, json: impl FnOnce() -> Value, presentation: Presentation) {
+/// Only a page shows the `overviews` of the base and the new run.
+fn print(
+    mut blocks: Vec<Block>,
+    json: impl FnOnce() -> Value,
+    overviews: [Option<Overview>; 2],
+    presentation: Presentation,
+) {
     let console = Console::Stdout;
     if presentation == Presentation::Json {
         return console.print(&format!("{:#}\n", json()));
     }
     // A page is read from the top, and a terminal from the bottom.
-    if presentation == Presentation::Markdown && matches!(blocks.last(), Some(Block::Verdict(_))) {
+    if presentation != Presentation::Table && matches!(blocks.last(), Some(Block::Verdict(_))) {
         blocks.rotate_right(1);
+    }
+    if presentation == Presentation::Html {
+        return console.print(&export::comparison_page(json!(blocks), &overviews));
     }
     console.print(&document::render(&blocks, presentation, console.width()));
 }

@@ -32,13 +32,14 @@ pub fn diff(
         let new_runs = runs.split_off(base.len());
         let names =
             [&runs, &new_runs].map(|runs| runs.iter().map(|(name, _)| name.clone()).collect());
+        let overviews = [&runs, &new_runs].map(|runs| runs.first()?.1.overview.clone());
         let is_same = |a: &PathBuf, b: &PathBuf| a.canonicalize().ok() == b.canonicalize().ok();
         let mut comparison =
             gate::compare([runs, new_runs], &metrics, fail_above).map_err(Failure::bad_input)?;
         if base.iter().any(|base| new.iter().any(|new| is_same(base, new))) {
             comparison.warnings.push("a run is compared with itself".into());
         }
-        display::gate::comparison(&comparison, fail_above, names, presentation);
+        display::gate::comparison(&comparison, fail_above, names, overviews, presentation);
         let doubt = comparison.doubt().inspect(|doubt| display::error(doubt));
         Ok(doubt.map_or(u8::from(comparison.count(Standing::Regression) > 0), |_| BAD_INPUT))
     })

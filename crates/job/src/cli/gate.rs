@@ -104,16 +104,18 @@ pub(super) fn check_command() -> Command {
                 .required(true)
                 .help("The limits, in YAML or JSON"),
         )
-        .arg(
-            path("PATH")
-                .default_value(".")
-                .help("An output folder, a capture, a baseline, a kernel_stats.csv or another tool's trace"),
-        )
+        .arg(path("PATH").default_value(".").help(
+            "An output folder, a capture, a baseline, a kernel_stats.csv or another tool's trace",
+        ))
 }
 
 fn command(name: &'static str) -> Command {
     let group_by = |word: &str| GroupBy::from_words(&[word.into()]);
-    let presentation = |word: &str| one_of(&[word.into()], &Presentation::NAMED);
+    let has_page = name == "diff";
+    let styles =
+        Presentation::NAMED.into_iter().chain(has_page.then_some(("html", Presentation::Html)));
+    let styles = Vec::from_iter(styles);
+    let presentation = move |word: &str| one_of(&[word.into()], &styles);
     Command::new(name)
         .bin_name(format!("gputrace {name}"))
         .no_binary_name(true)
@@ -127,7 +129,11 @@ fn command(name: &'static str) -> Command {
                 .value_name("STYLE")
                 .value_parser(presentation)
                 .default_value("table")
-                .help("table, markdown or json"),
+                .help(if has_page {
+                    "table, markdown, json, or html for a page to redirect to a file"
+                } else {
+                    "table, markdown or json"
+                }),
         )
         .arg(
             Arg::new("group-by")
