@@ -87,6 +87,7 @@ fn without_a_gpu(command: &str) -> Option<(String, i32)> {
         // They name the subcommand, and give no arguments.
         "gputrace report" => (command.to_owned() + " .", 0),
         "gputrace doctor" => (command.into(), 1),
+        _ if has(&["gated/short.gputrace"]) => (command.into(), 1),
         _ if has(&["--strict"]) => (command.into(), 125),
         _ => (command.into(), 0),
     })
@@ -143,6 +144,24 @@ fn the_output_in_the_pages_is_that_of_real_captures() {
             assert!(printed.lines().any(|real| real == line), "{line}\n{printed}");
         }
     }
+}
+
+#[test]
+fn each_output_in_the_tutorial_is_that_of_the_command_before_it() {
+    let tutorial = read("docs/tutorial.md");
+    let fenced = Vec::from_iter(tutorial.split("```").skip(1).step_by(2));
+    let mut checked = 0;
+    for [command, output] in fenced.array_windows() {
+        let Some(output) = output.strip_prefix("text\n") else { continue };
+        let command = command.strip_prefix("sh\n").unwrap().trim();
+        let sandbox = stage();
+        let printed = Finished::of(sandbox.command(&format!("@{command}")).env("COLUMNS", "100")).stdout;
+        for line in output.lines() {
+            assert!(printed.lines().any(|real| real == line), "{line}\n{printed}");
+        }
+        checked += 1;
+    }
+    assert_eq!(checked, 4);
 }
 
 #[test]
