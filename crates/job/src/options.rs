@@ -100,13 +100,13 @@ macro_rules! options {
 
 options! {
     Tracing {
-        /// Trace everything below
+        /// Trace every kind of call, GPU work, allocation and marker
         sys_trace | -'s': bool,
-        /// Trace everything below but the driver API
+        /// Trace everything that --sys-trace does, except for the driver API
         runtime_trace | -'r': bool,
         /// Trace kernels, those in graphs too
         kernel_trace: bool,
-        /// node: trace each node of a graph. graph: one record for each launch, which costs far less
+        /// Choose how CUDA graphs are traced. `node` (the default) records each node. `graph` records each launch as a whole, which costs far less
         cuda_graph_trace: GraphTrace = "LEVEL",
         /// Trace copies and memsets
         memory_copy_trace: bool,
@@ -122,21 +122,21 @@ options! {
         kokkos_trace: bool,
         /// Trace NCCL's and RCCL's calls
         rccl_trace: bool,
-        /// Trace the runtime API
+        /// Trace the runtime API of HIP or CUDA
         hip_trace | cuda_trace: bool,
-        /// Of that, only what the program calls itself. On NVIDIA that is all
+        /// Trace only the runtime calls that the program makes itself. On NVIDIA, this is the same as --hip-trace
         hip_runtime_trace: bool,
-        /// Of that, only what the HIP compiler inserts
+        /// Trace only the runtime calls that the HIP compiler inserts
         hip_compiler_trace: bool,
-        /// Trace the driver API
+        /// Trace the driver API, which on AMD is HSA
         hsa_trace | driver_trace: bool,
-        /// Of that, only HSA's core. On NVIDIA that is all
+        /// Trace only HSA's core calls. On NVIDIA, this is the same as --hsa-trace
         hsa_core_trace: bool,
-        /// Of that, only AMD's extension
+        /// Trace only the calls of AMD's extension to HSA
         hsa_amd_trace: bool,
-        /// Of that, only the image extension
+        /// Trace only the calls of HSA's image extension
         hsa_image_trace: bool,
-        /// Of that, only the finalizer extension
+        /// Trace only the calls of HSA's finalizer extension
         hsa_finalizer_trace | hsa_finalize_trace: bool,
     }
     Stacks {
@@ -144,33 +144,33 @@ options! {
         stacks: bool,
         /// Also give GPU time by PyTorch's operators and module paths. It implies --stacks
         pytorch: bool,
-        /// Keep the text of those lines in the capture [default: unless --hide-arguments is given]
+        /// Keep the text of source lines in the capture [default: yes, unless --hide-arguments is given]
         source_text: bool,
     }
     Sampling {
         /// Sample where the GPU is inside each kernel, and why it waits there [default: only with --set source]
         pc_sampling: bool,
-        /// Sample once in this many units. NVIDIA's GPUs take the nearest period that they have. It implies --pc-sampling
+        /// Take a sample once in this many of --pc-sampling-unit. NVIDIA's GPUs use the nearest period that they offer. It implies --pc-sampling
         pc_sampling_interval: NonZeroU64 = "N",
-        /// The unit of that interval: cycles (the default), time (in microseconds) or instructions
+        /// Give --pc-sampling-interval in cycles (the default), time (in microseconds) or instructions
         pc_sampling_unit: SamplingUnit = "UNIT",
-        /// On AMD's GPUs, stochastic or host_trap [default: stochastic, where the GPU has it]
+        /// Choose how an AMD GPU is sampled: stochastic or host_trap [default: stochastic, where the GPU has it]
         pc_sampling_method: SamplingMethod = "METHOD",
-        /// It is accepted for rocprofv3's sake, and is not needed
+        /// This does nothing. It is accepted so that a command for rocprofv3 runs
         pc_sampling_beta_enabled: bool,
     }
     Counters {
-        /// Collect these counters for each kernel. Each repeat is another run of the program
+        /// Collect these counters for each kernel. Each further --pmc runs the program again
         pmc: CounterLists = "COUNTER",
-        /// Collect ready-made sets: basic, memory, stalls, roofline, source
+        /// Collect a ready-made set of counters: basic, memory, stalls, roofline or source
         set: Words = "SET",
-        /// Take these groups of counters in turn within one run. Each repeat is another group
+        /// Collect several groups of counters in turn, within one run. Give the flag once for each group
         pmc_groups: CounterLists = "COUNTER",
-        /// Move to the next group after this many dispatches [default: 1]
+        /// Move to the next of the --pmc-groups after this many kernel launches [default: 1]
         pmc_group_interval: NonZeroU64 = "N",
-        /// application: split a row that does not fit into fast runs. kernel: collect all rows in one run
+        /// Choose how to collect more counters than one pass holds. `application` runs the program several times, and `kernel` replays each kernel within one run
         replay_mode: ReplayMode = "MODE",
-        /// Kernels that wait for the host or for each other, and would hang under counters. They get none
+        /// Collect no counters for kernels whose names match. Use it for kernels that wait for the host or for each other, which counters would hang
         concurrent_kernels: Regex = "REGEX",
         /// Read more counter definitions from this YAML file
         extra_counters | -'E': PathBuf = "FILE",
@@ -178,65 +178,65 @@ options! {
         list_avail | list_metrics | -'L': Listing = "PATTERN",
         /// Print the plan and start nothing
         dry_run | echo: bool,
-        /// With -L or --dry-run, plan for this chip, such as GH100, and need no GPU
+        /// Make -L or --dry-run plan for this chip, such as GH100, so that they need no GPU
         chip: String = "CHIP",
     }
     Filters {
-        /// Only kernels with one of these short, demangled or mangled names
+        /// Keep only the kernels that have one of these short, demangled or mangled names
         kernel_names: KernelNames = "NAME",
-        /// Only kernels whose name, as shown, has a match
+        /// Keep only the kernels whose names match, in the form that -T or -M shows
         kernel_include_regex: Regex = "REGEX",
-        /// No kernel whose name, as shown, has a match
+        /// Leave out the kernels whose names match, in the form that -T or -M shows
         kernel_exclude_regex: Regex = "REGEX",
-        /// Only these launches of each kernel, from 1, such as 1,3,8-12
+        /// Keep only these launches of each kernel, counted from 1, such as 1,3,8-12
         kernel_iteration_range: Ranges = "RANGE",
-        /// Only these of all of a process's launches, from 1
+        /// Keep only these launches of each process, counted from 1 over all of its kernels
         dispatch_range: Ranges = "RANGE",
-        /// Only kernels launched inside a marker range whose text has a match
+        /// Keep only the kernels that are launched inside a marker range whose text matches
         marker_include: Regex = "REGEX",
-        /// Only kernels on these GPUs, from 0
+        /// Keep only the kernels on these GPUs, which are numbered from 0
         device: Devices = "N",
-        /// Only the first N kernels of each process that pass the other filters
+        /// Keep only the first N kernels of each process that pass the other filters
         launch_count: NonZeroU64 = "N",
-        /// Only processes whose executable's or script's name has a match. In report, also pids such as 71,72
+        /// Keep only the processes whose executable or script has a matching name. `report` also takes pids, such as 71,72
         processes: Regex = "PATTERN",
-        /// Only API calls whose function's name has a match
+        /// Keep only the API calls whose names match
         api_include: Regex = "REGEX",
-        /// No API call whose function's name has a match
+        /// Leave out the API calls whose names match
         api_exclude: Regex = "REGEX",
     }
     Collection {
-        /// Collect only in these windows, from the program's start. A repeat of 0 is for ever
+        /// Wait for DELAY, collect for DURATION, and do that REPEAT times from the program's start. A REPEAT of 0 means for ever
         collection_period | -'P': Periods = "DELAY:DURATION:REPEAT",
-        /// The unit of -P: hour, min, sec (the default), msec, usec or nsec
+        /// Give the times of -P in hour, min, sec (the default), msec, usec or nsec
         collection_period_unit: TimeUnit = "UNIT",
         /// Collect only between cudaProfilerStart and cudaProfilerStop
         selected_regions: bool,
-        /// Let those calls nest, so that only the outermost pair starts and stops collection
+        /// Let the calls of --selected-regions nest, so that only the outermost pair starts and stops collection
         selected_regions_ref_count: bool,
         /// Profile only these ranks, such as 0-3,8 [env: ROCPROF_MPI_RANKS]
         profile_mpi_ranks: Ranks = "RANKS",
-        /// The environment variable that holds this process's rank
+        /// Read this process's rank from this environment variable
         mpi_world_rank_variable: String = "NAME",
-        /// The environment variable that holds the number of ranks
+        /// Read the number of ranks from this environment variable
         mpi_world_size_variable: String = "NAME",
-        /// End the program after this long, such as 90 or 10min, and keep what it did
+        /// End the program after this long, such as 90 or 10min, and keep what was recorded
         timeout: Time = "SECONDS",
-        /// Stop recording once a run has this much, before compression, such as 500M or 2G
+        /// Stop recording once the run's records reach this size before compression, such as 500M or 2G
         max_size: Size = "SIZE",
         /// Store only the name of each program, and none of its arguments
         hide_arguments: bool,
         /// Print a line for each activity while the program runs
         live: bool,
-        /// Write those lines to this file instead
+        /// Write the lines of --live to this file, and not to the terminal
         live_file: PathBuf = "PATH",
     }
     Servers {
         /// Launch with tracing off, and record only between `gputrace start` and `gputrace stop`
         standby: bool,
-        /// Follow how CUDA graphs are captured before recording begins, so that their nodes have ranges and lines. That adds about 0.5 µs to each node of a graph launch meanwhile [default: only with -P, --selected-regions or --pc-sampling]
+        /// Watch CUDA graphs being captured even before recording begins, so that their nodes get ranges and lines. It adds about 0.5 µs to each node of every graph launch [default: only with -P, --selected-regions or --pc-sampling]
         graph_origins: bool,
-        /// Keep only the latest records, such as 30s or 200M of them. `gputrace snapshot` saves them
+        /// Keep only the latest records, such as the last 30s or 200M. `gputrace snapshot` saves them
         keep: Keep = "TIME|SIZE",
         /// Save a snapshot on step:LIMIT, range:NAME:LIMIT, stall:TIME or fault. A limit is a time, or a multiple of the median such as 3x. It implies --keep 10s
         snapshot_on: Triggers = "TRIGGER",
@@ -246,75 +246,75 @@ options! {
         snapshot_interval: Time = "TIME",
         /// Profile this running process instead of launching a program, until Enter or Ctrl-C
         pid | attach | -'p': NonZeroU64 = "PID",
-        /// Stay attached for only this long
+        /// Stay attached for only this many milliseconds
         attach_duration_msec: NonZeroU64 = "N",
-        /// Attach to its descendants too [default: yes]
+        /// Attach to the process's descendants too [default: yes]
         attach_children: bool,
     }
     Output {
         /// Write to this folder [default: the working folder] [env: ROCPROF_OUTPUT_PATH]
         output_directory | -'d': PathBuf = "DIR",
-        /// Begin each file's name with NAME_. It and -d take placeholders such as %pid% [env: ROCPROF_OUTPUT_FILE_NAME]
+        /// Begin each file's name with NAME_. Both NAME and the folder of -d can hold placeholders such as %pid% [env: ROCPROF_OUTPUT_FILE_NAME]
         output_file | -'o': Prefix = "NAME",
-        /// Any of csv (the default), json, pftrace, rocpd, rocpd-strict, html, parquet, pprof, folded, kineto and otf2, or none for only the capture [env: ROCPROF_OUTPUT_FORMAT]
+        /// Write any of csv (the default), json, pftrace, rocpd, rocpd-strict, html, parquet, pprof, folded, kineto and otf2. `none` writes only the capture [env: ROCPROF_OUTPUT_FORMAT]
         output_format | -'f': Formats = "FORMAT",
-        /// Show kernels by their bare names
+        /// Show kernels by their short names, without namespaces or parameters
         truncate_kernels | -'T': bool,
         /// Show kernels by their mangled names
         mangled_kernels | -'M': bool,
-        /// Show each kernel by the innermost marker range around its launch
+        /// Name each kernel after the innermost marker range around its launch
         kernel_rename: bool,
-        /// absolute or relative (the default) for `Agent 1`, type-relative for `GPU 0`
+        /// Choose how GPUs are named. `absolute` and `relative` (the default) give `Agent 1`, and `type-relative` gives `GPU 0`
         agent_index | -'A': AgentIndex = "STYLE",
         /// In Perfetto, give a track to each hardware queue instead of each stream
         group_by_queue: bool,
-        /// The name of this run in Parquet's tables [default: Slurm's job, or local]
+        /// Give the run this name in Parquet's tables [default: Slurm's job, or local]
         run_name: Prefix = "NAME",
-        /// Write no file for less than this much record data
+        /// Leave out any CSV trace that would hold fewer than this many KiB of records
         minimum_output_data: u64 = "KIB",
         /// Also write config.json, with the options that were used
         output_config: bool,
         /// Exit with 125 if anything was lost or there was no GPU, and refuse unsupported flags
         strict: bool,
-        /// error or warning to say less; env, config or info to say more
+        /// Choose how much gputrace prints. `error` and `warning` print less, and `env`, `config` and `info` print more
         log_level: LogLevel = "LEVEL",
     }
     Summaries {
-        /// Write statistics for each domain, and print a summary
+        /// Write the statistics files, and print the summary with all of its tables
         stats: bool,
-        /// name, or shape or variant to tell apart a kernel's launch shapes or its codes
+        /// Choose which launches share a row. `name` is the default, `shape` tells grid sizes apart, and `variant` tells apart kernels that share only a name
         group_by: GroupBy = "KEY",
         /// Take the ranges of this name as the steps [default: find the steps from the launches]
         step_range: String = "NAME",
-        /// Also count the files whose paths have a match as your own code, such as an installed package
+        /// Count the files whose paths match as your own code too. Use it to see the lines inside an installed package
         user_code: Patterns = "REGEX",
-        /// Print the summary as a table (the default), as markdown or as json, which a run writes to summary.json
+        /// Print the summary as a table (the default), as markdown or as json. A run writes the JSON to summary.json
         format: Presentation = "STYLE",
         /// Print a row for each call that issued GPU work
         calls: bool,
         /// Print how each counter's value was worked out
         explain: bool,
-        /// Print one table of all domains, in rocprofv3's layout
+        /// Print one table of kernels, copies, calls and markers together, in rocprofv3's layout
         summary | -'S': bool,
-        /// Print such a table for each domain
+        /// Print a table in rocprofv3's layout for each domain, such as kernels or copies
         summary_per_domain | -'D': bool,
-        /// Print such a table for the domains that each regular expression matches whole
+        /// Print a table in rocprofv3's layout for each pattern, of the domains whose whole names it matches
         summary_groups: Patterns = "REGEX",
-        /// Send those tables to stdout, stderr or the file NAME.txt
+        /// Send the tables in rocprofv3's layout to stdout, stderr or the file NAME.txt
         summary_output_file: Prefix = "NAME",
-        /// Their unit: sec, msec, usec or nsec (the default)
+        /// Give the times of the tables in rocprofv3's layout in sec, msec, usec or nsec (the default)
         summary_units | -'u': TimeUnit = "UNIT",
     }
     Report {
-        /// Only what ran after this time from the program's start, such as 1.5s or 200ms
+        /// Keep only what ran after this time, counted from the program's start, such as 1.5s or 200ms
         from: Time = "TIME",
-        /// Only what ran before this time
+        /// Keep only what ran before this time, counted from the program's start
         to: Time = "TIME",
-        /// Only this long: after --from, before --to, or else before the last record
+        /// Keep a stretch of this length. It begins at --from, or ends at --to, or else ends at the last record
         window: Time = "TIME",
-        /// Write a baseline for `gputrace diff`, and no other file unless -f is given. - is stdout
+        /// Write a baseline for `gputrace diff` to this file, or to stdout for `-`. No other file is written unless -f is given
         save_baseline: PathBuf = "FILE",
-        /// Give the baseline rows for these too: line, operator or module
+        /// Add rows to the baseline for each line, operator or module
         by: Breakdowns = "KIND",
     }
     Setup {
@@ -322,11 +322,11 @@ options! {
         cupti: PathBuf = "PATH",
         /// Trace AMD GPUs with the ROCm in this folder
         rocm_root: PathBuf = "PATH",
-        /// The memory in which each process queues GPU records [default: 4M]
+        /// Give each process this much memory in which to queue GPU records [default: 4M]
         buffer_size: Size = "SIZE",
-        /// Write them out once this much is waiting [default: 128K]
+        /// Write the queued records out once they take this much memory [default: 128K]
         buffer_watermark: Size = "SIZE",
-        /// When it is full, lossless: wait. discard: drop records, and count them
+        /// Choose what happens when the queue is full. `lossless` (the default) waits, and `discard` drops records and counts them
         buffer_policy: BufferPolicy = "POLICY",
         /// Put these libraries first in the program's LD_PRELOAD [env: ROCPROF_PRELOAD]
         preload: Libraries = "LIBRARY",

@@ -74,18 +74,18 @@ pub(super) fn diff_command() -> Command {
             .conflicts_with("BASE")
     };
     command("diff")
-        .about("Compare two runs, and tell change from noise. With no paths, the last two in this folder.")
+        .about("Compare two runs, and tell change from noise. With no paths, it compares the last two runs in this folder.")
         .arg(path("BASE").help("An output folder, a capture, a baseline, a kernel_stats.csv or another tool's trace"))
-        .arg(path("NEW").help("The same [default: the working folder]"))
-        .arg(repeats("base").help("Repeats of the base run"))
-        .arg(repeats("new").requires("base").help("Repeats of the new run"))
+        .arg(path("NEW").help("The run to compare with BASE, in any of the same forms [default: the working folder]"))
+        .arg(repeats("base").help("Use these repeats of the base run in place of BASE. Repeats make the noise smaller"))
+        .arg(repeats("new").requires("base").help("Use these repeats of the new run in place of NEW"))
         .arg(
             Arg::new("fail-above").long("fail-above").value_name("PERCENT").value_parser(percent)
                 .help("Exit with 1 if the total, a kernel or a range rose by more than this, such as 5%"),
         )
         .arg(
             Arg::new("metric").long("metric").value_name("NAME").value_delimiter(',').action(ArgAction::Append).default_value("time")
-                .help("What to gate on, with commas between: time, step_time, idle, launches, bytes, syncs, peak_memory, registers or a counter"),
+                .help("Gate on these metrics, with commas between them: time, copy_time, step_time, idle, step_launches, launches, bytes, syncs, calls, peak_memory, registers or a counter"),
         )
         .arg(
             Arg::new("by").long("by").value_name("KIND").value_delimiter(',').action(ArgAction::Append)
@@ -102,7 +102,7 @@ pub(super) fn check_command() -> Command {
                 .long("budget")
                 .value_name("FILE")
                 .required(true)
-                .help("The limits, in YAML or JSON"),
+                .help("Read the limits from this YAML or JSON file"),
         )
         .arg(path("PATH").default_value(".").help(
             "An output folder, a capture, a baseline, a kernel_stats.csv or another tool's trace",
@@ -130,9 +130,9 @@ fn command(name: &'static str) -> Command {
                 .value_parser(presentation)
                 .default_value("table")
                 .help(if has_page {
-                    "table, markdown, json, or html for a page to redirect to a file"
+                    "Print the result as a table, markdown, json or html. Redirect the html to a file"
                 } else {
-                    "table, markdown or json"
+                    "Print the result as a table, markdown or json"
                 }),
         )
         .arg(
@@ -140,11 +140,11 @@ fn command(name: &'static str) -> Command {
                 .long("group-by")
                 .value_name("KEY")
                 .value_parser(group_by)
-                .help("name, shape or variant [default: that of a baseline, or name]"),
+                .help("Choose which launches share a row: name, shape or variant [default: that of a baseline, or name]"),
         )
         .arg(
             Arg::new("step-range").long("step-range").value_name("NAME").help(
-                "The ranges that mark the steps [default: those of a baseline, or of each run]",
+                "Take the ranges of this name as the steps [default: those of a baseline, or of each run]",
             ),
         )
 }

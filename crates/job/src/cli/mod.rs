@@ -21,9 +21,9 @@ use crate::{Options, Remarks};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const EXAMPLES: &str = "\
-gputrace profiles a GPU program.
+gputrace finds why a GPU program is slow, and which line to change.
 
-  gputrace -- ./app                          kernels, copies and markers
+  gputrace -- ./app                          step time, findings and top lines
   gputrace --sys-trace -f pftrace -- ./app   everything, for ui.perfetto.dev
   gputrace --set basic --stats -- ./app      a first look with counters
   gputrace --pc-sampling -- ./app            the slow lines inside kernels
@@ -38,11 +38,11 @@ const EVERYDAY_FLAGS: &str = "
   -s, --sys-trace        trace everything; -r leaves out the driver API
   --pmc COUNTER...       collect hardware counters; -L lists them
   -i FILE                read counters or jobs from text, JSON or YAML
-  --kernel-names NAME... only these kernels
+  --kernel-names NAME... keep only these kernels
   --attach PID           profile a process that is already running
   -f FORMAT...           csv (the default), json, pftrace, rocpd, html, parquet
   -d DIR, -o NAME        the output folder, and a prefix for its files
-  --stats, --calls       print time by name, or by call
+  --stats, --calls       print every table, or a row for each call
   --live                 print each activity as it happens
 
 --help lists every flag.";
@@ -265,8 +265,8 @@ fn report_command() -> Command {
         .required(true)
         .value_parser(value_parser!(PathBuf));
     command("gputrace report", |spec| matches!(spec.group, Group::Output | Group::Summaries | Group::Filters | Group::Report))
-        .about("Make a run's outputs again from its capture. Options that are not given stay as in the run.")
-        .arg(path.help("An output folder, a capture, or a trace of torch.profiler, nsys or rocprofv3. Several, or a folder of ranks, are merged"))
+        .about("Make a run's outputs again from its capture, with no GPU. An option that is not given keeps the value that it had in the run.")
+        .arg(path.help("An output folder, a capture, or a trace of torch.profiler, nsys or rocprofv3. Several paths, or the ranks in one folder, are merged into one report"))
         .mut_arg("output_directory", |flag| flag.help("Write to this folder [default: the one that holds the capture]"))
 }
 
@@ -303,7 +303,7 @@ fn demo_command() -> Command {
     command("gputrace demo", |spec| {
         matches!(spec.group, Group::Output | Group::Summaries | Group::Setup)
     })
-    .about("Profile the built-in vector-ops sample.")
+    .about("Profile a built-in sample, and show the summary of a recorded training run. It works without a GPU too.")
     .mut_arg("output_directory", |flag| flag.help("Write to this folder [default: gputrace-demo]"))
 }
 
@@ -315,7 +315,7 @@ fn doctor_command() -> Command {
         .value_parser(value_parser!(OsString));
     command("gputrace doctor", |spec| ["cupti", "rocm_root"].contains(&spec.key))
         .about("Check the driver, GPUs, libraries and permissions, and measure a known sample. Exits with 1 if tracing will not work.")
-        .arg(program.help("Look for the libraries as this program would. It is not run"))
+        .arg(program.help("Look for the libraries where this program would find them. The program is not run"))
 }
 
 fn command(name: &'static str, offers: impl Fn(&Spec) -> bool) -> Command {

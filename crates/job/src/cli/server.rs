@@ -65,7 +65,7 @@ pub fn server_command(name: &str) -> Command {
             let refreshes = Arg::new("refreshes").short('n').long("refreshes").value_name("N").value_parser(value_parser!(u64).range(1..));
             command("gputrace top", |spec| ["window", "step_range", "truncate_kernels"].contains(&spec.key))
                 .about("Show a run's steps, its GPUs' busy share, and its top kernels and lines, each second. q ends it.")
-                .mut_arg("window", |flag| flag.help("Work each refresh out from this much of the recent past [default: 3s]"))
+                .mut_arg("window", |flag| flag.help("Base each refresh on this much of the recent past [default: 3s]"))
                 .arg(refreshes.help("End after this many refreshes"))
         }
     };
