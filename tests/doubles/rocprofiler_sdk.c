@@ -259,7 +259,8 @@ typedef int argument_visitor(u32, int, u32, const void *, int, const char *, con
 
 // Trap: a string is followed whatever the depth, so this is safe only while the call lasts.
 int rocprofiler_iterate_callback_tracing_kind_operation_args(callback_record record, argument_visitor *visit, int depth, void *data) {
-  const call_data *call = record.payload;
+  // Trap: the addresses are in a copy of the arguments.
+  const call_data copy = *(const call_data *)record.payload, *call = &copy;
   REQUIRE(depth == 0); // Trap: at a call's entry, its pointers may lead anywhere.
   visit(record.kind, record.operation, 0, &call->name, 1, "PKc", "name", call->name, 0, data);
   char stream[32];

@@ -63,10 +63,12 @@ pub mod marker {
 }
 
 pub mod hip_call {
+    /// Where the first argument is in a call's payload.
+    pub const ARGUMENTS: usize = 8;
     /// The return value ends a call's payload. The arguments before it grow from release to release.
     pub const RETURN_VALUE_BYTES: usize = 24;
     /// A later release could add a field after the return value, so its statuses are left unknown.
-    pub const NEWEST_CHECKED: u32 = 10_499;
+    pub const NEWEST_CHECKED: u32 = 10_299;
 }
 
 pub mod agent {
@@ -221,6 +223,32 @@ impl Abi {
 
     pub fn counter_record_bytes(self) -> usize {
         if self == Self::V0_4 { 32 } else { 40 }
+    }
+}
+
+/// The record that the SDK passes to a callback, decoded.
+#[derive(Clone, Copy)]
+pub struct CallbackFields {
+    pub thread: u32,
+    pub correlation: u64,
+    pub kind: u32,
+    pub operation: i32,
+    pub phase: u32,
+    /// It points at a struct that begins with its size, and lasts as long as the callback.
+    pub payload: *const c_void,
+}
+
+impl CallbackFields {
+    pub fn read(abi: Abi, record: Fields) -> Option<Self> {
+        let kind = abi.callback_kind();
+        Some(Self {
+            thread: record.u32(8)?,
+            correlation: record.u64(16)?,
+            kind: record.u32(kind)?,
+            operation: record.u32(kind + 4)?.cast_signed(),
+            phase: record.u32(kind + 8)?,
+            payload: record.pointer(kind + 16)?,
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use backend::{CallEvent, Phase};
 use model::{Body, Marker, MarkerAction, MarkerEvent, Metadata, Record, Span};
 
-use crate::abi::{self, Abi, ByValue, Fields, Pointer, dispatch_info};
+use crate::abi::{self, Abi, ByValue, CallbackFields, Fields, Pointer, dispatch_info};
 use crate::api::Callback;
 use crate::hip_calls::{self, CallbackRecord};
 use crate::tracer::IDS_APART;
@@ -24,9 +24,9 @@ unsafe extern "C" fn on_essential_call<const WORDS: usize>(
 ) {
     host::contain_panic(None, || {
         let tracer = Tracer::running()?;
-        let fields = record.fields();
-        if fields.u32(tracer.abi.callback_kind() + 8)? == abi::PHASE_ENTER {
-            tracer.stacks.get()?.note_call(tracer.first_correlation + fields.u64(16)?);
+        let call = CallbackFields::read(tracer.abi, record.fields())?;
+        if call.phase == abi::PHASE_ENTER {
+            tracer.stacks.get()?.note_call(tracer.first_correlation + call.correlation);
         }
         Some(())
     });
@@ -68,8 +68,9 @@ fn ended_call<'a>(
     fields: Fields,
     start: &mut u64,
 ) -> Option<(Record, &'a str)> {
-    let kind_offset = tracer.abi.callback_kind();
-    if fields.u32(kind_offset + 8)? == abi::PHASE_ENTER {
+    let CallbackFields { thread, correlation, kind, operation, phase, .. } =
+        CallbackFields::read(tracer.abi, fields)?;
+    if phase == abi::PHASE_ENTER {
         *start = host::now();
         return None;
     }
@@ -77,12 +78,10 @@ fn ended_call<'a>(
         return None;
     }
     let span = Span::checked(*start, host::now());
-    let kind = tracer.callback_kinds.get(fields.u32(kind_offset)?)?;
+    let kind = tracer.callback_kinds.get(kind)?;
     let (number, _) = tracer.buffer_kinds.named(&kind.name)?;
-    let operation = fields.u32(kind_offset + 4)?.cast_signed();
     let body = host::lock(&tracer.translator).describe_call(tracer, number, operation)?;
-    let correlation = tracer.first_correlation + fields.u64(16)?;
-    let call = Record::new(span, fields.u32(8)?, correlation, body);
+    let call = Record::new(span, thread, tracer.first_correlation + correlation, body);
     Some((translate::with_stack(tracer, call), kind.operations.get(&operation)?))
 }
 
@@ -98,12 +97,13 @@ unsafe extern "C" fn on_callback<const WORDS: usize>(
 /// # Safety
 /// `record` must be the SDK's, during its callback.
 unsafe fn handle(tracer: &Tracer, record: Fields) -> Option<()> {
-    let (at, thread, correlation) =
-        (tracer.abi.callback_kind(), record.u32(8)?, tracer.first_correlation + record.u64(16)?);
-    let (kind, phase) = (tracer.callback_kinds.get(record.u32(at)?)?, record.u32(at + 8)?);
-    let operation = || kind.operations.get(&(record.u32(at + 4)? as i32)).map(String::as_str);
+    let fields = CallbackFields::read(tracer.abi, record)?;
+    let CallbackFields { thread, phase, .. } = fields;
+    let correlation = tracer.first_correlation + fields.correlation;
+    let kind = tracer.callback_kinds.get(fields.kind)?;
+    let operation = || kind.operations.get(&fields.operation).map(String::as_str);
     // SAFETY: a payload begins with its size.
-    let payload = unsafe { Fields::sized(record.pointer(at + 16)?) };
+    let payload = unsafe { Fields::sized(fields.payload) };
     // SAFETY: it is asked for only of the calls that take a text.
     let text = || unsafe { payload.text(abi::marker::ARGUMENT) };
     let mark = |action, range, text: &str| {

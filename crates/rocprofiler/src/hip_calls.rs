@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use model::{Attribute, Call, Scalar};
 
 use crate::Tracer;
-use crate::abi::{self, Abi, ByValue, Fields, Pointer, hip_call};
+use crate::abi::{self, Abi, ByValue, CallbackFields, Fields, Pointer, hip_call};
 use crate::api::place;
 
 /// The record that SDK 1.x passes to a callback.
@@ -40,6 +40,7 @@ thread_local! {
 
 /// One argument of a call, as the SDK describes it.
 struct Argument {
+    /// This is in a copy of the arguments that the SDK has already dropped. Only its distance from the others means anything.
     address: usize,
     is_stream: bool,
     attribute: Attribute,
@@ -61,24 +62,23 @@ pub struct Streams {
 
 impl Streams {
     fn of_call(&mut self, tracer: &Tracer, record: &CallbackRecord) -> Option<u32> {
-        let fields = record.fields();
-        let kind_offset = Abi::V1.callback_kind();
-        let operation = fields.u32(kind_offset + 4)?.cast_signed();
-        let payload = fields.pointer(kind_offset + 16)?;
+        let CallbackFields { thread, kind, operation, payload, .. } =
+            CallbackFields::read(Abi::V1, record.fields())?;
         let offset = *self.offsets.entry(operation).or_insert_with(|| {
-            let stream = arguments(tracer, record).into_iter().find(|argument| argument.is_stream);
-            stream?.address.checked_sub(payload.addr())
+            let arguments = arguments(tracer, record);
+            let stream = arguments.iter().find(|argument| argument.is_stream)?;
+            Some(hip_call::ARGUMENTS + stream.address.checked_sub(arguments[0].address)?)
         });
         // SAFETY: a payload begins with its size.
         let handle = offset.and_then(|offset| unsafe { Fields::sized(payload) }.u64(offset));
 
         // A program that is built for per-thread default streams calls functions whose names end in `_spt`.
-        let kind = tracer.callback_kinds.get(fields.u32(kind_offset)?)?;
+        let kind = tracer.callback_kinds.get(kind)?;
         let defaults_to_thread = kind.operations.get(&operation)?.ends_with("_spt");
         let key = match handle.unwrap_or(0) {
-            0 if defaults_to_thread => StreamKey::OfThread(fields.u32(8)?),
+            0 if defaults_to_thread => StreamKey::OfThread(thread),
             0 | LEGACY_HANDLE => return Some(DEFAULT_STREAM),
-            PER_THREAD_HANDLE => StreamKey::OfThread(fields.u32(8)?),
+            PER_THREAD_HANDLE => StreamKey::OfThread(thread),
             handle => StreamKey::Handle(handle),
         };
         let next_id = self.ids.len() as u32 + 1;
@@ -95,7 +95,7 @@ pub unsafe extern "C" fn track_stream(
     host::contain_panic(None, || {
         let tracer = Tracer::running()?;
         let outer_stream = outer_stream?;
-        if record.fields().u32(Abi::V1.callback_kind() + 8)? == abi::PHASE_ENTER {
+        if CallbackFields::read(Abi::V1, record.fields())?.phase == abi::PHASE_ENTER {
             *outer_stream = CURRENT_STREAM.get().into();
             CURRENT_STREAM.set(host::lock(&tracer.streams).of_call(tracer, &record)?);
         } else {
@@ -123,7 +123,7 @@ pub unsafe extern "C" fn give_stream(
 /// What a call that is just ending returned.
 pub fn status(tracer: &Tracer, function: &str, record: &CallbackRecord) -> u32 {
     let returned = || {
-        let payload = record.fields().pointer(Abi::V1.callback_kind() + 16)?;
+        let payload = CallbackFields::read(Abi::V1, record.fields())?.payload;
         // SAFETY: a payload begins with its size.
         let payload = unsafe { Fields::sized(payload) };
         let size = payload.u64(0)? as usize;
