@@ -14,19 +14,37 @@ import torch
 Step = Callable[[], object]
 
 
-def encoder() -> tuple[Step, int]:
-    """A training step of about 1,000 small kernels. Each job returns its step, and how many of them make a turn."""
-    layers = [torch.nn.TransformerEncoderLayer(128, 4, 256, batch_first=True) for _ in range(12)]
-    model = torch.nn.Sequential(*layers).cuda()
+def training_step_of(model: torch.nn.Module, inputs: torch.Tensor) -> Step:
+    model = model.cuda()
+    inputs = inputs.cuda()
     optimizer = torch.optim.Adam(model.parameters())
-    inputs = torch.randn(8, 32, 128, device="cuda")
 
     def step() -> None:
         optimizer.zero_grad()
         model(inputs).square().mean().backward()
         optimizer.step()
 
-    return step, 4
+    return step
+
+
+def encoder() -> tuple[Step, int]:
+    """A training step of about 1,000 small kernels. Each job returns its step, and how many of them make a turn."""
+    layers = [torch.nn.TransformerEncoderLayer(128, 4, 256, batch_first=True) for _ in range(12)]
+    return training_step_of(torch.nn.Sequential(*layers), torch.randn(8, 32, 128)), 4
+
+
+def wide_encoder() -> tuple[Step, int]:
+    """A training step of PyTorch's own six-layer encoder, at its usual width."""
+    layer = torch.nn.TransformerEncoderLayer(512, 8, batch_first=True)
+    return training_step_of(torch.nn.TransformerEncoder(layer, 6), torch.randn(8, 64, 512)), 8
+
+
+def convolutions() -> tuple[Step, int]:
+    """A training step of an image model, whose kernels are cuDNN's."""
+    layers: list[torch.nn.Module] = [torch.nn.Conv2d(3, 64, 3)]
+    for _ in range(16):
+        layers += [torch.nn.Conv2d(64, 64, 3, padding=1), torch.nn.BatchNorm2d(64), torch.nn.ReLU()]
+    return training_step_of(torch.nn.Sequential(*layers), torch.randn(16, 3, 32, 32)), 8
 
 
 def llama() -> tuple[Step, int]:
@@ -84,7 +102,8 @@ def main(job: str, profiler_name: str = "") -> None:
     if job.startswith("decode-"):
         step, steps = decode(job.removeprefix("decode-"))
     else:
-        step, steps = {"encoder": encoder, "llama": llama, "launch": launch}[job]()
+        jobs = (encoder, wide_encoder, convolutions, llama, launch)
+        step, steps = {each.__name__: each for each in jobs}[job]()
     # A lone launch is made from about as deep as a real model's are.
     depth = 25 if job == "launch" else 0
     take_turn(step, steps, depth)

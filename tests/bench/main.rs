@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use gputrace_tests::{Finished, Sandbox};
 
 const USAGE: &str = "usage: bench counters [values] [sm] [waves] [dram] [fetch] [replay] [filter]
-       bench tracing [launches] [pytorch] [stack] [stacks-step] [stacks-size] [answer] [markers] [soak]
+       bench tracing [launches] [pytorch] [models] [stack] [stacks-step] [stacks-size] [answer] [markers] [soak]
        bench sampling [loop] [pytorch] [answer] [soak]
        bench live [graph] [eager] [node] [delays] [nsys] [soak]
        bench gate [time] [instructions] [pytorch] [steps]
@@ -93,6 +93,9 @@ fn advice(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
 
 fn tracing(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
     name_gpu(sandbox);
+    if wanted("models") {
+        stacks::across_models();
+    }
     let met = [
         !wanted("launches") || turns::launches(sandbox),
         !wanted("pytorch") || turns::pytorch(),

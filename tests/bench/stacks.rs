@@ -48,6 +48,25 @@ pub fn per_step() -> bool {
         & at_most("gputrace over the cheapest peer", with / cheapest_peer, 0.4)
 }
 
+/// Default tracing against the peers' plainest tracing, on three unlike models. It has no target, and gives the range.
+pub fn across_models() {
+    for model in ["wide_encoder", "convolutions", "llama"] {
+        let alone = format!("python3 @turns.py {model}");
+        let lines = [
+            ("gputrace", format!("@gputrace -f none -- {alone}")),
+            ("nsys", format!("{} {alone}", peers::nsys_profile())),
+            ("torch.profiler", format!("{alone} torch")),
+        ];
+        let [ours, nsys, torch] =
+            added(&format!("ms a step of {model}"), 1e6, 10, &alone, lines).added;
+        println!(
+            "gputrace adds {:.2} of what nsys adds, and {:.2} of what torch.profiler adds.",
+            ours / nsys,
+            ours / torch
+        );
+    }
+}
+
 pub fn size(sandbox: &Sandbox) -> bool {
     let [with, without] = ["--stacks", "--stacks=no"].map(|flag| {
         sandbox.gputrace(&format!("{flag} -- python3 @llama.py 100"));
