@@ -89,7 +89,7 @@ fn a_kokkos_programs_labels_become_ranges() {
 fn strict_rocpd_has_only_rocprofv3s_tables_and_says_what_they_cannot_hold() {
     for capture in ["training", "hang"] {
         let sandbox = Sandbox::with_capture(capture);
-        sandbox.gputrace("report . -f rocpd rocpd-strict");
+        sandbox.gputrace("report . -f rocpd rocpd-strict").said("warning: -f rocpd-strict: ");
         let timed =
             "SELECT kernel_id, start, \"end\" FROM rocpd_kernel_dispatch WHERE start IS NOT NULL";
         let [kernels, memsets, untimed] = oracles::sqlite(

@@ -109,7 +109,12 @@ impl OutputFile {
     }
 
     pub fn finish(self) -> FinishedFile {
-        FinishedFile { temporary: self.file.into_temp_path(), path: self.path, seal: None }
+        FinishedFile {
+            temporary: self.file.into_temp_path(),
+            path: self.path,
+            seal: None,
+            omissions: Vec::new(),
+        }
     }
 
     /// For a writer that has taken the file's checksum itself.
@@ -123,6 +128,8 @@ pub struct FinishedFile {
     temporary: TempPath,
     path: PathBuf,
     seal: Option<FileSeal>,
+    /// What the capture has and this file's format could not hold, for the user to be told.
+    pub omissions: Vec<String>,
 }
 
 impl FinishedFile {

@@ -57,6 +57,8 @@ pub struct RunReport {
     pub is_below_minimum: bool,
     /// The formats that were not written, for lack of room on the disk.
     pub skipped_formats: BTreeSet<Format>,
+    /// What some format left out, because it has no place for it.
+    pub omissions: Vec<String>,
 }
 
 /// Everything that takes events during a pass.
@@ -154,6 +156,7 @@ impl Pass<'_> {
             diagnostics,
             summary_json,
             skipped_formats,
+            omissions: files.iter().flat_map(|file| file.omissions.clone()).collect(),
         };
         Ok(Converted { report, files, calls: summary.calls, bookmarks: summary.bookmarks })
     }

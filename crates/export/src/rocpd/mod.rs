@@ -52,19 +52,25 @@ impl Exporter for Rocpd<'_> {
 
     fn finish(self: Box<Self>, results: &RunResults) -> Result<Vec<FinishedFile>> {
         let Self { rows, file } = *self;
-        complete(rows.tables, results.gaps)
+        let left_out = rows.tables.left_out.take().into_iter();
+        let omissions = Vec::from_iter(left_out.map(|(table, rows)| {
+            format!("rocprofv3's schema cannot hold {rows} of the rows of rocpd_{table}")
+        }));
+        complete(rows.tables, &[results.gaps, &omissions].concat())
             .map_err(|cause| file.failure(io::Error::other(cause)))?;
-        Ok(vec![file.finish()])
+        let mut finished = file.finish();
+        finished.omissions.extend(
+            omissions
+                .iter()
+                .map(|omission| format!("-f rocpd-strict: {omission}. -f rocpd has them")),
+        );
+        Ok(vec![finished])
     }
 }
 
 fn complete(tables: Tables, gaps: &[String]) -> rusqlite::Result<()> {
     for gap in gaps {
         tables.insert(Table::Metadata, &[&[&"incomplete", gap]])?;
-    }
-    for (table, rows) in tables.left_out.take() {
-        let gap = format!("rocprofv3's schema cannot hold {rows} of the rows of rocpd_{table}");
-        tables.insert(Table::Metadata, &[&[&"incomplete", &gap]])?;
     }
     if tables.dialect == Dialect::Extended {
         tables.database.execute_batch(include_str!("views.sql"))?;

@@ -139,6 +139,7 @@ impl Closing<'_> {
         let (notes, warnings): (Vec<_>, Vec<_>) =
             due.partition(|it| it.severity() == Severity::Note);
         warnings.into_iter().for_each(super::diagnostic);
+        self.report.omissions.iter().for_each(|message| warning(message));
         self.unmatched_names().iter().for_each(|message| warning(message));
         self.empty_domains(gpu_is_missing).iter().for_each(|message| note(message));
         self.unfollowed().iter().for_each(|message| note(message));
