@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::experiment::{Experiment, Place};
 use super::replay::{LAUNCH_CALL_NS, Task};
-use super::{Finding, FindingKind, kernel_name};
+use super::{Example, Finding, FindingKind, kernel_name};
 use crate::steps::{Action, HOST_BUSY_NS, Operation, SMALL_COPY_BYTES, length};
 use crate::words::{bandwidth, bytes, count, duration};
 
@@ -84,6 +84,11 @@ impl Experiment<'_> {
         copies.iter().copied().chain(copies.iter().filter_map(wait_after)).collect()
     }
 
+    /// The operation in the middle of the run, which is likelier to be typical than the first or the last.
+    fn middle_of(&self, indices: &[usize]) -> &Operation {
+        &self.operations[indices[indices.len() / 2]]
+    }
+
     fn repeats(&self, times: usize) -> bool {
         times
             >= self.step_count().map_or(LEAST_REPEATS, |steps| steps.min(LEAST_REPEATS).div_ceil(2))
@@ -110,16 +115,25 @@ impl Experiment<'_> {
             let saving = self
                 .repeats(waits.len())
                 .then(|| self.saving_at(&removed, |_, task| task.remove()))??;
-            Some(self.sync_finding(place, waits.len(), saving))
+            // A wait may be a copy and then a synchronisation, and it is the last call that blocks.
+            let blocking_calls = Vec::from_iter(waits.iter().map(|calls| calls[calls.len() - 1]));
+            let example = Example::Call(self.middle_of(&blocking_calls).call);
+            Some(self.sync_finding(place, waits.len(), saving, example))
         };
         self.select(is_wanted, kernel_before).into_iter().filter_map(finding).collect()
     }
 
-    pub(super) fn sync_finding(&self, place: Place, waits: usize, saving: f64) -> Finding {
+    pub(super) fn sync_finding(
+        &self,
+        place: Place,
+        waits: usize,
+        saving: f64,
+        example: Example,
+    ) -> Finding {
         let evidence =
             format!("{}, after which the GPU has nothing queued", self.rate(waits, "wait"));
         let cure = "Keep results on the GPU and read them less often, so that the host can queue work ahead";
-        Finding::predicted(FindingKind::SyncInLoop, place.line(), saving, evidence, cure)
+        Finding::predicted(FindingKind::SyncInLoop, place.line(), saving, evidence, cure, example)
     }
 
     /// A line that waits several times in a step can gather its results, but still has to read them once. So its last
@@ -173,6 +187,7 @@ impl Experiment<'_> {
                 saving,
                 evidence,
                 cure,
+                Example::Work(self.middle_of(&indices).work),
             ));
         }
         findings
@@ -226,7 +241,14 @@ impl Experiment<'_> {
             let evidence =
                 format!("the program makes {} of {mean} on average", self.rate(copies, "copy"));
             let cure = "Pack them into one large copy";
-            Some(Finding::predicted(FindingKind::SmallCopies, place.line(), saving, evidence, cure))
+            Some(Finding::predicted(
+                FindingKind::SmallCopies,
+                place.line(),
+                saving,
+                evidence,
+                cure,
+                Example::Work(self.middle_of(&indices).work),
+            ))
         };
         self.select(is_small, |_| 0).into_iter().filter_map(finding).collect()
     }
@@ -266,6 +288,7 @@ impl Experiment<'_> {
                 saving,
                 evidence,
                 cure,
+                Example::Work(self.middle_of(&indices).work),
             ))
         };
         self.select(is_wanted, |_| 0).into_iter().filter_map(finding).collect()
@@ -282,7 +305,7 @@ impl Experiment<'_> {
         let saving = self
             .repeats(frees.min(indices.len() - frees))
             .then(|| self.saving_at(&indices, |_, task| task.remove()))??;
-        let (place, _) =
+        let (place, slowest_line) =
             self.select(|it| it.action == Action::Allocate, |_| 0).into_iter().next()?;
         let evidence = format!(
             "the program makes {}, and each free waits for the GPU",
@@ -295,6 +318,7 @@ impl Experiment<'_> {
             saving,
             evidence,
             cure,
+            Example::Call(self.middle_of(&slowest_line.indices).call),
         ))
     }
 
@@ -322,7 +346,18 @@ impl Experiment<'_> {
             );
             let cure = "Split the work into more blocks, or run such kernels on several streams";
             let line = self.context.stacks.origin(grid.site).line;
-            Some(Finding::predicted(FindingKind::SmallGrid, line, saving, evidence, cure))
+            let finding = Finding::predicted(
+                FindingKind::SmallGrid,
+                line,
+                saving,
+                evidence,
+                cure,
+                Example::Work(worst.work),
+            );
+            Some(Finding {
+                kernel: Some(self.context.work.groups[shape.group].name.clone()),
+                ..finding
+            })
         };
         self.select(is_wanted, |index| self.operations[index].token)
             .into_iter()

@@ -41,6 +41,7 @@ pub fn finding(statistics: &Statistics) -> Option<Finding> {
         kind: FindingKind::ExposedCommunication,
         line: None,
         kernel: None,
+        example: None,
         saving: None,
         evidence: format!(
             "collectives run alone for {} a step, which is {:.0}% of it. {waiting}",

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use timeline::{CallSite, FrameId, Stacks};
 
 use super::experiment::{Experiment, Place};
-use super::{Finding, FindingKind};
+use super::{Example, Finding, FindingKind};
 use crate::steps::{Action, HOST_BUSY_NS, HostPlace, HostTime, host_work_before, length};
 use crate::words::{duration, grouped};
 
@@ -107,8 +107,11 @@ impl Experiment<'_> {
                 Some(&time) => task.host_time = task.host_time.saturating_sub(time),
                 None => {}
             })?;
+            let (&longest_task, _) = work.times.iter().max_by_key(|&(task, time)| (time, task))?;
+            let example =
+                Example::HostWork(self.log.host_time_before(self.indices.start + longest_task));
             if self.is_a_wait_for_the_gpu(work) {
-                return Some(self.sync_finding(*place, work.times.len(), saving));
+                return Some(self.sync_finding(*place, work.times.len(), saving, example));
             }
             let steps = self.step_count().unwrap_or(1);
             let is_rare = 4 * work.times.len() < steps;
@@ -126,7 +129,14 @@ impl Experiment<'_> {
                 "it makes no GPU call for {how_long}{untraced}{}{state}",
                 self.whereabouts(work)
             );
-            Some(Finding::predicted(FindingKind::HostBusy, place.line(), saving, evidence, cure))
+            Some(Finding::predicted(
+                FindingKind::HostBusy,
+                place.line(),
+                saving,
+                evidence,
+                cure,
+                example,
+            ))
         };
         longest.into_iter().filter_map(finding).collect()
     }

@@ -106,6 +106,7 @@ fn weigh(
         kind: fault.kind,
         line: fault.line,
         kernel: Some(name.to_owned()),
+        example: None,
         saving,
         evidence,
         cure: fault.cure,

@@ -107,5 +107,14 @@ fn finding(
         format!("{name} {evidence}. {who} {:.0}% of the GPU time", 100.0 * time / gpu_time);
     let line = statistics.sources.as_ref().and_then(|sources| sources.line_of_group(*group));
     let kernel = Some(statistics.work.groups[*group].name.clone());
-    Some(Finding { kind, line, kernel, saving: None, evidence, cure, is_outside_steps: false })
+    Some(Finding {
+        kind,
+        line,
+        kernel,
+        example: None,
+        saving: None,
+        evidence,
+        cure,
+        is_outside_steps: false,
+    })
 }

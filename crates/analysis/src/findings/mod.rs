@@ -11,6 +11,7 @@ mod replay;
 
 pub(crate) use experiment::{Prediction, predict_savings};
 pub use faults::{Fault, faults_of};
+use model::Span;
 use timeline::{Agent, Catalog, FrameId, Stacks};
 
 use crate::words::duration;
@@ -66,6 +67,15 @@ impl FindingKind {
     }
 }
 
+/// One occurrence of what a finding is about, for a timeline to show.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Example {
+    Call(Span),
+    Work(Span),
+    /// A stretch in which the host made no GPU call.
+    HostWork(Span),
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     pub kind: FindingKind,
@@ -73,6 +83,7 @@ pub struct Finding {
     pub line: Option<FrameId>,
     /// For a finding about one kernel, its name.
     pub kernel: Option<String>,
+    pub example: Option<Example>,
     /// The nanoseconds that the cure alone would save in each steady step, or in all if there is no loop. `None` if that
     /// cannot be predicted.
     pub saving: Option<f64>,
@@ -89,11 +100,13 @@ impl Finding {
         saving: f64,
         evidence: String,
         cure: &'static str,
+        example: Example,
     ) -> Self {
         Self {
             kind,
             line,
             kernel: None,
+            example: Some(example),
             saving: Some(saving),
             evidence,
             cure,
