@@ -155,7 +155,8 @@ fn each_output_in_the_tutorial_is_that_of_the_command_before_it() {
         let Some(output) = output.strip_prefix("text\n") else { continue };
         let command = command.strip_prefix("sh\n").unwrap().trim();
         let sandbox = stage();
-        let printed = Finished::of(sandbox.command(&format!("@{command}")).env("COLUMNS", "100")).stdout;
+        let printed =
+            Finished::of(sandbox.command(&format!("@{command}")).env("COLUMNS", "100")).stdout;
         for line in output.lines() {
             assert!(printed.lines().any(|real| real == line), "{line}\n{printed}");
         }

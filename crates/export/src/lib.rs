@@ -18,12 +18,14 @@ mod otf2;
 mod parquet;
 mod payloads;
 mod perfetto;
+pub mod rank_tables;
 mod recognition;
 mod rocpd;
 mod row;
 mod stack_text;
 mod summary_json;
 mod summary_tables;
+pub mod text_table;
 mod wave_samples;
 
 pub use answer::{Answer, StepPart};

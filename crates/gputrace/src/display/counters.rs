@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use analysis::words::{has_scaled_unit, number, quantity};
 use analysis::{CounterStatistics, KernelCounters};
 use counters::Expression;
+use export::text_table::headings;
 use model::Counter;
 use timeline::Catalog;
 
-use super::document::{Block, headings};
+use super::document::Block;
 use super::{count, printable, table};
 
 const KERNELS_SHOWN: usize = 10;

@@ -1,11 +1,9 @@
 //! Tables and lines, for a terminal or as Markdown.
 
+use export::text_table::TextTable;
 use job::Presentation;
 
 use super::{printable, table};
-
-/// Its first row has the headings. A row is a name, perhaps indented, and then figures.
-pub type Table = Vec<Vec<String>>;
 
 #[derive(serde::Serialize)]
 #[serde(tag = "kind", content = "content", rename_all = "camelCase")]
@@ -13,18 +11,14 @@ pub enum Block {
     /// Of the tables that follow.
     Title(String),
     /// On a terminal, their columns line up.
-    Tables(Vec<Table>),
+    Tables(Vec<TextTable>),
     /// A table whose names are not C++ signatures, so a long one is simply cut.
-    SourceTable(Table),
+    SourceTable(TextTable),
     Lines(Vec<String>),
     Numbered(Vec<String>),
     Paragraph(String),
     /// The one line that matters most.
     Verdict(String),
-}
-
-pub fn headings(names: &str) -> Vec<String> {
-    names.split(',').map(String::from).collect()
 }
 
 pub fn render(blocks: &[Block], presentation: Presentation, width: usize) -> String {
@@ -90,7 +84,7 @@ fn as_markdown(block: &Block) -> String {
 
 const MARKDOWN_NAME_WIDTH: usize = 80;
 
-fn markdown_table(rows: &Table, shorten: table::Shorten) -> String {
+fn markdown_table(rows: &TextTable, shorten: table::Shorten) -> String {
     let names: Vec<_> = rows.iter().map(|row| row[0].trim_start_matches(' ')).collect();
     let names = shorten(&names, MARKDOWN_NAME_WIDTH);
     let mut lines = rows.iter().zip(names).enumerate().map(|(number, (row, name))| {

@@ -5,12 +5,12 @@ use analysis::gate::{
     Subject, Verdict,
 };
 use analysis::words::{duration, quantity};
+use export::text_table::{TextTable, headings, more};
 use job::Presentation;
 use model::budget::Bound;
 use serde_json::{Value, json};
 
-use super::document::{self, Block, Table, headings};
-use super::summary::more;
+use super::document::{self, Block};
 use super::{Console, count};
 
 const CHANGES_SHOWN: usize = 10;
@@ -123,7 +123,7 @@ fn ungated_rise(comparison: &Comparison, limit: f64) -> Option<String> {
 }
 
 /// Of one metric. `None` if it is not gated and nothing changed.
-fn change_table(changes: &[Change], is_gated: bool) -> Option<Table> {
+fn change_table(changes: &[Change], is_gated: bool) -> Option<TextTable> {
     let has_moved = |change: &Change| matches!(change.standing, Standing::Less | Standing::More);
     if !is_gated && !changes.iter().any(has_moved) {
         return None;
@@ -174,7 +174,12 @@ fn change_row(
         Standing::Gone => "gone",
     };
     let figure = |value: Option<f64>| value.map_or("-".into(), |value| quantity(value, unit));
-    let noise = base.filter(|&base| base > 0.0 && *noise > 0.0).map(|base| 100.0 * noise / base);
+    let noise = match base.filter(|&base| base > 0.0 && *noise > 0.0) {
+        None => "-".into(),
+        // A percentage in the thousands says less than the amount does.
+        Some(base) if *noise > base => format!("±{}", quantity(*noise, unit)),
+        Some(base) => format!("±{:.1}%", 100.0 * noise / base),
+    };
     vec![
         match kind {
             Subject::Total | Subject::Kernel | Subject::Copy => format!("  {name}"),
@@ -186,7 +191,7 @@ fn change_row(
         }),
         figure(*base),
         figure(*new),
-        noise.map_or("-".into(), |noise| format!("±{noise:.1}%")),
+        noise,
     ]
 }
 

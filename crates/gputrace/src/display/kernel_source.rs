@@ -3,10 +3,11 @@
 use analysis::words::{duration, shortened};
 use analysis::{KernelSource, Statistics};
 use export::annotation::{self, LINE_INFORMATION_CURE, SourceRow, callee, main_stall, percent};
+use export::text_table::{headings, more};
 use timeline::{Catalog, Stacks};
 
-use super::document::{Block, headings, wrapped};
-use super::summary::{SHORT_ROWS, more};
+use super::document::{Block, wrapped};
+use super::summary::SHORT_ROWS;
 use super::{Console, printable, table};
 
 const ROWS_SHOWN: usize = 10;

@@ -2,12 +2,13 @@
 
 use analysis::words::duration;
 use analysis::{Costs, Line, LineRow, SourceStatistics, Statistics};
+use export::text_table::{TextTable, headings, more};
 use model::Request;
 use timeline::{FrameId, FrameKind, Stacks};
 
-use super::document::{Block, Table, headings};
+use super::document::Block;
 use super::grouped;
-use super::summary::{SHORT_ROWS, more};
+use super::summary::SHORT_ROWS;
 
 const ROWS_SHOWN: usize = 10;
 
@@ -46,7 +47,7 @@ struct LineNames<'a> {
 
 impl LineNames<'_> {
     /// A short table of a program with steps leaves out the idle time of start-up, which would outweigh the rest.
-    fn table(&self, statistics: &Statistics, most_rows: usize, is_short: bool) -> Table {
+    fn table(&self, statistics: &Statistics, most_rows: usize, is_short: bool) -> TextTable {
         let is_steady =
             is_short && statistics.steps.as_ref().is_some_and(|steps| steps.lead_loop().is_some());
         let idle_time =
@@ -112,7 +113,7 @@ fn work_table<'a>(
     title: &str,
     rows: impl ExactSizeIterator<Item = (&'a str, &'a Costs)>,
     most_rows: usize,
-) -> Option<Table> {
+) -> Option<TextTable> {
     let all = Some(rows.len()).filter(|&all| all > 0)?;
     let mut table = vec![headings(&format!("{title},GPU time,Backward,Kernels"))];
     table.extend(rows.take(most_rows).map(|(name, costs)| {

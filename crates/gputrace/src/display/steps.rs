@@ -2,10 +2,11 @@
 
 use analysis::Statistics;
 use analysis::words::duration;
+use export::text_table::headings;
 use export::{Answer, StepPart};
 use timeline::Stacks;
 
-use super::document::{Block, headings};
+use super::document::Block;
 
 pub fn blocks(answer: Answer, stacks: &Stacks, statistics: &Statistics) -> Vec<Block> {
     let mut blocks = Vec::from_iter(answer.headline.map(Block::Paragraph));

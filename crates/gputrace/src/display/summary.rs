@@ -2,10 +2,11 @@
 
 use analysis::words::{bandwidth, duration};
 use analysis::{CategoryStatistics, RangeRow, Row, Statistics};
+use export::text_table::{TextTable, headings, more};
 use model::Kind;
 use timeline::{Catalog, Paths};
 
-use super::document::{Block, Table, headings};
+use super::document::Block;
 use super::grouped;
 
 const ROWS_PER_DOMAIN: usize = 10;
@@ -20,8 +21,7 @@ pub fn tables(catalog: &Catalog, paths: &Paths, statistics: &Statistics) -> Vec<
         .filter(|domain| domain.category.kind != Kind::Range || ranges.is_none());
     let domains = domains.map(|domain| domain_table(catalog, &domain, ROWS_PER_DOMAIN)).collect();
     let mut blocks = vec![Block::Tables(domains), Block::Tables(Vec::from_iter(ranges))];
-    blocks.extend(super::ranks::collectives(statistics));
-    blocks.extend(super::ranks::table(statistics.ranks.rows()));
+    blocks.extend(super::ranks::blocks(statistics));
     blocks.push(Block::Lines(activity(catalog, statistics)));
     blocks
 }
@@ -34,8 +34,7 @@ pub fn short_tables(catalog: &Catalog, statistics: &Statistics) -> Vec<Block> {
     let mut blocks = vec![Block::Tables(
         work.map(|domain| domain_table(catalog, &domain, SHORT_ROWS)).collect(),
     )];
-    blocks.extend(super::ranks::collectives(statistics));
-    blocks.extend(super::ranks::table(statistics.ranks.rows()));
+    blocks.extend(super::ranks::blocks(statistics));
     let has_steps = statistics.steps.as_ref().is_some_and(|steps| steps.lead_loop().is_some());
     blocks.extend((!has_steps).then(|| Block::Lines(activity(catalog, statistics))));
     blocks
@@ -45,7 +44,7 @@ fn domain_table(
     catalog: &Catalog,
     CategoryStatistics { category, all, rows }: &CategoryStatistics,
     most_rows: usize,
-) -> Table {
+) -> TextTable {
     let own_column = match category.kind {
         Kind::Kernel if rows.iter().any(|row| row.occupancy.is_some()) => ",Occupancy",
         Kind::Copy | Kind::Memset => ",Bandwidth",
@@ -77,7 +76,7 @@ fn domain_row(
 }
 
 /// `None` unless some range has GPU work.
-fn ranges(paths: &Paths, statistics: &Statistics) -> Option<Table> {
+fn ranges(paths: &Paths, statistics: &Statistics) -> Option<TextTable> {
     let rows = statistics.ranges.rows();
     let outside = statistics.ranges.outside();
     let weight = |row: &RangeRow| (row.inclusive.gpu_time, row.inclusive.kernels);
@@ -130,8 +129,4 @@ fn activity(catalog: &Catalog, statistics: &Statistics) -> Vec<String> {
         lines.push(format!("{} in gpu_stats.csv.", super::count(more, "more GPU")));
     }
     lines
-}
-
-pub(super) fn more(rows: usize, shown: usize) -> Option<Vec<String>> {
-    (rows > shown).then(|| vec![format!("  and {} more", grouped((rows - shown) as u64))])
 }
