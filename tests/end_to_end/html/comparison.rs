@@ -39,6 +39,17 @@ fn two_runs_stand_side_by_side_over_a_differential_flame_graph() {
 }
 
 #[test]
+fn work_outside_the_loop_is_not_shared_out_among_the_steps() {
+    let sandbox = Sandbox::default();
+    sandbox.add_capture("kernels/transpose", "base");
+    sandbox.add_capture("kernels/cured", "new");
+    sandbox.write("diff.html", sandbox.gputrace("diff base new --format html").stdout);
+    let [flame] = browser(&sandbox, "diff.html", ["page.inner_text('#flame')"]);
+    // The totals are 4.00 and 9.56 ms, though the new run's loop has the shorter step.
+    assert_has(&flame, &["everything (+5.56 ms)", "the GPU time of the whole run"]);
+}
+
+#[test]
 fn a_baseline_gets_its_tables_and_a_refusal_gets_its_reason() {
     let sandbox = Sandbox::with_capture("gated/base");
     sandbox.gputrace("report . --save-baseline baseline.json");

@@ -1,7 +1,7 @@
 //! The page of `gputrace diff --format html`.
 
 use analysis::gate::Overview;
-use analysis::{FlameNode, Part};
+use analysis::{FlameNode, FlameSubject, Part};
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
@@ -33,15 +33,23 @@ struct Merged {
     times: [f64; 2],
 }
 
-/// The runs may differ in length, so times are those of one step if both have steps.
+/// The runs may differ in length, so times are those of one step where both runs allow that.
 fn differential_flame(runs: [&Overview; 2]) -> Value {
     let is_per_step = runs.iter().all(|run| run.step_scale.is_some());
+    let is_frame =
+        |node: &FlameNode| matches!(node.subject, FlameSubject::Line(_) | FlameSubject::Library(_));
+    let both_have_stacks = runs.iter().all(|run| run.flame.nodes.iter().any(is_frame));
     let mut merged = Vec::<Merged>::new();
     let mut index_of = HashMap::<(Option<usize>, &str), usize>::default();
     for (side, run) in runs.into_iter().enumerate() {
         // The place in `merged` of each of this run's nodes.
         let mut places = Vec::new();
         for node in &run.flame.nodes {
+            // If only one run has stacks, its kernels move up into the root, where those of the other run are.
+            if is_frame(node) && !both_have_stacks {
+                places.push(0);
+                continue;
+            }
             let parent = places.get(node.parent).copied();
             let place = *index_of.entry((parent, &node.key)).or_insert_with(|| {
                 merged.push(Merged {

@@ -1,5 +1,5 @@
 // The page of `gputrace diff`: its verdict, the two runs side by side, a differential flame graph, and its tables.
-import { byId, data, element, heading, headingCells, listItems, note, paragraph, scrollingTable, tableRow } from "./dom.js";
+import { byId, data, element, heading, listItems, note, paragraph, textTable } from "./dom.js";
 import { flameGraph } from "./flame.js";
 import { duration } from "./format.js";
 import { stepBar, stepTime } from "./step-bar.js";
@@ -8,9 +8,10 @@ import { followTheme } from "./theme.js";
 // A part of a step is listed if it takes this share of the step.
 const LEAST_PART = 0.005;
 
-function changeTable([names, ...rows]) {
-  const cells = ([name, ...figures]) => [element("span", { class: "code" }, name.trim()), ...figures];
-  return scrollingTable(names[0], headingCells(names), element("tbody", {}, ...rows.map((row) => tableRow(cells(row)))));
+/** A warning says that the runs may not be comparable, so it goes above the figures. */
+function showLine(line) {
+  if (line.startsWith("Warning: ")) byId("warnings").append(...listItems([line]));
+  else byId("changes").append(note(line));
 }
 
 /** A block is one of those in the terminal's document.rs. */
@@ -18,9 +19,9 @@ function showBlock({ kind, content }) {
   const changes = byId("changes");
   if (kind === "verdict") byId("verdict").append(element("p", { class: "headline" }, content));
   else if (kind === "paragraph") byId("verdict").append(paragraph(content));
-  else if (kind === "tables") changes.append(...content.map(changeTable));
-  else if (kind === "sourceTable") changes.append(changeTable(content));
-  else changes.append(...content.map(note));
+  else if (kind === "tables") changes.append(...content.map(textTable));
+  else if (kind === "sourceTable") changes.append(textTable(content));
+  else content.forEach(showLine);
 }
 
 function sideSection(title, side, fullTime) {
@@ -49,7 +50,7 @@ function showDifferentialFlame({ boxes, isPerStep }) {
   const followUrl = () => draw(Number(new URLSearchParams(location.hash.slice(1)).get("flame")));
   addEventListener("hashchange", followUrl);
   followUrl();
-  const times = isPerStep ? "the GPU time and the idle time of one step" : "the GPU time of the whole run";
+  const times = isPerStep ? "estimates of the GPU time and the idle time of one step" : "the GPU time of the whole run";
   section.append(
     note(
       `Red takes longer in the new run, and blue takes less. The figures are ${times}, in the first run of each side. ` +
