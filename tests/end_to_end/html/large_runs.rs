@@ -109,13 +109,20 @@ fn each_rank_has_lanes_of_its_own() {
         &sandbox,
         "merged/report.html",
         [
-            "page.inner_text('#answer')",
+            "page.inner_text('main')",
             &events_in("work"),
             "[page.locator('#kernels').get_by_text('compute').click(), page.press('#plots', 'n'), page.press('#plots', 'n')]",
             DETAILS,
         ],
     );
-    assert_has(&answer, &["This is rank 1, which sets the pace for 3 processes"]);
+    assert_has(
+        &answer,
+        &[
+            "This is rank 1, which sets the pace for 3 processes",
+            "COLLECTIVE",
+            "The straggler is rank 1",
+        ],
+    );
     assert_eq!(launches, 60);
-    assert_has(&details, &["of 30 on the timeline", "on rank 1: GPU"]);
+    assert_has(&details, &["of 30 on the timeline", "rank 1: GPU"]);
 }

@@ -1,12 +1,18 @@
 //! What is selected in one part of the page shows in the others.
 
 use gputrace_tests::oracles::browser;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{DETAILS, assert_has, ends, page, run_start};
 
 const SHOW_EVIDENCE: &str = "page.get_by_text('Show the evidence').first.click()";
 const LIT_SECTIONS: &str = "page.evaluate(\"[...new Set([...document.querySelectorAll('section .selected')].map(link => link.closest('section').id))]\")";
+
+fn number_after(text: &Value, words: &str) -> f64 {
+    let (_, rest) = text.as_str().unwrap().split_once(words).unwrap();
+    let number = rest.split_whitespace().next().unwrap().trim_end_matches('.');
+    number.parse().unwrap_or_else(|_| panic!("no number follows {words:?} in {text}"))
+}
 
 #[test]
 fn a_finding_leads_to_its_gap_and_the_view_survives_a_reload() {
@@ -26,21 +32,31 @@ fn a_finding_leads_to_its_gap_and_the_view_survives_a_reload() {
         ],
     );
     // The loader's worker sleeps for 30 ms, of which the GPU works for 8.
-    assert_has(
-        &gap,
-        &[
-            "The GPU is idle",
-            "22.696 ms",
-            "the host's own work",
-            "advice.py:69",
-            "Queue.get",
-            "in step 42",
-        ],
-    );
+    assert_has(&gap, &["The GPU is idle", "the host's own work", "advice.py:69", "Queue.get"]);
+    assert!((22.0..30.0).contains(&number_after(&gap, "timeline\n\n")), "{gap}");
     assert_eq!(lit, json!(["answer", "flame", "lines"]));
     assert_eq!(gap_after_reload, gap);
     assert_eq!(after, before);
-    assert_has(&next, &["the host's own work", "in step 43"]);
+    assert_eq!(number_after(&next, "in step "), number_after(&gap, "in step ") + 1.0);
+}
+
+#[test]
+fn each_kind_of_finding_selects_an_example_of_itself() {
+    for (capture, example) in [
+        ("advice/item-in-loop", "cudaStreamSynchronize"),
+        ("findings/tiny_launches", "_kernel"),
+        ("findings/small_copies", "MEMORY_COPY"),
+        ("findings/pageable_copies", "MEMORY_COPY"),
+        ("findings/allocation_loop", "cudaMalloc"),
+        ("findings/small_grid", "_kernel"),
+    ] {
+        let [_, title] = browser(
+            &page(capture),
+            "report.html",
+            [SHOW_EVIDENCE, "page.inner_text('#details h2')"],
+        );
+        assert_has(&title, &[example]);
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use analysis::{Step, StepStatistics};
+use analysis::{Example, Statistics, Step, StepStatistics};
 use model::Span;
 
 use super::blocks::Block;
@@ -25,7 +25,7 @@ pub struct DetailedStep {
 }
 
 /// A typical steady step, and then the slowest ones, as far as there is room.
-pub fn detailed_steps(statistics: &StepStatistics) -> Vec<DetailedStep> {
+fn detailed_steps(statistics: &StepStatistics) -> Vec<DetailedStep> {
     let Some((lead, process)) = statistics.lead_loop().zip(statistics.lead_process) else {
         return Vec::new();
     };
@@ -94,12 +94,27 @@ pub struct Drawing {
     /// What starts within this long of a block joins it.
     pub resolution: u64,
     pub detailed_steps: Vec<DetailedStep>,
+    /// The blocks that start at these times are the examples of findings, so they keep their detail too.
+    example_starts: Vec<u64>,
     count: usize,
 }
 
 impl Drawing {
-    pub fn new(detailed_steps: Vec<DetailedStep>) -> Self {
-        Self { detailed_steps, ..Self::default() }
+    pub fn new(statistics: &Statistics) -> Self {
+        let examples = statistics.findings.iter().filter_map(|finding| match finding.example? {
+            Example::Call(span) | Example::Work(span) => Some(span.start),
+            Example::HostWork(span) => {
+                let gaps = statistics.steps.as_ref()?.gaps.as_ref()?.iter();
+                let overlapping =
+                    gaps.filter(|gap| gap.start < span.end && gap.start + gap.length > span.start);
+                overlapping.max().map(|gap| gap.start)
+            }
+        });
+        Self {
+            detailed_steps: statistics.steps.as_ref().map(detailed_steps).unwrap_or_default(),
+            example_starts: examples.collect(),
+            ..Self::default()
+        }
     }
 
     /// A lane's blocks must come in the order of their starts. Events must come before gaps and steps.
@@ -132,6 +147,7 @@ impl Drawing {
 
     #[inline]
     fn push(&mut self, block: Block, keeps_detail: bool) {
+        let keeps_detail = keeps_detail || self.example_starts.contains(&block.start);
         let span = Span { start: block.start, end: block.start + block.length };
         let drawn = Drawn { longest: block, span, events: 1, busy: block.length, keeps_detail };
         if self.lanes.len() <= block.lane as usize {

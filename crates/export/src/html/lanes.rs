@@ -126,8 +126,8 @@ impl Lane {
                 (Some(process), format!("GPU {} stream {stream}", by_type(agent).1))
             }
             Track::Ranges { process, thread: 0 } => (Some(process), "Ranges".into()),
-            Track::Ranges { process, thread } => (Some(process), format!("Ranges of {thread}")),
-            Track::Calls { process, thread } => (Some(process), format!("Calls of {thread}")),
+            Track::Ranges { process, thread } => (Some(process), format!("Thread {thread} ranges")),
+            Track::Calls { process, thread } => (Some(process), format!("Thread {thread} calls")),
         };
         let owner = process.filter(|_| catalog.processes.len() > 1).map(|process| {
             let info = &catalog.processes[process as usize];

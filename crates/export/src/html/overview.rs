@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use analysis::words::{bandwidth, bytes, duration, grouped};
-use analysis::{Finding, FindingKind, Part, Statistics};
+use analysis::{Example, Part, Statistics};
 use capture::Outcome;
 use model::Kind;
 use serde_json::{Value, json};
@@ -35,7 +35,7 @@ pub fn overview(
         json!({
             "heading": finding.heading(&run.catalog.stacks, statistics), "evidence": finding.evidence, "cure": finding.cure,
             "line": links.line(finding.line), "kernel": finding.kernel.as_ref().and_then(|name| links.kernel(name)),
-            "gapCause": gap_cause(finding).map(Part::id),
+            "id": finding.kind.id_and_title().0, "example": finding.example.map(|it| example(it, run.about.start)),
         })
     });
     let gpus = statistics
@@ -50,7 +50,7 @@ pub fn overview(
         .map(|trigger| format!("This snapshot was taken because {trigger}."));
     json!({
         "command": cut(&run.manifest.command.join(" "), LONGEST_NAME),
-        "gpus": messages(BTreeSet::from_iter(gpus)),
+        "gpus": messages(BTreeSet::from_iter(gpus.filter(|name| !name.is_empty()))),
         "incomplete": messages([results.gaps, results.losses].concat()),
         "warnings": messages(warnings(run, results)),
         "notes": messages(notes(run, results, statistics)),
@@ -63,16 +63,14 @@ pub fn overview(
     })
 }
 
-/// The cause of the gaps that are a finding's evidence, if gaps are.
-fn gap_cause(finding: &Finding) -> Option<Part> {
-    match finding.kind {
-        FindingKind::HostBusy => Some(Part::HostBusy),
-        FindingKind::SyncInLoop => Some(Part::Synchronising),
-        FindingKind::TinyLaunches => Some(Part::Launching),
-        FindingKind::AllocationInLoop => Some(Part::Allocating),
-        FindingKind::SmallCopies | FindingKind::PageableCopies => Some(Part::StagingCopies),
-        _ => None,
-    }
+/// The kind of block that shows an example, and its times.
+fn example(example: Example, origin: u64) -> Value {
+    let (kind, span) = match example {
+        Example::Call(span) => ("call", span),
+        Example::Work(span) => ("work", span),
+        Example::HostWork(span) => ("gap", span),
+    };
+    json!({ "kind": kind, "start": span.start.saturating_sub(origin), "end": span.end.saturating_sub(origin) })
 }
 
 fn messages(texts: impl IntoIterator<Item = String>) -> Vec<Value> {
@@ -114,8 +112,10 @@ fn figures(run: &RunContext, statistics: &Statistics) -> Vec<(&'static str, Stri
     let mut figures =
         vec![("Run time", duration(run.end().saturating_sub(run.about.start) as f64))];
     figures.push(("Kernels", grouped(all.kernels)));
+    let time_label =
+        if all.graph_launches > 0 { "Time of kernels and graphs" } else { "Kernel time" };
     figures.extend(
-        all.known_gpu_time().map(|time| ("Kernel time", duration((time - all.copy_time) as f64))),
+        all.known_gpu_time().map(|time| (time_label, duration((time - all.copy_time) as f64))),
     );
     if let Some(activity) =
         statistics.activity.as_ref().filter(|activity| !activity.gpus.is_empty())

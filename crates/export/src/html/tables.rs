@@ -11,7 +11,7 @@ use super::budget::{
     LIST_BYTES, LONGEST_NAME, MAIN_TABLE_BYTES, MOST_ROWS, NAME_WIDTH, cut, fitting,
 };
 use super::links::{Links, split_grouping};
-use crate::RunContext;
+use crate::{RunContext, rank_tables};
 
 pub fn all(run: &RunContext, paths: &Paths, statistics: &Statistics, links: &mut Links) -> Value {
     let request = &run.about.request;
@@ -44,6 +44,7 @@ pub fn all(run: &RunContext, paths: &Paths, statistics: &Statistics, links: &mut
         "copies": work(statistics, Kind::Copy, links),
         "untimed": untimed(statistics, links),
         "ranges": ranges(paths, statistics),
+        "ranks": ranks(statistics),
     })
 }
 
@@ -105,6 +106,16 @@ fn untimed(statistics: &Statistics, links: &Links) -> Value {
         with_kernel(figures, &group.name, links)
     });
     table(LIST_BYTES, rows)
+}
+
+/// These tables are short, so they come as the terminal shows them.
+fn ranks(statistics: &Statistics) -> Value {
+    let (ranks, stragglers) = rank_tables::ranks(statistics.ranks.rows()).unzip();
+    let mut tables = Vec::from_iter(rank_tables::collectives(statistics).into_iter().chain(ranks));
+    for cell in tables.iter_mut().flatten().flatten() {
+        *cell = cut(cell, 2 * NAME_WIDTH);
+    }
+    json!({ "tables": tables, "stragglers": stragglers.unwrap_or_default() })
 }
 
 fn ranges(paths: &Paths, statistics: &Statistics) -> Value {

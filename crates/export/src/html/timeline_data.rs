@@ -10,7 +10,7 @@ use timeline::Paths;
 
 use super::blocks::{Block, LoggedBlocks, Names};
 use super::budget::{BLOCK_BYTES, Budget, NAME_BYTES, cut, embedded};
-use super::detail::{Drawing, Drawn, detailed_steps};
+use super::detail::{Drawing, Drawn};
 use super::lanes::{Lanes, Track};
 use super::links::Links;
 use super::sites::Sites;
@@ -25,8 +25,7 @@ pub fn timeline(
     LoggedBlocks { spool, unfinished, mut lanes, mut names }: LoggedBlocks,
     links: &mut Links,
 ) -> Result<Value> {
-    let mut drawing =
-        Drawing::new(statistics.steps.as_ref().map(detailed_steps).unwrap_or_default());
+    let mut drawing = Drawing::new(statistics);
     let mut events = spool.read()?;
     while let Some(block) = events.next_item()? {
         drawing.add_event(block);

@@ -51,25 +51,33 @@ function rangePathOf({ path }) {
 function callOf(work) {
   const { name, start, end } = work.call;
   const block = allBlocks.find((other) => other.kind === "call" && other.start === start && other.lane.process === work.lane.process);
-  const label = block?.events === 1 ? button(name, () => selectBlock(block)) : (name ?? "one that was not traced");
+  const label = block?.events === 1 ? button(name, () => selectBlock(block)) : (name ?? "it was made");
   const delay = work.isUnfinished ? "" : ` The work began ${exactDuration(work.start - start)} after the call did.`;
   return paragraph("Call: ", label, ` at ${moment(start)}, which took ${exactDuration(end - start)}.${delay}`);
 }
 
 function causeOfSpace({ lane, start, end, previous, next }) {
-  const overlaps = (work) => work.lane.process === lane.process && work.start < end && work.end > start;
-  const other = workBlocks.find(overlaps);
+  const isBeside = (work) => work.lane.process === lane.process && work.start < end && work.end > start;
+  const beside = workBlocks.filter(isBeside);
+  let busyUntil = start;
+  let busy = 0;
+  for (const work of beside) {
+    busy += Math.max(0, Math.min(work.end, end) - Math.max(work.start, busyUntil));
+    busyUntil = Math.max(busyUntil, work.end);
+  }
+  const isExact = beside.every(({ events }) => events === 1);
+  const otherWork = busy > 0 ? ` Other streams had work for ${isExact ? "" : "at most "}${duration(busy)} of it.` : "";
   const wasQueued = next.call && (next.call.end <= start || next.call.start === previous.call?.start);
-  if (other) return `The GPU had other work meanwhile, on ${laneName(other.lane)}.`;
-  if (wasQueued) return "Cause: the next work had been issued, and had yet to start.";
-  return "The page does not have its cause.";
+  if (wasQueued) return `Cause: the stream's next work had been issued, and had yet to start.${otherWork}`;
+  if (next.call) return `The call for the stream's next work returned ${exactDuration(next.call.end - start)} after the gap began.${otherWork}`;
+  return `The page does not have its cause.${otherWork}`;
 }
 
 function describeBlock(block) {
   const step = stepAt(block.start);
   const inStep = step ? [", in ", link("step", step.number, `step ${whole(step.number)}`)] : [];
   const length = block.isUnfinished ? "It never finished. It is drawn to the end of the run" : exactDuration(block.end - block.start);
-  const when = paragraph(`${length} from ${moment(block.start)}, on ${laneName(block.lane)}`, ...inStep, ".");
+  const when = paragraph(`${length} from ${moment(block.start)}, in the row “${laneName(block.lane)}”`, ...inStep, ".");
   if (block.kind === "space") return { title: "A gap in a stream", parts: [when, paragraph(causeOfSpace(block))] };
   if (block.events > 1) {
     const what = paragraph(`They take ${duration(block.busy)} together. The longest is `, kernelLink(block), ".");
@@ -92,9 +100,13 @@ function describeStep(number) {
   const inStep = allBlocks.filter(matcher({ type: "step", id: number })).filter(isOwn);
   const gaps = inStep.filter(({ kind, events }) => kind === "gap" && events === 1);
   const gapLabel = (gap) => element("span", {}, `${gap.name} `, lineOf(gap) !== null && lineLink(lineOf(gap)));
+  const unlistedIdle = step.busy === undefined ? null : length - step.busy - gaps.reduce((sum, gap) => sum + gap.busy, 0);
+  const otherGaps = "in gaps between work that was already queued, or in gaps that the page does not show singly.";
   const parts = [
     paragraph(`${exactDuration(length)} from ${moment(step.start)}, against a median of ${exactDuration(data.steps.median)}.${busy}`),
     ...tally("Gaps, each under its main cause", gaps, (gap) => `${gap.cause} ${lineOf(gap)}`, gapLabel),
+    unlistedIdle === null && note(`More idle time may be ${otherGaps}`),
+    unlistedIdle > 0 && note(`${duration(unlistedIdle)} of idle time is ${otherGaps}`),
     ...kernelsIn(inStep.filter(({ kind }) => kind === "work"), step),
   ];
   return { title: `Step ${whole(number)} (${phase})`, parts };
@@ -145,6 +157,7 @@ function positionInWords() {
   const { type } = picked();
   if (!type || type === "step") return "";
   const blocks = occurrences();
+  if (blocks.length === 0) return "It has no block of its own on the timeline.";
   const index = blocks.indexOf(blockById(state.block));
   return `${index >= 0 ? `${whole(index + 1)} of ` : ""}${whole(blocks.length)} on the timeline`;
 }
@@ -166,14 +179,16 @@ export function showDetails() {
     goToNext(direction);
     scrollToTimeline();
   };
-  const buttons = [button("Previous", go(-1)), button("Next", go(1)), button("Show on the timeline", showOnTimeline), button("Clear", clear)];
-  panel.append(element("div", { class: "bar" }, title, ...buttons, position), content);
+  const moves = [button("Previous", go(-1)), button("Next", go(1)), button("Show on the timeline", showOnTimeline)];
+  panel.append(element("div", { class: "bar" }, title, ...moves, button("Clear", clear), position), content);
   addEventListener("keydown", ({ key }) => key === "Escape" && clear());
   onChange(["pick", "block"], () => {
     const description = describeSelection();
     panel.hidden = !description;
     title.textContent = description?.title ?? "";
     position.textContent = positionInWords();
+    const isOnTimeline = state.block !== null || picked().type === "step" || occurrences().length > 0;
+    for (const move of moves) move.hidden = !isOnTimeline;
     content.replaceChildren(...(description?.parts ?? []).filter(Boolean));
     panel.scrollTop = 0;
     markSelected(panel);

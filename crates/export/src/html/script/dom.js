@@ -36,3 +36,9 @@ export function scrollingTable(label, headings, body) {
 
 export const tableRow = (cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
 export const headingCells = (names) => names.map((name) => element("th", { scope: "col" }, name));
+
+/** A table whose cells are already text. Its first row has the headings. */
+export function textTable([names, ...rows]) {
+  const cells = ([name, ...figures]) => [element("span", { class: "code" }, name.trim()), ...figures];
+  return scrollingTable(names[0], headingCells(names), element("tbody", {}, ...rows.map((row) => tableRow(cells(row)))));
+}

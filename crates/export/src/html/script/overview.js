@@ -20,7 +20,7 @@ function showAnswer({ headline, stepParts, findings, allClear, remarks }) {
 
 export function showOverview(overview) {
   const { command, gpus, incomplete, warnings, notes, figures } = overview;
-  document.title = `gputrace: ${command}`;
+  if (command) document.title = `gputrace: ${command}`;
   byId("command").textContent = command;
   byId("gpus").textContent = gpus.length > 0 ? `on ${gpus.join(" and ")}` : "";
   if (incomplete.length > 0) {

@@ -82,6 +82,6 @@ export function showRoofline(roofline) {
     ["Total", "total", duration],
     ["Operations", "operations", flops],
     ["Device memory", "bytes", rate("B")],
-    ["Operations for each byte", "intensity", (number) => number.toPrecision(3)],
+    ["Operations for each byte", "intensity", (number) => number.toLocaleString("en", { maximumSignificantDigits: 3 })],
   ]);
 }

@@ -1,5 +1,5 @@
 // Selecting a kernel, a line, a range or a step, and going from one of its blocks to the next.
-import { allBlocks, blockById, isInRange, lineOf, sitesWithLine, stepNumbered, steps, typicalStep, workOfRange } from "./blocks.js";
+import { allBlocks, blockById, isInRange, lineOf, sitesWithLine, stepAt, stepNumbered, steps, workOfRange } from "./blocks.js";
 import { byId, data, element } from "./dom.js";
 import { onChange, state, update } from "./state.js";
 import { bringIntoView, showWithMargins } from "./viewport.js";
@@ -110,25 +110,33 @@ export function select(pick) {
 
 export const scrollToTimeline = () => byId("timeline")?.scrollIntoView();
 
-/** Selects what shows a finding best: a line of a kernel's source, or else the longest of its blocks in a typical step. */
-export function showEvidence({ line, kernel, gapCause }) {
-  const pick = line !== null ? `line:${line}` : kernel !== null ? `kernel:${kernel}` : null;
+/** Selects the block of a finding's example, and shows the step around it. */
+function showExample({ kind, start, end }, pick) {
+  // The example's call may not have been traced, and the GPU may have had work while the host was busy.
+  const isExample = (block) => (kind === "gap" ? block.start < end && block.end > start : block.start === start);
+  const [block] = allBlocks.filter((block) => block.kind === kind && isExample(block)).sort((one, other) => other.busy - one.busy);
+  const shown = block ?? { start, end };
+  const step = stepAt(shown.start);
+  // A step of thousands of launches would hide a short example.
+  const isLostInStep = !step || shown.end - shown.start < (step.end - step.start) / 200;
+  if (isLostInStep) showWithMargins(shown, kind === "gap" ? 0.5 : 20);
+  else showWithMargins(step);
+  if (block) selectBlock(block, pick ?? undefined);
+  scrollToTimeline();
+}
+
+/** A finding about the host has an example on the timeline. One about a kernel has its source, or else its row in a table. */
+export function showEvidence({ id, line, kernel, example }) {
+  const linePick = line === null ? null : `line:${line}`;
+  const kernelPick = kernel === null ? null : `kernel:${kernel}`;
+  const pick = linePick ?? kernelPick;
   update({ pick, block: null });
-  const inSource = byId("source").querySelector(`[data-pick="${pick}"]`);
-  if (inSource && (line === null || kernelWithLine(line) !== undefined)) {
-    inSource.closest("details").open = true;
-    return inSource.scrollIntoView({ block: "center" });
-  }
-  const isInStep = ({ start }) => !typicalStep || (start >= typicalStep.start && start < typicalStep.end);
-  const candidates = (pick ? occurrences() : allBlocks).filter(isInStep);
-  const gaps = candidates.filter((block) => gapCause !== null && block.cause === gapCause);
-  const evidence = gaps.length > 0 || !pick ? gaps : candidates;
-  const longest = evidence.reduce((best, block) => (block.busy > best.busy ? block : best), evidence[0]);
-  if (typicalStep) showWithMargins(typicalStep);
-  if (longest) selectBlock(longest, pick);
-  // A run with counters may have no times to draw, and then the kernel's row is the evidence.
-  if (!longest && kernel !== null) document.querySelector(`table [data-pick="kernel:${kernel}"]`)?.scrollIntoView({ block: "center" });
-  else scrollToTimeline();
+  if (example) return showExample(example, pick);
+  if (id === "exposed-communication") return byId("ranks").scrollIntoView();
+  const linkIn = (selector, wanted) => document.querySelector(`${selector} [data-pick="${wanted}"]`);
+  const target = linkIn("#source", linePick) ?? linkIn("#source", kernelPick) ?? linkIn("#roofline", kernelPick) ?? linkIn(".scroll", kernelPick);
+  target?.closest("details")?.setAttribute("open", "");
+  target?.scrollIntoView({ block: "center" });
 }
 
 /** Marks the links to the selection. A part of the page that makes new links calls this again. */

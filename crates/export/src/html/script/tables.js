@@ -1,5 +1,5 @@
 // The report's tables, and their columns.
-import { byId, data, element } from "./dom.js";
+import { byId, data, element, heading, paragraph, textTable } from "./dom.js";
 import { duration, percent, rate, whole } from "./format.js";
 import { showTable } from "./table.js";
 
@@ -36,7 +36,12 @@ const WORK_COLUMNS = [
   ["Kernels", "kernels", whole],
 ];
 
+function showRanks({ tables, stragglers }) {
+  if (tables.length > 0) byId("ranks").append(heading("Ranks and collectives"), ...tables.map(textTable), ...stragglers.map((line) => paragraph(line)));
+}
+
 export function showTables() {
+  showRanks(data.tables.ranks);
   const show = (name, title, columns) => showTable(byId(name), title, data.tables[name], columns);
   const idleColumn = data.steps ? ["Steady idle", "steadyIdle", timeOrDash] : ["GPU idle", "idle", timeOrDash];
   show("lines", "Source lines", WORK_COLUMNS.toSpliced(1, 0, idleColumn, ["Waiting", "waiting", timeOrDash]));
