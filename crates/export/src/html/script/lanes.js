@@ -42,7 +42,10 @@ export function drawLanes({ ctx, bbox, scales }, isLit) {
     const letters = Math.floor(width / (LETTER_WIDTH * pixel)) - 1;
     if (letters <= 2) return;
     ctx.fillStyle = block.isUnfinished ? "#fff" : isDimmed ? themed("--faint")() : "#000";
-    ctx.fillText(blockLabel(block).slice(0, letters), left + 3 * pixel, top + height / 2, width - 4 * pixel);
+    const label = blockLabel(block);
+    // Without the ellipsis, a clipped "Step 59" would read as step 5.
+    const clipped = label.length > letters ? `${label.slice(0, letters - 1)}…` : label;
+    ctx.fillText(clipped, left + 3 * pixel, top + height / 2, width - 4 * pixel);
   };
 
   ctx.save();
