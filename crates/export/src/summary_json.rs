@@ -60,7 +60,7 @@ fn list(rows: impl Iterator<Item = Value>) -> Vec<Value> {
 }
 
 /// No real total is past 64 bits, and JSON's readers would not take one.
-fn whole(time: u128) -> u64 {
+fn clamped(time: u128) -> u64 {
     time.try_into().unwrap_or(u64::MAX)
 }
 
@@ -130,10 +130,10 @@ fn gpus(catalog: &Catalog, statistics: &Statistics) -> Vec<Value> {
 
 fn with_costs(mut row: Value, costs: &Costs) -> Value {
     row["kernels"] = costs.work.kernels.into();
-    row["gpu_ns"] = costs.work.known_gpu_time().map(whole).into();
-    row["backward_gpu_ns"] = whole(costs.backward_time).into();
-    row["wait_ns"] = whole(costs.wait_time).into();
-    row["idle_ns"] = whole(costs.idle_time).into();
+    row["gpu_ns"] = costs.work.known_gpu_time().map(clamped).into();
+    row["backward_gpu_ns"] = clamped(costs.backward_time).into();
+    row["wait_ns"] = clamped(costs.wait_time).into();
+    row["idle_ns"] = clamped(costs.idle_time).into();
     row
 }
 
@@ -157,7 +157,7 @@ fn ranges(paths: &Paths, statistics: &Statistics) -> Vec<Value> {
     let mut rows = statistics.ranges.rows();
     rows.sort_by_key(|row| std::cmp::Reverse(row.inclusive.gpu_time));
     list(rows.into_iter().map(|row| {
-        let gpu_time = row.inclusive.known_gpu_time().map(whole);
+        let gpu_time = row.inclusive.known_gpu_time().map(clamped);
         json!({ "name": paths.text(row.path), "calls": row.calls, "kernels": row.inclusive.kernels, "gpu_ns": gpu_time })
     }))
 }
@@ -166,7 +166,7 @@ fn domains(catalog: &Catalog, statistics: &Statistics) -> Vec<Value> {
     list(statistics.categories().map(|domain| {
         let rows = domain.rows.iter().map(|analysis::Row { name, durations, .. }| {
             json!({
-                "name": name, "calls": durations.count, "total_ns": whole(durations.total),
+                "name": name, "calls": durations.count, "total_ns": clamped(durations.total),
                 "median_ns": durations.percentile(50), "p99_ns": durations.percentile(99),
             })
         });

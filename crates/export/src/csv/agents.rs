@@ -6,11 +6,12 @@ use super::table::Table;
 use crate::agents::{NUMBERS, by_type, names, numbers};
 use crate::{Destination, Result};
 
-const NAMES_AND_OURS: &str =
+/// The columns after the numbers: rocprofv3's four of names, and then ours.
+const LAST_COLUMNS: &str =
     "Name,Vendor_Name,Product_Name,Model_Name,Uuid,Compute_Capability,Memory_Bandwidth,L2_Size";
 
 pub fn table(destination: &Destination, catalog: &Catalog) -> Result<Table> {
-    let header = format!("Node_Id,Logical_Node_Id,Agent_Type,{NUMBERS},{NAMES_AND_OURS}");
+    let header = format!("Node_Id,Logical_Node_Id,Agent_Type,{NUMBERS},{LAST_COLUMNS}");
     let mut table = Table::create(destination, "agent_info.csv", &header)?;
     for (id, agent) in (0u32..).zip(&catalog.agents) {
         table.cells([id, id]).cell(by_type(id).0).cells(numbers(agent).map(|(_, number)| number));

@@ -68,13 +68,13 @@ pub fn with_kernel(mut row: Value, name: &str, links: &Links) -> Value {
 
 fn with_costs(name: &str, costs: &Costs) -> Value {
     json!({
-        "name": cut(name, 4 * NAME_WIDTH), "gpu": time(costs.work.known_gpu_time()), "backward": costs.backward_time as f64,
+        "name": cut(name, 4 * NAME_WIDTH), "gpu": as_float(costs.work.known_gpu_time()), "backward": costs.backward_time as f64,
         "idle": costs.idle_time as f64, "steadyIdle": costs.steady_idle_time as f64, "waiting": costs.wait_time as f64,
         "kernels": costs.work.kernels,
     })
 }
 
-fn time(nanoseconds: Option<u128>) -> Option<f64> {
+fn as_float(nanoseconds: Option<u128>) -> Option<f64> {
     nanoseconds.map(|nanoseconds| nanoseconds as f64)
 }
 
@@ -127,8 +127,8 @@ fn ranges(paths: &Paths, statistics: &Statistics) -> Value {
         let tail = &path[path.ceil_char_boundary(path.len().saturating_sub(NAME_WIDTH))..];
         json!({
             "range": row.path, "name": if tail.len() < path.len() { format!("…{tail}") } else { path.clone() },
-            "whole": cut(&path, LONGEST_NAME), "calls": row.calls, "host": time(row.host_time()), "kernels": row.inclusive.kernels,
-            "gpu": time(row.inclusive.known_gpu_time()), "exclusive": time(row.own.known_gpu_time()), "histogram": histogram(&row.host),
+            "whole": cut(&path, LONGEST_NAME), "calls": row.calls, "host": as_float(row.host_time()), "kernels": row.inclusive.kernels,
+            "gpu": as_float(row.inclusive.known_gpu_time()), "exclusive": as_float(row.own.known_gpu_time()), "histogram": histogram(&row.host),
         })
     });
     table(MAIN_TABLE_BYTES, rows)

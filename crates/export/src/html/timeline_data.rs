@@ -16,7 +16,7 @@ use super::links::Links;
 use super::sites::Sites;
 use crate::{Result, RunContext};
 
-const LONGEST_NAME: usize = 200;
+const LONGEST_LABEL: usize = 200;
 
 pub fn timeline(
     run: &RunContext,
@@ -170,7 +170,7 @@ impl Encoder<'_, '_> {
         }
         let text = &self.names.all[index as usize];
         let kernel = self.links.kernel(text).filter(|_| is_of_work);
-        let entry = kernel.map_or_else(|| cut(text, LONGEST_NAME).into(), Value::from);
+        let entry = kernel.map_or_else(|| cut(text, LONGEST_LABEL).into(), Value::from);
         if kernel.is_none() && !self.name_budget.spend(&json!([index, entry])) {
             return 0;
         }
@@ -185,7 +185,7 @@ impl Encoder<'_, '_> {
         }
         let own = self.paths.get(path);
         let parent = self.path(own.parent);
-        let entry = json!([parent, cut(&own.name, LONGEST_NAME)]);
+        let entry = json!([parent, cut(&own.name, LONGEST_LABEL)]);
         if parent != own.parent || !self.path_budget.spend(&json!([path, entry])) {
             return parent;
         }

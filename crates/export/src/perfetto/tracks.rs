@@ -46,11 +46,11 @@ pub enum Track<'a> {
 }
 
 #[derive(Default)]
-struct State {
+struct TrackState {
     /// Each lane's uuid and the ends of its open slices, the innermost last.
     lanes: Vec<(u64, Vec<u64>)>,
     /// The lanes after the searched ones, by when each is free.
-    further: BinaryHeap<Reverse<(u64, usize)>>,
+    overflow_lanes: BinaryHeap<Reverse<(u64, usize)>>,
     /// For a track of bytes, its present value, and the amounts that it will fall by at later times.
     level: u64,
     falls: BinaryHeap<Reverse<(u64, u64)>>,
@@ -62,7 +62,7 @@ pub struct Tracks<'a> {
     /// The last image of each pid, whose names the pid's tracks take.
     processes: HashMap<u32, &'a ProcessInfo>,
     /// By pid, which the images of a process that calls `exec` share.
-    states: BTreeMap<(u32, Track<'a>), State>,
+    states: BTreeMap<(u32, Track<'a>), TrackState>,
 }
 
 impl<'a> Tracks<'a> {
@@ -74,7 +74,7 @@ impl<'a> Tracks<'a> {
     /// A track's slices must come in order of start, an enclosing one first.
     pub fn slice(&mut self, pid: u32, track: Track<'a>, span: Span, slice: &Slice) {
         let nests = matches!(track, Track::Thread(_) | Track::Projections(_));
-        let State { lanes, further, .. } = self.states.entry((pid, track)).or_default();
+        let TrackState { lanes, overflow_lanes, .. } = self.states.entry((pid, track)).or_default();
         let mut has_room = |(uuid, ends): &mut (u64, Vec<u64>)| {
             while let Some(end) = ends.pop_if(|end| *end <= span.start) {
                 self.writer.end(*uuid, end);
@@ -83,12 +83,12 @@ impl<'a> Tracks<'a> {
         };
         let free = lanes.iter_mut().take(SEARCHED_LANES).position(&mut has_room).or_else(|| {
             let Reverse((_, lane)) =
-                PeekMut::pop(further.peek_mut().filter(|next| next.0.0 <= span.start)?);
+                PeekMut::pop(overflow_lanes.peek_mut().filter(|next| next.0.0 <= span.start)?);
             has_room(&mut lanes[lane]).then_some(lane)
         });
         let lane = free.unwrap_or_else(|| self.add_lane(pid, track));
-        let State { lanes, further, .. } = self.states.entry((pid, track)).or_default();
-        further.extend((lane >= SEARCHED_LANES).then_some(Reverse((span.end, lane))));
+        let TrackState { lanes, overflow_lanes, .. } = self.states.entry((pid, track)).or_default();
+        overflow_lanes.extend((lane >= SEARCHED_LANES).then_some(Reverse((span.end, lane))));
         let (uuid, ends) = &mut lanes[lane];
         if span.start == span.end {
             self.writer.begin(INSTANT, *uuid, span.start, slice);
@@ -237,7 +237,7 @@ impl<'a> Tracks<'a> {
     }
 }
 
-impl State {
+impl TrackState {
     fn fall_until(&mut self, time: u64, uuid: u64, writer: &mut Writer) {
         while let Some(&Reverse((at, bytes))) = self.falls.peek().filter(|fall| fall.0.0 <= time) {
             self.falls.pop();

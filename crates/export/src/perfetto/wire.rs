@@ -50,8 +50,8 @@ pub fn nested(out: &mut Vec<u8>, field: u32, content: impl FnOnce(&mut Vec<u8>))
     } else {
         out[at] = length as u8 | 0x80;
         varint(out, length as u64 >> 7);
-        let further = out.len() - at - 1 - length;
-        out[at + 1..].rotate_right(further);
+        let extra_length_bytes = out.len() - at - 1 - length;
+        out[at + 1..].rotate_right(extra_length_bytes);
     }
 }
 

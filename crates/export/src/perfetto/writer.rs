@@ -34,19 +34,19 @@ pub struct Slice<'a> {
     pub flow_in: u32,
 }
 
-pub struct Writer<'k> {
+pub struct Writer<'name> {
     file: OutputFile,
     background: BackgroundWriter<CompressingFile>,
     batch: Vec<u8>,
     categories: Names,
     event_names: Names,
-    pub arguments: Arguments<'k>,
+    pub arguments: Arguments<'name>,
     /// The fields so far of the event that is being written.
     event: Vec<u8>,
     last_track: u64,
 }
 
-impl<'k> Writer<'k> {
+impl<'name> Writer<'name> {
     pub fn new(file: OutputFile) -> Result<Self> {
         let background = BackgroundWriter::new(CompressingFile(file.handle()?));
         let mut writer = Self {
