@@ -40,6 +40,12 @@ pub struct StepPart {
     pub percent: f64,
 }
 
+/// What a part of a step is called in a list of all the parts, where those that are idle time must say so.
+pub(crate) fn part_name(part: Part) -> String {
+    let state = if part.is_idle() { "idle: " } else { "" };
+    format!("{state}{}", part.description())
+}
+
 impl Answer {
     /// `is_narrowed` says that only some of the run's time or processes were read.
     pub fn new(
@@ -161,8 +167,7 @@ impl Subject<'_> {
                 idle.iter().find(|&&(cause, _, share)| cause == part && 2 * share > time);
             let line = main_row.and_then(|&(_, line, _)| line);
             let place = line.map(|line| format!(", mostly at {}", self.place(line)));
-            let state = if part.is_idle() { "idle: " } else { "" };
-            let name = format!("{state}{}{}", part.description(), place.unwrap_or_default());
+            let name = part_name(part) + &place.unwrap_or_default();
             parts.push(step_part(Some(part), name, line, time));
         }
         if rest as f64 >= LEAST_SHARE / 2.0 * whole {
@@ -192,7 +197,9 @@ impl Subject<'_> {
         let is_notable = |time: u64| time as f64 > lead.durations.mean().max(1e6);
         let mut by_line = BTreeMap::<FrameId, u64>::new();
         for (_, line, time) in all.idle_of_lead(false) {
-            line.into_iter().for_each(|line| *by_line.entry(line).or_default() += time);
+            if let Some(line) = line {
+                *by_line.entry(line).or_default() += time;
+            }
         }
         let mut costs = Vec::from_iter(by_line.into_iter().filter(|&(_, time)| is_notable(time)));
         costs.sort_by_key(|&(_, time)| Reverse(time));

@@ -148,6 +148,6 @@ impl FinishedFile {
     }
 }
 
-fn failed(path: &Path) -> impl Fn(io::Error) -> Error + '_ {
+pub(crate) fn failed(path: &Path) -> impl Fn(io::Error) -> Error + '_ {
     move |cause| Error::Write { path: path.to_owned(), cause }
 }

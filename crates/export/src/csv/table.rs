@@ -121,7 +121,9 @@ integer_cells!(u32, u64, u128, i64);
 impl<C: Cell> Cell for Option<C> {
     #[inline]
     fn write(self, out: &mut Vec<u8>) {
-        self.into_iter().for_each(|value| value.write(out));
+        if let Some(value) = self {
+            value.write(out);
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::flame::{flame_box, heaviest};
 use super::page;
+use crate::answer::part_name;
 
 /// `blocks` are the tables and lines that the terminal would show. `runs` are the base and the new run, unless they are
 /// baselines or tables.
@@ -20,10 +21,7 @@ pub fn comparison_page(blocks: Value, runs: &[Option<Overview>; 2]) -> String {
 }
 
 fn side(run: &Overview) -> Value {
-    let part = |&(part, time): &(Part, f64)| {
-        let state = if part.is_idle() { "idle: " } else { "" };
-        json!({ "id": part.id(), "name": format!("{state}{}", part.description()), "time": time })
-    };
+    let part = |&(part, time): &(Part, f64)| json!({ "id": part.id(), "name": part_name(part), "time": time });
     json!({ "stepParts": Vec::from_iter(run.step.iter().map(part)), "findings": run.findings })
 }
 

@@ -4,7 +4,7 @@ use analysis::{Flame, FlameNode, FlameSubject, Statistics};
 use serde_json::{Value, json};
 use timeline::Catalog;
 
-use super::budget::{Budget, FLAME_BYTES, NAME_WIDTH, cut};
+use super::budget::{FLAME_BYTES, NAME_WIDTH, cut, fitting};
 use super::links::Links;
 
 /// `None` for a run without stacks, whose graph would only repeat the table of kernels.
@@ -47,11 +47,10 @@ pub fn flame_box(node: &FlameNode) -> Value {
 pub fn heaviest(weights: &[f64], mut describe: impl FnMut(usize) -> Value) -> Vec<Value> {
     let mut order = Vec::from_iter(0..weights.len());
     order.sort_by(|&one, &other| weights[other].total_cmp(&weights[one]));
-    let mut budget = Budget(FLAME_BYTES);
     let boxes = order.into_iter().map(|index| {
         let mut cells = describe(index);
         cells["id"] = index.into();
         cells
     });
-    boxes.take_while(|cells| budget.spend(cells)).collect()
+    fitting(FLAME_BYTES, boxes)
 }

@@ -19,6 +19,11 @@ fn zeros(keys: &str) -> Value {
     keys.split(' ').map(|key| (key, 0)).collect()
 }
 
+/// The lists that are indexed by id begin with a blank entry, whose id is 0 and whose numbers are all 0.
+fn unless_blank(id: u32, number: impl Into<u64>) -> u64 {
+    if id == 0 { 0 } else { number.into() }
+}
+
 pub fn metadata(run: &RunContext, results: &RunResults) -> Value {
     let host = &run.manifest.host;
     let first = run.catalog.processes.first();
@@ -147,7 +152,8 @@ pub fn kernel_symbol(
     style: NameStyle,
 ) -> Value {
     json!({
-        "size": if id == 0 { 0 } else { RECORD_BYTES }, "kernel_id": id, "code_object_id": if id == 0 { 0 } else { ONLY_CODE_OBJECT }, "kernel_name": names.mangled,
+        "size": unless_blank(id, RECORD_BYTES), "kernel_id": id,
+        "code_object_id": unless_blank(id, ONLY_CODE_OBJECT), "kernel_name": names.mangled,
         "kernel_object": 0, "kernarg_segment_size": 0, "kernarg_segment_alignment": 0,
         "group_segment_size": symbol.static_shared_bytes, "private_segment_size": symbol.scratch_bytes,
         "sgpr_count": symbol.scalar_registers, "arch_vgpr_count": symbol.vector_registers,
@@ -165,7 +171,7 @@ pub const ONLY_CODE_OBJECT: u32 = 1;
 pub fn code_objects() -> Value {
     let entry = |id: u32| {
         json!({
-            "size": if id == 0 { 0 } else { RECORD_BYTES }, "code_object_id": id, "agent_id": { "handle": 0 }, "uri": "",
+            "size": unless_blank(id, RECORD_BYTES), "code_object_id": id, "agent_id": { "handle": 0 }, "uri": "",
             "load_base": 0, "load_size": 0, "load_delta": 0, "storage_type": 0,
         })
     };
@@ -180,8 +186,8 @@ pub fn host_functions(run: &RunContext) -> Value {
     let entry = |(id, names): (u32, &KernelNames)| {
         let axes = zeros("x y z");
         json!({
-            "size": if id == 0 { 0 } else { RECORD_BYTES }, "host_function_id": id, "kernel_id": id,
-            "code_object_id": if id == 0 { 0 } else { ONLY_CODE_OBJECT }, "host_function": { "handle": 0 },
+            "size": unless_blank(id, RECORD_BYTES), "host_function_id": id, "kernel_id": id,
+            "code_object_id": unless_blank(id, ONLY_CODE_OBJECT), "host_function": { "handle": 0 },
             "modules": { "handle": 0 }, "device_function": names.mangled, "thread_limit": 0, "thread_ids": axes,
             "block_ids": axes, "block_dims": axes, "grid_dims": axes, "workgroup_size": 0,
             "formatted_host_function_name": names.styled(run.style.names),

@@ -62,7 +62,9 @@ impl<'a> KindTable<'a> {
             return known;
         }
         let numbers = self.look_up(event);
-        self.cache_for(event).into_iter().for_each(|cache| *cache = Some(numbers));
+        if let Some(cache) = self.cache_for(event) {
+            *cache = Some(numbers);
+        }
         numbers
     }
 

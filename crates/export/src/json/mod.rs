@@ -114,7 +114,7 @@ impl Exporter for Json<'_> {
         let symbols = header::kernel_symbols(run);
         out.line(&format!(
             r#""kernel_symbols":{symbols},"host_functions":{},"#,
-            header::host_functions(self.run)
+            header::host_functions(run)
         ));
         out.line(&format!(r#""summary":{},"#, header::summary(run.catalog, results.statistics)));
         if run.about.request.stacks {

@@ -222,13 +222,13 @@ impl Archive {
     pub fn begin_location(&mut self, group: &str, name: &str, is_on_gpu: bool) -> io::Result<()> {
         self.end_location()?;
         let group = (self.string(group), is_on_gpu);
-        if !self.groups.contains(&group) {
+        let group = self.groups.iter().position(|known| *known == group).unwrap_or_else(|| {
             self.groups.push(group);
-        }
+            self.groups.len() - 1
+        }) as u32;
         // SAFETY: the archive is open.
         self.writer =
             unsafe { OTF2_Archive_GetEvtWriter(self.handle, self.locations.len() as u64) }?;
-        let group = self.groups.iter().position(|known| *known == group).unwrap_or(0) as u32;
         let location = Location { name: self.string(name), group, is_on_gpu, events: 0 };
         self.locations.push(location);
         Ok(())

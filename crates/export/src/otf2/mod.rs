@@ -12,8 +12,9 @@ use model::{Body, RangeKind};
 use serde::{Deserialize, Serialize};
 use timeline::{Event, Paths, Sortable, Sorter};
 
+use crate::files::failed;
 use crate::names::neutral_name;
-use crate::{Destination, Error, Exporter, FinishedFile, Result, RunContext, RunResults};
+use crate::{Destination, Exporter, FinishedFile, Result, RunContext, RunResults};
 
 const ARCHIVE_NAME: &str = "results";
 
@@ -146,10 +147,6 @@ impl<'a> Otf2<'a> {
         }
         Ok(())
     }
-}
-
-fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::Write { path: path.to_owned(), cause }
 }
 
 impl Exporter for Otf2<'_> {

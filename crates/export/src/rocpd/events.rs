@@ -2,19 +2,16 @@
 
 use foldhash::{HashMap, HashSet};
 use model::{Body, Counter, MemoryOperation, Placement, Range, RangeKind, Scalar};
-use rusqlite::{OptionalExtension, Result, ToSql};
+use rusqlite::{OptionalExtension, Result};
 use serde_json::{Value, json};
 use timeline::{Catalog, Definitions, Event};
 
-use super::tables::{Table, Tables};
+use super::tables::{Cells, Table, Tables};
 use crate::names::kind_name;
 use crate::{RunContext, payloads};
 
 /// Markers can have a new name at every step, so the cache of strings is emptied when it reaches this size.
 const MAX_CACHED_BYTES: usize = 16 << 20;
-
-/// The values of some adjoining columns.
-type Cells<'a> = &'a [&'a dyn ToSql];
 
 pub struct EventRows<'a> {
     run: &'a RunContext<'a>,

@@ -1,11 +1,11 @@
 //! The rows that describe the run: its host, processes, agents and kernel symbols.
 
-use rusqlite::{Connection, Result, ToSql};
+use rusqlite::{Connection, Result};
 use serde_json::Value;
 
 use super::Dialect;
 use super::schema::NODE;
-use super::tables::{Table, Tables};
+use super::tables::{Cells, Table, Tables};
 use crate::{RunContext, agents, json};
 
 const FIRST_GPU: u32 = 1;
@@ -52,8 +52,8 @@ fn guid(run: &RunContext, pid: u32) -> String {
 fn add_processes(tables: &Tables, run: &RunContext) -> Result<()> {
     for info in &run.catalog.processes {
         let process = &info.process;
-        let ids: &[&dyn ToSql] = &[&process.pid, &process.parent_pid, &process.pid];
-        let times: &[&dyn ToSql] = &[&(process.time as i64), &(info.last_time as i64)];
+        let ids: Cells = &[&process.pid, &process.parent_pid, &process.pid];
+        let times: Cells = &[&(process.time as i64), &(info.last_time as i64)];
         let command = process.command.join(" ");
         let environment = Value::from_iter(process.environment.iter().cloned()).to_string();
         tables.insert(Table::Process, &[ids, times, times, &[&command, &environment]])?;
@@ -64,7 +64,7 @@ fn add_processes(tables: &Tables, run: &RunContext) -> Result<()> {
 fn add_agents(tables: &Tables, run: &RunContext, pid: u32) -> Result<()> {
     for (id, agent) in (0u32..).zip(&run.catalog.agents) {
         let (agent_type, index_in_type) = agents::by_type(id);
-        let ids: &[&dyn ToSql] = &[&id, &pid, &agent_type, &id, &id, &index_in_type];
+        let ids: Cells = &[&id, &pid, &agent_type, &id, &id, &index_in_type];
         let [name, vendor, product, model] = agents::names(agent);
         let details = json::agent(id, agent).to_string();
         tables.insert(Table::Agent, &[ids, &[&name, &vendor, &product, &model, &details]])?;
@@ -78,9 +78,9 @@ fn add_kernel_symbols(tables: &Tables, run: &RunContext, pid: u32) -> Result<()>
     }
     for (id, kernel) in (1u32..).zip(&run.catalog.kernels) {
         let symbol = &kernel.symbol;
-        let names: &[&dyn ToSql] = &[&kernel.names.mangled, &kernel.names.styled(run.style.names)];
-        let memory: &[&dyn ToSql] = &[&symbol.static_shared_bytes, &symbol.scratch_bytes];
-        let registers: &[&dyn ToSql] =
+        let names: Cells = &[&kernel.names.mangled, &kernel.names.styled(run.style.names)];
+        let memory: Cells = &[&symbol.static_shared_bytes, &symbol.scratch_bytes];
+        let registers: Cells =
             &[&symbol.scalar_registers, &symbol.vector_registers, &symbol.accumulator_registers];
         let details = json::kernel_symbol(id, kernel, run.style.names).to_string();
         tables.insert(

@@ -8,6 +8,9 @@ use rusqlite::{Connection, Result, ToSql};
 use super::Dialect;
 use super::schema::{LAYOUTS, Layout, NODE};
 
+/// The values of some adjoining columns.
+pub type Cells<'a> = &'a [&'a dyn ToSql];
+
 /// An index into [`LAYOUTS`].
 #[derive(Clone, Copy)]
 pub enum Table {
@@ -75,7 +78,7 @@ impl Tables {
     }
 
     /// Takes the values of the columns that are filled, in parts. Returns the row's id.
-    pub fn insert(&self, table: Table, parts: &[&[&dyn ToSql]]) -> Result<i64> {
+    pub fn insert(&self, table: Table, parts: &[Cells]) -> Result<i64> {
         let values = rusqlite::params_from_iter(parts.iter().copied().flatten());
         let inserted = match &self.inserts[table as usize] {
             Some(insert) => self.database.prepare_cached(insert)?.execute(values)?,

@@ -97,7 +97,7 @@ export function goToNext(direction) {
   if (next) selectBlock(next, state.pick);
 }
 
-export function select(pick) {
+function select(pick) {
   const { type, id } = picked(pick);
   if (type === "step") return selectStep(stepNumbered(id));
   // A range that is picked from a block's own path is the occurrence around that block.
