@@ -1,9 +1,10 @@
-//! Agents in rocprofv3's terms. A number that means nothing for an agent is 0, as it is there.
+//! Agents in rocprofv3's terms. A number that means nothing for an agent is 0, as it is in rocprofv3.
 
 use capture::Host;
 use model::Device;
 use timeline::{Agent, Catalog};
 
+/// The names of rocprofv3's numeric columns for an agent, separated by commas.
 pub const NUMBERS: &str = "Cpu_Cores_Count,Simd_Count,Cpu_Core_Id_Base,Simd_Id_Base,Max_Waves_Per_Simd,Lds_Size_In_Kb,\
     Gds_Size_In_Kb,Num_Gws,Wave_Front_Size,Num_Xcc,Cu_Count,Array_Count,Num_Shader_Banks,Simd_Arrays_Per_Engine,\
     Cu_Per_Simd_Array,Simd_Per_Cu,Max_Slots_Scratch_Cu,Gfx_Target_Version,Vendor_Id,Device_Id,Location_Id,Domain,\
@@ -12,7 +13,7 @@ pub const NUMBERS: &str = "Cpu_Cores_Count,Simd_Count,Cpu_Core_Id_Base,Simd_Id_B
     Max_Waves_Per_Cu,Family_Id,Workgroup_Max_Size,Grid_Max_Size,Local_Mem_Size,Hive_Id,Gpu_Id,Workgroup_Max_Dim_X,\
     Workgroup_Max_Dim_Y,Workgroup_Max_Dim_Z,Grid_Max_Dim_X,Grid_Max_Dim_Y,Grid_Max_Dim_Z";
 
-/// `CPU` or `GPU`, and the agent's number among those.
+/// `CPU` or `GPU`, and the agent's number among the agents of that type.
 pub fn by_type(agent: u32) -> (&'static str, u32) {
     if agent == Catalog::CPU_AGENT { ("CPU", 0) } else { ("GPU", agent - 1) }
 }

@@ -6,11 +6,11 @@ use analysis::words::{count, duration};
 use analysis::{KernelLine, KernelSource, Statistics, stalls};
 use timeline::{Catalog, Measured, Stacks};
 
-/// A kernel's heading lists the stalls that have this share of its samples.
+/// A kernel's heading lists the stalls that have at least this share of its samples.
 const LEAST_STALL_SHARE: f64 = 0.05;
 /// A count is shown beside its ideal once it is this many times as large.
 const LEAST_EXCESS: f64 = 1.05;
-/// More lines than this in a row that have nothing to show are left out.
+/// A run of lines that have no measurements is left out if it is longer than this.
 const MOST_QUIET_LINES: u32 = 6;
 pub const LINE_INFORMATION_CURE: &str =
     "Build with -lineinfo (nvcc or NVRTC), which leaves the code as fast as it is";
@@ -33,11 +33,11 @@ pub enum SourceRow<'a> {
         number: u32,
         text: String,
     },
-    /// Stands for a longer run of such lines.
+    /// Stands for a run of quiet lines that is too long to show.
     Omitted,
 }
 
-/// The files come in the order of their hottest lines.
+/// The source files of a kernel, in the order of their hottest lines.
 pub fn files<'a>(catalog: &'a Catalog, kernel: &'a KernelSource) -> Vec<AnnotatedFile<'a>> {
     let mut files = Vec::<(&str, BTreeMap<u32, &KernelLine>)>::new();
     for line in &kernel.lines {
@@ -148,7 +148,7 @@ pub fn main_stall(measured: &Measured) -> &str {
     stalls::main(measured).map_or("", stalls::in_words)
 }
 
-/// Such as `in sum (standard.py)`.
+/// Names the inlined function that has the most of a line's samples, such as `in sum (standard.py)`.
 pub fn callee(stacks: &Stacks, line: &KernelLine) -> Option<String> {
     let frame = stacks.frame(line.callee?);
     Some(match &*frame.name {
@@ -157,7 +157,7 @@ pub fn callee(stacks: &Stacks, line: &KernelLine) -> Option<String> {
     })
 }
 
-/// Such as `8.0x sectors, 4 of 32 threads`. It is empty if the counts are ideal.
+/// Says how the counts fall short of the ideal, such as `8.0x sectors, 4 of 32 threads`. The text is empty if they do not.
 pub fn excess(measured: &Measured) -> String {
     const WARP_THREADS: f64 = 32.0;
     const MOST_DIVERGENT_THREADS: f64 = 24.0;

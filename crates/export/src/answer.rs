@@ -13,9 +13,9 @@ use timeline::{Catalog, FrameId};
 const OUTLIERS_SHOWN: usize = 3;
 const LONG_WAITS_SHOWN: usize = 3;
 const START_UP_COSTS_SHOWN: usize = 2;
-/// A smaller share of the step is not listed by itself.
+/// A part that takes a smaller share of the step than this is not listed by itself.
 const LEAST_SHARE: f64 = 0.01;
-/// What tracing adds to a step is told if it is this share of it.
+/// The answer mentions the overhead of tracing only if it is more than this share of a step.
 const LEAST_OVERHEAD_TOLD: f64 = 0.05;
 
 #[derive(Default)]
@@ -68,7 +68,7 @@ struct Subject<'a> {
     run_start: u64,
     /// Whether only a part of the run is shown, so that its start and its peak memory are not known.
     is_partial: bool,
-    /// What another tool's tracing added to a step is not known.
+    /// Whether another tool recorded the run, in which case the overhead of tracing is not known.
     is_imported: bool,
 }
 
@@ -220,7 +220,8 @@ impl Subject<'_> {
         )
     }
 
-    /// Without steps, the host's own work may be start-up that no cure is due for. So it is told, and is no finding.
+    /// The GPU's longest waits for the host, in a run without steps. They are remarks and not findings, because the
+    /// host's work may then be start-up, which needs no cure.
     fn long_waits(&self, all: &StepStatistics) -> Vec<String> {
         let gpus = self.statistics.activity.iter().flat_map(|activity| activity.gpus.values());
         let least = (gpus.map(|gpu| gpu.busy + gpu.idle).sum::<u64>() / 20).max(1_000_000);

@@ -71,7 +71,7 @@ impl<S: Sink> BackgroundWriter<S> {
         Self(State::Idle(sink))
     }
 
-    /// An error may be that of an earlier batch.
+    /// Queues a batch. The writing happens later, so an error that this returns may come from an earlier batch.
     pub fn write(&mut self, batch: S::Batch) -> io::Result<()> {
         let (sender, thread) = match std::mem::replace(&mut self.0, State::Failed) {
             State::Idle(mut sink) => {
@@ -119,7 +119,7 @@ impl<S: Sink<Batch = Vec<u8>>> BackgroundWriter<S> {
     }
 }
 
-/// Perfetto takes at most twice this much in a compressed packet.
+/// The size at which a buffer of bytes becomes a batch. Perfetto takes at most twice this much in a compressed packet.
 pub const BATCH_BYTES: usize = 256 << 10;
 
 fn earlier_failure() -> io::Error {

@@ -7,7 +7,7 @@ use capture::{Manifest, Run};
 use model::{Body, NameStyle};
 use timeline::{Catalog, Event, Paths, Tally};
 
-/// What a record counts as, for `--minimum-output-data` and in JSON's `size` fields.
+/// The nominal size of a record, for `--minimum-output-data` and in JSON's `size` fields.
 pub const RECORD_BYTES: u64 = 128;
 
 /// What is known before the first event.
@@ -40,7 +40,7 @@ impl RunContext<'_> {
                 || matches!(event.body, Body::Call(_) | Body::Allocation(_)))
     }
 
-    /// The place of the user's line behind an event. A call that only asks a question has no stack, and no source.
+    /// The place of the user's line behind an event. A call that is only a query has no stack, and so no source.
     #[inline]
     pub(crate) fn source_of(&self, event: &Event) -> Option<&str> {
         let should_have_stack =
@@ -64,7 +64,7 @@ impl RunContext<'_> {
 pub struct RunResults<'a> {
     pub tally: &'a Tally,
     pub paths: &'a Paths,
-    /// `None` if no output asked for them.
+    /// `None` if no output asked for statistics.
     pub statistics: Option<&'a Statistics>,
     /// Why the capture stops short or has holes. Every format shows these.
     pub gaps: &'a [String],

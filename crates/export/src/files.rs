@@ -117,7 +117,7 @@ impl OutputFile {
         }
     }
 
-    /// For a writer that has taken the file's checksum itself.
+    /// As [`Self::finish`], for a writer that has taken the checksum itself, so the file need not be read again.
     pub fn finish_with(self, seal: FileSeal) -> FinishedFile {
         FinishedFile { seal: Some(seal), ..self.finish() }
     }
@@ -141,7 +141,7 @@ impl FinishedFile {
         self.seal.map_or_else(|| FileSeal::of_file(&self.temporary), Ok).map_err(failed(&self.path))
     }
 
-    /// Replaces whatever has the file's name.
+    /// Gives the file its final name, and replaces whatever had that name.
     pub fn publish(self) -> Result<PathBuf> {
         self.temporary.persist(&self.path).map_err(|error| failed(&self.path)(error.error))?;
         Ok(self.path)

@@ -54,7 +54,7 @@ pub fn rows<'a>(
         .flat_map(move |kernel| kernel.lines.iter().map(move |line| row(stacks, kernel, line)))
 }
 
-/// What was not measured is unknown, and not 0.
+/// The cells of one line. A figure that was not measured is unknown, and not 0.
 pub fn row<'a>(
     stacks: &'a Stacks,
     kernel: &'a KernelSource,

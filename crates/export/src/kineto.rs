@@ -39,7 +39,7 @@ impl<'a> Kineto<'a> {
         }
     }
 
-    /// Times count from here, since a reader's doubles would not hold the nanoseconds of a large one.
+    /// The time from which the file's times count. Readers use doubles, which would lose the nanoseconds of a large time.
     fn origin(&self) -> u64 {
         self.run.about.start.saturating_sub(1_000_000)
     }
@@ -114,7 +114,7 @@ impl<'a> Kineto<'a> {
     }
 }
 
-/// All that comes before the first event.
+/// The file's text up to its first event.
 fn header(run: &RunContext, rank: Option<Rank>, origin: u64) -> String {
     let agents = 0..run.catalog.agents.len() as u32;
     let gpus = agents.filter_map(|agent| Some((agent, run.catalog.gpu(agent)?))).map(|(agent, gpu)| {

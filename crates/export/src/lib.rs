@@ -47,20 +47,21 @@ use timeline::{CounterSample, Event, Paths};
 pub use crate::parquet::{PARQUET_FOLDER, Parquet};
 
 pub trait Exporter {
-    /// Events come in time order. `paths` holds the event's path.
+    /// Takes the next event, in time order. `paths` holds the event's path.
     fn add_event(&mut self, event: &Event, paths: &Paths) -> Result<()>;
 
-    /// Whether the format is one of totals, which count the work that traces leave out.
+    /// Whether the format shows totals, which must count the hidden events that traces leave out.
     fn takes_hidden_events(&self) -> bool {
         false
     }
 
-    /// A PC sample of an AMD GPU's, with its hidden event. They come in time order.
+    /// Takes the next PC sample from an AMD GPU, in time order, with the hidden event that holds it.
     fn add_wave_sample(&mut self, _: &Event, _: &model::WaveSample) -> Result<()> {
         Ok(())
     }
 
-    /// Samples come in time order, after the events. Not every format shows them.
+    /// Takes the next sample of the program's own counters. Samples come in time order, after the events. Not every
+    /// format shows them.
     fn add_counter_sample(&mut self, _: &CounterSample) -> Result<()> {
         Ok(())
     }

@@ -4,7 +4,7 @@ use model::{Attribute, Payload, Scalar};
 use serde_json::Value;
 use timeline::PayloadFields;
 
-/// Null for a number that is not finite.
+/// A payload as a JSON number, or null if it is not finite.
 pub fn number(payload: Payload) -> Value {
     match payload {
         Payload::Unsigned(value) => value.into(),

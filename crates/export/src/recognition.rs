@@ -37,13 +37,13 @@ const OUTPUTS: [(&str, &str); 24] = [
 ];
 const FIRST_BYTES: u64 = 1024;
 
-/// Whether an output could take this file's place, whatever the file holds.
+/// Whether the file has a name that an output could have, and so could be replaced by one. Its content is not read.
 pub fn is_named_like_an_output(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     OUTPUTS.iter().any(|(ending, _)| name.ends_with(ending))
 }
 
-/// A link is never one, wherever it leads.
+/// Whether both the name and the first bytes fit one of our outputs. A link is never an output, wherever it leads.
 pub fn could_be_an_output(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let mut named_alike = OUTPUTS.iter().filter(|(ending, _)| name.ends_with(ending)).peekable();

@@ -110,7 +110,7 @@ use Field::Computed;
 pub const KIND: Field = Computed(|row| Value::text(names::kind_name(row.run.catalog, row.event)));
 pub const NAME: Field = Computed(|row| Value::text(&row.name));
 pub const PID: Field = Computed(|row| Value::integer(row.process().process.pid));
-/// Work whose call was not recorded has no thread.
+/// The event's thread. It is unknown for GPU work whose call was not recorded.
 pub const THREAD: Field = Computed(|row| optional(Some(row.event.thread).filter(|&id| id != 0)));
 pub const CORRELATION: Field = Computed(|row| Value::integer(row.event.id));
 pub const START: Field = Computed(|row| optional(row.event.times().map(|span| span.start)));

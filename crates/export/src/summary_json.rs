@@ -59,7 +59,7 @@ fn list(rows: impl Iterator<Item = Value>) -> Vec<Value> {
     rows.take(ROWS).collect()
 }
 
-/// No real total is past 64 bits, and JSON's readers would not take one.
+/// Limits a total to 64 bits, since JSON's readers would not take more. No real total is that large.
 fn clamped(time: u128) -> u64 {
     time.try_into().unwrap_or(u64::MAX)
 }

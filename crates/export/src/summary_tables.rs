@@ -8,20 +8,20 @@ use timeline::Catalog;
 use crate::names::{domain_name, neutral_name};
 use crate::numbers::scientific;
 
-/// A longer name pushes its own row along, and does not widen every other.
+/// A name that is longer than this shifts the cells of its own row, instead of widening the column for every row.
 const WIDEST_NAME: usize = 400;
 
 /// Which tables are wanted.
 pub struct SummaryTables<'a> {
     pub overall: bool,
     pub per_domain: bool,
-    /// Regular expressions. The domains whose whole names one matches share a table.
+    /// Regular expressions. Each gets one table, of the domains whose whole names it matches.
     pub groups: &'a [String],
     pub unit_name: &'a str,
     pub unit_nanoseconds: f64,
 }
 
-/// rocprofv3 calls a category a domain.
+/// A category's statistics, with its names as a domain, which is what rocprofv3 calls a category.
 struct NamedCategory<'a> {
     name: String,
     /// The name on AMD, such as `HIP_API` for `CUDA_API`.
@@ -104,7 +104,7 @@ impl SummaryTables<'_> {
         let durations = row.durations;
         let in_unit = |nanoseconds: f64| nanoseconds / self.unit_nanoseconds;
         [
-            // A bar would make a tenth column.
+            // A bar in a name would read as the start of another column.
             printable(row.name).replace('|', "¦"),
             domain.to_owned(),
             durations.count.to_string(),

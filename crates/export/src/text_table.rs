@@ -2,7 +2,7 @@
 
 use analysis::words::grouped;
 
-/// Its first row has the headings. A row is a name, perhaps indented, and then figures.
+/// A table whose first row has the headings. Each other row is a name, perhaps indented, and then figures.
 pub type TextTable = Vec<Vec<String>>;
 
 pub fn headings(names: &str) -> Vec<String> {

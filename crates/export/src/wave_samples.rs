@@ -4,7 +4,7 @@ use model::{IssueState, WaveSample};
 use serde_json::{Value, json};
 use timeline::Event;
 
-/// These lists are in the order of rocprofiler-sdk's enums and bit fields.
+// These lists are in the order of rocprofiler-sdk's enums and bit fields.
 const INSTRUCTION_TYPES: &str = "NONE VALU MATRIX SCALAR TEX LDS LDS_DIRECT FLAT EXPORT MESSAGE BARRIER BRANCH_NOT_TAKEN \
     BRANCH_TAKEN JUMP OTHER NO_INST DUAL_VALU";
 const STALL_REASONS: &str = "NONE NO_INSTRUCTION_AVAILABLE ALU_DEPENDENCY WAITCNT INTERNAL_INSTRUCTION BARRIER_WAIT \
@@ -85,6 +85,6 @@ pub fn as_json(event: &Event, sample: &WaveSample) -> Value {
         record["wave_cnt"] = issue.wave_count.into();
         record["snapshot"] = snapshot;
     }
-    // The index would point into the list of disassembled instructions.
+    // `inst_index` would point into the list of disassembled instructions, which gputrace leaves empty.
     json!({ "record": record, "inst_index": -1 })
 }

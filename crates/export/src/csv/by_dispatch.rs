@@ -25,7 +25,7 @@ impl DispatchTable {
         })
     }
 
-    /// A counter that several passes collected has the first one's value.
+    /// Adds a row. If several passes collected a counter, the row has the value from the first of them.
     pub fn row(&mut self, series: &Series, row: &AlignedRow) -> Result<()> {
         let value = |column| {
             row.cells.iter().find(|cell| cell.0 == column).map(|cell| Decimal::Counter(cell.1))

@@ -1,4 +1,4 @@
-//! `counter_collection.csv`: a row for each dispatch and counter. And `counter_stats.csv`.
+//! `counter_collection.csv`, with a row for each dispatch and counter, and `counter_stats.csv`, which sums those up.
 
 use analysis::CounterStatistics;
 

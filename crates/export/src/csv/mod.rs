@@ -30,9 +30,9 @@ pub struct Csv<'a> {
     traces: BTreeMap<Category, Trace>,
     counters: Option<Table>,
     marker_counters: Option<Table>,
-    /// By sampling method.
+    /// The table of PC samples for each sampling method.
     wave_samples: BTreeMap<&'static str, WaveSampleTable>,
-    /// Counters record kernels even if no kernel trace was asked for.
+    /// Whether a kernel trace was asked for. Counter collection records kernels even if it was not.
     traces_kernels: bool,
 }
 

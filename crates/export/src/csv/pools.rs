@@ -5,7 +5,7 @@ use model::Domain;
 use super::table::{Address, AgentId, Table};
 use crate::{Destination, Result, RunContext};
 
-/// `None` if no pool grew or shrank.
+/// `None` if allocations were not traced, or if no pool grew or shrank.
 pub fn table(destination: &Destination, run: &RunContext) -> Result<Option<Table>> {
     let processes = &run.catalog.processes;
     // Default mode records allocations only for the peak memory.

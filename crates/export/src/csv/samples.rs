@@ -35,7 +35,7 @@ pub fn kernel_source_table(
     Ok(Some(table))
 }
 
-/// The samples of one method.
+/// The PC samples that one sampling method took.
 pub struct WaveSampleTable {
     method: &'static str,
     table: Table,

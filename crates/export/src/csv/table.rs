@@ -15,7 +15,7 @@ pub struct Table {
     file: OutputFile,
     writer: BackgroundWriter<LargeFile>,
     pending: Vec<u8>,
-    /// The header counts as a line.
+    /// How many lines have been ended, including the header.
     lines: u64,
 }
 
@@ -92,7 +92,7 @@ impl Cell for &str {
         if self.starts_with(['=', '+', '-', '@', '\t', '\r']) {
             out.push(b'\'');
         }
-        // Without an early exit, the compiler tests many bytes at once.
+        // This is a fold and not `any`, because without an early exit the compiler can test many bytes at once.
         if self.bytes().fold(false, |found, byte| found | (byte == b'"')) {
             out.extend_from_slice(self.replace('"', "\"\"").as_bytes());
         } else {

@@ -19,7 +19,7 @@ pub struct FlameGraph<'a> {
     destination: Destination,
     file_name: &'static str,
     encode: fn(&[Sample], &RunResults) -> Vec<u8>,
-    /// By the work's name, and then by its site.
+    /// The totals of the GPU's work, by its name and then by its call site.
     totals: HashMap<String, HashMap<CallSite, Total>>,
 }
 
@@ -83,7 +83,7 @@ impl Exporter for FlameGraph<'_> {
             results.statistics.iter().flat_map(|statistics| &statistics.kernel_sources);
         let mut sampled_kernels = HashMap::<&str, Option<&KernelSource>>::default();
         for kernel in kernel_sources.filter(|kernel| kernel.total.samples() > 0) {
-            // With short names, several kernels can share a frame.
+            // With short names, several kernels can share a frame. Such a frame gets `None`, and is not split by line.
             sampled_kernels
                 .entry(&kernel.name)
                 .and_modify(|only| *only = None)

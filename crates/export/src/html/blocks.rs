@@ -31,14 +31,14 @@ pub struct Block {
 /// The call that issued some GPU work.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct IssuingCall {
-    /// It is 0 if the call is not shown.
+    /// The call's name, or 0 if the timeline does not show the call.
     pub name: u32,
     /// How long before the work the call began.
     pub lead: u64,
     pub length: u64,
 }
 
-/// The name with index 0 stands for those that did not fit.
+/// The distinct names of the blocks. The name with index 0 stands for all the names that did not fit.
 pub struct Names {
     pub all: Vec<String>,
     indices: HashMap<String, u32>,
@@ -79,12 +79,12 @@ pub struct BlockLog<'a> {
     function_names: Vec<Option<u32>>,
     /// The ids and names of the latest calls, each at its id modulo the length.
     recent_calls: Vec<(u64, u32)>,
-    /// By stream.
+    /// Where each stream's work has got to, by the stream's id.
     stream_ends: HashMap<u32, StreamEnd>,
 }
 
 pub struct LoggedBlocks {
-    /// In the order of their starts.
+    /// The blocks, in the order of their starts.
     pub spool: Spool<Block>,
     /// The first work on each stream that hung or faulted. It is drawn up to the end of the run.
     pub unfinished: Vec<Block>,

@@ -5,18 +5,19 @@ use serde_json::Value;
 pub const BLOCK_BYTES: usize = 1_900_000;
 pub const SITE_BYTES: usize = 400_000;
 pub const KERNEL_NAME_BYTES: usize = 400_000;
-/// For the names of the timeline's calls and ranges, and again for its paths of ranges.
+/// The limit for the names of the timeline's calls and ranges, and again for its paths of ranges.
 pub const NAME_BYTES: usize = 100_000;
 pub const FLAME_BYTES: usize = 200_000;
 pub const KERNEL_SOURCE_BYTES: usize = 200_000;
-/// For the table of kernels, and again for that of ranges.
+/// The limit for the table of kernels, and again for that of ranges.
 pub const MAIN_TABLE_BYTES: usize = 250_000;
-/// For each other table, for the user's lines, and for each list of messages.
+/// The limit for each other table, for the user's lines, and for each list of messages.
 pub const LIST_BYTES: usize = 50_000;
 
 pub const MOST_ROWS: usize = 1000;
-/// How many characters of a name are shown in a table, and how many bytes are kept of the whole of it.
+/// How many characters of a name are shown in a table.
 pub const NAME_WIDTH: usize = 56;
+/// How many bytes of the whole name are kept.
 pub const LONGEST_NAME: usize = 2000;
 
 /// JSON with every `<` escaped, so that no name can end the script element that holds it.

@@ -17,7 +17,7 @@ pub struct Busy {
     last: u64,
     /// A bin is 2 to this power nanoseconds wide.
     scale: u32,
-    /// By agent, and by whether the series is of copies rather than kernels.
+    /// Each agent has two series. The key's flag is true for that of copies and memsets, and false for that of kernels.
     series: BTreeMap<(u32, bool), Series>,
     has_left_some_out: bool,
 }

@@ -9,8 +9,8 @@ use super::flame::{flame_box, heaviest};
 use super::page;
 use crate::answer::part_name;
 
-/// `blocks` are the tables and lines that the terminal would show. `runs` are the base and the new run, unless they are
-/// baselines or tables.
+/// `blocks` are the tables and lines that the terminal would show. `runs` are the base and the new run. Each is `None`
+/// if that side is a baseline or a table.
 pub fn comparison_page(blocks: Value, runs: &[Option<Overview>; 2]) -> String {
     let flame = match runs {
         [Some(base), Some(new)] => differential_flame([base, new]),
@@ -31,7 +31,8 @@ struct Merged {
     times: [f64; 2],
 }
 
-/// The runs may differ in length, so times are those of one step where both runs allow that.
+/// The flame graph of both runs together. They may differ in length, so times are those of one step where both runs
+/// allow that.
 fn differential_flame(runs: [&Overview; 2]) -> Value {
     let is_per_step = runs.iter().all(|run| run.step_scale.is_some());
     let is_frame =

@@ -18,7 +18,7 @@ const TYPICAL_WITHIN: f64 = 0.1;
 pub struct DetailedStep {
     /// Steps count from 1, warm-up included.
     pub number: u64,
-    /// It ends before the step does if the step has too many blocks.
+    /// The stretch that keeps its detail. If the step has too many blocks, this ends early and `is_cut` is set.
     pub span: Span,
     pub is_cut: bool,
     blocks_left: usize,
@@ -41,7 +41,7 @@ fn detailed_steps(statistics: &StepStatistics) -> Vec<DetailedStep> {
     steady.retain(|(number, _)| typical.is_none_or(|(typical, _)| typical != *number));
     steady.sort_by_key(|(_, step)| Reverse(step.duration));
 
-    // Each kernel has a call, in each process.
+    // A step has about two blocks for each kernel, since its call is one too, and that many in each process.
     let likely_blocks = |step: &Step| (2 * step.kernels as usize + 100) * statistics.loops.len();
     let mut chosen =
         Vec::from_iter(typical.into_iter().chain(steady.into_iter().take(SLOWEST_STEPS)));
@@ -91,7 +91,7 @@ impl Drawn {
 pub struct Drawing {
     /// The blocks of each lane, in the order of their starts.
     pub lanes: Vec<Vec<Drawn>>,
-    /// What starts within this long of a block joins it.
+    /// A block is joined to the one before it if their starts are less than this far apart.
     pub resolution: u64,
     pub detailed_steps: Vec<DetailedStep>,
     /// The blocks that start at these times are the examples of findings, so they keep their detail too.

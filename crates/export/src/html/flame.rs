@@ -27,7 +27,7 @@ pub fn of_run(catalog: &Catalog, statistics: &Statistics, links: &mut Links) -> 
     (weights[0] > 0.0).then(|| heaviest(&weights, describe).into())
 }
 
-/// What a box has in the graph of one run and in that of two.
+/// The members of a box that the graph of one run and the differential graph have in common.
 pub fn flame_box(node: &FlameNode) -> Value {
     let kind = match node.subject {
         FlameSubject::Line(_) => "line",
@@ -43,7 +43,7 @@ pub fn flame_box(node: &FlameNode) -> Value {
 }
 
 /// As many of the heaviest boxes as the page has room for, each with its index as its id. No box weighs more than
-/// its parent, so none comes without it.
+/// its parent, so none is kept without its parent.
 pub fn heaviest(weights: &[f64], mut describe: impl FnMut(usize) -> Value) -> Vec<Value> {
     let mut order = Vec::from_iter(0..weights.len());
     order.sort_by(|&one, &other| weights[other].total_cmp(&weights[one]));

@@ -9,7 +9,7 @@ use super::links::Links;
 use super::tables::{table, with_kernel};
 use crate::annotation::{self, SourceRow};
 
-/// A generated kernel can be far longer, and must not crowd out the rest.
+/// How many lines of one kernel are shown. A generated kernel can be far longer, and must not crowd out the others.
 const MOST_LINES: usize = 400;
 const LONGEST_LINE: usize = 200;
 

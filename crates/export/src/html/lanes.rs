@@ -14,7 +14,8 @@ const MOST_IDLE_LANES: usize = 8;
 const MOST_LEVELS_OF_STREAM: usize = 12;
 const MOST_LEVELS_OF_HOST: usize = 6;
 
-/// The order of the variants and their fields is the order on the page. Processes are indices into the catalog.
+/// A group of lanes with one name. The order of the variants and their fields is the order on the page. Processes are
+/// indices into the catalog.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Track {
     Steps,
@@ -45,7 +46,7 @@ pub struct Lane {
 
 #[derive(Default)]
 pub struct Lanes {
-    /// In the order of first use. A lane is known by its index here.
+    /// The lanes in the order of their first use. A lane is known by its index here.
     pub all: Vec<Lane>,
     /// For each level of a track, its lane and when the latest block in that lane ends.
     levels: HashMap<Track, Vec<(u32, u64)>>,

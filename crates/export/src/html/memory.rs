@@ -13,7 +13,7 @@ struct Point {
     bytes: u128,
 }
 
-/// Some changes in a row, of which only the highest point and the last are kept.
+/// Consecutive changes to the memory in use, of which only the highest point and the last are kept.
 #[derive(Clone, Copy)]
 struct Stretch {
     peak: Point,

@@ -108,7 +108,7 @@ fn untimed(statistics: &Statistics, links: &Links) -> Value {
     table(LIST_BYTES, rows)
 }
 
-/// These tables are short, so they come as the terminal shows them.
+/// The tables of collectives and ranks. They are short, so the page gets them as the text that the terminal shows.
 fn ranks(statistics: &Statistics) -> Value {
     let (ranks, stragglers) = rank_tables::ranks(statistics.ranks.rows()).unzip();
     let mut tables = Vec::from_iter(rank_tables::collectives(statistics).into_iter().chain(ranks));
@@ -123,7 +123,7 @@ fn ranges(paths: &Paths, statistics: &Statistics) -> Value {
     ranges.sort_by_key(|row| Reverse((row.inclusive.gpu_time, row.inclusive.kernels)));
     let rows = ranges.iter().map(|row| {
         let path = paths.text(row.path);
-        // The end of a path says most.
+        // A long path is cut at its start, because its end says the most.
         let tail = &path[path.ceil_char_boundary(path.len().saturating_sub(NAME_WIDTH))..];
         json!({
             "range": row.path, "name": if tail.len() < path.len() { format!("…{tail}") } else { path.clone() },
@@ -134,7 +134,7 @@ fn ranges(paths: &Paths, statistics: &Statistics) -> Value {
     table(MAIN_TABLE_BYTES, rows)
 }
 
-/// Bins of equal ratio, from the least duration to the most.
+/// Counts the durations in bins on a logarithmic scale, from the least duration to the most.
 fn histogram(durations: &Durations) -> Value {
     const BINS: usize = 24;
     if durations.count == 0 {

@@ -50,7 +50,8 @@ pub fn timeline(
     encoder.reserve_room_for_detail(&drawing);
     let mut order = Vec::from_iter(0..lanes.all.len());
     order.sort_by_key(|&lane| lanes.all[lane]);
-    // A run of very long times and many stacks needs more bytes for each block than most do.
+    // A run with very long times and many stacks needs more bytes for each block than most, so blocks are joined until
+    // they fit.
     let encoded_lanes = loop {
         let encoded = Value::from_iter(order.iter().map(|&index| {
             let mut lane = lanes.all[index].describe(run.catalog);

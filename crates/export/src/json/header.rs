@@ -131,7 +131,7 @@ pub fn counters(run: &RunContext, names: &[&str]) -> Value {
         .collect()
 }
 
-/// The list is indexed by `kernel_id`, which starts at 1, so its first entry is blank.
+/// The list of kernel symbols. It is indexed by `kernel_id`, which starts at 1, so its first entry is blank.
 pub fn kernel_symbols(run: &RunContext) -> Value {
     let symbol = KernelSymbol { scratch_bytes: Some(0), ..KernelSymbol::default() };
     let blank = KernelInfo {
@@ -164,10 +164,11 @@ pub fn kernel_symbol(
     })
 }
 
-/// A capture does not say which code object a kernel is in, and rocprofv3's readers need one. So all share this one.
+/// The id of the code object that all kernels share. A capture does not say which code object a kernel is in, but
+/// rocprofv3's readers need one.
 pub const ONLY_CODE_OBJECT: u32 = 1;
 
-/// Like the symbols, the list is indexed by id, and its first entry is blank.
+/// The list of code objects. Like that of the symbols, it is indexed by id, and its first entry is blank.
 pub fn code_objects() -> Value {
     let entry = |id: u32| {
         json!({

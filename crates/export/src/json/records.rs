@@ -74,7 +74,7 @@ impl<V: Value> Value for Vec<V> {
     }
 }
 
-/// Text, fractions and the like are left to serde_json.
+/// A value that serde_json writes, such as a text or a fraction.
 struct Plain<T>(T);
 
 impl<T: serde::Serialize> Value for Plain<T> {
@@ -87,7 +87,7 @@ fn handle(id: u32) -> impl Value {
     Object(move |out: &mut Vec<u8>| members!(out, handle: id))
 }
 
-/// Handles count from 1, since 0 means no agent. `None` is the CPU.
+/// An agent's handle. Handles count from 1, since 0 means no agent. `None` is the CPU.
 pub fn agent_handle(agent: impl Into<Option<u32>>) -> u32 {
     agent.into().unwrap_or(Catalog::CPU_AGENT) + 1
 }
@@ -180,7 +180,7 @@ fn detail(catalog: &Catalog, event: &Event, out: &mut Vec<u8>) {
     }
 }
 
-/// A call's attributes are its arguments. Their types are not recorded.
+/// One of a call's arguments, which the event holds as attributes. Their types are not recorded.
 fn argument(attribute: &Attribute) -> impl Value {
     Plain(
         json!({ "type": "", "name": attribute.name, "value": payloads::scalar(&attribute.value) }),

@@ -13,9 +13,9 @@ use libloading::Library;
 
 type Handle = *mut c_void;
 
-/// Debian gives the library a name of its own.
+/// The names under which the library is looked for. The second is Debian's.
 const LIBRARY_NAMES: [&str; 3] = ["libotf2.so.10", "libopen-trace-format2.so.10", "libotf2.so"];
-/// If this names a file, no other is tried.
+/// If this environment variable is set, only the file that it names is tried.
 const LIBRARY_VARIABLE: &str = "GPUTRACE_OTF2";
 const EVENT_CHUNK_BYTES: u64 = 2 << 20;
 const DEFINITION_CHUNK_BYTES: u64 = 8 << 20;
@@ -146,7 +146,7 @@ pub enum Role {
     Allocation,
 }
 
-/// Here and below, a name is the number of a string.
+/// In a region, a location or a group, each name is the number of one of the archive's strings.
 struct Region {
     name: u32,
     category: u32,
@@ -160,7 +160,7 @@ struct Location {
     events: u64,
 }
 
-/// Regions and locations are numbered from 0, in the order in which they are given.
+/// An archive that is being written. Regions and locations are numbered from 0, in the order in which they are given.
 pub struct Archive {
     handle: Handle,
     attributes: Handle,
@@ -218,7 +218,7 @@ impl Archive {
         self.regions.push(region);
     }
 
-    /// The edges that follow are this location's.
+    /// Ends the previous location and begins the next, which takes the edges that are added from now on.
     pub fn begin_location(&mut self, group: &str, name: &str, is_on_gpu: bool) -> io::Result<()> {
         self.end_location()?;
         let group = (self.string(group), is_on_gpu);

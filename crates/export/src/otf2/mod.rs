@@ -26,7 +26,8 @@ pub struct Otf2<'a> {
     locations: Vec<Location>,
     /// The numbers of each track's locations. Events that overlap without nesting need one each.
     tracks: HashMap<Track, Vec<usize>>,
-    /// libotf2 keeps a large buffer for each location that is open, so they are written one after another.
+    /// The edges are sorted by location, so that locations can be written one after another. libotf2 keeps a large
+    /// buffer for each location that is open.
     edges: Sorter<Edge>,
 }
 
@@ -129,7 +130,8 @@ impl<'a> Otf2<'a> {
         archive.finish(&self.run.manifest.host.name)
     }
 
-    /// Makes an output of each file that libotf2 wrote below `folder`. `path` is the way from there.
+    /// Makes an output of each file that libotf2 wrote below `folder`. `path` is the path of `folder` within the
+    /// archive.
     fn take_files(&self, folder: &Path, path: &str, files: &mut Vec<FinishedFile>) -> Result<()> {
         let mut entries =
             Vec::from_iter(std::fs::read_dir(folder).map_err(failed(folder))?.flatten());

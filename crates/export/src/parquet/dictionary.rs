@@ -1,8 +1,8 @@
 //! A column in which a few values repeat, as most of ours do.
 //!
-//! The `parquet` crate takes a value for every row and hashes each one, which was most of the time that an export
-//! took. This notices a run of equal values with one comparison, and encodes the run as a whole. The crate still
-//! writes the pages' headers and the file around them.
+//! The `parquet` crate takes a value for every row and hashes each one, which would be most of an export's
+//! time. This module notices a run of equal values with one comparison, and encodes the run as a whole. The crate
+//! still writes the pages' headers and the file around them.
 
 use std::ops::Range;
 
@@ -159,7 +159,7 @@ impl DictionaryColumn {
         page
     }
 
-    /// Readers use the least and the greatest value to skip row groups.
+    /// The column's nulls and its least and greatest value. Readers use those values to skip row groups.
     fn statistics(&self, value_type: Type) -> Statistics {
         let nulls = Some(row_count(self.runs.iter().filter(|run| run.entry.is_none())));
         let values = self.entries.keys().map(|value| &value[..]);

@@ -53,7 +53,7 @@ pub fn layout_for(event: &Event) -> Vec<NamedField> {
     layout
 }
 
-/// These follow the rest, in a run that has stacks.
+/// These columns follow the others, in a run that has stacks.
 pub const OF_STACKS: [NamedField; 2] =
     [("source", SOURCE), ("stack", Computed(|row| Value::Text(row.stack)))];
 
@@ -73,7 +73,7 @@ const OF_ANY_EVENT: &[NamedField] = &[
     ("duration_ns", DURATION),
 ];
 
-/// Times are on the wall clock, so that tables from different hosts can be queried together.
+/// An event's start. It is on the wall clock, so that tables from different hosts can be queried together.
 fn unix_start<'a>(row: &'a Row) -> Value<'a> {
     let booted_at = row.run.manifest.host.booted_at();
     optional(row.event.times().map(|span| span.start.saturating_add(booted_at)))

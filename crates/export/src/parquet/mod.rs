@@ -63,7 +63,8 @@ impl<'a> Parquet<'a> {
     }
 }
 
-/// Each execution has its own name, so that trees can be copied into one and ids stay unique in a partition.
+/// The value of a partition's `run` key. Each execution has its own name, so that several trees of tables can be copied
+/// into one, and ids stay unique in a partition.
 fn run_name(given: Option<&str>, at: &Position, pass: &str) -> String {
     let job = at.job.map_or("local".into(), |job| format!("job_{job}"));
     let parts = [

@@ -130,7 +130,7 @@ impl<'a> Partition<'a> {
         Ok(())
     }
 
-    /// The lines inside the kernels of this partition's rank.
+    /// Adds a row for each line inside the kernels of this partition's rank.
     pub fn add_kernel_source(&mut self, statistics: &Statistics) -> Result<()> {
         let catalog = self.tables.run.catalog;
         let kernels = statistics.kernel_sources_of(catalog, Some(self.tables.key.rank));
@@ -163,12 +163,12 @@ struct Tables<'a> {
 }
 
 impl Tables<'_> {
-    /// Each cell comes with its column's name.
+    /// Adds one row to the table `name`. Each cell comes with its column's name.
     fn add_row(&mut self, name: &'static str, cells: &[(&'static str, Value)]) -> Result<()> {
         self.add_rows(name, 1, cells.iter().map(|&(column, value)| (column, once(value))))
     }
 
-    /// Each column comes with its name, and has `rows` cells. A table's first rows create it.
+    /// Adds rows to the table `name`, which its first rows create. Each column comes with its name, and has `rows` cells.
     fn add_rows<'v, Cells: Iterator<Item = Value<'v>>>(
         &mut self,
         name: &'static str,

@@ -11,10 +11,11 @@ use super::proto::{annotation, track_event};
 use super::wire;
 use crate::stack_text::stack_text;
 
-/// A stack's text is long, so past this much in all, a slice with a new stack keeps only its source line.
+/// A stack's text is long, so once those texts take this much in all, a slice with a new stack keeps only its source
+/// line.
 const MAX_STACK_BYTES: usize = 64 << 20;
 
-/// The arguments' names must live as long as this does.
+/// The names of the arguments must outlive this struct, because it knows them by their addresses.
 #[derive(Default)]
 pub struct Arguments<'name> {
     pub encoded: Vec<u8>,
@@ -47,13 +48,13 @@ impl<'name> Arguments<'name> {
         if let Some(value) = value { self.number(name, value) } else { self }
     }
 
-    /// A number of any type. With `None`, nothing is added.
+    /// Adds a number of any type. With `None`, nothing is added.
     pub fn payload(&mut self, name: &'name str, value: Option<Payload>) -> &mut Self {
         let Some(value) = value else { return self };
         self.add(name, |out, _| write_number(out, value))
     }
 
-    /// With `None`, nothing is added.
+    /// Adds a text. With `None`, nothing is added.
     pub fn text<'text>(
         &mut self,
         name: &'name str,
@@ -74,7 +75,8 @@ impl<'name> Arguments<'name> {
         }
     }
 
-    /// A dictionary keeps the program's names apart from those of our own arguments. An empty one is left out.
+    /// Adds the program's fields as a dictionary, which keeps their names apart from those of our own arguments. An
+    /// empty dictionary is left out.
     pub fn dictionary<'field>(
         &mut self,
         name: &'name str,

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::proto::Interned;
 
-/// Markers can have a new name at every step. Past this much, new ones are written in full.
+/// Markers can have a new name at every step. Once the names take this much memory, new ones are written in full.
 const MAX_INTERNED_BYTES: usize = 16 << 20;
 
 #[derive(Default)]

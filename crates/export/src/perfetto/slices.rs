@@ -47,7 +47,7 @@ impl SliceMaker {
         }
     }
 
-    /// `None` is the CPU.
+    /// An agent's label. `None` is the CPU.
     fn agent(&self, agent: Option<u32>) -> &str {
         &self.agent_labels[agent.unwrap_or(Catalog::CPU_AGENT) as usize]
     }

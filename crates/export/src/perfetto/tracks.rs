@@ -19,7 +19,7 @@ use crate::{FinishedFile, Result, agents};
 /// Only this many lanes are searched one by one, since a program that never ends its ranges needs a lane for each.
 const SEARCHED_LANES: usize = 32;
 
-/// A track within a process. A `u32` that comes first is an agent.
+/// A track within a process. `Thread` holds a thread's id, and in the other tuple variants the first number is an agent.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Track<'a> {
     Process,
@@ -61,7 +61,7 @@ pub struct Tracks<'a> {
     catalog: &'a Catalog,
     /// The last image of each pid, whose names the pid's tracks take.
     processes: HashMap<u32, &'a ProcessInfo>,
-    /// By pid, which the images of a process that calls `exec` share.
+    /// Each track's state, by pid. The images of a process that calls `exec` share a pid, and so share their tracks.
     states: BTreeMap<(u32, Track<'a>), TrackState>,
 }
 
@@ -103,7 +103,7 @@ impl<'a> Tracks<'a> {
         self.writer.counter(uuid, time, value);
     }
 
-    /// Raises or lowers a count of bytes for good.
+    /// Raises or lowers a count of bytes from `time` on.
     pub fn adjust(&mut self, pid: u32, track: Track<'a>, time: u64, rises: bool, bytes: u64) {
         let uuid = self.uuid(pid, track);
         let state = self.states.entry((pid, track)).or_default();

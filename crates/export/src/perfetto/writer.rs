@@ -28,9 +28,9 @@ pub struct Slice<'a> {
     pub name: Cow<'a, str>,
     /// The id of the call from which flows lead to its work.
     pub call_id: u64,
-    /// For that call, how many flows leave it.
+    /// If the slice is that call, how many flows leave it.
     pub flows_out: u32,
-    /// For its work, which of the flows arrives, from 1. Otherwise it is 0.
+    /// If the slice is that call's work, the number of the flow that arrives, from 1. Otherwise it is 0.
     pub flow_in: u32,
 }
 

@@ -18,9 +18,9 @@ pub struct EventRows<'a> {
     pub tables: Tables,
     string_ids: HashMap<String, i64>,
     cached_bytes: usize,
-    /// By thread and name.
+    /// The ids of the rows in `rocpd_track`, by thread and the id of the name.
     track_ids: HashMap<(u32, i64), i64>,
-    /// By agent and name.
+    /// The ids of the rows in `rocpd_info_pmc`, by agent and counter name.
     counter_ids: HashMap<(u32, &'a str), i64>,
     /// The threads, queues and streams that already have their rows, each with its table.
     described: HashSet<(u8, u32)>,
@@ -151,7 +151,7 @@ impl<'a> EventRows<'a> {
         self.tables.insert(Table::Sample, &[&[&track, &(event.span.start as i64), &event_id]])
     }
 
-    /// A call's attributes are its arguments. Their types are not recorded.
+    /// Adds a call's arguments, which the event holds as attributes. Their types are not recorded.
     fn add_arguments(&self, call: &Event, event_id: i64) -> Result<()> {
         for (position, argument) in (0u32..).zip(call.attributes()) {
             let Scalar::Text(value) = &argument.value else { continue };
@@ -199,7 +199,8 @@ impl<'a> EventRows<'a> {
     }
 }
 
-/// rocprofv3's view leaves out an allocation that has no thread, so those go to a thread with the id 0.
+/// The event's thread, if it is known. rocprofv3's view leaves out an allocation that has no thread, so such an
+/// allocation goes to a thread with the id 0.
 fn thread_of(event: &Event) -> Option<u32> {
     (event.thread != 0 || matches!(event.body, Body::Allocation(_) | Body::Scratch(_)))
         .then_some(event.thread)

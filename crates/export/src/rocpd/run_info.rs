@@ -36,7 +36,7 @@ pub fn create_tables(database: Connection, dialect: Dialect, run: &RunContext) -
     Ok(tables)
 }
 
-/// The id is made from the run, so that reporting a capture twice gives the same file.
+/// The database's id. It is made from the run and not at random, so that reporting a capture twice gives the same file.
 fn guid(run: &RunContext, pid: u32) -> String {
     let moment = run.manifest.host.unix_time_ns;
     format!(

@@ -25,7 +25,7 @@ function tally(title, blocks, keyOf, label) {
   return rows.length > 0 ? [subheading(title), element("table", {}, ...rows), rest] : [];
 }
 
-/** A joined block does not say what is in it, so a list that left it out would mislead. */
+/** Lists the GPU work of a stretch, unless that has joined blocks. Those do not say what is in them, so a list would mislead. */
 function kernelsIn(work, { start, end }) {
   if (workBlocks.some((block) => block.events > 1 && block.end > start && block.start < end)) {
     const command = `gputrace report PATH -f html -d detail --from ${Math.floor(start / 1e3)}us --to ${Math.ceil(end / 1e3)}us`;

@@ -16,7 +16,7 @@ function scaled(value, units, { step = 1000, digits = 3 } = {}) {
 
 export const duration = (time) => scaled(time, TIME_UNITS);
 
-/** Steps and launches are often alike, and three digits would not tell them apart. */
+/** A duration with more digits. Steps and launches are often alike, and three digits would not tell them apart. */
 export const exactDuration = (time) => scaled(time, TIME_UNITS, { digits: time < 1e4 ? 4 : 5 });
 
 /** A moment of the run, to the microsecond. */

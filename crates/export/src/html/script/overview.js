@@ -33,7 +33,7 @@ export function showOverview(overview) {
   if (notes.length > 0) byId("notes").append(heading("Notes"), element("ul", {}, ...listItems(notes)));
 }
 
-/** The URL holds the view, so these are buttons and not anchors. */
+/** Adds a link to each section. They are buttons and not anchors, because the URL's fragment holds the view. */
 export function showContents() {
   for (const title of document.querySelectorAll("#contents ~ section h2:first-of-type")) {
     const jump = button(title.textContent, () => title.scrollIntoView());

@@ -16,7 +16,7 @@ import { followTheme, partColour } from "./theme.js";
 import { showTimeline } from "./timeline.js";
 import { showMainWork, showStretch, showWithMargins } from "./viewport.js";
 
-// So few blocks of GPU work can be read all at once.
+// With no more blocks of GPU work than this, they can all be read at once, so the timeline does not open on one step.
 const FEW_BLOCKS = 100;
 
 function showFlameGraph(boxes) {

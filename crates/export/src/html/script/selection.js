@@ -4,7 +4,7 @@ import { byId, data, element } from "./dom.js";
 import { onChange, state, update } from "./state.js";
 import { bringIntoView, showWithMargins } from "./viewport.js";
 
-/** Something to click that selects `pick`. With a null `id` it is plain text. */
+/** Something to click that selects the thing with this `type` and `id`. With a null `id` it is plain text. */
 export function link(type, id, text, className = "") {
   if (id === null || id === undefined) return element("span", { class: className }, text);
   return element("button", { type: "button", class: `link ${className}`, "data-pick": `${type}:${id}` }, text);
