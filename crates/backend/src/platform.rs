@@ -118,8 +118,9 @@ impl Check {
         let mut checks = Vec::from_iter(
             complaints.into_iter().map(|text| Self::new(TOPIC, Health::Limited, text)),
         );
-        checks
-            .extend(checks.is_empty().then(|| Self::new(TOPIC, Health::Good, "none is in sight")));
+        if checks.is_empty() {
+            checks.push(Self::new(TOPIC, Health::Good, "none is in sight"));
+        }
         checks
     }
 }

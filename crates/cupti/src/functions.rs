@@ -65,7 +65,12 @@ impl Functions {
     }
 
     pub fn name(&self, callback_id: u32) -> Option<&str> {
-        Some(&self.by_callback_id.get(callback_id as usize)?.as_ref()?.name)
+        Some(&self.entry(callback_id)?.name)
+    }
+
+    #[inline]
+    fn entry(&self, callback_id: u32) -> Option<&Entry> {
+        self.by_callback_id.get(callback_id as usize)?.as_ref()
     }
 
     /// Keeps the records of these calls from now on, and returns their callback ids.
@@ -83,17 +88,16 @@ impl Functions {
     /// The id of a wanted [`Function`], announced to `sink` the first time.
     #[inline]
     pub fn id(&self, callback_id: u32, sink: &dyn Sink) -> Option<u32> {
-        let entry = self.by_callback_id.get(callback_id as usize)?.as_ref()?;
-        entry.wanted.load(Ordering::Relaxed).then_some(())?;
+        let entry = self.entry(callback_id).filter(|entry| entry.wanted.load(Ordering::Relaxed))?;
         Some(*entry.id.get_or_init(|| {
             let (domain, family) = match self.layer {
                 Layer::Runtime => ("CUDA_RUNTIME_API", "cuda_api"),
                 _ => ("CUDA_DRIVER_API", "cuda_driver_api"),
             };
-            let (id, name) = (sink.next_id(), entry.name.clone());
+            let id = sink.next_id();
             sink.metadata(Metadata::Function(Function {
                 id,
-                name,
+                name: entry.name.clone(),
                 layer: self.layer,
                 domain: domain.into(),
                 family: family.into(),

@@ -73,10 +73,7 @@ impl Platform for Search {
             Ok(FoundLibrary { version: loaded.version.to_string(), path: loaded.path.clone() })
         };
         Survey {
-            driver_version: Driver::get()
-                .and_then(Driver::version)
-                .ok()
-                .map(|version| version.to_string()),
+            driver_version: locate::driver_version().map(|version| version.to_string()),
             gpus: gpus(),
             library: library(),
             counter_library: Some(

@@ -125,7 +125,9 @@ impl Tracer {
     fn change_to(&self, new_selection: Option<&Selection>) -> Result<()> {
         let mut stage = host::lock(&self.stage);
         let wanted = &mut *host::lock(&self.selection);
-        new_selection.into_iter().for_each(|new| wanted.clone_from(new));
+        if let Some(new_selection) = new_selection {
+            wanted.clone_from(new_selection);
+        }
         if *stage == Stage::Finished {
             return Ok(());
         }

@@ -1,6 +1,7 @@
 //! Who this thread, process and machine are. The injector needs these few facts, and is spared the `procfs` crate.
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::fs;
 
 /// The kernel's id of the calling thread.
@@ -25,7 +26,7 @@ pub fn hostname() -> String {
     let mut name = [0u8; 256];
     // SAFETY: the length leaves the last byte as a terminator.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// What tells this boot of this machine from every other. Empty if it cannot be read.

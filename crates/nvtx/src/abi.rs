@@ -151,7 +151,8 @@ impl Argument for Attributes {
                 _ => Cow::Borrowed(""),
             }
         };
-        let (wide, narrow) = (attributes.payload, attributes.payload as u32);
+        let wide = attributes.payload;
+        let narrow = wide as u32;
         let payload = match attributes.payload_type {
             1 => Some(Payload::Unsigned(wide)),
             2 => Some(Payload::Signed(wide as i64)),

@@ -75,8 +75,9 @@ unsafe fn emit<A: Argument>(
     host::contain_panic_only((), || {
         let Some(listener) = LISTENER.get() else { return };
         // SAFETY: NVTX's contract.
-        let (domain, Message { text, category, payload, structured }) =
-            unsafe { (Interned::text_of(domain), A::read(message)) };
+        let domain = unsafe { Interned::text_of(domain) };
+        // SAFETY: NVTX's contract.
+        let Message { text, category, payload, structured } = unsafe { A::read(message) };
         let marker = Marker { action, domain, text: &*text, category, payload };
         let event = MarkerEvent { time: host::now(), thread: host::thread_id(), range, marker };
         if category != 0 {

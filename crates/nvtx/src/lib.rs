@@ -51,7 +51,8 @@ pub unsafe fn attach(get_export_table: GetExportTable, listener: &'static dyn Li
     for (module, functions) in
         [(abi::CORE_MODULE, &calls::core()[..]), (abi::CORE2_MODULE, &calls::core2())]
     {
-        let (mut table, mut slots): (abi::FunctionTable, c_uint) = (std::ptr::null_mut(), 0);
+        let mut table: abi::FunctionTable = std::ptr::null_mut();
+        let mut slots: c_uint = 0;
         // SAFETY: both arguments are valid places for the results.
         if unsafe { (callbacks.get_module_function_table)(module, &mut table, &mut slots) } == 0
             || table.is_null()

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use model::{CounterSet, LossCause, Metadata};
 
 use super::concurrency::{ConcurrentWork, TraceMode, TraceModes};
-use super::profiler::Mode;
+use super::profiler::{Mode, RangeProfiler};
 use super::results::{Results, Values};
 use super::sass_metrics::{self, SassMetrics};
 use super::session::Session;
@@ -278,7 +278,7 @@ impl Gpu {
         if !self.session_on(context).is_some_and(serves) {
             self.close()?;
         }
-        if !self.is_running() {
+        if self.running_profiler().is_none() {
             self.wait_for_earlier_work(context)?;
         }
         let mut session = match self.session.take() {
@@ -308,11 +308,10 @@ impl Gpu {
 
     fn stop(&mut self) -> Result<()> {
         self.sass_metrics.as_mut().map_or(Ok(()), SassMetrics::stop)?;
-        if let Some(session) = self.session.as_ref().filter(|session| session.profiler.is_running())
-        {
+        if let Some(profiler) = self.running_profiler() {
             // Stopping waits for the GPU, so synchronise first, where the watchdog covers the wait. An error is
             // ignored, because the profiler can still be stopped after a GPU fault.
-            let _ = self.wait_for_earlier_work(session.profiler.context());
+            let _ = self.wait_for_earlier_work(profiler.context());
         }
         self.session.as_mut().map_or(Ok(()), |session| session.profiler.stop())
     }
@@ -324,8 +323,9 @@ impl Gpu {
         Ok(())
     }
 
-    fn is_running(&self) -> bool {
-        self.session.as_ref().is_some_and(|session| session.profiler.is_running())
+    fn running_profiler(&self) -> Option<&RangeProfiler> {
+        let profiler = &self.session.as_ref()?.profiler;
+        profiler.is_running().then_some(profiler)
     }
 
     /// Makes sure that a launch is traced in whichever mode its context has, or in serial mode if that has none.
@@ -366,10 +366,7 @@ impl Gpu {
     }
 
     fn watch_launch(&self, ranges: usize) {
-        let Some(Session { profiler, .. }) = self.session.as_ref().filter(|_| self.is_running())
-        else {
-            return;
-        };
+        let Some(profiler) = self.running_profiler() else { return };
         let passes = profiler.passes().saturating_mul(ranges as u32);
         let limit = if profiler.mode.replay { LONG_WAIT + LONG_PASS * passes } else { LONG_KERNEL };
         if let Some(kernel) = self.launching.clone() {

@@ -133,9 +133,9 @@ impl CallPlanner<'_> {
             Err(reason) => return blocked(reason),
         };
         let names = enabled_kernel_names(&contents).unwrap_or_default();
-        let mut choices =
-            names.iter().filter_map(|name| Some((name, self.choose(name, true).choice()?.clone())));
-        let Some((name, choice)) = choices.next() else {
+        let first_wanted =
+            names.iter().find_map(|name| Some((name, self.choose(name, true).choice()?.clone())));
+        let Some((name, choice)) = first_wanted else {
             return blocked(WhyNotCounted::BuiltUnprepared);
         };
         if self.is_during_capture {

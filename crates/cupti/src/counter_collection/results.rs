@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use foldhash::HashMap;
-use model::{Body, CounterValues, LossCause, Metadata, Record, Span};
+use model::{Body, CounterValues, LossCause, Record, Span};
 
 use crate::client::Client;
 use crate::tracing::Replays;
@@ -157,7 +157,7 @@ impl Results {
         }
         let losses = std::mem::take(&mut *host::lock(&self.losses));
         for (cause, count) in losses {
-            self.client.sink.metadata(Metadata::Loss { cause, count, time: host::now() });
+            self.client.report_loss(cause, count);
         }
     }
 }

@@ -146,9 +146,7 @@ impl ConditionalLaunches {
         let has_end_marker = records.len() < count_with_markers;
         let mut work =
             if has_end_marker || is_last { std::mem::take(&mut self.held) } else { Vec::new() };
-        let lacks_launch =
-            |record: &mut Record| record.correlation == 0 && graph_of(record).is_some();
-        work.extend(records.extract_if(.., lacks_launch));
+        work.extend(records.extract_if(.., |record| lacks_launch(record)));
         for mut record in work {
             let owner = self.owner_of(&record);
             record.correlation = owner.as_ref().map_or(0, |owner| owner.correlation);
@@ -191,6 +189,11 @@ impl ConditionalLaunches {
             || launches.get(ended + 1).is_none_or(|next| next.called_at > start);
         Some(Owner { correlation: launch.correlation, is_certain })
     }
+}
+
+/// Whether a record is of a graph's work, and yet is tied to no launch.
+pub fn lacks_launch(record: &Record) -> bool {
+    record.correlation == 0 && graph_of(record).is_some()
 }
 
 fn graph_of(record: &Record) -> Option<u32> {

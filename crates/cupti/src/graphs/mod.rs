@@ -116,10 +116,7 @@ impl Graphs {
     /// See [`ConditionalLaunches::correlate`].
     pub fn correlate_conditional_work(&self, records: &mut Vec<Record>, is_last: bool) {
         host::lock(&self.conditional_launches).correlate(records, is_last);
-        let lacks_launch = |record: &Record| {
-            record.correlation == 0 && record.body.placement().is_some_and(|it| it.graph.is_some())
-        };
-        if !self.is_early && records.iter().any(lacks_launch) {
+        if !self.is_early && records.iter().any(conditional::lacks_launch) {
             self.client.problem(
                 "the work in conditional nodes is missing for graphs that were built before recording first began. \
                  Launch the program with --graph-origins"

@@ -88,7 +88,8 @@ pub fn counter_advice(search: &Search) -> String {
     }
 }
 
-fn driver_version() -> Option<Version> {
+/// `None` on a machine that has no usable driver.
+pub fn driver_version() -> Option<Version> {
     Driver::get().and_then(Driver::version).ok()
 }
 

@@ -15,7 +15,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use backend::{SamplingChoice, Selection};
-use model::{LossCause, Metadata};
+use model::LossCause;
 use sampler::DECODING_PERIOD_MS;
 use session::Session;
 
@@ -212,11 +212,7 @@ impl PcSampling {
 
     fn report_failure(&self, message: String) {
         self.client.warn(format!("{message}. The program and its trace go on"));
-        self.client.sink.metadata(Metadata::Loss {
-            cause: LossCause::NotSampled,
-            count: 1,
-            time: host::now(),
-        });
+        self.client.report_loss(LossCause::NotSampled, 1);
     }
 }
 

@@ -41,17 +41,10 @@ impl Sampler {
     /// `context` must stay live for as long as this is used.
     pub unsafe fn start(
         cupti: &'static Cupti,
-
         context: Handle,
         tuning: Option<Tuning>,
     ) -> Result<Self> {
-        // SAFETY: the block is complete, and the context is live.
-        unsafe {
-            cupti.cuptiPCSamplingEnable(&mut params!(
-                size,
-                CUpti_PCSamplingEnableParams { ctx: context }
-            ))
-        }?;
+        enable(cupti, context)?;
         let stall_reasons = stall_reasons(cupti, context)?;
         let batch = Batch::new(stall_reasons.len());
         let last_batch = Batch::new(stall_reasons.len());
@@ -153,9 +146,7 @@ impl Sampler {
 
     /// Must follow [`Self::stop`].
     pub fn start_again(&mut self) -> Result<()> {
-        let mut request = params!(size, CUpti_PCSamplingEnableParams { ctx: self.context });
-        // SAFETY: the block is complete, and the context is live.
-        unsafe { self.cupti.cuptiPCSamplingEnable(&mut request) }?;
+        enable(self.cupti, self.context)?;
         self.configure()
     }
 
@@ -163,6 +154,12 @@ impl Sampler {
     pub fn abandon(self) {
         std::mem::forget(self.last_batch);
     }
+}
+
+fn enable(cupti: &Cupti, context: Handle) -> Result<()> {
+    let mut request = params!(size, CUpti_PCSamplingEnableParams { ctx: context });
+    // SAFETY: the block is complete, and the context is live.
+    unsafe { cupti.cuptiPCSamplingEnable(&mut request) }
 }
 
 fn stall_reasons(cupti: &Cupti, context: Handle) -> Result<Vec<(u32, String)>> {

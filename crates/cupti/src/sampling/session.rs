@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use foldhash::HashMap;
 use model::instruction_metrics::{IDLE_SAMPLES, STALL_PREFIX};
-use model::{Device, LossCause, Metadata, Sampling};
+use model::{Device, LossCause, Sampling};
 
 use super::rate::Rate;
 use super::reservation::Reservation;
@@ -196,12 +196,6 @@ impl Totals {
     }
 
     fn lose(&self, count: u64) {
-        if count > 0 {
-            self.client.sink.metadata(Metadata::Loss {
-                cause: LossCause::SamplesDropped,
-                count,
-                time: host::now(),
-            });
-        }
+        self.client.report_loss(LossCause::SamplesDropped, count);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use foldhash::HashMap;
 use host::ForkLocal;
-use model::{LossCause, Metadata};
+use model::LossCause;
 
 use crate::abi::Handle;
 use crate::abi::activity::*;
@@ -137,7 +137,7 @@ unsafe extern "C" fn buffer_completed(
 ) {
     host::contain_panic((), || {
         let Some(buffers) = BUFFERS.get().filter(|_| !buffer.is_null()) else { return };
-        let Client { cupti, sink, .. } = buffers.client;
+        let cupti = buffers.client.cupti;
         let mut activities = Vec::new();
         let mut current = std::ptr::null();
         let mut dropped = 0;
@@ -150,13 +150,7 @@ unsafe extern "C" fn buffer_completed(
             buffers.reader.read(&activities);
             let _ = cupti.cuptiActivityGetNumDroppedRecords(context, stream, &mut dropped);
         }
-        if dropped > 0 {
-            sink.metadata(Metadata::Loss {
-                cause: LossCause::DroppedByVendor,
-                count: dropped as u64,
-                time: host::now(),
-            });
-        }
+        buffers.client.report_loss(LossCause::DroppedByVendor, dropped as u64);
         host::lock(&buffers.pool).take_back(buffer);
     });
 }
