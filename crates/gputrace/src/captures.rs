@@ -83,7 +83,7 @@ pub fn is_foreign(path: &Path) -> bool {
     let here = entries(path).unwrap_or_default();
     let holds_a_capture = || {
         here.iter().any(|entry| is_capture(entry))
-            || !captures_below(&here, DEEPEST, &|name| !name.starts_with('.')).is_empty()
+            || !captures_below(&here, DEEPEST, &is_visible).is_empty()
     };
     !is_in_a_run && !holds_a_capture()
 }
@@ -123,8 +123,7 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
         (false, false) => (open_each([own, below].concat())?, false),
         // Folders that placeholders named could as well be the outputs of separate runs.
         (true, true) => {
-            let captures =
-                open_each(captures_below(&entries, DEEPEST, &|name| !name.starts_with('.')))?;
+            let captures = open_each(captures_below(&entries, DEEPEST, &is_visible))?;
             let places = captures.iter().map(|it| (it.manifest.position, &it.manifest.host.name));
             let places = BTreeSet::from_iter(places);
             let belong_together = captures.iter().all(is_placed)
@@ -155,6 +154,10 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
 /// Whether gputrace gives this name to the folder of one part of a parallel job.
 pub fn is_folder_of_a_part(name: &str) -> bool {
     ["rank_", "step_", "task_", "host_", "process_"].iter().any(|stem| name.starts_with(stem))
+}
+
+pub fn is_visible(name: &str) -> bool {
+    !name.starts_with('.')
 }
 
 /// In the order of their places in a job.

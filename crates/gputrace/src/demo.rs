@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use capture::{self, Capture};
+use capture::Capture;
 use include_dir::{Dir, include_dir};
 use job::{InputFile, Options, Presentation, Remarks};
 use model::Metadata;
@@ -25,8 +25,7 @@ static RECORDED_TRAINING: Dir =
     include_dir!("$CARGO_MANIFEST_DIR/../../tests/captures/format-2/advice/slow-loader.gputrace");
 
 pub fn demo(options: &Options) -> Result<u8> {
-    let gputrace = std::env::current_exe()
-        .map_err(|error| Failure::tool(format!("cannot find this program: {error}")))?;
+    let gputrace = machine::own_executable()?;
     let directory = options.output_directory.clone().unwrap_or_else(|| "gputrace-demo".into());
     let step = |folder: &str| Options {
         output_directory: Some(directory.join(folder)),

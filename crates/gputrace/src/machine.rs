@@ -1,15 +1,26 @@
 //! This machine and this process, as a capture and a job need to know them.
 
 use std::ffi::OsString;
-use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use capture::Host;
 use job::Surroundings;
 use nix::unistd::{getpgrp, getppid, getsid};
 use procfs::Current;
 
+use crate::failure::{Failure, Result};
 use crate::processes;
+
+/// The path of the gputrace binary that is running.
+pub fn own_executable() -> Result<PathBuf> {
+    std::env::current_exe()
+        .map_err(|error| Failure::tool(format!("cannot find this program: {error}")))
+}
+
+pub fn unix_time_ns() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
+}
 
 pub fn describe() -> Host {
     let cpus = procfs::CpuInfo::current().ok();
@@ -24,9 +35,7 @@ pub fn describe() -> Host {
         clock_error_ns: host::wall_clock_error(),
         boot_id: host::boot_id(),
         boot_time_ns: host::now(),
-        unix_time_ns: SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .map_or(0, |time| time.as_nanos() as u64),
+        unix_time_ns: unix_time_ns(),
     }
 }
 

@@ -126,7 +126,7 @@ pub fn stays_inside(path: &Path) -> bool {
 
 /// The path, the size and the checksum of each output that has been noted in a folder.
 fn noted_seals(directory: &Path) -> BTreeSet<(PathBuf, u64, u32)> {
-    let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
+    let paths = captures::entries(directory).into_iter().flatten();
     let captures =
         paths.filter(|path| captures::is_capture(path)).flat_map(|path| Capture::open(&path));
     let noted = captures

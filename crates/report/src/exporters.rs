@@ -30,7 +30,8 @@ impl<'a> Exporters<'a> {
         destination: Option<&'a Destination>,
     ) -> Result<Self> {
         let mut active = BTreeMap::new();
-        for (&format, to) in output.formats.iter().zip(destination.into_iter().cycle()) {
+        for &format in &output.formats {
+            let Some(to) = destination else { break };
             let exporter: Box<dyn Exporter> = match format {
                 Format::Csv => Box::new(Csv::new(run, to.clone())),
                 Format::Json => Box::new(Json::new(run, to)?),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use capture::{self, Run};
+use capture::Run;
 use export::Answer;
 use job::{Output, Presentation};
 use model::Kind;

@@ -66,9 +66,7 @@ fn explain_kernel(catalog: &Catalog, kernel: &KernelCounters, folder: &str) -> S
         .collect();
     let read: BTreeSet<_> = formulas.iter().flat_map(|(_, formula)| formula.counters()).collect();
 
-    let mut rows = vec![
-        ["  Raw counter", "Total", "Instances", "Min", "Average", "Max"].map(String::from).to_vec(),
-    ];
+    let mut rows = vec![headings("  Raw counter,Total,Instances,Min,Average,Max")];
     for base in read.iter().filter_map(|raw| counters::is_rollup_of(raw)).collect::<BTreeSet<_>>() {
         let [sum, min, average, max] =
             ["sum", "min", "avg", "max"].map(|rollup| mean(&format!("{base}.{rollup}")));

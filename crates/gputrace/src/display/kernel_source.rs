@@ -7,17 +7,16 @@ use export::text_table::{headings, more};
 use timeline::{Catalog, Stacks};
 
 use super::document::{Block, wrapped};
-use super::summary::SHORT_ROWS;
+use super::summary::rows_shown;
 use super::{Console, printable, table};
 
-const ROWS_SHOWN: usize = 10;
 const NAME_WIDTH: usize = 48;
 
 pub fn blocks(stacks: &Stacks, statistics: &Statistics, is_short: bool) -> Vec<Block> {
     let kernels = &statistics.kernel_sources;
     let hottest = analysis::hottest_lines(kernels);
     let all_time: f64 = hottest.iter().map(|(.., time)| time).sum();
-    let most_rows = if is_short { SHORT_ROWS } else { ROWS_SHOWN };
+    let most_rows = rows_shown(is_short);
     let mut rows = vec![headings("LINE IN A KERNEL,GPU time,Share,Main stall")];
     for &(kernel, line, time) in hottest.iter().take(most_rows) {
         let name = match line.line {

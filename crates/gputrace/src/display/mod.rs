@@ -33,7 +33,9 @@ static LEVEL: OnceLock<LogLevel> = OnceLock::new();
 static STDOUT_FAILURE: OnceLock<String> = OnceLock::new();
 
 pub fn set_level(level: Option<LogLevel>) {
-    level.into_iter().for_each(|level| _ = LEVEL.set(level));
+    if let Some(level) = level {
+        let _ = LEVEL.set(level);
+    }
 }
 
 fn is_chatty() -> bool {

@@ -8,9 +8,7 @@ use timeline::{FrameId, FrameKind, Stacks};
 
 use super::document::Block;
 use super::grouped;
-use super::summary::SHORT_ROWS;
-
-const ROWS_SHOWN: usize = 10;
+use super::summary::rows_shown;
 
 pub fn blocks(
     stacks: &Stacks,
@@ -22,7 +20,7 @@ pub fn blocks(
     else {
         return Vec::new();
     };
-    let most_rows = if is_short { SHORT_ROWS } else { ROWS_SHOWN };
+    let most_rows = rows_shown(is_short);
     let names = LineNames { stacks, sources };
     let has_code = request.imported.as_ref().is_none_or(|import| !import.lacks_python);
     let mut tables = Vec::from_iter(has_code.then(|| names.table(statistics, most_rows, is_short)));

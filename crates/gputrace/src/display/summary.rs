@@ -9,17 +9,21 @@ use timeline::{Catalog, Paths};
 use super::document::Block;
 use super::grouped;
 
-const ROWS_PER_DOMAIN: usize = 10;
+const ROWS_SHOWN: usize = 10;
 /// The rows of each table in a summary of one screen.
-pub(super) const SHORT_ROWS: usize = 5;
+const ROWS_SHOWN_IF_SHORT: usize = 5;
 const RANGES_SHOWN: usize = 15;
+
+pub(super) fn rows_shown(is_short: bool) -> usize {
+    if is_short { ROWS_SHOWN_IF_SHORT } else { ROWS_SHOWN }
+}
 
 pub fn tables(catalog: &Catalog, paths: &Paths, statistics: &Statistics) -> Vec<Block> {
     let ranges = ranges(paths, statistics);
     let domains = statistics
         .categories()
         .filter(|domain| domain.category.kind != Kind::Range || ranges.is_none());
-    let domains = domains.map(|domain| domain_table(catalog, &domain, ROWS_PER_DOMAIN)).collect();
+    let domains = domains.map(|domain| domain_table(catalog, &domain, ROWS_SHOWN)).collect();
     let mut blocks = vec![Block::Tables(domains), Block::Tables(Vec::from_iter(ranges))];
     blocks.extend(super::ranks::blocks(statistics));
     blocks.push(Block::Lines(activity(catalog, statistics)));
@@ -32,7 +36,7 @@ pub fn short_tables(catalog: &Catalog, statistics: &Statistics) -> Vec<Block> {
         .categories()
         .filter(|domain| matches!(domain.category.kind, Kind::Kernel | Kind::GraphLaunch));
     let mut blocks = vec![Block::Tables(
-        work.map(|domain| domain_table(catalog, &domain, SHORT_ROWS)).collect(),
+        work.map(|domain| domain_table(catalog, &domain, ROWS_SHOWN_IF_SHORT)).collect(),
     )];
     blocks.extend(super::ranks::blocks(statistics));
     let has_steps = statistics.steps.as_ref().is_some_and(|steps| steps.lead_loop().is_some());

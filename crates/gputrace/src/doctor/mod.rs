@@ -9,18 +9,17 @@ use analysis::words::bytes;
 use job::Options;
 use sdk::probe::{Answer, Check, Health, Platform};
 
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::probe::{self, Probe};
-use crate::{display, launch};
+use crate::{display, launch, machine};
 
 /// Returns the exit status: 1 if tracing will not work. With a `program`, its own libraries are looked at.
 pub fn doctor(options: &Options, program: &[OsString]) -> Result<u8> {
-    let gputrace = std::env::current_exe()
-        .map_err(|error| Failure::tool(format!("cannot find this program: {error}")))?;
+    let gputrace = machine::own_executable()?;
     let path = program.first().map(|name| launch::find_program(name)).transpose()?;
     let mut search = sdk::Search::default();
-    (search.cupti, search.rocm_root) =
-        (probe::named_cupti(options.cupti.clone()), options.rocm_root.clone());
+    search.cupti = probe::named_cupti(options.cupti.clone());
+    search.rocm_root = options.rocm_root.clone();
 
     let mut worst = Health::Good;
     let mut tell = |check: Check| {

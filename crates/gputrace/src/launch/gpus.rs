@@ -19,7 +19,8 @@ impl GpuSetup {
     pub(super) fn of_each(jobs: &[Job], injector: &Path, program: &Path) -> Vec<Self> {
         let mut libraries = HashMap::new();
         let of_job = |Job { request, .. }: &Job| {
-            let (search, mut back_ends) = (probe::search(request), Vec::new());
+            let search = probe::search(request);
+            let mut back_ends = Vec::new();
             for platform in sdk::probe::platforms(&search) {
                 let vendor = platform.vendor().name;
                 let find = || Probe::start(search.clone(), program)?.library_path(vendor);

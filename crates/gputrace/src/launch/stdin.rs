@@ -44,7 +44,8 @@ impl Repeated {
                 file.seek(SeekFrom::Start(*start)).map(|_| file.into())
             }
             Self::Stream(spool) => {
-                let ((reader, writer), spool) = (io::pipe()?, Arc::clone(spool));
+                let (reader, writer) = io::pipe()?;
+                let spool = Arc::clone(spool);
                 host::spawn_background("stdin", move || match spool.feed(writer) {
                     Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                         crate::display::warning(&format!(
@@ -61,7 +62,8 @@ impl Repeated {
 
 impl Spool {
     fn feed(&self, mut run: PipeWriter) -> io::Result<()> {
-        let (mut sent, mut buffer) = (0, vec![0; 64 << 10]);
+        let mut sent = 0;
+        let mut buffer = vec![0; 64 << 10];
         loop {
             let mut read = self.copy.read_at(&mut buffer, sent)?;
             if read == 0 {

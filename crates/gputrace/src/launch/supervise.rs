@@ -69,7 +69,8 @@ fn wait(
     mut strays: Option<&mut Strays>,
 ) -> io::Result<Ending> {
     let program = Pid::from_raw(child.id() as i32);
-    let (mut interrupted, mut asked_to_stop) = (None, false);
+    let mut interrupted = None;
+    let mut asked_to_stop = false;
     loop {
         let waits = [
             timeout.as_mut().map(|timeout| timeout.advance(child.id())),

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use capture::{self, Damage};
+use capture::Damage;
 use model::{Metadata, RUN_VARIABLE};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -63,7 +63,8 @@ impl Timeout {
             }
             _ => return POLL_PERIOD,
         };
-        (self.stage, self.stage_ends) = (next, Instant::now() + GRACE);
+        self.stage = next;
+        self.stage_ends = Instant::now() + GRACE;
         POLL_PERIOD
     }
 
@@ -99,15 +100,15 @@ impl Timeout {
         let mut children = BTreeMap::<u32, Vec<(u32, u64)>>::new();
         for process in processes::all() {
             let Ok(stat) = process.stat() else { continue };
-            let member = (stat.pid as u32, stat.starttime);
-            children.entry(stat.ppid as u32).or_default().push(member);
+            let pid = stat.pid as u32;
+            children.entry(stat.ppid as u32).or_default().push((pid, stat.starttime));
             // An orphan has another parent, but still the variable that it inherited.
             let variables = process.environ().unwrap_or_default();
             if variables
                 .get(OsStr::new(RUN_VARIABLE))
                 .is_some_and(|run| run == self.run.as_os_str())
             {
-                self.family.extend([member]);
+                self.family.insert(pid, stat.starttime);
             }
         }
         let mut parents: Vec<_> = self.living().collect();

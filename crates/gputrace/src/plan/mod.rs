@@ -194,7 +194,8 @@ fn replay_note(
     oversized: &CounterGroup,
     mode: Option<ReplayMode>,
 ) -> counters::Result<String> {
-    let (origin, passes, chip) = (&row.origin, oversized.passes, &oversized.chip);
+    let origin = &row.origin;
+    let CounterGroup { passes, chip, .. } = oversized;
     let Counters::Names(names) = &row.counters else {
         return Ok(format!(
             "{origin}: together the groups need {passes} passes on {chip}, so each kernel is replayed"

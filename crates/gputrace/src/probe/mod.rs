@@ -13,7 +13,8 @@ pub use server::serve;
 /// Where the user said that the vendors' libraries are.
 pub fn search(request: &model::Request) -> sdk::Search {
     let mut search = sdk::Search::default();
-    (search.cupti, search.rocm_root) = (request.cupti.clone(), request.rocm_root.clone());
+    search.cupti = request.cupti.clone();
+    search.rocm_root = request.rocm_root.clone();
     search
 }
 

@@ -34,8 +34,9 @@ impl Server {
     fn answer(&mut self, question: &str) -> Result<Value, Box<dyn Error>> {
         Ok(match serde_json::from_str(question)? {
             Question::Search { cupti, rocm_root, program } => {
-                (self.search.cupti, self.search.rocm_root, self.search.program) =
-                    (cupti, rocm_root, Some(program));
+                self.search.cupti = cupti;
+                self.search.rocm_root = rocm_root;
+                self.search.program = Some(program);
                 Value::Null
             }
             Question::Survey { vendor } => json!(self.platform(&vendor)?.survey()),

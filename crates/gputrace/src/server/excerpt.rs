@@ -9,6 +9,10 @@ use timeline::{Source, View};
 
 use crate::failure::{Failure, Result};
 
+/// Records reach the disk this long after their work. An excerpt ends this far back, since anything newer would show
+/// steps that lack kernels and a GPU that is idle.
+pub const DELIVERY_LAG_NS: u64 = 300_000_000;
+
 /// A run like `live`, but for only one stretch. It counts as having ended well, since its program goes on.
 pub fn window_of(live: &Run, span: Span) -> Run {
     Run {

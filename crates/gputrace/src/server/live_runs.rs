@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use capture::Capture;
 use model::{Collection, Position, RUN_VARIABLE};
@@ -13,7 +13,7 @@ use super::messages::{ControlFolder, Status};
 use super::numbering::job_folder;
 use crate::captures::{self, DEEPEST, captures_below, holding_folder, is_capture};
 use crate::failure::{Failure, Result};
-use crate::{display, processes};
+use crate::{display, machine, processes};
 
 /// A launcher on another host is taken to be alive for this long after it has written its status.
 const STATUS_LIFETIME: Duration = Duration::from_secs(60);
@@ -54,9 +54,8 @@ impl LiveRun {
 
     /// The present time on the capture's clock.
     pub fn now(&self) -> u64 {
-        let unix_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         match self.is_on_another_host() {
-            true => unix_time.saturating_sub(self.capture.manifest.host.booted_at()),
+            true => machine::unix_time_ns().saturating_sub(self.capture.manifest.host.booted_at()),
             false => host::now(),
         }
     }
@@ -154,7 +153,7 @@ pub(super) fn runs_in(folder: &Path) -> Vec<LiveRun> {
     let mut runs = Vec::from_iter(paths.iter().filter_map(|path| LiveRun::open(path)));
     if runs.is_empty() {
         // Placeholders can give the ranks' folders any names. Other folders there may hold unrelated runs.
-        let paths = captures_below(&entries, 1, &|name| !name.starts_with('.'));
+        let paths = captures_below(&entries, 1, &captures::is_visible);
         runs.extend(paths.iter().filter_map(|path| LiveRun::open(path)));
         runs.retain(|run| run.capture.manifest.position != Position::default());
     }

@@ -8,6 +8,8 @@ use std::time::SystemTime;
 use capture::{CONTROL_FOLDER, read_json, write_json};
 use serde::{Deserialize, Serialize};
 
+use crate::machine;
+
 const STATUS_FILE: &str = "status.json";
 const REQUEST_PREFIX: &str = "request-";
 const REPLY_PREFIX: &str = "reply-";
@@ -99,8 +101,7 @@ impl ControlFolder {
 
     pub fn send(&self, request: &Request) -> capture::Result<ReplyFile> {
         // Requests are taken in the order of their names, so the time comes first.
-        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let id = format!("{time}-{}.json", std::process::id());
+        let id = format!("{}-{}.json", machine::unix_time_ns(), std::process::id());
         write_json(&self.0.join(format!("{REQUEST_PREFIX}{id}")), request)?;
         Ok(ReplyFile(self.0.join(format!("{REPLY_PREFIX}{id}"))))
     }

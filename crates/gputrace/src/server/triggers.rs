@@ -23,8 +23,6 @@ const STEP_REST_TO_WORK: u64 = 3;
 /// New steps are judged beside this many earlier ones, and beside no less than this much time.
 const EARLIER_STEPS: u64 = 20;
 const EARLIER_TIME_NS: u64 = 1_000_000_000;
-/// Records reach the disk this long after their work, so newer steps would seem to lack kernels.
-const DELIVERY_LAG_NS: u64 = 300_000_000;
 
 /// The longest that a trigger takes to notice its cause.
 const NOTICING_NS: u64 = 8_000_000_000;
@@ -168,13 +166,14 @@ fn name_of(process: &Process) -> String {
 }
 
 /// Says by how much a duration passes a limit, if it does. `usual` are the durations of its kind.
-fn excess_over(limit: Limit, length: u64, usual: &Durations, median: u64) -> Option<String> {
+fn excess_over(limit: Limit, length: u64, usual: &Durations) -> Option<String> {
     let took = duration(length as f64);
     match limit {
         Limit::Nanoseconds(most) => {
             (length > most).then(|| format!("took {took}, which is over {}", duration(most as f64)))
         }
         Limit::TimesMedian(most) => {
+            let median = usual.percentile(50);
             let times = length as f64 / median.max(1) as f64;
             let is_over =
                 usual.count >= MIN_FOR_A_MEDIAN && times > most && length > median + MIN_EXCESS_NS;
@@ -216,7 +215,7 @@ impl StepWatch {
         kept: Span,
     ) -> Result<Option<Alarm>> {
         let began = host::now();
-        let end = kept.end.saturating_sub(DELIVERY_LAG_NS);
+        let end = kept.end.saturating_sub(excerpt::DELIVERY_LAG_NS);
         if limits.is_empty() || began < self.next_check || end <= kept.start {
             return Ok(None);
         }
@@ -243,9 +242,7 @@ impl StepWatch {
             let median = main_loop.durations.percentile(50);
             let earlier = self.judged.get(&process.pid).copied().unwrap_or_default();
             let excess_of = |length| {
-                limits
-                    .iter()
-                    .find_map(|&limit| excess_over(limit, length, &main_loop.durations, median))
+                limits.iter().find_map(|&limit| excess_over(limit, length, &main_loop.durations))
             };
             self.has_found_steps = true;
 
@@ -348,8 +345,7 @@ impl RangeWatch {
         self.follower.poll(visit).map_err(Failure::tool)?;
         let alarm = named.into_iter().find_map(|(index, name, limit)| {
             let (span, process) = longest.get(&index)?;
-            let usual = &self.durations[&index];
-            let excess = excess_over(limit, span.duration()?, usual, usual.percentile(50))?;
+            let excess = excess_over(limit, span.duration()?, &self.durations[&index])?;
             let process = name_of(&self.processes[process].0);
             Some(Alarm {
                 text: format!("the range `{name}` in {process} {excess}"),

@@ -22,8 +22,6 @@ use crate::{display, report_command};
 
 const REFRESH_PERIOD: Duration = Duration::from_secs(1);
 const DEFAULT_WINDOW_NS: u64 = 3_000_000_000;
-/// The newest records are still on their way to the disk, and would make the GPU seem idle.
-const DELIVERY_LAG_NS: u64 = 300_000_000;
 /// Calls from this long before the window are read too, since their kernels may run in it.
 const QUEUE_TIME_NS: u64 = 1_000_000_000;
 
@@ -103,7 +101,7 @@ impl WatchedRun {
 
     /// `None` if there is nothing to show at present.
     fn excerpt(&mut self, window_ns: u64) -> Option<(TempDir, Capture)> {
-        let end = self.live.now().saturating_sub(DELIVERY_LAG_NS);
+        let end = self.live.now().saturating_sub(excerpt::DELIVERY_LAG_NS);
         let start = end
             .saturating_sub(window_ns.saturating_add(QUEUE_TIME_NS))
             .max(self.live.recording_since()?);

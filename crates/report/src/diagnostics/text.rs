@@ -207,7 +207,8 @@ fn signal_name(signal: i32) -> String {
 }
 
 fn loss(cause: LossCause, number: u64) -> String {
-    let (records, launches) = (count(number, "record"), count(number, "launch"));
+    let records = count(number, "record");
+    let launches = count(number, "launch");
     match cause {
         LossCause::DroppedByVendor => {
             format!("the vendor's library dropped {records} for lack of buffer space")
