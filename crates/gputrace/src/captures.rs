@@ -13,7 +13,7 @@ use crate::folder::CAPTURE_NAME;
 use crate::importing::Imported;
 
 /// Enough for an array task, a step, a rank and the user's own placeholders.
-pub const DEEPEST: usize = 4;
+pub const MAX_DEPTH: usize = 4;
 const MOST_NAMED: usize = 8;
 
 #[derive(Default)]
@@ -83,7 +83,7 @@ pub fn is_foreign(path: &Path) -> bool {
     let here = entries(path).unwrap_or_default();
     let holds_a_capture = || {
         here.iter().any(|entry| is_capture(entry))
-            || !captures_below(&here, DEEPEST, &is_visible).is_empty()
+            || !captures_below(&here, MAX_DEPTH, &is_visible).is_empty()
     };
     !is_in_a_run && !holds_a_capture()
 }
@@ -109,7 +109,7 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
         ))
     })?;
     let own = Vec::from_iter(entries.iter().filter(|entry| is_capture(entry)).cloned());
-    let below = captures_below(&entries, DEEPEST, &is_folder_of_a_part);
+    let below = captures_below(&entries, MAX_DEPTH, &is_folder_of_a_part);
     let is_placed = |Capture { manifest, .. }: &Capture| {
         manifest.position != Position::default() || job::fewest_hosts_of(manifest).is_some()
     };
@@ -123,7 +123,7 @@ fn open(path: &Path) -> Result<Vec<Capture>> {
         (false, false) => (open_each([own, below].concat())?, false),
         // Folders that placeholders named could as well be the outputs of separate runs.
         (true, true) => {
-            let captures = open_each(captures_below(&entries, DEEPEST, &is_visible))?;
+            let captures = open_each(captures_below(&entries, MAX_DEPTH, &is_visible))?;
             let places = captures.iter().map(|it| (it.manifest.position, &it.manifest.host.name));
             let places = BTreeSet::from_iter(places);
             let belong_together = captures.iter().all(is_placed)

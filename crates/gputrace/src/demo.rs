@@ -16,7 +16,7 @@ use crate::{display, machine, report_command, run};
 pub const SAMPLE_SUBCOMMAND: &str = "__vector-ops";
 
 const TRACE: &str = "jobs: [{sys_trace: true}]";
-const COUNT: &str =
+const COUNTERS: &str =
     "metrics: [{pmc: [SQ_WAVES, GPUBusy, FETCH_SIZE], kernel_names: divide_kernel}]";
 const MARKERS: &str = "jobs: [{marker_trace: true}]";
 static RECORDED_SAMPLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/demo/capture.gputrace");
@@ -62,7 +62,7 @@ pub fn demo(options: &Options) -> Result<u8> {
                 "2. Counters, as with `gputrace --pmc SQ_WAVES GPUBusy FETCH_SIZE --kernel-names divide_kernel -- ./app`:",
             );
             // Many machines keep counters from ordinary users. The reason is shown, and the demo has still run.
-            if let Err(failure) = profile(COUNT, "counters") {
+            if let Err(failure) = profile(COUNTERS, "counters") {
                 display::warning(&failure.message);
             }
             status

@@ -95,7 +95,7 @@ impl Imported {
 }
 
 /// `gputrace import`. Returns the exit status.
-pub fn keep(path: &Path, directory: Option<&Path>) -> Result<u8> {
+pub fn import_command(path: &Path, directory: Option<&Path>) -> Result<u8> {
     if let Some(directory) = directory {
         OutputFolder::check(directory)?;
     }

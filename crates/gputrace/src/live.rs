@@ -18,7 +18,7 @@ use crate::{captures, display};
 const POLL_PERIOD: Duration = Duration::from_millis(50);
 
 /// Dropping it lets the thread end by itself.
-pub struct Following {
+pub struct LiveWriter {
     running: Sender<()>,
     finished: Receiver<()>,
 }
@@ -53,7 +53,7 @@ pub fn prepare(target: &Live, protected: &[&Path]) -> Result<()> {
     })
 }
 
-pub fn follow(capture: &Capture, index: usize, target: &Live, names: NameStyle) -> Following {
+pub fn follow(capture: &Capture, index: usize, target: &Live, names: NameStyle) -> LiveWriter {
     let (running, program) = mpsc::channel();
     let (done, finished) = mpsc::channel();
     let run_folder = capture.run_path(index);
@@ -68,10 +68,10 @@ pub fn follow(capture: &Capture, index: usize, target: &Live, names: NameStyle) 
         drop(done);
     };
     host::spawn_background("live", body).unwrap_or_else(stopped);
-    Following { running, finished }
+    LiveWriter { running, finished }
 }
 
-impl Following {
+impl LiveWriter {
     /// Waits until the last line is written.
     pub fn finish(self) {
         drop(self.running);

@@ -75,7 +75,9 @@ fn execute(invocation: Invocation, mut remarks: Remarks) -> Result<u8> {
             run::run(jobs, &program, &inputs)
         }
         Invocation::Report { options, paths } => report_command::report(&paths, &options),
-        Invocation::Import { path, directory } => importing::keep(&path, directory.as_deref()),
+        Invocation::Import { path, directory } => {
+            importing::import_command(&path, directory.as_deref())
+        }
         Invocation::Annotate { options, path, kernel } => {
             annotate::annotate(&path, kernel.as_deref(), &options)
         }

@@ -188,7 +188,7 @@ fn run_once(
     }
     let run = Run { folder: job.folder.clone(), request, output, start, ..Run::default() };
     let index = folder.capture.begin_run(run).map_err(Failure::tool)?;
-    let following = job
+    let live_writer = job
         .launch
         .live
         .as_ref()
@@ -207,7 +207,7 @@ fn run_once(
     run.unwritten = unrecorded.unwritten;
     let saved = folder.capture.save();
     // Sealing replaces the files that the live lines are read from.
-    following.into_iter().for_each(live::Following::finish);
+    live_writer.into_iter().for_each(live::LiveWriter::finish);
 
     let finished = saved
         .and_then(|()| seal::seal_ended_processes(&mut folder.capture, index))

@@ -42,7 +42,7 @@ pub fn profile(job: &Job, attach: Attach) -> Result<u8> {
     let command = run::stored_command(host::command_line(attach.pid), job.request.hides_arguments);
     let live = LiveCapture::begin(job, command)?;
     let run_folder = std::path::absolute(live.run_folder()).map_err(Failure::tool)?;
-    let following = live.follow_with_lines();
+    let live_writer = live.follow_with_lines();
     let program_start = targets.iter().map(|target| target.start_time).min().unwrap_or(0);
     let mut controller = Controller::new(live, program_start, false);
     let mut helpers = Vec::new();
@@ -94,7 +94,7 @@ pub fn profile(job: &Job, attach: Attach) -> Result<u8> {
             || attach.duration.is_some_and(|it| began.elapsed() >= it)
             || user.asks_to_end()
     });
-    following.into_iter().for_each(live::Following::finish);
+    live_writer.into_iter().for_each(live::LiveWriter::finish);
     let succeeded = controller.finish(None);
     helpers.into_iter().for_each(rocm::Helper::detach);
     Ok(if succeeded { 0 } else { TOOL_FAILED })

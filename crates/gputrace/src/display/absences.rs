@@ -174,7 +174,10 @@ impl Closing<'_> {
     /// Only where nothing was recorded, since most such processes never use a GPU.
     pub(super) fn unfollowed(&self) -> Vec<String> {
         let is_empty = self.report.catalog.processes.is_empty();
-        let strays = self.run().unfollowed.iter().filter(|stray| is_empty && !stray.used_gpu);
-        strays.map(|stray| format!("{} could not be followed: {}", stray.name, stray.why)).collect()
+        let processes =
+            self.run().unfollowed.iter().filter(|process| is_empty && !process.used_gpu);
+        processes
+            .map(|process| format!("{} could not be followed: {}", process.name, process.why))
+            .collect()
     }
 }

@@ -38,7 +38,7 @@ pub fn set_level(level: Option<LogLevel>) {
     }
 }
 
-fn is_chatty() -> bool {
+fn shows_notes() -> bool {
     !matches!(LEVEL.get(), Some(LogLevel::Error | LogLevel::Warning))
 }
 
@@ -72,13 +72,13 @@ impl Console {
 }
 
 pub fn say(message: &str) {
-    if is_chatty() {
+    if shows_notes() {
         to_stderr(&format!("gputrace: {}\n", printable(message)));
     }
 }
 
 pub fn note(message: &str) {
-    if is_chatty() {
+    if shows_notes() {
         labelled("note", 36, message);
     }
 }

@@ -13,7 +13,7 @@ pub fn with_progress<T>(work: impl FnOnce(timeline::OnProgress) -> T) -> T {
     let style = ProgressStyle::with_template("gputrace: {msg} {wide_bar} {percent:>3}%");
     let bar = ProgressBar::hidden().with_style(style.expect("the template is valid"));
     // This is `None` once the bar is shown, and if it never will be.
-    let waiting_since = Cell::new(super::is_chatty().then(Instant::now));
+    let waiting_since = Cell::new(super::shows_notes().then(Instant::now));
     let result = work(&|stage, done, total| {
         if waiting_since.get().is_some_and(|since| since.elapsed() >= DELAY) {
             waiting_since.set(None);

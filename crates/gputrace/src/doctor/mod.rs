@@ -57,8 +57,8 @@ pub fn doctor(options: &Options, program: &[OsString]) -> Result<u8> {
         checks.into_iter().for_each(&mut tell);
         match libraries {
             Some(libraries) if platform.vendor().name == vector_ops::VENDOR => {
-                tell(trial::trace(&gputrace, &libraries.tracing));
-                tell(trial::count(&gputrace, &libraries.counters));
+                tell(trial::tracing(&gputrace, &libraries.tracing));
+                tell(trial::counters(&gputrace, &libraries.counters));
             }
             Some(_) => tell(Check::new(
                 "measuring",

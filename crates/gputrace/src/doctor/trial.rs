@@ -10,12 +10,12 @@ use sdk::probe::{Check, Health};
 use crate::demo::SAMPLE_SUBCOMMAND;
 use crate::gate;
 
-pub fn trace(gputrace: &Path, library: &Path) -> Check {
+pub fn tracing(gputrace: &Path, library: &Path) -> Check {
     let expected = [(LAUNCHES, vector_ops::LAUNCHES), (BYTES, vector_ops::BYTES_COPIED)];
     judge("tracing", Health::Broken, profile(gputrace, library, &["--kernel-trace"]), &expected)
 }
 
-pub fn count(gputrace: &Path, library: &Path) -> Check {
+pub fn counters(gputrace: &Path, library: &Path) -> Check {
     const COUNTER: &str = "warps_launched";
     let measured = profile(gputrace, library, &["--pmc", COUNTER]);
     judge("counters", Health::Limited, measured, &[(COUNTER, vector_ops::WARPS)])

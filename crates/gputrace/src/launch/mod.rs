@@ -1,15 +1,15 @@
 //! Starting the program with the injector in it.
 
 mod gpus;
-mod ignored;
+mod group_signals;
+mod ignored_signals;
 mod injector;
 mod obstacles;
 mod program;
 mod stdin;
-mod strays;
 mod supervise;
 mod timeout;
-mod witness;
+mod unfollowed;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -23,10 +23,10 @@ use job::{Job, Launch, LogLevel};
 use model::RUN_VARIABLE;
 pub use obstacles::file_obstacle;
 pub use program::find as find_program;
-use stdin::Repeated;
-use strays::Strays;
+use stdin::RepeatedStdin;
 pub use supervise::Ending;
 use timeout::Timeout;
+use unfollowed::UnfollowedWatch;
 
 use crate::display;
 use crate::failure::{Failure, Result};
@@ -42,7 +42,7 @@ pub struct Launcher<'a> {
     path: PathBuf,
     command: &'a [OsString],
     injector: PathBuf,
-    stdin: Option<Repeated>,
+    stdin: Option<RepeatedStdin>,
 }
 
 impl<'a> Launcher<'a> {
@@ -59,7 +59,7 @@ impl<'a> Launcher<'a> {
 
     /// Makes every run see the same standard input. What comes through a pipe is kept in `folder`.
     pub fn repeat_stdin(&mut self, folder: &Path) -> Result<()> {
-        self.stdin = Repeated::new(folder).map_err(stdin_failed)?;
+        self.stdin = RepeatedStdin::new(folder).map_err(stdin_failed)?;
         Ok(())
     }
 
@@ -129,11 +129,11 @@ impl<'a> Launcher<'a> {
             command.stdin(stdin.rewound().map_err(stdin_failed)?);
         }
         let timeout = launch.timeout.map(|limit| Timeout::new(limit, run));
-        let mut strays = Strays::new(&self.path, request.scope.clone());
-        let ending = supervise::run(command, timeout, Some(&mut strays));
+        let mut watch = UnfollowedWatch::new(&self.path, request.scope.clone());
+        let ending = supervise::run(command, timeout, Some(&mut watch));
         let ending = ending.map_err(|error| program::cannot_start(&self.path, &error))?;
         let unwritten = mailbox.and_then(|mailbox| mailbox.failures());
-        Ok((ending, Unrecorded { unfollowed: strays.found, unwritten }))
+        Ok((ending, Unrecorded { unfollowed: watch.found, unwritten }))
     }
 
     /// As many times as the profiled ranks run it. The last time, the program takes our place.
@@ -151,7 +151,7 @@ impl<'a> Launcher<'a> {
     fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command.arg0(&self.command[0]).args(&self.command[1..]);
-        ignored::pass_on(&mut command);
+        ignored_signals::pass_on(&mut command);
         command
     }
 }

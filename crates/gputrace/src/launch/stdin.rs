@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
-pub enum Repeated {
+pub enum RepeatedStdin {
     /// A file, and where in it the input begins.
     File(File, u64),
     Stream(Arc<Spool>),
@@ -21,7 +21,7 @@ pub struct Spool {
     copy: File,
 }
 
-impl Repeated {
+impl RepeatedStdin {
     /// `None` for a terminal, which each run keeps for itself.
     pub fn new(folder: &Path) -> io::Result<Option<Self>> {
         if io::stdin().is_terminal() {

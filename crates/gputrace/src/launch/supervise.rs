@@ -14,9 +14,9 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{Pid, getpgid, getpgrp, tcgetpgrp};
 
-use super::strays::Strays;
+use super::group_signals::GroupSignalDetector;
 use super::timeout::Timeout;
-use super::witness::Witness;
+use super::unfollowed::UnfollowedWatch;
 
 const FORWARDED: [Signal; 11] = [
     Signal::SIGHUP,
@@ -44,7 +44,7 @@ pub struct Ending {
 pub fn run(
     mut command: Command,
     timeout: Option<Timeout>,
-    strays: Option<&mut Strays>,
+    watch: Option<&mut UnfollowedWatch>,
 ) -> io::Result<Ending> {
     let watched: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect();
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC)?;
@@ -55,8 +55,8 @@ pub fn run(
         signal(Signal::SIGCHLD, SigHandler::SigDfl)?;
         command.pre_exec(move || Ok(original.thread_set_mask()?));
     }
-    let witness = Witness::start();
-    let outcome = command.spawn().and_then(|child| wait(child, &signals, witness, timeout, strays));
+    let detector = GroupSignalDetector::start();
+    let outcome = command.spawn().and_then(|child| wait(child, &signals, detector, timeout, watch));
     original.thread_set_mask()?;
     outcome
 }
@@ -64,9 +64,9 @@ pub fn run(
 fn wait(
     mut child: Child,
     signals: &SignalFd,
-    mut witness: Witness,
+    mut detector: GroupSignalDetector,
     mut timeout: Option<Timeout>,
-    mut strays: Option<&mut Strays>,
+    mut watch: Option<&mut UnfollowedWatch>,
 ) -> io::Result<Ending> {
     let program = Pid::from_raw(child.id() as i32);
     let mut interrupted = None;
@@ -74,7 +74,7 @@ fn wait(
     loop {
         let waits = [
             timeout.as_mut().map(|timeout| timeout.advance(child.id())),
-            strays.as_mut().map(|strays| strays.advance(child.id())),
+            watch.as_mut().map(|watch| watch.advance(child.id())),
         ];
         if let Some(wait) = waits.into_iter().flatten().min() {
             let patience = PollTimeout::try_from(wait).unwrap_or(PollTimeout::MAX);
@@ -108,7 +108,7 @@ fn wait(
         }
         asked_to_stop = signal == Signal::SIGTSTP || asked_to_stop && signal != Signal::SIGCONT;
         // The terminal sends Ctrl-C to the whole process group, and the program may do the like.
-        let to_the_group = witness.also_got(signal)
+        let to_the_group = detector.was_sent_to_group(signal)
             || received.ssi_code == libc::SI_KERNEL
                 && !matches!(signal, Signal::SIGALRM | Signal::SIGXCPU)
                 && !is_hangup_for_us_alone(signal);

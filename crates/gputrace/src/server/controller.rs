@@ -81,7 +81,7 @@ impl LiveCapture {
     }
 
     /// Starts `--live`, if it was asked for.
-    pub fn follow_with_lines(&self) -> Option<live::Following> {
+    pub fn follow_with_lines(&self) -> Option<live::LiveWriter> {
         let target = self.job.launch.live.as_ref()?;
         Some(live::follow(&self.folder.capture, 0, target, self.job.output.names))
     }
@@ -101,7 +101,7 @@ struct Window {
 
 pub struct Controller {
     live: LiveCapture,
-    mail: ControlFolder,
+    control_folder: ControlFolder,
     tail: RunTail,
     saver: Saver,
     window: Option<Window>,
@@ -129,7 +129,7 @@ impl Controller {
         let first_window =
             Window { folder: None, start: live.run().start, ends_at: None, waiting: Vec::new() };
         Self {
-            mail: ControlFolder::of(live.folder.capture.path()),
+            control_folder: ControlFolder::of(live.folder.capture.path()),
             tail: RunTail::new(&run_folder),
             window: (live.switch.state == SwitchState::Recording).then_some(first_window),
             cutoff: 0,
@@ -150,7 +150,7 @@ impl Controller {
     pub fn serve(&mut self, mut is_over: impl FnMut(&Self) -> bool) {
         let mut next_upkeep = Instant::now();
         while !is_over(self) {
-            for (request, reply) in self.mail.take_requests() {
+            for (request, reply) in self.control_folder.take_requests() {
                 self.attempt(|controller| controller.answer(request, reply));
             }
             if self.window.as_ref().and_then(|it| it.ends_at).is_some_and(|end| host::now() >= end)
@@ -210,17 +210,17 @@ impl Controller {
         } else {
             self.triggers.never_judged().iter().for_each(|remark| display::warning(remark));
         }
-        for (request, reply) in self.mail.take_requests() {
+        for (request, reply) in self.control_folder.take_requests() {
             match (request, &mut self.window) {
                 (Request::Stop, Some(window)) => window.waiting.push(reply),
                 _ => reply.write(&Reply::Refused("the program has just ended".into())),
             }
         }
         self.attempt(|controller| controller.close_window(ended));
-        let Self { live, mail, saver, has_unsaved_records, .. } = self;
+        let Self { live, control_folder, saver, has_unsaved_records, .. } = self;
         let has_written_all = saver.finish();
         let replied_at = Instant::now();
-        while mail.has_unread_replies() && replied_at.elapsed() < Duration::from_secs(1) {
+        while control_folder.has_unread_replies() && replied_at.elapsed() < Duration::from_secs(1) {
             std::thread::sleep(REQUEST_PERIOD);
         }
         if has_unsaved_records {
@@ -471,7 +471,7 @@ impl Controller {
             gpu_pids: with_gpu.filter_map(|it| Some(it.identity()?.pid)).collect(),
             saved: self.saved.clone(),
         };
-        self.mail.write_status(&status).map_err(Failure::tool)
+        self.control_folder.write_status(&status).map_err(Failure::tool)
     }
 }
 

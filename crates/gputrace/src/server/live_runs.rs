@@ -11,7 +11,7 @@ use procfs::process::FDTarget;
 
 use super::messages::{ControlFolder, Status};
 use super::numbering::job_folder;
-use crate::captures::{self, DEEPEST, captures_below, holding_folder, is_capture};
+use crate::captures::{self, MAX_DEPTH, captures_below, holding_folder, is_capture};
 use crate::failure::{Failure, Result};
 use crate::{display, machine, processes};
 
@@ -149,7 +149,7 @@ pub(super) fn runs_in(folder: &Path) -> Vec<LiveRun> {
             .filter(|it| is_capture(it))
             .map(Path::to_owned),
     );
-    paths.extend(captures_below(&entries, DEEPEST, &captures::is_folder_of_a_part));
+    paths.extend(captures_below(&entries, MAX_DEPTH, &captures::is_folder_of_a_part));
     let mut runs = Vec::from_iter(paths.iter().filter_map(|path| LiveRun::open(path)));
     if runs.is_empty() {
         // Placeholders can give the ranks' folders any names. Other folders there may hold unrelated runs.

@@ -29,7 +29,7 @@ use crate::live;
 pub fn launch(launcher: &Launcher, job: &Job, gpus: &GpuSetup, command: Vec<String>) -> Result<u8> {
     let live = LiveCapture::begin(job, command)?;
     let run_folder = live.run_folder();
-    let following = live.follow_with_lines();
+    let live_writer = live.follow_with_lines();
     let gpu_is_missing = gpus.gpu_is_missing();
     let (program_has_ended, ending) = mpsc::channel();
     // This thread must go on reading the program's signals, so the controller gets one of its own.
@@ -53,7 +53,7 @@ pub fn launch(launcher: &Launcher, job: &Job, gpus: &GpuSetup, command: Vec<Stri
     };
     let controller = host::spawn_joinable("controller", serve).map_err(Failure::tool)?;
     let ran = launcher.run(&run_folder, job, gpus);
-    following.into_iter().for_each(live::Following::finish);
+    live_writer.into_iter().for_each(live::LiveWriter::finish);
     let ending = ran.map(|(ending, unrecorded)| {
         let _ = program_has_ended.send((ending, unrecorded));
         ending

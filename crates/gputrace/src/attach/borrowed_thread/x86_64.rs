@@ -30,7 +30,7 @@ const RESTART_UNLESS_HANDLED: i64 = -514;
 /// Returns once some thread has been set to make the call. It does not wait for the result.
 pub fn start_call(
     process: &Process,
-    look: &dyn Fn() -> Option<AddressSpace>,
+    read_address_space: &dyn Fn() -> Option<AddressSpace>,
     call: &Call,
 ) -> Result<(), Refusal> {
     let status = fs::read_to_string(format!("/proc/{}/status", process.pid)).unwrap_or_default();
@@ -50,7 +50,10 @@ pub fn start_call(
     waiting.sort_by_key(|&thread| thread == process.pid);
     for thread in waiting {
         let Some(thread) = StoppedThread::stop(Pid::from_raw(thread))? else { continue };
-        match look().ok_or(Refusal::NoSafeThread).and_then(|space| thread.redirect(&space, call)) {
+        match read_address_space()
+            .ok_or(Refusal::NoSafeThread)
+            .and_then(|space| thread.redirect(&space, call))
+        {
             Err(Refusal::NoSafeThread) => {}
             result => return result,
         }

@@ -17,14 +17,14 @@ const FIRST_PERIOD: Duration = Duration::from_millis(10);
 const LONGEST_PERIOD: Duration = Duration::from_secs(1);
 const MOST_KEPT: usize = 8;
 
-pub struct Strays {
+pub struct UnfollowedWatch {
     scope: Scope,
     period: Duration,
     next_look: Instant,
     pub found: Vec<Unfollowed>,
 }
 
-impl Strays {
+impl UnfollowedWatch {
     pub fn new(program: &Path, scope: Scope) -> Self {
         let found = file_obstacle(program).map(|why| Unfollowed {
             name: name_of(program),

@@ -14,19 +14,19 @@ use nix::sys::signal::{SigSet, Signal};
 /// For a sender that signals one process after another.
 const LAG: Duration = Duration::from_millis(10);
 
-pub struct Witness {
+pub struct GroupSignalDetector {
     cat: Cat,
     /// A bit for each signal that an earlier `cat` got, and that has not been asked about.
     unclaimed: u64,
 }
 
-impl Witness {
+impl GroupSignalDetector {
     pub fn start() -> Self {
         Self { cat: Cat::start(), unclaimed: 0 }
     }
 
     /// False if it cannot tell, since a signal that comes twice does less harm than one that is lost.
-    pub fn also_got(&mut self, signal: Signal) -> bool {
+    pub fn was_sent_to_group(&mut self, signal: Signal) -> bool {
         let bit = 1 << (signal as i32 - 1);
         if (self.unclaimed | self.cat.pending()) & bit == 0 {
             std::thread::sleep(LAG);
