@@ -112,8 +112,8 @@ impl<'a> Extent<'a> {
         self.file.read_exact_at(buffer, position)
     }
 
-    /// Cuts the extent between chunks into parts of at least `part_bytes`, which can be scanned apart. Anything odd,
-    /// and all that follows it, lies in the last part.
+    /// Cuts the extent between chunks into parts of at least `part_bytes`, which can be scanned apart. A header that
+    /// cannot be parsed, and all that follows it, lies in the last part.
     pub fn parts(&self, part_bytes: u64) -> io::Result<Vec<Range<u64>>> {
         let mut parts = Vec::new();
         let mut start = 0;
@@ -211,7 +211,7 @@ impl ChunkReader {
         Ok(written.is_ok_and(|bytes| bytes <= content_bytes).then_some(&self.decompressed))
     }
 
-    /// For a file that is still growing. Visits the whole chunks from `position` on, and returns where to go on from
+    /// Visits the whole chunks from `position` on, in a file that is still growing. Returns where to go on from
     /// next time. Damage is passed over.
     pub fn read_from(
         &mut self,

@@ -20,7 +20,7 @@ use crate::manifest::FileSeal;
 use crate::segments::Log;
 use crate::wire::{Frame, Frames};
 
-/// What could not be read.
+/// Counts of the parts of a capture that could not be read, or were never written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Damage {
     pub chunks: u64,
@@ -86,7 +86,7 @@ pub struct ChunkSummary {
 }
 
 impl ChunkSummary {
-    /// Also returns whether every record's times and ids could be read.
+    /// Summarises a chunk's content. Also returns whether every record's times and ids could be read.
     pub(crate) fn of(content: &[u8]) -> (Self, bool) {
         let mut summary = Self {
             records: 0,
@@ -126,7 +126,7 @@ impl ChunkSummary {
 /// One line of a sealed segment's index.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredEntry {
-    /// Counted from the end of the index.
+    /// The chunk's offset in bytes, counted from the end of the index.
     pub position: u64,
     pub content_bytes: u32,
     pub summary: ChunkSummary,
@@ -139,7 +139,7 @@ pub struct ChunkEntry {
     /// Which of its file's chunks it is, from 0.
     ordinal: usize,
     position: u64,
-    /// A page may have grown since it was listed.
+    /// The size of the content when the chunk was listed. A page may have grown since.
     content_bytes: u32,
 }
 
@@ -268,7 +268,7 @@ fn skim(extent: &Extent, end: UnfinishedEnd, damage: &mut Damage) -> io::Result<
     })
 }
 
-/// Also returns the number of damaged chunks.
+/// Returns the entries for one part of a file, and the number of damaged chunks in it.
 fn skim_part(
     whole: &Extent,
     part: &Range<u64>,

@@ -25,7 +25,7 @@ pub enum Access {
 }
 
 pub struct KeptFile {
-    /// It is closed only if the descriptor is still ours.
+    /// The file is closed only if the descriptor is still ours.
     file: ManuallyDrop<File>,
     /// The device and the inode.
     identity: (u64, u64),
@@ -79,6 +79,7 @@ impl Drop for KeptFile {
     }
 }
 
+/// Calls `open` again while there is no free descriptor, for about a second.
 /// A program may use up its descriptors for a moment, which is no reason to stop recording.
 pub fn patiently<T>(open: impl Fn() -> io::Result<T>) -> io::Result<T> {
     const TRIES: u32 = 100;
@@ -97,7 +98,7 @@ fn identity_of(about: &Metadata) -> (u64, u64) {
     (about.dev(), about.ino())
 }
 
-/// Takes the result of a call that makes a descriptor.
+/// Takes ownership of the descriptor that a call has just made, or returns that call's error.
 fn owned(descriptor: c_int) -> io::Result<File> {
     // SAFETY: the descriptor is new, so nothing else owns it.
     (descriptor >= 0)
@@ -105,7 +106,7 @@ fn owned(descriptor: c_int) -> io::Result<File> {
         .ok_or_else(io::Error::last_os_error)
 }
 
-/// The program's own files then get the numbers that they would have had without us.
+/// Gives the file a high descriptor, so that the program's own files get the numbers that they would have had without us.
 fn moved_out_of_the_way(file: File) -> File {
     /// A higher number would make the kernel keep a larger table, and copy it at every `fork`.
     const HIGHEST: libc::rlim_t = 1024;

@@ -33,7 +33,7 @@ pub struct Mailbox {
 #[derive(Clone, Copy)]
 pub struct MailboxAddress {
     id: i32,
-    /// On another host or in a container, the same id may be some other program's memory. This tells ours from that.
+    /// On another host or in a container, the same id may be some other program's memory. The token tells the two apart.
     token: u64,
 }
 
@@ -42,7 +42,7 @@ impl Mailbox {
     pub fn create() -> Option<Self> {
         // SAFETY: the calls have no preconditions.
         let mailbox = unsafe {
-            // Only the programs of root can become another user.
+            // Only a program that root starts can become another user, so only then do others need access.
             let mode = if libc::geteuid() == 0 { 0o666 } else { 0o600 };
             let id = libc::shmget(libc::IPC_PRIVATE, size_of::<Content>(), libc::IPC_CREAT | mode);
             let mailbox = Self::attach(id);

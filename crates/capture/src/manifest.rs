@@ -29,7 +29,7 @@ pub struct Manifest {
     pub runs: Vec<Run>,
     /// The files made from this capture, relative to the folder that holds it.
     pub outputs: Vec<PathBuf>,
-    /// What each of those files held when it was made. The last release did not record this.
+    /// What each of those files held when it was made. Older captures do not record this.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub output_seals: BTreeMap<PathBuf, FileSeal>,
 }

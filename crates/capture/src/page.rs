@@ -16,7 +16,7 @@ pub struct MarkerPage {
     mapping: MmapMut,
     committed: usize,
     encoder: Encoder,
-    /// The page takes no marker that is later than this, unless it is the first.
+    /// The page takes no marker that is later than this time, unless the page is empty.
     expires_at: u64,
 }
 

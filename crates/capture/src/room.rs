@@ -11,7 +11,7 @@ use crate::kept_file::{Access, KeptFile, patiently};
 pub(crate) const LEDGER_FILE: &str = "ledger";
 /// What one byte of the ledger stands for.
 const SHARE_BYTES: u64 = 4 << 10;
-/// Left for the program's own files. On a small disk it is a twentieth.
+/// The free space that is left for the program's own files. On a small disk, a twentieth of the disk is left instead.
 const RESERVE_BYTES: u64 = 256 << 20;
 
 /// A limit that a run's processes share. Each takes its shares by appending to one file, which needs
@@ -29,7 +29,7 @@ impl Allowance {
         Ok(Self { run: run.to_owned(), ledger, max_bytes, unspent: 0 })
     }
 
-    /// Returns false if the run has used it up.
+    /// Returns false if the run has used up its allowance.
     pub fn take(&mut self, bytes: u64) -> io::Result<bool> {
         if let Some(left) = self.unspent.checked_sub(bytes) {
             self.unspent = left;

@@ -21,7 +21,7 @@ const METADATA_CHUNK_BYTES: usize = 1 << 20;
 /// readers can still say that something is missing.
 type Rewrite = fn(&Extent, &mut Compressor) -> io::Result<Option<Vec<u8>>>;
 
-/// Whether a process is known to have ended. Of one under another host name, nothing is known.
+/// Whether a process is known to have ended. That is never known of a process under another host name.
 pub fn has_ended(process: &model::Process) -> bool {
     process.host == host::hostname()
         && host::process_start_ticks(process.pid) != Some(process.start_ticks)

@@ -45,7 +45,7 @@ impl Log {
         self.segment_label(number).to_string()
     }
 
-    /// The same name, with nothing allocated.
+    /// The same name as [`Self::segment_name`] gives, but without allocating.
     pub(crate) fn segment_label(self, number: u32) -> impl std::fmt::Display {
         std::fmt::from_fn(move |out| write!(out, "{}.{number:06}", self.name()))
     }
@@ -72,7 +72,7 @@ impl Log {
 
 /// Which segments of one log a process's folder holds.
 pub(crate) struct Segments {
-    /// How many were deleted on purpose. They are the ones with the lowest numbers.
+    /// How many segments were deleted on purpose. They are the ones with the lowest numbers.
     pub deleted: u32,
     pub present: BTreeSet<u32>,
 }
@@ -98,7 +98,7 @@ impl Segments {
         Some(log.tombstone_path(folder, self.deleted.checked_sub(1)?))
     }
 
-    /// How many are neither present nor deleted on purpose, given the highest number that is known to have existed.
+    /// How many segments are neither present nor deleted on purpose, given the highest number that is known to have existed.
     pub fn missing(&self, last_known: Option<u32>) -> u64 {
         let last = self.present.last().copied().max(last_known);
         let expected =

@@ -57,7 +57,7 @@ pub struct TableLocation {
 }
 
 impl Sources {
-    /// The name under which [`crate::Capture::attach_blob`] is to store them.
+    /// The name under which [`crate::Capture::attach_blob`] is to store the sources.
     pub const BLOB: &str = "sources";
 
     pub fn encode(&self) -> Vec<u8> {
@@ -66,7 +66,7 @@ impl Sources {
 }
 
 impl ProcessReader {
-    /// They are empty for a process that has no stacks, or that was never sealed.
+    /// The sources are empty for a process that has no stacks, or that was never sealed.
     pub fn sources(&self, damage: &mut Damage) -> Sources {
         let Some(blob) = self.blob(Sources::BLOB, damage) else { return Sources::default() };
         serde_json::from_slice(&blob).inspect_err(|_| damage.altered_files += 1).unwrap_or_default()

@@ -192,7 +192,7 @@ impl Capture {
     }
 }
 
-/// Whether `folder` is one, and each name and path in it passes a test.
+/// Whether `folder` can be listed, and the name and path of each entry in it pass a test.
 fn all_entries(folder: &Path, test: impl Fn(&str, &Path) -> bool) -> bool {
     let passes = |entry: fs::DirEntry| test(&entry.file_name().to_string_lossy(), &entry.path());
     fs::read_dir(folder).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(passes)))

@@ -17,7 +17,7 @@ pub(crate) const SWITCH_FILE: &str = "switch.json";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Switch {
-    /// It rises with each request. A process answers each with a [`model::Metadata::Switched`], even if the state is
+    /// The serial number rises with each request. A process answers each with a [`model::Metadata::Switched`], even if the state is
     /// the same, so the launcher can also use it to ask for a flush.
     pub serial: u64,
     pub state: SwitchState,

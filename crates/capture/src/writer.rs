@@ -226,7 +226,7 @@ impl ProcessWriter {
             .try_for_each(|content| self.append_chunk(Log::Records, &content))
     }
 
-    /// For a writer that has whole markers or ranges at hand, and is not inside the program. It must use no pages.
+    /// Appends whole markers or ranges, from outside the program. A writer that calls this must not also use pages.
     pub fn markers(&self, markers: &[Record]) -> Result<()> {
         wire::encode_in_chunks(markers)
             .try_for_each(|content| self.append_chunk(Log::Markers, &content))
@@ -279,7 +279,7 @@ pub fn announcement_path(run: &Path, message: &str) -> PathBuf {
     run.join(format!("{ANNOUNCEMENT_PREFIX}{:08x}", crc32fast::hash(message.as_bytes())))
 }
 
-/// Once this exists, each process that traces a GPU writes all that it has, and stops tracing. Only
+/// Once this file exists, each process that traces a GPU writes all that it has, and stops tracing. Only
 /// those who can write to the capture can ask.
 pub fn finish_request_path(run: &Path) -> PathBuf {
     run.join(FINISH_FILE)

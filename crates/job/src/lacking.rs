@@ -5,7 +5,7 @@ use crate::options::flag;
 use crate::value::Shape;
 use crate::{Options, Remarks};
 
-/// Those that ask for something to be collected.
+/// The options that ask for something to be collected.
 const COLLECTING: &[(Shape, &str)] = &[
     (
         Shape::Switch,
@@ -52,7 +52,7 @@ impl Lacking {
         })
     }
 
-    /// Warns, unless `value` switches it off.
+    /// Warns that the option is ignored and notes that in `options`, unless `value` switches it off.
     pub fn given(self, value: &str, options: &mut Options, remarks: &mut Remarks) {
         if self.shape == Shape::Word || crate::value::boolean(value) != Some(false) {
             remarks.warn(format!("--{} is not supported, and is ignored", flag(self.key)));

@@ -37,7 +37,7 @@ pub struct Job {
     pub directory: PathBuf,
     /// The run's folder in it, such as `pmc_1`. May be empty.
     pub folder: String,
-    /// Complete but for its counters, which come from `row`.
+    /// The request is complete but for its counters, which come from `row`.
     pub request: Request,
     pub row: Option<Row>,
     pub planning: Planning,
@@ -48,9 +48,9 @@ pub struct Job {
 /// How the program is started and watched.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
-    /// Goes before the name of the capture, so that runs with different outputs keep theirs apart.
+    /// The prefix goes before the name of the capture, so that runs with different outputs keep theirs apart.
     pub capture_prefix: Option<String>,
-    /// Of gputrace itself.
+    /// The place of gputrace itself in a parallel job.
     pub position: model::Position,
     /// See [`capture::Manifest::fewest_hosts`].
     pub fewest_hosts: Option<usize>,
@@ -86,7 +86,7 @@ pub enum LogLevel {
     Env,
     /// Also the merged options.
     Config,
-    /// Both of those.
+    /// Both the variables and the merged options.
     Info,
 }
 

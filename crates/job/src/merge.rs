@@ -95,7 +95,8 @@ fn add_sampling_runs(runs: &mut Vec<Run>) {
     }
 }
 
-/// `place` is where in a file the options were written. Flags speak for themselves.
+/// The rows of counters that the options ask for. `place` is where in a file they were written. Without it, a row's
+/// origin is its flag.
 fn rows(options: &Options, place: Option<&str>) -> Vec<Row> {
     let row = |flag: &str, counters| Row { counters, origin: place.unwrap_or(flag).to_owned() };
     let written = options

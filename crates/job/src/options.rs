@@ -43,7 +43,7 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Those that a run takes, as flags and as keys.
+    /// The options that a run takes, as flags and as keys.
     pub fn of_runs() -> impl Iterator<Item = &'static Self> {
         SPECS.iter().filter(|spec| spec.group != Group::Report)
     }

@@ -14,9 +14,9 @@ use crate::{Options, Placeholders, Remarks, Result, TimeUnit};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Output {
-    /// Between the output folder and the run's.
+    /// The folders that lie between the output folder and the run's own.
     pub subfolder: Option<String>,
-    /// Goes before each file's name, and may hold folders.
+    /// The prefix goes before each file's name, and may hold folders.
     pub prefix: Option<String>,
     pub formats: BTreeSet<Format>,
     pub names: NameStyle,
@@ -24,7 +24,7 @@ pub struct Output {
     pub agent_index: AgentIndex,
     pub group_by_queue: bool,
     pub minimum_kib: u64,
-    /// Of Parquet's partition.
+    /// The name of the run's partition in Parquet's tables.
     pub run_name: Option<String>,
     /// Write `config.json`.
     pub config: bool,
@@ -98,7 +98,7 @@ impl Format {
         Self::RocpdStrict,
     ];
 
-    /// As `-f` takes it.
+    /// The format's name, as `-f` takes it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Csv => "csv",

@@ -1,6 +1,6 @@
 //! `%hostname%`, `{pid}`, `%env{X}%` and the rest, in the names of outputs.
 //!
-//! Those that differ by process stay in the name until the processes are known. A value never holds
+//! Placeholders that differ by process stay in the name until the processes are known. A value never holds
 //! a slash, and never makes a part of a path `..`.
 
 use std::path::{Component, Path, PathBuf};
@@ -14,12 +14,12 @@ const SHORT_FORMS: [(&str, &str); 5] =
     [("%h", "hostname"), ("%p", "pid"), ("%j", "job"), ("%r", "rank"), ("%s", "size")];
 const VARIABLE_FORMS: [(&str, &str); 5] =
     [("%env{", "}%"), ("%ENV{", "}%"), ("$env{", "}"), ("$ENV{", "}"), ("%q{", "}")];
-/// Leaves room in a file's name for the rest of it.
+/// A placeholder's value is cut to this length, to leave room for the rest of the file's name.
 const MAX_VALUE_BYTES: usize = 128;
 
 pub struct Placeholders<'a> {
     pub surroundings: &'a Surroundings,
-    /// Of gputrace itself.
+    /// The rank of gputrace itself.
     pub rank: Option<Rank>,
 }
 
@@ -91,7 +91,7 @@ impl Placeholders<'_> {
         self.in_name(template) != Placeholders { surroundings: &other, ..*self }.in_name(template)
     }
 
-    /// Whether a name would be another if these variables had other values, and the rank were this.
+    /// Whether a name would change if `variables` had other values and the rank were `rank`.
     pub(crate) fn differs_with(
         &self,
         template: &str,
@@ -144,7 +144,7 @@ impl Placeholders<'_> {
         long.chain(short).find_map(|(key, after)| Some((self.value(key)?, after)))
     }
 
-    /// `None` if `key` is not a placeholder.
+    /// `None` if `key` is not a placeholder, and `Some(None)` if it names an argument that the command lacks.
     fn value(&self, key: &str) -> Option<Option<String>> {
         let Surroundings { command, system, .. } = self.surroundings;
         let word = |word: &String| {

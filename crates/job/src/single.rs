@@ -132,7 +132,7 @@ pub fn job(
     Ok(Job { planning: planning(options)?, directory, folder, request, row, launch, output })
 }
 
-/// Also returns whether they are the default ones.
+/// Returns the domains to trace, and whether they are the default ones.
 fn domains(options: &Options, has_counters: bool) -> Result<(BTreeSet<Domain>, bool)> {
     let switches = domain_switches(options);
     let switched = |state| {
@@ -234,7 +234,8 @@ fn planning(options: &Options) -> Result<Planning> {
     Ok(planning)
 }
 
-/// Keeps the parts of a job that were given the same names from writing over each other.
+/// The folders, such as `rank_3`, that keep the parts of a job from writing over each other if they were given the
+/// same names.
 fn own_folders(options: &Options, placeholders: &Placeholders, position: Position) -> Vec<String> {
     let (surroundings, [job, step, task]) = (placeholders.surroundings, JOB_VARIABLES);
     let directory = options.output_directory.iter().filter_map(|folder| folder.to_str());
@@ -298,7 +299,8 @@ fn live(options: &Options, placeholders: &Placeholders) -> Result<Option<Live>> 
     })
 }
 
-/// An aggregate fills only what is unset, so `--sys-trace --hsa-trace=no` leaves out the driver.
+/// Whether each domain is switched on, off or neither. A flag for several domains fills only what is unset,
+/// so `--sys-trace --hsa-trace=no` leaves out the driver.
 fn domain_switches(options: &Options) -> [(Domain, Option<bool>); 13] {
     let everything = options.sys_trace.filter(|&on| on);
     let most = everything.or(options.runtime_trace.filter(|&on| on));
@@ -344,7 +346,7 @@ impl Options {
         self.user_code.clone().map(|patterns| patterns.0).unwrap_or_default()
     }
 
-    /// Its regular expressions apply to names as `name_style` shows them.
+    /// The filter's regular expressions apply to names as `name_style` shows them.
     pub fn kernel_filter(&self, name_style: NameStyle) -> KernelFilter {
         let [include, exclude, marker] =
             [&self.kernel_include_regex, &self.kernel_exclude_regex, &self.marker_include]

@@ -10,7 +10,7 @@ use crate::{Error, Options, Result};
 #[derive(Clone, Debug, Default)]
 pub struct Surroundings {
     pub variables: BTreeMap<String, String>,
-    /// gputrace was started through a link of that name.
+    /// gputrace was started through a link that is named `rocprofv3`.
     pub as_rocprofv3: bool,
     /// The program and its arguments, with secrets redacted.
     pub command: Vec<String>,

@@ -52,7 +52,7 @@ pub fn boolean(word: &str) -> Option<bool> {
     }
 }
 
-/// Each word again, cut at spaces, commas and semicolons.
+/// Splits each word at spaces, commas and semicolons.
 pub fn split_list(words: &[String]) -> impl Iterator<Item = &str> {
     let is_separator = |c: char| c.is_whitespace() || c == ',' || c == ';';
     words.iter().flat_map(move |word| word.split(is_separator)).filter(|part| !part.is_empty())
@@ -106,11 +106,11 @@ pub fn one_of<T: Copy>(words: &[String], choices: &[(&str, T)]) -> Parsed<T> {
     })
 }
 
-/// In bytes.
+/// A size in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size(pub u64);
 
-/// From such as `500M`, `2GiB` or `40`. The letters are powers of 1,024.
+/// Parses a size such as `500M`, `2GiB` or `40`. The letters are powers of 1,024.
 pub fn bytes(word: &str) -> Option<f64> {
     let number = word.trim_end_matches(char::is_alphabetic);
     let unit = word[number.len()..].to_ascii_uppercase();
@@ -252,7 +252,7 @@ impl Value for Devices {
     }
 }
 
-/// An empty one is the same as none.
+/// A regular expression. An empty one is the same as none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Regex(pub Option<String>);
 
@@ -271,7 +271,7 @@ pub struct Listing(pub Option<String>);
 impl Value for Listing {
     const SHAPE: Shape = Shape::OptionalWord;
 
-    /// In rocprofv3 it is a switch, so true and false are not patterns.
+    /// In rocprofv3 `-L` is a switch, so true and false are not patterns.
     fn from_words(words: &[String]) -> Parsed<Self> {
         Ok(Self(match only_word(words)? {
             word if word.eq_ignore_ascii_case("true") => Some(String::new()),
@@ -281,7 +281,7 @@ impl Value for Listing {
     }
 }
 
-/// Such as `[1, 3, [8-12]]`, in which the brackets mean nothing.
+/// Ranges of launches, such as `[1, 3, [8-12]]`. The brackets mean nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ranges(pub Vec<RangeInclusive<u64>>);
 
@@ -333,7 +333,7 @@ impl Value for CounterLists {
     fn from_lists(lists: &[Vec<String>]) -> Parsed<Self> {
         let names = |words: &Vec<String>| {
             let mut seen = std::collections::HashSet::new();
-            // rocprofv3's separators, but for the dot in native names and the hyphen, a likely slip.
+            // These are rocprofv3's separators, less two. Native names hold dots, and a hyphen is likely a typing slip.
             let pieces = split_list(words)
                 .flat_map(|word| word.split(|c| "!@$%&()*+/<>?{}^`~|".contains(c)));
             let names: Vec<_> = pieces

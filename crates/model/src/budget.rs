@@ -21,7 +21,7 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// Those that come from stacks, by their names in `--by`. A profile has them only if they are asked for.
+    /// The subjects that come from stacks, by their names in `--by`. A profile has them only if they are asked for.
     pub const FROM_STACKS: [(&str, Self); 3] =
         [("line", Self::Line), ("operator", Self::Operator), ("module", Self::Module)];
 

@@ -46,9 +46,9 @@ pub struct SchemaEntry {
     pub entry_type: u64,
     /// `NVTX_PAYLOAD_ENTRY_FLAG_*`.
     pub flags: u64,
-    /// Of an array or a string, in elements.
+    /// The number of elements in an array or a string.
     pub length: u64,
-    /// If 0, the entry follows the one before it.
+    /// If the offset is 0, the entry follows the one before it.
     pub offset: u64,
     pub unit: Option<CounterUnit>,
 }
@@ -81,14 +81,14 @@ pub struct CounterUnit {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum MarkerData {
-    /// Belongs to the thread's next marker, which has the same time.
+    /// A payload belongs to its thread's next marker, which has the same time.
     Payload(RawPayload),
     Sample(RawSample),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RawPayload {
-    /// As in [`SchemaEntry::entry_type`].
+    /// The payload's type, as in [`SchemaEntry::entry_type`].
     pub schema: u64,
     pub bytes: Vec<u8>,
 }

@@ -55,7 +55,7 @@ pub enum Metadata {
     Fault {
         cause: String,
     },
-    /// Everything was written. A process with a `Library` and without this was cut short.
+    /// Everything was written. A process that has a `Library` entry but no `Finished` was cut short.
     Finished {
         time: u64,
     },
@@ -224,7 +224,7 @@ pub struct KernelSymbol {
 }
 
 impl KernelSymbol {
-    /// Every kernel uses some registers, so 0 means that an imported trace gave neither those nor its memory.
+    /// Every kernel uses some registers, so 0 means that an imported trace gave neither its registers nor its memory.
     #[inline]
     pub fn known_registers(&self) -> Option<u32> {
         (self.vector_registers != 0).then_some(self.vector_registers)
@@ -246,7 +246,7 @@ pub struct PoolSize {
     pub device: u32,
     /// The pool's base address.
     pub pool: u64,
-    /// What it has taken from the GPU, whether in use or not.
+    /// The memory that the pool has taken from the GPU, whether in use or not.
     pub bytes: u64,
     pub time: u64,
 }
@@ -277,7 +277,7 @@ pub enum LossCause {
     LaunchedDuringCapture,
     /// A communication kernel, which would deadlock if it were run alone, or a kernel launched while one ran.
     CommunicationSkipped,
-    /// A record of the vendor's was too short, or referred to something unknown.
+    /// A record from the vendor's library was too short, or referred to something unknown.
     Unreadable,
     /// PC samples that did not fit a buffer. After an overflow, the count is the most that the GPU could have taken.
     SamplesDropped,

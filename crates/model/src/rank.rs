@@ -62,7 +62,7 @@ impl Rank {
         (self.of != 0).then_some(self.of)
     }
 
-    /// A rank with no size is taken to have others beside it, or they would overwrite its files.
+    /// If the number of ranks is unknown, the rank is assumed to have peers, since any that exist would overwrite its files.
     pub fn may_have_peers(self) -> bool {
         self.of != 1
     }
@@ -78,14 +78,14 @@ fn step(variable: impl Fn(&str) -> Option<String>) -> Option<u64> {
 #[serde(default)]
 pub struct Position {
     pub job: Option<u64>,
-    /// Of a job array.
+    /// The task's number within a job array.
     pub task: Option<u64>,
     pub step: Option<u64>,
     pub rank: Option<Rank>,
 }
 
 impl Position {
-    /// All that [`Self::detect`] reads.
+    /// The environment variables that [`Self::detect`] reads.
     pub fn variables() -> impl Iterator<Item = &'static str> {
         let ranks =
             RANK_VARIABLES.into_iter().flat_map(|(rank, size)| [Some(rank), size]).flatten();
@@ -106,12 +106,12 @@ impl Position {
         Self::detect(|name| find(name).map(|variable| variable.1.clone()))
     }
 
-    /// What the ranks that run together share.
+    /// The position without its rank, which is the same for all the ranks that run together.
     pub fn team(self) -> Self {
         Self { rank: None, ..self }
     }
 
-    /// Such as `step 2 rank 5`. Empty outside a parallel job.
+    /// The position in words, such as `step 2 rank 5`. It is empty outside a parallel job.
     pub fn label(&self) -> String {
         let parts =
             [("task", self.task), ("step", self.step), ("rank", self.rank.map(|rank| rank.number))];

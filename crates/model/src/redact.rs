@@ -14,9 +14,9 @@ const MAX_DEPTH: u32 = 16;
 /// A name that ends in one of these is a secret's, as in `PGPASSWORD` and `accessToken`.
 const SECRET_ENDINGS: &str = "token secret secrets secret_key_base sshpass password passwd passphrase credential credentials authorization cookie \
     apikey accesskey secretkey privatekey";
-/// These end too many other words, so they must stand apart, as in `--api-key` and `apiKey`.
+/// Too many other words end in these, so they name a secret only if they stand apart, as in `--api-key` and `apiKey`.
 const SECRET_WORDS: &str = "key auth";
-/// These must also follow another word, as in `DB_PASS`, since `--pass` and `PWD` mean something else.
+/// These words must stand apart and also follow another word, as in `DB_PASS`, since `--pass` and `PWD` mean something else.
 const SECRET_LAST_WORDS: &str = "pass pwd pw";
 /// How the tokens of some well-known services begin.
 const TOKEN_PREFIXES: &str = "hf_ ghp_ gho_ ghs_ github_pat_ glpat- sk- xoxb- xoxp- AKIA";
@@ -154,7 +154,7 @@ fn announces_a_secret(word: &str) -> bool {
     is_an_auth_scheme(word) || name.is_some_and(|name| is_one_name(name) && names_a_secret(name))
 }
 
-/// Such as `-c` or `-lc`.
+/// Whether a word is a flag such as `-c` or `-lc`, which gives a shell a command to run.
 fn is_a_shells_command_flag(word: &str) -> bool {
     word.starts_with('-') && word.ends_with('c')
 }
@@ -215,7 +215,7 @@ fn redact_fields(word: &str, depth: u32) -> String {
     }
 }
 
-/// A whole command line, as given to `sh -c`. If it holds a secret, its quoting is made anew.
+/// Redacts a whole command line, as given to `sh -c`. If it holds a secret, its quoting is made anew.
 fn redact_shell_string(text: &str, depth: u32) -> String {
     let plain_words = |text: &str| Vec::from_iter(text.split_whitespace().map(String::from));
     // A shell would skip comments, but they are stored too. So `#` is passed to the splitter as an ordinary character.

@@ -54,7 +54,7 @@ pub struct Request {
     /// Another tool recorded the run, and the rest of the request says what its trace holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub imported: Option<Import>,
-    /// Of the processes that have a rank, only these. Empty means all.
+    /// The ranks to profile, or all if the list is empty. It does not apply to a process that has no rank.
     pub ranks: Vec<RangeInclusive<u64>>,
     /// Kernels take the names of marker ranges, so markers are recorded even if they are not shown.
     pub renames_kernels: bool,
@@ -107,7 +107,7 @@ pub struct Import {
     pub lacks_registers: bool,
     /// There are no API calls.
     pub lacks_calls: bool,
-    /// Its stacks, if it has any, have only operators.
+    /// The trace's stacks, if it has any, have only operators.
     pub lacks_python: bool,
 }
 
@@ -116,7 +116,7 @@ impl Import {
     pub const STEP_RANGE: &str = "ProfilerStep";
 }
 
-/// How to sample program counters. What is `None` is the back end's choice.
+/// How to sample program counters. The back end chooses any setting that is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sampling {
@@ -141,7 +141,7 @@ pub enum SamplingUnit {
     Instructions,
 }
 
-/// The buffer between the vendor's library and the capture. What is `None` is the SDK's default.
+/// The buffer between the vendor's library and the capture. A setting that is `None` takes the SDK's default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Buffering {
@@ -188,13 +188,13 @@ impl Request {
         self.sampling.is_some() || self.counts_instructions()
     }
 
-    /// Beside kernels, copies are recorded even if they are not shown, or their time would pass for idle.
+    /// When kernels are recorded, so are copies, even if they are not shown. Otherwise their time would count as idle.
     pub fn records_copies(&self) -> bool {
         self.traces(Domain::Copy)
             || self.records_kernels() && self.counters.is_none() && self.imported.is_none()
     }
 
-    /// Samples explain a GPU's idle time, which means nothing while counters hold every kernel up.
+    /// Samples of the host's threads explain a GPU's idle time, which means nothing while counters hold every kernel up.
     pub fn samples_host(&self) -> bool {
         self.stacks && self.traces(Domain::Kernel) && self.counters.is_none()
     }
@@ -239,11 +239,11 @@ pub struct KernelFilter {
     pub include: Option<String>,
     pub exclude: Option<String>,
     pub name_style: NameStyle,
-    /// By the process's own numbering.
+    /// The GPUs to keep, by the process's own numbering.
     pub devices: Vec<u32>,
-    /// Which of each kernel's launches on each GPU, from 1.
+    /// The launches to keep, counted from 1 for each kernel on each GPU.
     pub iterations: Vec<RangeInclusive<u64>>,
-    /// Which of all of a process's launches, from 1.
+    /// The launches to keep, counted from 1 over all of a process's kernels.
     pub dispatches: Vec<RangeInclusive<u64>>,
     /// A regular expression for a marker range that must be open at the launch.
     pub marker: Option<String>,
@@ -262,7 +262,7 @@ impl KernelFilter {
         !self.iterations.is_empty() || !self.dispatches.is_empty() || self.launch_count.is_some()
     }
 
-    /// The flags that would ask for it, each with its values. Baselines store these.
+    /// The flags that would ask for this filter, each with its values. Baselines store these.
     pub fn flags(&self) -> Vec<String> {
         let mut names = self.names.clone();
         names.sort();
@@ -296,9 +296,9 @@ pub fn range_words(ranges: &[RangeInclusive<u64>]) -> Vec<String> {
 pub enum GroupBy {
     #[default]
     Name,
-    /// Also the grid and the workgroup.
+    /// The launches share their name, their grid and their workgroup.
     Shape,
-    /// Also the code.
+    /// The launches share their name and their code.
     Variant,
 }
 
@@ -358,7 +358,7 @@ pub struct Counter {
     pub formula: String,
     /// Why the value is not quite what the name means on its own hardware.
     pub approximate: Option<String>,
-    /// Only for the GPU with this number.
+    /// If this is set, the counter is only for the GPU with that number.
     pub device: Option<u32>,
 }
 

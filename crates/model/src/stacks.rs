@@ -36,7 +36,7 @@ pub struct NewStacks {
     pub first_frame: u32,
     pub frames: Vec<Frame>,
     pub first_stack: u32,
-    /// For each stack, the stack that it extends, or 0, and its innermost frame.
+    /// Each stack is a pair: the stack that it extends, or 0 if there is none, and its innermost frame.
     pub stacks: Vec<(u32, u32)>,
     /// The stacks that a thread really had, unlike those that are only the outer part of another.
     pub whole_stacks: Vec<u32>,

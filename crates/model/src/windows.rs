@@ -22,11 +22,11 @@ pub enum Collection {
 pub struct Schedule {
     /// When the program was started.
     pub origin: u64,
-    /// One after the other.
+    /// The periods run one after the other.
     pub periods: Vec<Period>,
 }
 
-/// A wait and then a window, in nanoseconds, `repeat` times over. 0 is for ever.
+/// A wait and then a window, in nanoseconds, `repeat` times over. A `repeat` of 0 means for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Period {
     pub delay: u64,
@@ -55,7 +55,7 @@ impl Schedule {
     }
 }
 
-/// When one process collected.
+/// The windows of time in which one process collected.
 #[derive(Clone, Debug, Default)]
 pub struct Windows {
     collection: Collection,
@@ -101,7 +101,7 @@ impl Windows {
         }
     }
 
-    /// The same for two times in one window, and different if there was a pause between them.
+    /// A number that is the same for two times in one window, and different if there was a pause between them.
     #[inline]
     pub fn label(&self, time: u64) -> u64 {
         match &self.collection {

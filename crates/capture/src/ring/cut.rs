@@ -59,7 +59,8 @@ fn has_problem(process: &ProcessTail) -> bool {
     process.metadata.iter().any(|entry| matches!(entry, Metadata::Problem { .. }))
 }
 
-/// Names and stacks are needed whenever they came. Losses from before the stretch are not its own.
+/// The entries that a copy of the stretch needs. Names and stacks are kept however old they are, but losses from
+/// before the stretch do not belong to it.
 fn metadata_for(span: Span, metadata: &[Metadata]) -> Vec<&Metadata> {
     let is_earlier_switch =
         |entry: &Metadata| matches!(entry, Metadata::Switched { time, .. } if *time <= span.start);

@@ -14,10 +14,10 @@ const MAX_RANGES_AROUND_NODES: usize = 1 << 19;
 /// The ranges that are still open, and the closed ones in which a graph's nodes were captured.
 #[derive(Clone, Default)]
 pub struct EarlierMarkers {
-    /// By thread and domain, the innermost push last.
+    /// The open pushes, by thread and domain, with the innermost last.
     pushes: BTreeMap<(u32, String), Vec<Record>>,
     open_pushes: usize,
-    /// By range id. An end can be read before its start, if another thread made it.
+    /// The starts and ends that are not yet paired, by range id. An end can be read before its start, if another thread made it.
     starts_and_ends: BTreeMap<u64, Record>,
     around_nodes: VecDeque<Record>,
 }
@@ -66,7 +66,7 @@ impl EarlierMarkers {
         self.pushes.retain(|_, stack| !stack.is_empty());
     }
 
-    /// Records that mean to a reader of later markers what all those that were added would.
+    /// The few records that can stand in for all that were added, as far as a reader of later markers can tell.
     pub fn records(&self) -> Vec<Record> {
         let open = self.pushes.values().flatten().chain(self.starts_and_ends.values());
         self.around_nodes.iter().chain(open).cloned().collect()

@@ -14,12 +14,12 @@ pub type ChunkPlace = (u32, u64);
 pub struct GraphNodes {
     /// In the order of the log.
     records: VecDeque<(ChunkPlace, Record)>,
-    /// When the nodes were made that are no copies of others.
+    /// The times at which original nodes were made. Copies of other nodes are left out.
     capture_times: BTreeSet<u64>,
 }
 
 impl GraphNodes {
-    /// Any other kind of record is ignored.
+    /// Keeps a [`NewNode`] record, and ignores any other kind.
     pub fn add(&mut self, place: ChunkPlace, record: Record) {
         let Body::NewNode(NewNode { copy_of, .. }) = record.body else { return };
         self.capture_times.extend(copy_of.is_none().then_some(record.span.start));

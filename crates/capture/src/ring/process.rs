@@ -21,7 +21,7 @@ use crate::writer::PAGE_LIFETIME_NS;
 /// A chunk of records or a segment of markers.
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
-    /// The latest time in it, or in any piece before it in its log.
+    /// The latest time in this piece, or in any piece before it in its log.
     pub latest: u64,
     pub bytes: u64,
 }
@@ -41,7 +41,7 @@ pub struct ProcessTail {
     /// The segments of markers before this one are forgotten, and `earlier_markers` stands for them.
     pub(super) first_marker_segment: u32,
     pub(super) earlier_markers: EarlierMarkers,
-    /// The segments from that one on, except for the newest, to which pages are still being added.
+    /// The segments from `first_marker_segment` on, except for the newest, to which pages are still being added.
     full_marker_segments: VecDeque<Piece>,
 }
 

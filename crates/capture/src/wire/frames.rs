@@ -10,7 +10,7 @@ use super::cursor::{ReadCursor, WriteCursor};
 use super::frequent::{self, CALL_TAG, KERNEL_TAG, MARKER_TAG};
 use super::records::{self, Body, Extras};
 
-/// The most that a marker takes besides its text and its domain's.
+/// The most bytes that a marker takes, besides its text and the name of its domain.
 pub const MARKER_OVERHEAD_BYTES: usize = 80;
 
 /// What the next record's differences are taken from. It starts at zero in every chunk.

@@ -12,7 +12,7 @@ pub const MARKER_TAG: u8 = 0;
 pub const CALL_TAG: u8 = 1;
 pub const KERNEL_TAG: u8 = 2;
 
-/// Also takes the [`super::records::Extras`] of a call that has a stack and no attributes.
+/// Decodes a call. It also reads the [`super::records::Extras`] of a call that has a stack and no attributes.
 #[inline(always)]
 pub fn call(fields: &[u8]) -> Option<(Call, Option<StackId>)> {
     let mut cursor = ReadCursor { rest: fields };
@@ -63,7 +63,7 @@ fn placement(cursor: &mut ReadCursor) -> Option<Placement> {
     })
 }
 
-/// Takes only a marker that has no payload.
+/// Decodes a marker, unless it has a payload.
 #[inline(always)]
 pub fn marker(fields: &[u8]) -> Option<Marker<&str>> {
     use MarkerAction::*;

@@ -61,7 +61,7 @@ pub fn read_budget(path: &Path, remarks: &mut Remarks) -> Result<Budget> {
     }
 }
 
-/// Those of a map that is not empty.
+/// The fields of a node, which must be a map that is not empty.
 fn fields<'a>(source: &Source, node: &'a Node, expected: &str) -> Result<&'a [Field]> {
     match &node.value {
         Tree::Map(fields) if !fields.is_empty() => Ok(fields),

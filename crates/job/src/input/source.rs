@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 const MAX_BYTES: usize = 1 << 20;
 
-/// From 1, with columns in characters.
+/// A place in the text. Lines and columns count from 1, and columns count characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
     pub line: usize,
@@ -18,7 +18,7 @@ pub struct Position {
 
 pub struct Source {
     path: PathBuf,
-    /// With `\n` for every line ending.
+    /// The decoded text, with `\n` for every line ending.
     pub text: String,
     line_starts: Vec<usize>,
 }
@@ -60,7 +60,7 @@ impl Source {
         Ok(Self { path: path.to_owned(), text, line_starts })
     }
 
-    /// By the extension, or else by how the text begins.
+    /// Tells the syntax from the file's extension, or else from how the text begins.
     pub(super) fn syntax(&self) -> Syntax {
         let extension =
             self.path.extension().map(|extension| extension.to_string_lossy().to_lowercase());

@@ -13,7 +13,7 @@ pub struct Node {
 #[derive(Debug)]
 pub enum Tree {
     Empty,
-    /// As it was written: each option decides what its words mean.
+    /// A scalar is kept as it was written, since each option decides what its words mean.
     Scalar(String),
     List(Vec<Node>),
     Map(Vec<Field>),

@@ -12,9 +12,9 @@ pub struct UserCounter {
     pub name: String,
     pub unit: String,
     pub description: String,
-    /// Expressions, each with the architectures that it is for. None means all.
+    /// Expressions, each with the architectures that it is for. An empty list means all of them.
     pub definitions: Vec<(Vec<String>, String)>,
-    /// The file, line and column.
+    /// The file, line and column at which the counter was defined.
     pub origin: String,
 }
 

@@ -60,7 +60,7 @@ fn with_spaces_for_tabs(source: &Source) -> Result<String> {
     Ok(source.text.lines().map(respaced).collect())
 }
 
-/// As wide as the `- ` that may stand above it.
+/// What replaces a tab in an indent. It is as wide as the `- ` that may stand above it.
 const TAB: &str = "  ";
 
 fn position(location: Location) -> Position {

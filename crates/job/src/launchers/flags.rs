@@ -42,7 +42,8 @@ impl<'a> Flags<'a> {
         self.values(names).last().map(String::from)
     }
 
-    /// From the flags that list hosts, or else those that name a file of them. `None` if there are none.
+    /// The hosts that the flags in `lists` give, or else those in the files that the flags in `files` name.
+    /// `None` if there are none.
     pub fn hosts(&self, lists: &[&str], files: &[&str]) -> Option<Vec<String>> {
         let listed = self.values(lists).flat_map(|list| list.split(',')).filter_map(host_of);
         let in_files = self.values(files).flat_map(hosts_in_file);
@@ -50,7 +51,8 @@ impl<'a> Flags<'a> {
     }
 }
 
-/// As in `-N1` and `-wnode3`. MPI's long flags have one hyphen too, as in `-wdir`.
+/// Splits a short flag from a value in the same word, as in `-N1` and `-wnode3`.
+/// MPI's long flags have one hyphen too, as in `-wdir`.
 fn joined(word: &str) -> Option<(&str, &str)> {
     let (letter, value) = word.strip_prefix('-')?.split_at_checked(1)?;
     let is_host = letter == "w" && !["", "d", "dir"].contains(&value);
@@ -61,7 +63,7 @@ pub fn hosts_in_file(path: &str) -> Vec<String> {
     std::fs::read_to_string(path).unwrap_or_default().lines().filter_map(host_of).collect()
 }
 
-/// Without its count of slots, or a comment.
+/// The host that an entry names, without its count of slots or a comment.
 pub fn host_of(entry: &str) -> Option<String> {
     let host = entry.trim().split([' ', '\t', ':', '#']).next()?;
     (!host.is_empty()).then(|| host.into())

@@ -10,7 +10,7 @@ pub use python::fewest_hosts_of;
 use crate::{Error, Result, Surroundings};
 
 const MPI_LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
-/// Those that never start a rank where they run.
+/// The launchers that never start a rank on the host where they run.
 const REMOTE_LAUNCHERS: [&str; 3] = ["aprun", "ibrun", "jsrun"];
 /// The flags that take no value.
 const MPI_SWITCHES: &str = "allow-run-as-root oversubscribe nooversubscribe nolocal report-bindings display-map \
@@ -62,13 +62,13 @@ pub fn refuse_if_remote(surroundings: &Surroundings) -> Result<()> {
     )))
 }
 
-/// Whether its children have ranks of their own, whatever rank it has itself.
+/// Whether a command's children have ranks of their own, whatever rank it has itself.
 pub fn starts_ranks(command: &[String]) -> bool {
     python::is_launcher(command)
         || name(command).is_some_and(|name| name == "srun" || MPI_LAUNCHERS.contains(&name))
 }
 
-/// `mpirun` for `/usr/bin/mpirun.openmpi`.
+/// The name of a command's program, such as `mpirun` for `/usr/bin/mpirun.openmpi`.
 fn name(command: &[String]) -> Option<&str> {
     command.first()?.rsplit('/').next()?.split('.').next()
 }

@@ -28,7 +28,7 @@ enum Launcher {
 
 /// The launcher that a command runs, and the words after its name.
 fn find(command: &[String]) -> Option<(Launcher, &[String])> {
-    // It may follow `python -u -m` or `uv run`. What follows a script is that script's own.
+    // The launcher may follow `python -u -m` or `uv run`. What follows a script is that script's own.
     let words = command.iter().enumerate().filter(|(_, word)| !word.starts_with('-'));
     words.take(3).take_while(|(_, word)| !word.ends_with(".py")).find_map(|(at, word)| {
         let arguments = &command[at + 1..];
@@ -53,10 +53,10 @@ pub fn is_launcher(command: &[String]) -> bool {
     find(command).is_some()
 }
 
-/// How many hosts its job has at least, if the command is a launcher that may have twins on others.
+/// How many hosts the job has at least, if the command is a launcher that may also be run on other hosts.
 pub(crate) fn fewest_hosts(surroundings: &Surroundings) -> Option<usize> {
     let (launcher, arguments) = find(&surroundings.command)?;
-    // A number, or an elastic job's `MIN:MAX`.
+    // The range is a number, or an elastic job's `MIN:MAX`.
     let range = match launcher {
         // Kubernetes operators set the variable in place of the flag.
         Launcher::Torchrun => Flags::of(arguments, TORCHRUN_SWITCHES)
@@ -97,7 +97,7 @@ fn accelerate_hosts(arguments: &[String], surroundings: &Surroundings) -> Option
     })
 }
 
-/// Whether DeepSpeed would itself start ranks on other hosts. It runs a job of one host where it is.
+/// Whether DeepSpeed would itself start ranks on other hosts. If a job has only one host, DeepSpeed runs it locally.
 pub fn deepspeed_starts_others(arguments: &[String]) -> bool {
     let flags = Flags::of(arguments, DEEPSPEED_SWITCHES);
     !flags.has("no_ssh") && deepspeed_hosts(&flags) > 1

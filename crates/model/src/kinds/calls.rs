@@ -44,7 +44,7 @@ pub struct Call {
     pub layer: Layer,
     /// The id of a [`crate::Function`].
     pub function: u32,
-    /// What the function returned, of which 0 is success, or [`Self::NO_STATUS`].
+    /// What the function returned, or [`Self::NO_STATUS`]. A status of 0 is success.
     pub status: u32,
 }
 
@@ -75,7 +75,7 @@ impl RecordBody for Call {
         Name::Function(self.function)
     }
 
-    /// Clients choose calls by the names of their functions instead.
+    /// A call has no operation, because clients choose calls by the names of their functions.
     fn operation(&self) -> &'static str {
         ""
     }

@@ -68,7 +68,7 @@ pub struct WaveSample {
     pub hardware_id: u64,
     pub workgroup: [u32; 3],
     pub wave_in_workgroup: u8,
-    /// Only stochastic sampling has this.
+    /// Only stochastic sampling gives the issue state.
     pub issue: Option<IssueState>,
 }
 

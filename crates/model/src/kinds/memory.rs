@@ -130,7 +130,7 @@ pub struct Scratch {
     pub flags: u32,
     /// By how much the reservation changed.
     pub bytes: Option<u64>,
-    /// What each work-item may use from now on.
+    /// The scratch memory that each work-item may use from now on.
     pub bytes_per_work_item: Option<u64>,
 }
 

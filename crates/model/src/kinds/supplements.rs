@@ -38,7 +38,7 @@ pub(super) const HOST_SAMPLE: Declaration =
 pub struct CounterValues {
     /// The id of the [`crate::CounterSet`] that names the values.
     pub set: u32,
-    /// For a graph launch, which of its kernels this is: from 0, by [`crate::GraphNode::order`].
+    /// For a graph launch, which of its kernels the values belong to. They count from 0, by [`crate::GraphNode::order`].
     pub position: Option<u32>,
     pub values: Vec<f64>,
 }

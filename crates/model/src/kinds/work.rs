@@ -38,7 +38,7 @@ pub struct Kernel {
     pub dynamic_shared_bytes: u32,
 }
 
-/// No size of work is ever 0, so that stands for one which an imported trace does not give.
+/// Real work never has a size of 0, so 0 stands for a size that an imported trace does not give.
 #[inline]
 fn known(size: u64) -> Option<u64> {
     (size != 0).then_some(size)
