@@ -4,7 +4,7 @@
 //! so its chunks are listed by reading them. Chunks, records and metadata are encoded as they are in format 2,
 //! which only adds to them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use model::Metadata;
 
@@ -12,9 +12,7 @@ use crate::error::Result;
 use crate::index::{Damage, Index, UnfinishedEnd};
 use crate::segments::Log;
 
-pub fn metadata_path(folder: &Path) -> PathBuf {
-    folder.join("facts")
-}
+pub const METADATA_FILE: &str = "facts";
 
 pub fn add_log(
     index: &mut Index,

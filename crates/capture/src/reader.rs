@@ -59,7 +59,7 @@ impl ProcessReader {
     /// indexed records refer to.
     pub fn metadata(&self, damage: &mut Damage) -> Result<Vec<Metadata>> {
         let path = match self.format_version {
-            1 => format1::metadata_path(&self.folder),
+            1 => self.folder.join(format1::METADATA_FILE),
             _ => self.folder.join(METADATA_FILE),
         };
         if let Some(seal) = self.file_seal(METADATA_FILE) {

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::blobs;
 use crate::error::{Error, Result, failed_to};
+use crate::format1;
 use crate::index::{Damage, UnfinishedEnd};
 use crate::json::{UnknownValue, damaged, parse_leniently, read_json, write_json};
 use crate::manifest::{FORMAT_VERSION, FileSeal, Host, Manifest, Run};
@@ -106,8 +107,14 @@ impl Capture {
             let is_log = Log::ALL.iter().any(|log| log.name() == stem);
             let is_numbered = || name.split('.').nth(1).is_none_or(|it| it.parse::<u32>().is_ok());
             is_log && is_numbered()
-                || [METADATA_FILE, "metadata.part", "facts", STOPPED_FOLDER, LIMITED_FOLDER]
-                    .contains(&name)
+                || [
+                    METADATA_FILE,
+                    "metadata.part",
+                    format1::METADATA_FILE,
+                    STOPPED_FOLDER,
+                    LIMITED_FOLDER,
+                ]
+                .contains(&name)
         };
         let is_of_a_run = |name: &str, path: &Path| match path.is_dir() {
             true => all_entries(path, is_of_a_process),

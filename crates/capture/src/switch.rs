@@ -3,7 +3,7 @@
 //! The launcher replaces one small file, which each process that uses a GPU reads many times a second. So there is no
 //! socket, it works on shared storage, and only those who can write to the capture can switch.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -87,7 +87,7 @@ impl LauncherWatch {
     pub fn is_gone(&self) -> bool {
         match File::open(&self.capture).map(|folder| folder.try_lock_shared()) {
             Ok(Ok(())) => self.trusts_lock,
-            Ok(Err(TryLockError::WouldBlock | TryLockError::Error(_))) => false,
+            Ok(Err(_)) => false,
             Err(error) => error.kind() == io::ErrorKind::NotFound,
         }
     }

@@ -5,8 +5,9 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
+use host::lock;
 use model::{Marker, MarkerEvent, Metadata, Process, Record, Request};
 
 use crate::chunk::{self, Encoding};
@@ -268,10 +269,6 @@ impl ProcessWriter {
         segment.filled_bytes += LEAST_CHUNK_SHARE.max(chunk.len() as u64);
         segment.grow(&self.folder, chunk.len(), |mut file| file.write_all(&chunk))
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The file that exists once a problem has been shown to the user, so that it is shown only once.

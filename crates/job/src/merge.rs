@@ -11,7 +11,7 @@ pub fn jobs(
     remarks: &mut Remarks,
 ) -> Result<Vec<Job>> {
     let flag_rows = rows(command_line, None);
-    let flags = Options { pmc: None, set: None, pmc_groups: None, ..command_line.clone() };
+    let flags = without_counters(command_line);
     let entries = file.map_or(&[][..], |file| &file.entries);
     let file_has_rows = entries.iter().any(|entry| !rows(&entry.options, None).is_empty());
 
@@ -69,13 +69,7 @@ fn add_sampling_runs(runs: &mut Vec<Run>) {
     for Run { options, row, .. } in runs.iter().filter(|run| run.row.is_some()) {
         let is_implied =
             row.as_ref().is_some_and(Row::is_source_set) && options.pc_sampling.is_none();
-        let sampled = Options {
-            pc_sampling: Some(true),
-            pmc: None,
-            set: None,
-            pmc_groups: None,
-            ..options.clone()
-        };
+        let sampled = Options { pc_sampling: Some(true), ..without_counters(options) };
         if (is_implied || options.sampling().is_some()) && !wanted.contains(&sampled) {
             wanted.push(sampled);
         }
@@ -93,6 +87,10 @@ fn add_sampling_runs(runs: &mut Vec<Run>) {
         };
         runs.push(Run { options, row: None, folder });
     }
+}
+
+fn without_counters(options: &Options) -> Options {
+    Options { pmc: None, set: None, pmc_groups: None, ..options.clone() }
 }
 
 /// The rows of counters that the options ask for. `place` is where in a file they were written. Without it, a row's

@@ -216,8 +216,8 @@ impl Output {
         if let Some(Prefix(template)) = &options.output_file {
             self.prefix = Some(placeholders.in_name(template)).filter(|prefix| !prefix.is_empty());
         }
-        if let Some(Formats { known }) = &options.output_format {
-            self.formats = known.clone();
+        if let Some(Formats(formats)) = &options.output_format {
+            self.formats = formats.clone();
         }
         let tables = &mut self.tables;
         for (setting, option) in [
@@ -309,9 +309,7 @@ impl Value for Prefix {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Formats {
-    pub(crate) known: BTreeSet<Format>,
-}
+pub struct Formats(pub(crate) BTreeSet<Format>);
 
 impl Value for Formats {
     const SHAPE: Shape = Shape::Words;
@@ -321,11 +319,11 @@ impl Value for Formats {
         let names = Vec::from_iter(split_list(words).map(str::to_ascii_lowercase));
         for name in &names {
             if let Some(format) = Format::ALL.into_iter().find(|format| format.name() == name) {
-                formats.known.insert(format);
+                formats.0.insert(format);
                 continue;
             }
             match name.as_str() {
-                "perfetto" => drop(formats.known.insert(Format::Pftrace)),
+                "perfetto" => drop(formats.0.insert(Format::Pftrace)),
                 "none" if names.len() == 1 => {}
                 "none" => return Err("`none` cannot go with other formats".into()),
                 _ => {

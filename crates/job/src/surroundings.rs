@@ -65,7 +65,7 @@ impl Surroundings {
         if let Some((formats, more)) = options.output_format.as_mut().zip(defaults.output_format)
             && *formats != Default::default()
         {
-            formats.known.extend(more.known);
+            formats.0.extend(more.0);
         }
         Ok(options)
     }

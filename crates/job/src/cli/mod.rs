@@ -258,12 +258,7 @@ fn run_command() -> Command {
 }
 
 fn report_command() -> Command {
-    let path = Arg::new("path")
-        .value_name("PATH")
-        .num_args(1..)
-        .action(ArgAction::Append)
-        .required(true)
-        .value_parser(value_parser!(PathBuf));
+    let path = required_path().num_args(1..).action(ArgAction::Append);
     command("gputrace report", |spec| matches!(spec.group, Group::Output | Group::Summaries | Group::Filters | Group::Report))
         .about("Make a run's outputs again from its capture, with no GPU. An option that is not given keeps the value that it had in the run.")
         .arg(path.help("An output folder, a capture, or a trace of torch.profiler, nsys or rocprofv3. Several paths, or the ranks in one folder, are merged into one report"))
@@ -271,11 +266,9 @@ fn report_command() -> Command {
 }
 
 fn import_command() -> Command {
-    let path =
-        Arg::new("path").value_name("PATH").required(true).value_parser(value_parser!(PathBuf));
     command("gputrace import", |spec| spec.key == "output_directory")
         .about("Keep another tool's trace as a capture, which is quicker to read again. report, diff and check also take the trace itself.")
-        .arg(path.help("torch.profiler's JSON, nsys's SQLite export, rocprofv3's JSON, CSV or database, or a folder of ranks"))
+        .arg(required_path().help("torch.profiler's JSON, nsys's SQLite export, rocprofv3's JSON, CSV or database, or a folder of ranks"))
         .mut_arg("output_directory", |flag| flag.help("Write to this folder [default: a new one, named after the trace]"))
 }
 
@@ -290,12 +283,10 @@ fn annotate_command() -> Command {
         "to",
         "window",
     ];
-    let path =
-        Arg::new("path").value_name("PATH").required(true).value_parser(value_parser!(PathBuf));
     let kernel = Arg::new("kernel").value_name("KERNEL");
     command("gputrace annotate", |spec| KEYS.contains(&spec.key))
         .about("Print kernels' source, with each line's share of the samples, its main stall and its excess over the ideal.")
-        .arg(path.help("The output folder or the capture of a run with --pc-sampling or --set source"))
+        .arg(required_path().help("The output folder or the capture of a run with --pc-sampling or --set source"))
         .arg(kernel.help("A kernel's short, demangled or mangled name, or a part of one [default: the three with the most time]"))
 }
 
@@ -316,6 +307,10 @@ fn doctor_command() -> Command {
     command("gputrace doctor", |spec| ["cupti", "rocm_root"].contains(&spec.key))
         .about("Check the driver, GPUs, libraries and permissions, and measure a known sample. Exits with 1 if tracing will not work.")
         .arg(program.help("Look for the libraries where this program would find them. The program is not run"))
+}
+
+fn required_path() -> Arg {
+    Arg::new("path").value_name("PATH").required(true).value_parser(value_parser!(PathBuf))
 }
 
 fn command(name: &'static str, offers: impl Fn(&Spec) -> bool) -> Command {

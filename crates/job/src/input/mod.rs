@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub use budget::{Budget, read_budget};
 use source::Source;
-use tree::Tree;
+use tree::{Field, Tree};
 pub use user_counters::{UserCounter, read_user_counters};
 
 use crate::options::Spec;
@@ -61,9 +61,7 @@ impl InputFile {
 /// For each job of a file that may have errors, only the options that say where its capture goes. `None` if not even
 /// those can be read.
 pub(crate) fn read_places(path: &Path) -> Option<Vec<Options>> {
-    // A pipe has already been read. JSON is also YAML.
-    let source = Source::read(Some(path).filter(|path| path.is_file())?).ok()?;
-    let Tree::Map(lists) = yaml::parse(&source).ok()?.value else { return None };
+    let lists = top_level_fields(path)?;
     let jobs = lists.iter().find(|list| list.name() == "jobs")?.value.items();
     let place_of = |job: &tree::Node| {
         let mut options = Options::default();
@@ -84,13 +82,18 @@ pub(crate) fn read_places(path: &Path) -> Option<Vec<Options>> {
 
 /// A top-level value of another program's YAML or JSON file. If the file is bad, that program will say so.
 pub(crate) fn read_setting(path: &Path, key: &str) -> Option<String> {
-    // Reading a pipe would take its content from that program.
-    let source = Source::read(Some(path).filter(|path| path.is_file())?).ok()?;
-    let Tree::Map(fields) = yaml::parse(&source).ok()?.value else { return None };
-    match fields.into_iter().find(|field| field.key == key)?.value.value {
+    match top_level_fields(path)?.into_iter().find(|field| field.key == key)?.value.value {
         Tree::Scalar(value) => Some(value),
         _ => None,
     }
+}
+
+/// The fields of a YAML file's top-level map. This reads JSON too, since JSON is also YAML.
+///
+/// A pipe gives `None`: either gputrace has read it already, or reading it would take its content from another program.
+fn top_level_fields(path: &Path) -> Option<Vec<Field>> {
+    let source = Source::read(Some(path).filter(|path| path.is_file())?).ok()?;
+    if let Tree::Map(fields) = yaml::parse(&source).ok()?.value { Some(fields) } else { None }
 }
 
 enum Syntax {

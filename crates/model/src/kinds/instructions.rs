@@ -5,13 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::Placement;
 use super::declaration::{Condition, Declaration, Name, RecordBody, Renumber};
 use super::supplements::supplement;
-use crate::Domain;
+use crate::{Domain, Request};
 
-pub(super) const INSTRUCTION_VALUES: Declaration = supplement(
-    "instruction_values",
-    Domain::Kernel,
-    Condition::If(|request| request.measures_instructions()),
-);
+pub(super) const INSTRUCTION_VALUES: Declaration =
+    supplement("instruction_values", Domain::Kernel, Condition::If(Request::measures_instructions));
 pub(super) const WAVE_SAMPLE: Declaration =
     supplement("wave_sample", Domain::Kernel, Condition::If(|request| request.sampling.is_some()));
 
