@@ -211,7 +211,8 @@ impl Output {
         let mut directory = None;
         if let Some(template) = &options.output_directory {
             let (shared, own) = placeholders.in_folder(template)?;
-            (directory, self.subfolder) = (Some(shared), own);
+            directory = Some(shared);
+            self.subfolder = own;
         }
         if let Some(Prefix(template)) = &options.output_file {
             self.prefix = Some(placeholders.in_name(template)).filter(|prefix| !prefix.is_empty());

@@ -35,7 +35,8 @@ impl Placeholders<'_> {
 
     /// The folder that all processes share, and below it the part that differs by process.
     pub(crate) fn in_folder(&self, template: &Path) -> Result<(PathBuf, Option<String>)> {
-        let (mut shared, mut own) = (PathBuf::new(), Vec::new());
+        let mut shared = PathBuf::new();
+        let mut own = Vec::new();
         for (index, component) in template.components().enumerate() {
             let part = match (component, component.as_os_str().to_str()) {
                 (_, Some("%cwd%" | "{cwd}")) if index == 0 => continue,
@@ -106,7 +107,8 @@ impl Placeholders<'_> {
     }
 
     fn in_part(&self, template: &str) -> String {
-        let (mut rest, mut part) = (template, String::new());
+        let mut rest = template;
+        let mut part = String::new();
         while let Some(next) = rest.chars().next() {
             rest = match self.leading_placeholder(rest) {
                 // A missing argument takes its separator with it.
@@ -182,7 +184,8 @@ pub fn differs_by_process(name: &str) -> bool {
 }
 
 pub fn for_process(name: &str, process: &Process) -> String {
-    let (pid, rank) = (u64::from(process.pid), process.rank());
+    let pid = u64::from(process.pid);
+    let rank = process.rank();
     let number = rank.map(|rank| rank.number);
     let values = [
         pid,

@@ -237,7 +237,8 @@ fn planning(options: &Options) -> Result<Planning> {
 /// The folders, such as `rank_3`, that keep the parts of a job from writing over each other if they were given the
 /// same names.
 fn own_folders(options: &Options, placeholders: &Placeholders, position: Position) -> Vec<String> {
-    let (surroundings, [job, step, task]) = (placeholders.surroundings, JOB_VARIABLES);
+    let surroundings = placeholders.surroundings;
+    let [job, step, task] = JOB_VARIABLES;
     let directory = options.output_directory.iter().filter_map(|folder| folder.to_str());
     let names: Vec<_> =
         directory.chain(options.output_file.iter().map(|prefix| prefix.0.as_str())).collect();

@@ -89,7 +89,8 @@ fn folders_are_named_as_rocprofv3_names_them() {
 #[test]
 fn aggregates_fill_only_what_is_unset() {
     let domains = |flags| plan(flags, None).unwrap().0.remove(0).request.domains;
-    let (everything, runtime) = (domains("--sys-trace"), domains("-r"));
+    let everything = domains("--sys-trace");
+    let runtime = domains("-r");
     assert_eq!((everything.len(), runtime.len()), (13, 8));
     assert_eq!(domains("--cuda-trace"), [Domain::RuntimeApi, Domain::CompilerApi].into());
     assert_eq!(domains("-s --hsa-trace=no"), &runtime | &domains("--hip-trace"));

@@ -45,7 +45,8 @@ pub(super) fn diff(arguments: &[OsString]) -> Result<Diff, clap::Error> {
     let paths = |names: [&str; 2]| -> Vec<PathBuf> {
         names.iter().flat_map(|name| matches.get_many(name)).flatten().cloned().collect()
     };
-    let (base, mut new) = (paths(["BASE", "base"]), paths(["NEW", "new"]));
+    let base = paths(["BASE", "base"]);
+    let mut new = paths(["NEW", "new"]);
     if new.is_empty() && !base.is_empty() {
         new.push(".".into());
     }

@@ -35,7 +35,8 @@ pub fn man(arguments: &[OsString]) -> Result<String, clap::Error> {
     Man::new(main).render(&mut page)?;
     for subcommand in subcommands() {
         page.extend(format!(".SH \"GPUTRACE {}\"\n", subcommand.get_name().to_uppercase()).bytes());
-        let (man, mut sections) = (Man::new(subcommand), Vec::new());
+        let man = Man::new(subcommand);
+        let mut sections = Vec::new();
         man.render_synopsis_section(&mut sections)?;
         man.render_description_section(&mut sections)?;
         man.render_options_section(&mut sections)?;

@@ -355,7 +355,8 @@ fn attach_boolean_words(arguments: Vec<OsString>) -> Vec<OsString> {
         short.map(|short| format!("-{short}")).into_iter().chain([format!("--{}", flag(key))])
     })
     .collect();
-    let (mut joined, mut arguments) = (Vec::new(), arguments.into_iter().peekable());
+    let mut joined = Vec::new();
+    let mut arguments = arguments.into_iter().peekable();
     while let Some(mut argument) = arguments.next_if(|argument| argument != "--") {
         if switches.iter().any(|switch| argument == **switch)
             && let Some(word) = arguments.next_if(|word| word.to_str().and_then(boolean).is_some())

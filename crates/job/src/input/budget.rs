@@ -81,7 +81,8 @@ fn rule(source: &Source, subject: Subject, entry: &Field) -> Result<Rule> {
                     format!("`{word}` is not a limit such as 100, 2.5e6, 10ms or 64MiB"),
                 )
             })?;
-            let (metric, origin) = (metric.key.trim().replace('-', "_"), source.place(*at));
+            let metric = metric.key.trim().replace('-', "_");
+            let origin = source.place(*at);
             limits.push(Limit { metric, bound, value, unit, origin });
             Ok(())
         };

@@ -49,7 +49,9 @@ fn entry(source: &Source, item: &Node, form: Form, remarks: &mut Remarks) -> Res
             source.error(item.at, "each item must be a map of options, such as `pmc: [SQ_WAVES]`")
         );
     };
-    let (mut options, mut seen, mut origin) = (Options::default(), Vec::new(), item.at);
+    let mut options = Options::default();
+    let mut seen = Vec::new();
+    let mut origin = item.at;
     for field in fields {
         let name = field.name();
         let Some(spec) = Spec::find(&name) else {

@@ -28,8 +28,11 @@ pub fn parse(source: &Source, remarks: &mut Remarks) -> Result<Node> {
 /// refuses deep nesting, before the parser recurses into it.
 fn mend_semicolons(source: &Source, remarks: &mut Remarks) -> Result<String> {
     const MAX_WARNINGS: usize = 5;
-    let (text, mut mended) = (source.text.as_str(), source.text.clone());
-    let (mut at, mut depth, mut warnings) = (0, 0usize, 0);
+    let text = source.text.as_str();
+    let mut mended = source.text.clone();
+    let mut at = 0;
+    let mut depth = 0usize;
+    let mut warnings = 0;
     while let Some(rest) = text.get(at..).filter(|rest| !rest.is_empty()) {
         let through =
             |end: &str| rest[2..].find(end).map_or(rest.len(), |found| 2 + found + end.len());

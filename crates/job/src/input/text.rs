@@ -8,8 +8,10 @@ use crate::options::Spec;
 use crate::{Options, Result};
 
 pub fn read(source: &Source) -> Result<InputFile> {
+    let mut rows = Vec::new();
     // rocprof v1's `kernel:`, `gpu:` and `range:` lines apply to every row of the file.
-    let (mut rows, mut common, mut filters) = (Vec::new(), Options::default(), BTreeSet::new());
+    let mut common = Options::default();
+    let mut filters = BTreeSet::new();
     for (line, number) in source.text.lines().zip(1..) {
         let content = line.split('#').next().unwrap_or_default();
         if content.trim().is_empty() {
@@ -20,7 +22,8 @@ pub fn read(source: &Source) -> Result<InputFile> {
             column: 1 + content.chars().take_while(|c| c.is_whitespace()).count(),
         };
         let (word, value) = content.split_once(':').unwrap_or_default();
-        let (word, mut value) = (word.trim().to_ascii_lowercase(), value.trim().to_owned());
+        let word = word.trim().to_ascii_lowercase();
+        let mut value = value.trim().to_owned();
         let key = match word.as_str() {
             "pmc" => "pmc",
             "kernel" => "kernel_names",

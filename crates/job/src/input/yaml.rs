@@ -15,7 +15,8 @@ pub fn parse(source: &Source) -> Result<Node> {
     options.with_snippet = false;
     options.alias_limits.max_total_replayed_events = MAX_NODES;
     if let Some(budget) = &mut options.budget {
-        (budget.max_depth, budget.max_nodes) = (MAX_DEPTH, MAX_NODES);
+        budget.max_depth = MAX_DEPTH;
+        budget.max_nodes = MAX_NODES;
     }
     match serde_saphyr::from_str_with_options::<Spanned<Parsed>>(
         &with_spaces_for_tabs(source)?,
