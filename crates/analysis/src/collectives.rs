@@ -4,7 +4,7 @@
 //! and what any other rank took beyond that was waiting. Only durations are compared, so the hosts' clocks need not
 //! agree closely.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use model::Span;
 use timeline::{Catalog, Event};
@@ -72,7 +72,7 @@ struct Activity {
 impl Collectives {
     pub(crate) fn new(catalog: &Catalog) -> Self {
         let ranks = Vec::from_iter(catalog.processes.iter().filter_map(|info| info.position.rank));
-        let present = std::collections::BTreeSet::from_iter(ranks.iter().map(|rank| rank.number));
+        let present = BTreeSet::from_iter(ranks.iter().map(|rank| rank.number));
         Self {
             lacks_ranks: ranks.iter().any(|rank| rank.of > present.len() as u64),
             is_active: catalog.kernels.iter().any(|kernel| kernel.communicates),

@@ -28,6 +28,11 @@ impl KernelCounters {
             self.counters.iter().find(|(counter, _)| counter.name.eq_ignore_ascii_case(name));
         found.map(|(_, spread)| spread).filter(|spread| spread.count > 0)
     }
+
+    /// A counter's mean over the kernel's dispatches, if it has any values.
+    pub fn mean(&self, name: &str) -> Option<f64> {
+        self.spread(name)?.mean()
+    }
 }
 
 #[derive(Default)]

@@ -28,10 +28,9 @@ pub fn throughputs<'a>(catalog: &Catalog, statistics: &'a Statistics) -> Vec<Thr
     let throughput = |kernel: &'a KernelCounters| {
         let gpu = catalog.gpu(kernel.agent)?;
         let group = &statistics.work.groups[kernel.group];
-        let mean = |name: &str| kernel.spread(name)?.mean();
         let mean_time =
-            mean("gpu_time").or(Some(group.durations.mean())).filter(|&time| time > 0.0)?;
-        let both = |names: [&str; 2]| Some(mean(names[0])? + mean(names[1])?);
+            kernel.mean("gpu_time").or(Some(group.durations.mean())).filter(|&time| time > 0.0)?;
+        let both = |names: [&str; 2]| Some(kernel.mean(names[0])? + kernel.mean(names[1])?);
         let bytes = both(["dram_read_bytes", "dram_write_bytes"])
             .or_else(|| both(["dram__bytes_read.sum", "dram__bytes_write.sum"]))
             .or_else(|| both(["FETCH_SIZE", "WRITE_SIZE"]).map(|kib| 1024.0 * kib));
@@ -51,7 +50,7 @@ pub fn throughputs<'a>(catalog: &Catalog, statistics: &'a Statistics) -> Vec<Thr
 
 /// The floating-point operations of a mean dispatch, over the precisions that were collected.
 fn operations(kernel: &KernelCounters) -> Option<f64> {
-    let counts = PRECISIONS.iter().filter_map(|(_, count, _)| kernel.spread(count)?.mean());
+    let counts = PRECISIONS.iter().filter_map(|(_, count, _)| kernel.mean(count));
     counts.chain(half_precision_operations(kernel)).reduce(|sum, more| sum + more)
 }
 
@@ -64,12 +63,12 @@ fn half_precision_operations(kernel: &KernelCounters) -> Option<f64> {
         Some(weight * kernel.raw.get(&raw)?.mean()?)
     };
     let on_nvidia: Option<f64> = WEIGHTS.into_iter().map(weighted).sum();
-    on_nvidia.or_else(|| kernel.spread("flop_count_hp")?.mean())
+    on_nvidia.or_else(|| kernel.mean("flop_count_hp"))
 }
 
 impl Throughput<'_> {
     pub fn mean(&self, counter: &str) -> Option<f64> {
-        self.kernel.spread(counter)?.mean()
+        self.kernel.mean(counter)
     }
 
     /// Which peak the kernel is nearest, and whether it is near enough to be bound by it.

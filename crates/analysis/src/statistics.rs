@@ -13,8 +13,9 @@ use crate::lists::grow_to;
 use crate::memory::MemoryInUse;
 use crate::names::DurationsByName;
 use crate::{
-    Activity, Collectives, CounterStatistics, Durations, Finding, KernelSource, Occupancy,
-    RangeStatistics, RankStatistics, SourceStatistics, StepStatistics, WorkKind, WorkStatistics,
+    Activity, Collectives, CounterStatistics, Durations, Finding, KernelSource, MainLoop,
+    Occupancy, RangeStatistics, RankStatistics, SourceStatistics, StepStatistics, WorkKind,
+    WorkStatistics,
 };
 
 pub struct Statistics {
@@ -88,8 +89,9 @@ pub struct Row<'a> {
 impl Statistics {
     /// `view` narrows the run beyond its own request.
     pub fn new(catalog: &Catalog, request: &Request, view: &View, options: Options) -> Self {
-        let is_unfiltered =
-            [&request.filter, &view.filter].iter().all(|filter| filter.flags().is_empty());
+        let filters = [&request.filter, &view.filter];
+        let is_unfiltered = filters.iter().all(|filter| filter.flags().is_empty());
+        let has_windows = request.collection != Collection::Always || view.window.is_some();
         let sees_idle_time =
             is_unfiltered && request.records_kernels() && request.counters.is_none();
         Self {
@@ -103,14 +105,9 @@ impl Statistics {
             activity: sees_idle_time.then(Activity::default),
             steps: sees_idle_time.then(|| StepStatistics::new(catalog, options)),
             kernel_sources: Vec::new(),
-            is_narrowed: !is_unfiltered
-                || request.collection != Collection::Always
-                || view.window.is_some(),
-            leaves_out_some_launches: view.window.is_some()
-                || request.collection != Collection::Always
-                || [&request.filter, &view.filter]
-                    .iter()
-                    .any(|filter| filter.counts_launches() || filter.marker.is_some()),
+            is_narrowed: !is_unfiltered || has_windows,
+            leaves_out_some_launches: has_windows
+                || filters.iter().any(|filter| filter.counts_launches() || filter.marker.is_some()),
             findings: Vec::new(),
             memory: MemoryInUse::default(),
             launch_histories: request
@@ -181,6 +178,11 @@ impl Statistics {
         if let Some(steps) = &mut self.steps {
             action(steps, &context);
         }
+    }
+
+    /// The main loop of the process whose steps stand for the run's.
+    pub fn lead_loop(&self) -> Option<&MainLoop> {
+        self.steps.as_ref()?.lead_loop()
     }
 
     /// The most that was allocated on the GPUs at once. `None` if no allocation was recorded.

@@ -41,6 +41,10 @@ impl Reduction {
             Self::Maximum => "max",
         }
     }
+
+    pub fn from_word(word: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|reduction| reduction.word() == word)
+    }
 }
 
 type Constant = (&'static str, fn(&Device) -> f64);
@@ -83,6 +87,11 @@ impl Expression {
         }
     }
 
+    /// Whether the expression reads no counter.
+    pub(crate) fn is_constant(&self) -> bool {
+        self.counters().is_empty()
+    }
+
     /// `None` if the value is undefined: a division by zero, or a counter that was not measured.
     pub fn evaluate(&self, device: &Device, counter: &impl Fn(&str) -> Option<f64>) -> Option<f64> {
         let value = match self {
@@ -116,18 +125,17 @@ impl Expression {
 
     /// Whether it is a weighted sum of plain counts.
     pub fn is_additive(&self) -> bool {
-        let is_constant = |side: &Self| side.counters().is_empty();
         match self {
-            Self::Name(name) => Reduction::ALL.iter().any(|rollup| {
-                name.split_once('.').is_some_and(|(_, suffix)| suffix == rollup.word())
-            }),
+            Self::Name(name) => name
+                .split_once('.')
+                .is_some_and(|(_, suffix)| Reduction::from_word(suffix).is_some()),
             Self::Binary(left, Operator::Add | Operator::Subtract, right) => {
                 left.is_additive() && right.is_additive()
             }
-            Self::Binary(left, Operator::Multiply, right) if is_constant(left) => {
+            Self::Binary(left, Operator::Multiply, right) if left.is_constant() => {
                 right.is_additive()
             }
-            Self::Binary(left, _, right) => left.is_additive() && is_constant(right),
+            Self::Binary(left, _, right) => left.is_additive() && right.is_constant(),
             Self::Number(_) | Self::Reduce(..) => false,
         }
     }

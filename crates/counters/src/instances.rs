@@ -46,9 +46,10 @@ impl Instances {
     pub fn entry(self, counter: &str, whole: &Entry) -> Entry {
         let measured = |formula| Meaning { formulas: vec![formula], ..Meaning::default() };
         let refused = |why: &str| Meaning { refused: Some(why.into()), ..Meaning::default() };
+        let whole_on_nvidia = whole.meaning("nvidia");
         let (ending, on_nvidia, on_amd) = match self {
             // A bare name already means the sum.
-            Self::Sum => ("_sum".into(), whole.meaning("nvidia").clone(), measured(counter.into())),
+            Self::Sum => ("_sum".into(), whole_on_nvidia.clone(), measured(counter.into())),
             Self::Statistic { ending, suffix } => (
                 ending.into(),
                 refused(
@@ -63,7 +64,6 @@ impl Instances {
             }
         };
         // If the whole counter has no equivalent, its reason is the one to give.
-        let whole_on_nvidia = whole.meaning("nvidia");
         let on_nvidia =
             if whole_on_nvidia.formulas.is_empty() { whole_on_nvidia.clone() } else { on_nvidia };
         Entry {

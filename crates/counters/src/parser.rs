@@ -84,7 +84,7 @@ impl<'a> Parser<'a> {
         let word =
             if function == "reduce" { self.require(',').map(|()| self.word())? } else { function };
         let word = if word == "avr" { "avg" } else { word };
-        let reduction = (Reduction::ALL.into_iter().find(|reduction| reduction.word() == word))
+        let reduction = Reduction::from_word(word)
             .ok_or_else(|| format!("`{word}` is not supported; use sum, avg, min or max"))?;
         self.require(')').map(|()| Expression::Reduce(reduction, Box::new(inner)))
     }

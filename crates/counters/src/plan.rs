@@ -212,7 +212,7 @@ pub fn is_rollup_of(raw: &str) -> Option<&str> {
     let mut parts = raw.split('.');
     let (base, rollup) = (parts.next()?, parts.next()?);
     // A throughput has an average too, but only as a percentage.
-    let is_counter = Reduction::ALL.iter().any(|reduction| reduction.word() == rollup)
+    let is_counter = Reduction::from_word(rollup).is_some()
         && !base.contains("throughput")
         // A peak is a constant, which takes no counting.
         && !parts.next().is_some_and(|rate| rate.starts_with("peak_"));

@@ -72,7 +72,7 @@ impl<'a> Resolver<'a> {
                 )
             }
         };
-        if formula.counters().is_empty() {
+        if formula.is_constant() {
             return Err(Error::BadDefinition { name, why: "it reads no counter".into() });
         }
         let own = self
@@ -268,25 +268,22 @@ fn native_unit(native: &NativeCounter, suffix: &str) -> String {
 /// The library gives no values for single instances, only their sum, average, minimum and maximum.
 /// So a reduction is possible only where it passes through the arithmetic to the counters.
 fn across_instances(expression: &Expression, reduction: Reduction) -> Option<Expression> {
-    let is_constant = |side: &Expression| side.counters().is_empty();
     let is_scale = |side: &Expression| {
-        matches!(side, Expression::Number(_) | Expression::Name(_)) && is_constant(side)
+        matches!(side, Expression::Number(_) | Expression::Name(_)) && side.is_constant()
     };
     let inner = |side| across_instances(side, reduction);
     // A counter that is defined by its maximum is already its own maximum, whatever the arithmetic.
     let is_reduced = |name: &&str| name.split('.').nth(1) == Some(reduction.word());
     if reduction == Reduction::Maximum
         && expression.counters().iter().all(is_reduced)
-        && !is_constant(expression)
+        && !expression.is_constant()
     {
         return Some(expression.clone());
     }
     match expression {
         Expression::Name(name) => {
             let mut parts: Vec<_> = name.split('.').collect();
-            let rollup = parts
-                .get_mut(1)
-                .filter(|part| Reduction::ALL.iter().any(|known| known.word() == **part))?;
+            let rollup = parts.get_mut(1).filter(|part| Reduction::from_word(part).is_some())?;
             *rollup = reduction.word();
             Some(Expression::Name(parts.join(".")))
         }

@@ -3,6 +3,8 @@
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use model::NameStyle;
 
+use crate::shortening::{ANONYMOUS, bare_name};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelNames {
     pub mangled: String,
@@ -50,7 +52,7 @@ impl KernelNames {
 fn short_name(name: &str) -> &str {
     Some(name)
         .filter(|name| name.contains(['(', '<']))
-        .map(crate::bare_name)
+        .map(bare_name)
         .filter(|it| !it.is_empty())
         .unwrap_or(name)
 }
@@ -70,7 +72,7 @@ fn demangle(mangled: &str) -> Option<(String, String)> {
     // A kernel is never a member of a class, so its identifier ends at the first bracket. Working back
     // from the end would trip over `>` in template arguments.
     let qualified = symbol.demangle_with_options(&options.no_params().no_return_type()).ok()?;
-    let qualified = qualified.replace("(anonymous namespace)", "");
+    let qualified = qualified.replace(ANONYMOUS, "");
     let short = qualified.split(['<', '(', '[']).next()?.rsplit([' ', ':']).next()?;
     Some((demangled, short.to_owned()))
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+pub(crate) const ANONYMOUS: &str = "(anonymous namespace)";
+
 /// Each in at most `width` characters. Names that differ stay different, given room for that.
 pub fn shortened_apart(names: &[&str], width: usize) -> Vec<String> {
     // What is cut goes in this order: the return type and namespaces, the parameters, and then the tail.
@@ -36,8 +38,6 @@ fn without_return_type(name: &str) -> &str {
     name.strip_prefix("void ").or_else(conditional).unwrap_or(name)
 }
 
-const ANONYMOUS: &str = "(anonymous namespace)";
-
 /// The positions of those that are shown alike, where they are not all the same.
 fn alike(shown: &[String], names: &[&str]) -> Vec<Vec<usize>> {
     let mut groups: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
@@ -61,9 +61,8 @@ fn plainer(name: &str, width: usize, keeps_parameters: bool) -> String {
             continue;
         };
         // A class or a function that encloses a lambda says something, and a namespace does not.
-        let rest = qualifier.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_');
-        let encloses = rest.len() == qualifier.len() && qualifier.ends_with([')', '>', '}', 't']);
-        plain += if encloses { part } else { rest };
+        let encloses = qualifier.ends_with([')', '>', '}']);
+        plain += if encloses { part } else { without_last_word(qualifier) };
     }
     if !keeps_parameters && !fits(&format!("{plain}{suffix}")) && plain.ends_with(')') {
         let mut depth = 0;
@@ -74,6 +73,10 @@ fn plainer(name: &str, width: usize, keeps_parameters: bool) -> String {
         plain.truncate(plain.rfind(opens).filter(|&at| at > 0).unwrap_or(plain.len()));
     }
     plain + suffix
+}
+
+fn without_last_word(text: &str) -> &str {
+    text.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_')
 }
 
 /// What `--group-by` adds is never cut.
@@ -101,7 +104,7 @@ fn around_difference(name: &str, all: &[String], width: usize) -> String {
     if before.chars().count() + 4 <= width || name.chars().count() <= width {
         return cut(name, width);
     }
-    let word = before.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len();
+    let word = without_last_word(before).len();
     let from = word.max(name.ceil_char_boundary(before.len().saturating_sub(width / 3)));
     let head: String = name.chars().take(width * 2 / 5).collect();
     cut(&format!("{head}…{}", &name[from..]), width)

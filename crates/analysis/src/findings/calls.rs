@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::experiment::{Experiment, Place};
+use super::experiment::{Experiment, Place, heaviest};
 use super::replay::{LAUNCH_CALL_NS, Task};
 use super::{Example, Finding, FindingKind, kernel_name};
 use crate::steps::{Action, HOST_BUSY_NS, Operation, SMALL_COPY_BYTES, length};
@@ -58,7 +58,7 @@ impl Experiment<'_> {
             selection.indices.push(index);
             selection.time += length(operation.call) + length(operation.work);
         }
-        self.largest(places.into_iter().map(|(place, selection)| {
+        heaviest(places.into_iter().map(|(place, selection)| {
             let time = selection.time;
             ((place, selection), time)
         }))
@@ -338,7 +338,8 @@ impl Experiment<'_> {
             let grid = self.log.tokens[worst.token as usize].small_grid?;
             let shape = &self.context.work.shapes[grid.shape];
             let launch = shape.launch.as_ref()?;
-            let name = kernel_name(&self.context.work.groups[shape.group].name);
+            let full_name = &self.context.work.groups[shape.group].name;
+            let name = kernel_name(full_name);
             let blocks = count(launch.blocks, "block");
             let evidence = format!(
                 "{name} runs alone with {blocks} for {} multiprocessors",
@@ -354,10 +355,7 @@ impl Experiment<'_> {
                 cure,
                 Example::Work(worst.work),
             );
-            Some(Finding {
-                kernel: Some(self.context.work.groups[shape.group].name.clone()),
-                ..finding
-            })
+            Some(Finding { kernel: Some(full_name.clone()), ..finding })
         };
         self.select(is_wanted, |index| self.operations[index].token)
             .into_iter()

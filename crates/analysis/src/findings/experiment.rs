@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use timeline::FrameId;
+
 use super::replay::{Replay, Task};
 use super::{Context, Finding};
 use crate::steps::{Action, Log, Operation};
 use crate::words::{count, grouped};
-use timeline::FrameId;
 
 /// A cure is offered only if it saves this share of the time, and this many nanoseconds over all the operations.
 const LEAST_SHARE: f64 = 0.05;
@@ -177,14 +178,14 @@ impl Experiment<'_> {
         }
     }
 
-    /// The few candidates with the most weight, the heaviest first.
-    pub fn largest<T>(&self, candidates: impl Iterator<Item = (T, u64)>) -> Vec<T> {
-        let mut candidates = Vec::from_iter(candidates);
-        candidates.sort_by_key(|(_, weight)| Reverse(*weight));
-        candidates.into_iter().take(PLACES_TRIED).map(|(candidate, _)| candidate).collect()
-    }
-
     pub fn line_of(&self, operation: &Operation) -> Option<FrameId> {
         self.lines[operation.token as usize]
     }
+}
+
+/// The few candidates with the most weight, the heaviest first.
+pub fn heaviest<T>(candidates: impl Iterator<Item = (T, u64)>) -> Vec<T> {
+    let mut candidates = Vec::from_iter(candidates);
+    candidates.sort_by_key(|(_, weight)| Reverse(*weight));
+    candidates.into_iter().take(PLACES_TRIED).map(|(candidate, _)| candidate).collect()
 }

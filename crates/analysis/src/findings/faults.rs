@@ -142,20 +142,19 @@ fn worth_curing(faults: impl IntoIterator<Item = Option<Fault>>) -> Vec<Fault> {
 
 /// The faults that the counters of `--set memory` show. They have no lines.
 pub(super) fn in_counters(catalog: &Catalog, kernel: &KernelCounters) -> Option<Vec<Fault>> {
-    let mean = |name: &str| kernel.spread(name)?.mean();
     // A counter's ideal is undefined for a kernel that makes no such access.
     let traffic = |names: [&str; 2]| {
-        let [first, second] = [mean(names[0])?, mean(names[1])?];
+        let [first, second] = [kernel.mean(names[0])?, kernel.mean(names[1])?];
         let ideal = ideal_of(kernel, names[0]).unwrap_or(first)
             + ideal_of(kernel, names[1]).unwrap_or(second);
         Some(Traffic { actual: first + second, ideal })
     };
-    let stall_percent = mean("stall_memory_dependency")?
-        + mean("stall_memory_throttle")?
-        + mean("stall_mio_throttle")?;
+    let stall_percent = kernel.mean("stall_memory_dependency")?
+        + kernel.mean("stall_memory_throttle")?
+        + kernel.mean("stall_mio_throttle")?;
     let memory = MemoryUse {
         gpu: catalog.gpu(kernel.agent)?,
-        nanoseconds: mean("gpu_time")?,
+        nanoseconds: kernel.mean("gpu_time")?,
         sectors: traffic(["gld_transactions", "gst_transactions"])?,
         wavefronts: traffic(["shared_load_transactions", "shared_store_transactions"])?,
         least_excess: LEAST_ESTIMATED_EXCESS,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use timeline::{CallSite, FrameId, Stacks};
 
-use super::experiment::{Experiment, Place};
+use super::experiment::{Experiment, Place, heaviest};
 use super::{Example, Finding, FindingKind};
 use crate::steps::{Action, HOST_BUSY_NS, HostPlace, HostTime, host_work_before, length};
 use crate::words::{duration, grouped};
@@ -100,7 +100,7 @@ impl Experiment<'_> {
 
     pub(super) fn host_busy(&self, places: &BTreeMap<Place, HostWork>) -> Vec<Finding> {
         let longest =
-            self.largest(places.iter().map(|(place, work)| ((place, work), work.total.total)));
+            heaviest(places.iter().map(|(place, work)| ((place, work), work.total.total)));
         let finding = |(place, work): (&Place, &HostWork)| {
             let saving = self.saving(|index, task| match work.times.get(&index) {
                 Some(_) if work.is_paced => task.paced_until = 0,

@@ -58,8 +58,9 @@ pub fn findings(catalog: &Catalog, statistics: &Statistics) -> Vec<Finding> {
 }
 
 fn time_in_steps(statistics: &Statistics, kernel: &KernelSource) -> f64 {
-    let lead_loop = statistics.steps.as_ref().and_then(|steps| steps.lead_loop());
-    let Some((lead_loop, histories)) = lead_loop.zip(statistics.launch_histories.as_ref()) else {
+    let Some((lead_loop, histories)) =
+        statistics.lead_loop().zip(statistics.launch_histories.as_ref())
+    else {
         return 0.0;
     };
     let variants = BTreeSet::from_iter(

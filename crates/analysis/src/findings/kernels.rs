@@ -90,9 +90,9 @@ fn finding(
     suspects.iter().for_each(|suspect| *by_group.entry(suspect.group).or_default() += suspect.time);
     let time: f64 = by_group.values().sum();
     // A quicker kernel does little for a step in which the GPU is mostly idle.
-    let steps = statistics.steps.as_ref().and_then(|steps| steps.lead_loop());
-    let busy_share =
-        steps.map_or(1.0, |it| 1.0 - it.breakdown.idle() as f64 / it.breakdown.total() as f64);
+    let busy_share = statistics
+        .lead_loop()
+        .map_or(1.0, |it| 1.0 - it.breakdown.idle() as f64 / it.breakdown.total() as f64);
     if time < LEAST_TIME_NS || busy_share * time < LEAST_SHARE * gpu_time {
         return None;
     }

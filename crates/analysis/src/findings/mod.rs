@@ -15,7 +15,7 @@ use model::Span;
 use timeline::{Agent, Catalog, FrameId, Stacks};
 
 use crate::words::duration;
-use crate::{Statistics, WorkStatistics};
+use crate::{MainLoop, Statistics, WorkStatistics};
 
 const MOST_FINDINGS: usize = 5;
 
@@ -118,8 +118,7 @@ impl Finding {
     pub fn heading(&self, stacks: &Stacks, statistics: &Statistics) -> String {
         let (_, title) = self.kind.id_and_title();
         let place = self.line.map(|line| format!(" at {}", stacks.frame(line).short_place()));
-        let step_time =
-            statistics.steps.as_ref().and_then(|steps| Some(steps.lead_loop()?.untraced_time()));
+        let step_time = statistics.lead_loop().map(MainLoop::untraced_time);
         let gain = match (self.saving, step_time) {
             (Some(saving), Some(step)) => format!(
                 "curing it saves {} a step, {:.0}%",

@@ -94,7 +94,11 @@ fn refuse_if_names_are_lost(item: &Item, rule: &Rule, is_match: bool) -> Result<
     let asks_for_a_shape = rule.pattern.contains("blocks");
     let has_lost_its_shape = asks_for_a_shape && own_name(item).ends_with(OTHER_SHAPES);
     if own_name(item).starts_with(OTHER_NAMES) || has_lost_its_shape {
-        Err(folded(item))
+        Err(format!(
+            "the run has too many different names, and some were folded into `{}`, so the limit may miss them. \
+             Leave counts and ids out of names, or put the limit on a range around them",
+            item.label()
+        ))
     } else if !is_match
         && item.kind == Subject::Range
         && item.name.len() >= Paths::MAX_DEPTH as usize
@@ -104,14 +108,6 @@ fn refuse_if_names_are_lost(item: &Item, rule: &Rule, is_match: bool) -> Result<
     } else {
         Ok(())
     }
-}
-
-fn folded(item: &Item) -> String {
-    format!(
-        "the run has too many different names, and some were folded into `{}`, so the limit may miss them. \
-         Leave counts and ids out of names, or put the limit on a range around them",
-        item.label()
-    )
 }
 
 fn judge(

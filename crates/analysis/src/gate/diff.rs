@@ -142,16 +142,13 @@ pub fn compare(
             .push(format!("the GPUs differ: {one} ran on {these}, and {other} on {those}"));
     }
     let has_ranges = runs.iter().all(|(_, run)| run.has_ranges);
-    if !has_ranges
-        && runs.iter().flat_map(|(_, run)| &run.items).any(|item| item.kind == Subject::Range)
-    {
+    let [base_has_a_range, new_has_a_range] = sides.each_ref().map(|runs| {
+        runs.iter().flat_map(|(_, run)| &run.items).any(|item| item.kind == Subject::Range)
+    });
+    if !has_ranges && (base_has_a_range || new_has_a_range) {
         comparison.warnings.push("not every run traced markers, so ranges are left out".into());
     }
-
-    let any_range = |runs: &[(String, Profile)]| {
-        runs.iter().flat_map(|(_, run)| &run.items).any(|item| item.kind == Subject::Range)
-    };
-    if has_ranges && any_range(&sides[0]) && !any_range(&sides[1]) {
+    if has_ranges && base_has_a_range && !new_has_a_range {
         comparison.warnings.push("every marker range is gone".into());
     }
 

@@ -145,7 +145,7 @@ impl Profile {
             step_costs: step_costs(&catalog.stacks, statistics, request),
             overview: Some(Overview::of(catalog, statistics)),
         };
-        if let Some(steps) = statistics.steps.as_ref().and_then(|steps| steps.lead_loop()) {
+        if let Some(steps) = statistics.lead_loop() {
             profile.add_steps(steps, filters);
         }
         profile.take_time_from_counter();

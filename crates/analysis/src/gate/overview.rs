@@ -20,9 +20,9 @@ pub struct Overview {
 
 impl Overview {
     pub(super) fn of(catalog: &Catalog, statistics: &Statistics) -> Self {
-        let lead = statistics.steps.as_ref().and_then(|steps| steps.lead_loop());
-        let step =
-            lead.map(|lead| Part::ALL.map(|part| (part, lead.per_step(lead.breakdown.of(part)))));
+        let step = statistics
+            .lead_loop()
+            .map(|lead| Part::ALL.map(|part| (part, lead.per_step(lead.breakdown.of(part)))));
         let findings = statistics.findings.iter();
         Self {
             step: step.into_iter().flatten().collect(),
@@ -37,7 +37,7 @@ impl Overview {
 }
 
 fn is_true_to_step(scale: &StepScale, statistics: &Statistics) -> bool {
-    let Some(lead) = statistics.steps.as_ref().and_then(|steps| steps.lead_loop()) else {
+    let Some(lead) = statistics.lead_loop() else {
         return false;
     };
     let gpus = statistics.activity.iter().flat_map(|activity| activity.gpus.values());

@@ -188,7 +188,7 @@ impl Sequence {
             });
             loops.extend(best.filter(|best| self.has_turns_alike(best, token_count)));
         }
-        let best_coverage = coverage_of(&loops);
+        let best_coverage = loops.iter().map(|it| it.coverage).fold(0.0, f64::max);
         loops.retain(|it| it.coverage >= LEAST_RELATIVE_COVERAGE * best_coverage);
         loops
     }
@@ -320,10 +320,6 @@ impl Candidate<'_> {
             |bound: usize| positions.partition_point(|&position| (position as usize) < bound);
         &positions[index_of(start)..index_of(end + self.length)]
     }
-}
-
-fn coverage_of(nest: &[Candidate]) -> f64 {
-    nest.iter().map(|it| it.coverage).fold(0.0, f64::max)
 }
 
 fn is_regular_length(length: usize, median: usize) -> bool {

@@ -97,7 +97,7 @@ impl Log {
             for (action, time) in
                 [(Action::RangeEnd, self.last_range_end), (Action::RangeStart, range.start)]
             {
-                let call = Span { start: time, end: time };
+                let call = Span::instant(time);
                 self.push(Operation { action, token, call, ..Operation::default() });
             }
         }
@@ -216,7 +216,7 @@ impl Log {
             let is_leading =
                 first_with_call.get(&operation.stream).is_some_and(|&first| index < first);
             if operation.lacks_call && is_leading {
-                operation.call = Span { start: before_all, end: before_all };
+                operation.call = Span::instant(before_all);
                 self.is_out_of_order = true;
             }
         }

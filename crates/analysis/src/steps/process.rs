@@ -52,8 +52,11 @@ impl ProcessSteps {
         let operations = &self.log.operations;
         let count = operations.len();
         // Keeping more than half would leave too little room for new operations.
-        let keep_from =
-            steps.last().map(|step| step.end).filter(|&end| !is_finished && 2 * end > count);
+        let keep_from = steps
+            .last()
+            .map(|step| step.end)
+            .filter(|&end| !is_finished && 2 * end > count)
+            .unwrap_or(count);
         steps.retain(|step| {
             let mut work = operations[step.clone()].iter().filter(|operation| operation.has_work());
             let has_work = work.next().is_some();
@@ -66,8 +69,8 @@ impl ProcessSteps {
                 Some(predict_savings(&self.log, context, 0..count, None).findings);
         }
         let accounted = self.add_steps(context, &steps, most_rows);
-        self.other_idle.add(&self.log, context.stacks, accounted..keep_from.unwrap_or(count));
-        keep_from.unwrap_or(count)
+        self.other_idle.add(&self.log, context.stacks, accounted..keep_from);
+        keep_from
     }
 
     /// Returns the index after the last step.

@@ -40,6 +40,10 @@ impl<'a> Input<'a> {
         self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
     }
 
+    pub fn take_char(&mut self) -> Option<char> {
+        self.take_if(|_| true)
+    }
+
     pub fn take_if(&mut self, is_wanted: impl Fn(char) -> bool) -> Option<char> {
         let next = self.rest.chars().next().filter(|&next| is_wanted(next))?;
         self.rest = &self.rest[next.len_utf8()..];
@@ -70,7 +74,7 @@ impl<'a> Input<'a> {
             // With no name after it, the backslash stands for itself.
             return Ok(Characters::One(name.map_or('\\'.into(), |name| u32::from(name) % 32)));
         }
-        let letter = self.take_if(|_| true).ok_or("it ends with a backslash")?;
+        let letter = self.take_char().ok_or("it ends with a backslash")?;
         let class = |members| {
             let negation = if letter.is_uppercase() { "^" } else { "" };
             Ok(Characters::Class(format!("[{negation}{members}]")))
@@ -94,7 +98,7 @@ impl<'a> Input<'a> {
 
     fn hexadecimal(&mut self, digits: usize) -> Option<u32> {
         self.attempt(|input| {
-            let mut digit = || input.take_if(|_| true)?.to_digit(16);
+            let mut digit = || input.take_char()?.to_digit(16);
             (0..digits).try_fold(0, |value, _| Some(16 * value + digit()?))
         })
     }
@@ -150,7 +154,7 @@ impl<'a> Input<'a> {
     }
 
     fn class_member(&mut self) -> Result<Characters> {
-        match self.take_if(|_| true).ok_or("a `[` is not closed")? {
+        match self.take_char().ok_or("a `[` is not closed")? {
             '\\' => self.escape(true),
             plain => Ok(Characters::One(plain.into())),
         }

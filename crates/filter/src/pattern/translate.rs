@@ -40,9 +40,9 @@ pub fn translate(pattern: &str, dialect: Dialect) -> Result<Translation> {
 fn group_names(pattern: &str) -> Result<Vec<Option<&str>>> {
     let mut input = Input { rest: pattern };
     let mut names = Vec::new();
-    while let Some(next) = input.take_if(|_| true) {
+    while let Some(next) = input.take_char() {
         match next {
-            '\\' => _ = input.take_if(|_| true),
+            '\\' => _ = input.take_char(),
             '[' => _ = input.class()?,
             '(' if !input.take("?") => names.push(None),
             '(' if let Some(name) = input.attempt(group_name) => {
@@ -136,7 +136,7 @@ impl Translator<'_> {
     }
 
     fn atom(&mut self, scope: Scope) -> Result<Part> {
-        Ok(match self.input.take_if(|_| true).ok_or("it ends too soon")? {
+        Ok(match self.input.take_char().ok_or("it ends too soon")? {
             '^' if scope.anchors_take_lines => self.look_around(format!("(?<![^{LINE_ENDS}])")),
             '$' if scope.anchors_take_lines => self.look_around(format!("(?![^{LINE_ENDS}])")),
             '^' => Part::assertion("^"),
@@ -249,7 +249,7 @@ fn quantifier(input: &mut Input) -> Option<(u32, Option<u32>)> {
         let digits = input.take_while(|digit| digit.is_ascii_digit());
         (!digits.is_empty()).then(|| digits.parse().unwrap_or(u32::MAX))
     };
-    match input.take_if(|_| true)? {
+    match input.take_char()? {
         '*' => Some((0, None)),
         '+' => Some((1, None)),
         '?' => Some((0, Some(1))),
