@@ -32,7 +32,9 @@ pub fn gpus(api: &Api) -> Result<Vec<(u64, Device)>> {
 /// # Safety
 /// `fields` must be an agent.
 unsafe fn describe(fields: Fields) -> Option<(u64, Device)> {
-    (fields.u32(agent::TYPE)? == agent::TYPE_GPU).then_some(())?;
+    if fields.u32(agent::TYPE)? != agent::TYPE_GPU {
+        return None;
+    }
     let columns: Vec<_> = agent::numbers()
         .filter_map(|(name, at, width)| Some((name.to_owned(), fields.number(at, width)?)))
         .collect();
@@ -77,7 +79,8 @@ unsafe fn describe(fields: Fields) -> Option<(u64, Device)> {
         copy_engines: number("Num_Sdma_Engines"),
         clock_khz: number("Max_Engine_Clk_Fcompute").saturating_mul(1000),
         memory_bytes: wide("Local_Mem_Size").max(in_banks),
+        columns,
         ..Device::default()
     };
-    Some((fields.u64(agent::ID)?, Device { columns, ..device }))
+    Some((fields.u64(agent::ID)?, device))
 }

@@ -17,8 +17,8 @@ type OnArgument =
     unsafe extern "C" fn(u32, i32, u32, Pointer, i32, Text, Text, Text, i32, Pointer) -> i32;
 type OnExternalId = unsafe extern "C" fn(u64, u64, u32, i32, u64, &mut u64, Pointer) -> i32;
 type Text = *const c_char;
-pub type OnKind = unsafe extern "C" fn(u32, Pointer) -> i32;
-pub type OnOperation = unsafe extern "C" fn(u32, i32, Pointer) -> i32;
+type OnKind = unsafe extern "C" fn(u32, Pointer) -> i32;
+type OnOperation = unsafe extern "C" fn(u32, i32, Pointer) -> i32;
 
 /// Parts of the names of functions that an early release may lack. Only a run that calls one fails without it.
 const OPTIONAL: [&str; 3] = ["pc_sampling", "external_correlation", "operation_args"];

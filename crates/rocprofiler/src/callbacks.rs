@@ -117,10 +117,8 @@ unsafe fn handle(tracer: &Tracer, record: Fields) -> Option<()> {
             unsafe { host::lock(&tracer.kernels).register(payload) }?
         }
         ("KERNEL_DISPATCH", abi::PHASE_ENTER) if !tracer.is_finished() => {
-            let (info, kernels) = (
-                payload.part(abi::ENQUEUED_INFO, dispatch_info::BYTES)?,
-                &mut host::lock(&tracer.kernels),
-            );
+            let info = payload.part(abi::ENQUEUED_INFO, dispatch_info::BYTES)?;
+            let mut kernels = host::lock(&tracer.kernels);
             let body = kernels.describe(tracer, info, tracer.stream_of(record))?;
             kernels.enqueued(
                 info.u64(dispatch_info::DISPATCH)?,

@@ -33,9 +33,10 @@ impl Chip {
             unsafe { (*list.cast::<Vec<u64>>()).extend(items(ids, count)) };
             0
         }
-        let (mut ids, mut counters) = (Vec::<u64>::new(), BTreeMap::new());
+        let mut ids = Vec::<u64>::new();
         // SAFETY: the callback is given a vector of its type.
         unsafe { api.iterate_agent_supported_counters(agent, add, place(&mut ids)) }?;
+        let mut counters = BTreeMap::new();
         for id in ids {
             if let Some((name, description)) = name_and_description(api, id)? {
                 counters.insert(name, (id, description));
@@ -95,8 +96,8 @@ impl Oracle for Chip {
 
     fn describe(&mut self, names: &[String]) -> Answer<Vec<NativeCounter>> {
         let describe = |name: &String| {
-            let (description, suffixes) =
-                (self.find(name)?.1.clone(), SUFFIXES.map(String::from).into());
+            let description = self.find(name)?.1.clone();
+            let suffixes = SUFFIXES.map(String::from).into();
             Ok(NativeCounter { name: name.clone(), unit: String::new(), description, suffixes })
         };
         names.iter().map(describe).collect()

@@ -81,7 +81,7 @@ impl Counting {
     }
 
     pub fn give_up(&mut self, tracer: &Tracer) {
-        lose(tracer, LossCause::CountersMismatched, self.counted.drain().count());
+        tracer.report_loss(LossCause::CountersMismatched, self.counted.drain().count() as u64);
     }
 
     fn config(
@@ -92,7 +92,8 @@ impl Counting {
     ) -> Option<Arc<Config>> {
         let gpu = tracer.gpus.get(&agent)?;
         let make = || -> Result<_> {
-            let (chip, names) = (Chip::of_agent(tracer.api, agent, gpu)?, &choice.counters);
+            let chip = Chip::of_agent(tracer.api, agent, gpu)?;
+            let names = &choice.counters;
             let config = Config {
                 id: chip.configure(names)?,
                 set: tracer.sink.next_id(),
@@ -117,12 +118,6 @@ impl Counting {
     }
 }
 
-fn lose(tracer: &Tracer, cause: LossCause, count: usize) {
-    if count > 0 {
-        tracer.sink.metadata(Metadata::Loss { cause, count: count as u64, time: host::now() });
-    }
-}
-
 /// The dispatch's description is the last thing in every release's data.
 fn dispatch_of<const WORDS: usize>(data: &ByValue<WORDS>) -> Option<Fields<'_>> {
     data.fields().part(size_of_val(data) - info::BYTES, info::BYTES)
@@ -136,10 +131,12 @@ extern "C" fn on_dispatch<const WORDS: usize>(
     _ours: Pointer,
 ) {
     host::contain_panic(None, || {
-        let (tracer, dispatch) =
-            (Tracer::running().filter(|tracer| !tracer.is_finished())?, dispatch_of(&data)?);
-        let (agent, chooser) = (dispatch.u64(info::AGENT)?, host::lock(&tracer.counting).chooser?);
-        let (gpu, name) = (tracer.gpus.get(&agent)?, host::lock(&tracer.kernels).name(dispatch)?);
+        let tracer = Tracer::running().filter(|tracer| !tracer.is_finished())?;
+        let dispatch = dispatch_of(&data)?;
+        let agent = dispatch.u64(info::AGENT)?;
+        let chooser = host::lock(&tracer.counting).chooser?;
+        let gpu = tracer.gpus.get(&agent)?;
+        let name = host::lock(&tracer.kernels).name(dispatch)?;
         match chooser.choose(&Dispatch {
             foreseen: false,
             mangled_name: &name,
@@ -156,7 +153,7 @@ extern "C" fn on_dispatch<const WORDS: usize>(
                 );
             }
             Verdict::Avoid { wanted } => {
-                lose(tracer, LossCause::CommunicationSkipped, wanted.into())
+                tracer.report_loss(LossCause::CommunicationSkipped, wanted.into())
             }
             Verdict::Skip => {}
         }
@@ -172,9 +169,10 @@ unsafe extern "C" fn on_values<const WORDS: usize>(
     _ours: Pointer,
 ) {
     host::contain_panic(None, || {
-        let (tracer, dispatch) = (Tracer::running()?, dispatch_of(&data)?.u64(info::DISPATCH)?);
-        let (stride, mut instances) =
-            (tracer.abi.counter_record_bytes(), HashMap::<u64, Vec<f64>>::default());
+        let tracer = Tracer::running()?;
+        let dispatch = dispatch_of(&data)?.u64(info::DISPATCH)?;
+        let stride = tracer.abi.counter_record_bytes();
+        let mut instances = HashMap::<u64, Vec<f64>>::default();
         for index in 0..count {
             let mut counter = 0;
             // SAFETY: there are that many records of that size, and the id is a place for the result.

@@ -58,10 +58,8 @@ impl Kernels {
         if symbol.id == 0 {
             symbol.scratch_bytes = dispatch.u32(info::PRIVATE_BYTES);
             symbol.id = *self.ids.entry(symbol.clone()).or_insert_with(|| {
-                let (id, seen) = (
-                    tracer.sink.next_id(),
-                    self.variants.entry(symbol.mangled_name.clone()).or_default(),
-                );
+                let id = tracer.sink.next_id();
+                let seen = self.variants.entry(symbol.mangled_name.clone()).or_default();
                 let variant = std::mem::replace(seen, *seen + 1);
                 tracer.sink.metadata(Metadata::KernelSymbol(KernelSymbol {
                     id,

@@ -58,7 +58,8 @@ unsafe extern "C" fn add_operation(_kind: u32, operation: i32, list: Pointer) ->
 macro_rules! reader {
     ($reader:ident: $kinds:ident, $kind_name:ident, $operations:ident, $operation_name:ident) => {
         pub fn $reader(api: &Api) -> Result<Self> {
-            let (mut numbers, no_length) = (Vec::<u32>::new(), std::ptr::null_mut());
+            let mut numbers = Vec::<u32>::new();
+            let no_length = std::ptr::null_mut();
             // SAFETY: each callback is given a vector of its type, and names are static.
             unsafe {
                 api.$kinds(add_kind, place(&mut numbers))?;

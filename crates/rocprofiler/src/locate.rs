@@ -108,10 +108,8 @@ mod tests {
     #[test]
     fn a_wheel_counts_only_if_it_brings_the_sdk() {
         let environment = tempfile::tempdir().unwrap();
-        let (python, torch) = (
-            environment.path().join("bin/python"),
-            environment.path().join("lib/python3.12/site-packages/torch"),
-        );
+        let python = environment.path().join("bin/python");
+        let torch = environment.path().join("lib/python3.12/site-packages/torch");
         std::fs::create_dir_all(torch.join("lib")).unwrap();
         assert_eq!(rocm_in_wheel(&python), None);
         std::fs::write(torch.join("lib/librocprofiler-sdk.so"), "").unwrap();

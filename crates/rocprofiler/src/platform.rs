@@ -102,8 +102,9 @@ impl Platform for Search {
 
     /// A GPU whose render node cannot be opened has no name, and some integrated ones have no counters.
     fn chips_present(&self) -> Answer<Vec<String>> {
-        let (api, mut names) = (&self.started()?.api, BTreeSet::new());
+        let api = &self.started()?.api;
         let gpus = self.gpus()?;
+        let mut names = BTreeSet::new();
         for (agent, gpu) in gpus.iter().filter(|(_, gpu)| !gpu.architecture.is_empty()) {
             match Chip::of_agent(api, *agent, gpu) {
                 // SDK 0.4 gives no error for a chip that has no counters.

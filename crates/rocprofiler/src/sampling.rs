@@ -39,11 +39,7 @@ pub fn configure(tracer: &Tracer, choice: &SamplingChoice, context: u64, buffer:
                 gpu.ordinal
             );
             tracer.sink.metadata(Metadata::Warning { message });
-            tracer.sink.metadata(Metadata::Loss {
-                cause: LossCause::NotSampled,
-                count: 1,
-                time: host::now(),
-            });
+            tracer.report_loss(LossCause::NotSampled, 1);
         }
     }
 }
@@ -166,6 +162,6 @@ pub fn read(tracer: &Tracer, kind: u32, fields: Fields) -> Option<Record> {
         }
         _ => return None,
     };
-    let correlation = if correlation == 0 { 0 } else { tracer.first_correlation + correlation };
+    let correlation = tracer.correlation_in_buffer(correlation);
     Some(Record::new(Span::instant(time), 0, correlation, Body::WaveSample(sample)))
 }

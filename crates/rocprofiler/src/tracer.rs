@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use backend::{Backend, Calls, Selection, Sink, StackSource, is_essential};
 use foldhash::HashMap;
 use host::ForkLocal;
-use model::{Device, Domain, Kind, Layer, Library, Metadata, Placement};
+use model::{Device, Domain, Kind, Layer, Library, LossCause, Metadata, Placement};
 
 use crate::abi::{self, Abi, Fields};
 use crate::api::{Api, Callback};
@@ -25,6 +25,7 @@ use crate::{
 const BUFFER_BYTES: usize = 64 << 10;
 const WATERMARK_BYTES: usize = BUFFER_BYTES / 16 * 15;
 const FLUSH_TRIES: u32 = 1000;
+const EVERY_OPERATION: &[i32] = &[];
 /// Added to ids, so that they differ from another vendor's in the same process.
 const ORDINALS_APART: u32 = 100;
 pub(crate) const IDS_APART: u64 = 1 << 48;
@@ -135,8 +136,10 @@ impl Tracer {
     }
 
     fn new(Setup { sink, only, is_shared }: Setup) -> Result<Self> {
-        let (loaded, version) = (locate::load(None)?, registration::version()?);
-        let (api, mut gpus) = (&loaded.api, agents::gpus(&loaded.api)?);
+        let loaded = locate::load(None)?;
+        let version = registration::version()?;
+        let api = &loaded.api;
+        let mut gpus = agents::gpus(api)?;
         gpus.iter_mut().filter(|_| is_shared).for_each(|(_, gpu)| gpu.ordinal += ORDINALS_APART);
         let mut tracer = Self {
             api,
@@ -183,11 +186,10 @@ impl Tracer {
             [("MEMORY_ALLOCATION", Domain::Allocation), ("RCCL_API", Domain::Collective)];
         let missing =
             optional.into_iter().filter(|(name, _)| tracer.buffer_kinds.named(name).is_none());
-        let (version, path) = (abi::dotted(version), loaded.path.to_string_lossy().into_owned());
         sink.metadata(Metadata::Library(Library {
             name: AMD.library.into(),
-            version,
-            path,
+            version: abi::dotted(version),
+            path: loaded.path.to_string_lossy().into_owned(),
             driver_version: String::new(),
             lacks: missing.map(|(_, domain)| domain).chain([Domain::Context]).collect(),
         }));
@@ -202,18 +204,19 @@ impl Tracer {
     }
 
     fn add(&mut self, part: Part, only: Option<&Selection>) -> Result<()> {
-        let (api, mut context, mut buffer) = (self.api, 0, 0);
+        let api = self.api;
+        let mut context = 0;
+        let mut buffer = 0;
         // SAFETY: the ids are zero, as the SDK demands, and the callback has the header's signature.
         unsafe {
             api.create_context(&mut context)?;
             if part.is_buffered(self.abi) {
-                let on_buffer = translate::on_buffer;
                 api.create_buffer(
                     context,
                     BUFFER_BYTES,
                     WATERMARK_BYTES,
                     abi::POLICY_LOSSLESS,
-                    on_buffer,
+                    translate::on_buffer,
                     null_mut(),
                     &mut buffer,
                 )?;
@@ -230,29 +233,19 @@ impl Tracer {
                 api.configure_buffer_tracing_service(context, number, operations, count, buffer)
             }
         };
-        let called = |name: &str, operation: Option<&i32>| {
+        let called = |name: &str, operations: &[i32]| {
             let (number, _) = self
                 .callback_kinds
                 .named(name)
                 .ok_or_else(|| Error::Lacks(format!("callback {name}")))?;
-            let (list, count) = operation.map_or((std::ptr::null(), 0), |only| (only, 1));
-            // SAFETY: the list has that many items, and the callback is the one for this release.
-            unsafe {
-                api.configure_callback_tracing_service(
-                    context,
-                    number,
-                    list,
-                    count,
-                    callbacks::for_abi(self.abi),
-                    null_mut(),
-                )
-            }
+            self.configure_callback(context, number, operations, callbacks::for_abi(self.abi))
         };
         let kind_of = |layer| APIS.iter().find(|api| api.0 == layer).map_or("", |api| api.1);
         match part {
-            Part::Always => called("CODE_OBJECT", Some(&abi::SYMBOL_REGISTER))
-                .and(called("MARKER_CONTROL_API", None)),
-            Part::Markers => called("MARKER_CORE_API", None).and(called("MARKER_NAME_API", None)),
+            Part::Always => called("CODE_OBJECT", &[abi::SYMBOL_REGISTER])
+                .and(called("MARKER_CONTROL_API", EVERY_OPERATION)),
+            Part::Markers => called("MARKER_CORE_API", EVERY_OPERATION)
+                .and(called("MARKER_NAME_API", EVERY_OPERATION)),
             Part::Collectives => buffered("RCCL_API", &Calls::All),
             Part::Calls(layer) => {
                 let calls = only.and_then(|only| only.calls.get(&layer)).unwrap_or(&Calls::All);
@@ -270,13 +263,13 @@ impl Tracer {
                     self.call_back(context, kind_of(layer), calls, callback)
                 }
             }
-            Part::AnnouncedCalls(layer) => called(kind_of(layer), None),
+            Part::AnnouncedCalls(layer) => called(kind_of(layer), EVERY_OPERATION),
             Part::Stacks => {
                 self.call_back_at_essential_calls(context, callbacks::for_stacks(self.abi))
             }
             Part::GpuWork => (buffered("KERNEL_DISPATCH", &Calls::All)
                 .and(buffered("MEMORY_COPY", &Calls::All)))
-            .and(called("KERNEL_DISPATCH", Some(&abi::DISPATCH_ENQUEUE)))
+            .and(called("KERNEL_DISPATCH", &[abi::DISPATCH_ENQUEUE]))
             .and(self.follow_streams(context)),
             Part::Allocations => buffered("MEMORY_ALLOCATION", &Calls::All),
             Part::Scratch => buffered("SCRATCH_MEMORY", &Calls::All),
@@ -301,12 +294,23 @@ impl Tracer {
     ) -> Result<()> {
         let Some((number, kind)) = self.callback_kinds.named(kind_name) else { return Ok(()) };
         let Some(chosen) = kind.operations_among(calls) else { return Ok(()) };
-        let (operations, count) = list_of(&chosen);
+        self.configure_callback(context, number, &chosen, callback)
+    }
+
+    /// `callback` must be one for this release of the SDK.
+    fn configure_callback(
+        &self,
+        context: u64,
+        kind: u32,
+        operations: &[i32],
+        callback: Callback,
+    ) -> Result<()> {
+        let (operations, count) = list_of(operations);
         // SAFETY: the list has that many items, and the callback is for this release.
         unsafe {
             self.api.configure_callback_tracing_service(
                 context,
-                number,
+                kind,
                 operations,
                 count,
                 callback,
@@ -388,6 +392,17 @@ impl Tracer {
 
     pub(crate) fn is_finished(&self) -> bool {
         self.finished.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn report_loss(&self, cause: LossCause, count: u64) {
+        if count > 0 {
+            self.sink.metadata(Metadata::Loss { cause, count, time: host::now() });
+        }
+    }
+
+    /// Our correlation id for the SDK's id in a buffer's record. An id of 0 means none, so it stays 0.
+    pub(crate) fn correlation_in_buffer(&self, sdk_id: u64) -> u64 {
+        if sdk_id == 0 { 0 } else { self.first_correlation + sdk_id }
     }
 
     /// The stream in the record of a kernel or a copy. See [`Self::follow_streams`].

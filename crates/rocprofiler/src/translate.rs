@@ -33,8 +33,9 @@ pub unsafe extern "C" fn on_buffer(
 ) {
     host::contain_panic((), || {
         let Some(tracer) = Tracer::running().filter(|tracer| !tracer.is_finished()) else { return };
-        let (mut translator, mut records, mut unreadable) =
-            (host::lock(&tracer.translator), Vec::new(), 0);
+        let mut translator = host::lock(&tracer.translator);
+        let mut records = Vec::new();
+        let mut unreadable = 0;
         let mut has_samples = false;
         // SAFETY: there are that many headers, and each payload begins with its size.
         for header in unsafe { items(headers, count).iter().filter_map(|header| header.as_ref()) } {
@@ -58,11 +59,8 @@ pub unsafe extern "C" fn on_buffer(
         // Samples have a buffer of their own.
         let drop_cause =
             if has_samples { LossCause::SamplesDropped } else { LossCause::DroppedByVendor };
-        for (cause, count) in [(drop_cause, dropped), (LossCause::Unreadable, unreadable)] {
-            if count > 0 {
-                tracer.sink.metadata(Metadata::Loss { cause, count, time: host::now() });
-            }
-        }
+        tracer.report_loss(drop_cause, dropped);
+        tracer.report_loss(LossCause::Unreadable, unreadable);
     });
 }
 
@@ -75,19 +73,18 @@ impl Translator {
         fields: Fields,
         records: &mut Vec<Record>,
     ) -> Option<()> {
-        let (kind, operation) =
-            (tracer.buffer_kinds.get(number)?, fields.u32(abi::OPERATION)? as i32);
+        let kind = tracer.buffer_kinds.get(number)?;
+        let operation = fields.u32(abi::OPERATION)? as i32;
         let record = |at: Common, body| {
             let span = Span::checked(fields.u64(at.start)?, fields.u64(at.start + 8)?);
-            let own_id = fields.u64(at.correlation)?;
-            let correlation = if own_id == 0 { 0 } else { tracer.first_correlation + own_id };
+            let correlation = tracer.correlation_in_buffer(fields.u64(at.correlation)?);
             Some(Record::new(span, fields.u32(at.thread)?, correlation, body))
         };
         match kind.name.as_str() {
             "KERNEL_DISPATCH" => {
                 let info = fields.part(abi::DISPATCH_INFO, dispatch_info::BYTES)?;
-                let (id, mut kernels) =
-                    (info.u64(dispatch_info::DISPATCH)?, host::lock(&tracer.kernels));
+                let id = info.u64(dispatch_info::DISPATCH)?;
+                let mut kernels = host::lock(&tracer.kernels);
                 if kernels.ended(id) {
                     let body = kernels.describe(tracer, info, tracer.stream_of(fields))?;
                     let kernel = record(abi::DISPATCH, body)?;
@@ -97,22 +94,23 @@ impl Translator {
                 }
             }
             "MEMORY_COPY" => {
-                let [from, to] =
-                    [fields.u64(abi::COPY_SOURCE)?, fields.u64(abi::COPY_DESTINATION)?];
+                let from = fields.u64(abi::COPY_SOURCE)?;
+                let to = fields.u64(abi::COPY_DESTINATION)?;
                 let placement = [to, from]
                     .iter()
                     .chain(tracer.gpus.keys().min())
                     .find_map(|&agent| tracer.place(agent, 0, tracer.stream_of(fields)))?;
-                let (source, destination, bytes) =
-                    (memory(tracer, from), memory(tracer, to), fields.u64(abi::COPY_BYTES)?);
-                records.push(record(
-                    abi::COPY,
-                    Body::Copy(MemoryCopy { placement, source, destination, bytes }),
-                )?);
+                let copy = MemoryCopy {
+                    placement,
+                    source: memory(tracer, from),
+                    destination: memory(tracer, to),
+                    bytes: fields.u64(abi::COPY_BYTES)?,
+                };
+                records.push(record(abi::COPY, Body::Copy(copy))?);
             }
             "MEMORY_ALLOCATION" => {
-                let ((at, agent), operation) =
-                    (tracer.abi.allocation(), memory_operation(kind, operation)?);
+                let (at, agent) = tracer.abi.allocation();
+                let operation = memory_operation(kind, operation)?;
                 let address = fields.u64(agent + 8)?;
                 // A call that fails has a record too, with no status.
                 if address == 0 {
@@ -139,9 +137,10 @@ impl Translator {
             }
             // As NCCL's calls come on NVIDIA: ranges in a domain of their own.
             "RCCL_API" => {
-                let (at, name) = (tracer.abi.call(), kind.operations.get(&operation)?.as_str());
-                let (thread, start, end) =
-                    (fields.u32(at.thread)?, fields.u64(at.start)?, fields.u64(at.start + 8)?);
+                let at = tracer.abi.call();
+                let name = kind.operations.get(&operation)?.as_str();
+                let thread = fields.u32(at.thread)?;
+                let (start, end) = (fields.u64(at.start)?, fields.u64(at.start + 8)?);
                 for (action, time, text) in
                     [(MarkerAction::Push, start, name), (MarkerAction::Pop, end, "")]
                 {
