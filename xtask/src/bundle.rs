@@ -35,7 +35,7 @@ pub fn make() -> Result<PathBuf> {
     let bytes: u64 = fs::read_dir(&bundle)?
         .flatten()
         .filter_map(|entry| entry.metadata().ok())
-        .map(|about| about.len())
+        .map(|metadata| metadata.len())
         .sum();
     ensure!(bytes < MAX_BYTES, "the bundle has grown to {} MiB", bytes >> 20);
     eprintln!("made gpu-bundle/ ({} MiB). On a GPU host, run gpu-bundle/gpu-tests", bytes >> 20);

@@ -6,8 +6,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::programs::{build_cached, files_in};
-use crate::{shell, wheels};
+use crate::programs::{build_cached, cuda_toolkit, files_in};
+use crate::shell;
 
 const SOURCES: &str = "tests/doubles/cupti";
 
@@ -33,7 +33,7 @@ fn build_library(name: &str, files: &[&str], into: &Path) -> Result<()> {
         let mut compiler = Command::new(if files[0].ends_with(".cpp") { "c++" } else { "cc" });
         compiler.args(["-Wall", "-Werror", "-shared", "-fPIC", "-s"]);
         compiler.arg(format!("-Wl,-soname,{name}")).args(sources);
-        compiler.arg("-isystem").arg(wheels::CURRENT.fetch()?.join("nvidia/cu13/include"));
+        compiler.arg("-isystem").arg(cuda_toolkit()?.join("include"));
         shell::run(compiler.args(["-ldl", "-o"]).arg(built))
     })
 }

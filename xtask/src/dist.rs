@@ -8,13 +8,13 @@ use anyhow::{Context, Result};
 
 use crate::{glibc, programs, shell, wheels};
 
-pub struct Made {
+pub struct Artifacts {
     pub wheel: PathBuf,
     /// As unpacked from the wheel.
     pub binary: PathBuf,
 }
 
-pub fn make(arch: &str, is_debug: bool) -> Result<Made> {
+pub fn make(arch: &str, is_debug: bool) -> Result<Artifacts> {
     let packagers = wheels::PACKAGERS.fetch()?;
     let target = format!("{arch}-unknown-linux-gnu");
     let profile = if is_debug { "dev" } else { "release" };
@@ -38,7 +38,7 @@ pub fn make(arch: &str, is_debug: bool) -> Result<Made> {
     }
     shell::run(&mut maturin)?;
 
-    let built = programs::files_in(&unchecked.to_string_lossy(), "whl")?.pop();
+    let built = programs::files_in(&unchecked, "whl")?.pop();
     let built = built.context("maturin made no wheel")?;
     shell::run(Command::new("python3").args(["-m", "zipfile", "-e"]).args([&built, &unchecked]))?;
     let scripts = concat!("gputrace-", env!("CARGO_PKG_VERSION"), ".data/scripts");
@@ -51,7 +51,7 @@ pub fn make(arch: &str, is_debug: bool) -> Result<Made> {
     fs::create_dir_all(folder)?;
     fs::rename(built, &wheel)?;
     eprintln!("made {}", wheel.display());
-    Ok(Made { wheel, binary })
+    Ok(Artifacts { wheel, binary })
 }
 
 fn has_std(target: &str) -> Result<bool> {

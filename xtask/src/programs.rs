@@ -8,15 +8,20 @@ use anyhow::Result;
 
 use crate::{shell, wheels};
 
-pub fn files_in(folder: &str, extension: &str) -> Result<Vec<PathBuf>> {
+pub fn files_in(folder: impl AsRef<Path>, extension: &str) -> Result<Vec<PathBuf>> {
     let mut files: Vec<_> = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).collect();
     files.retain(|file| file.extension().is_some_and(|ending| ending == extension));
     files.sort();
     Ok(files)
 }
 
+/// The CUDA toolkit that the test programs are built with.
+pub fn cuda_toolkit() -> Result<PathBuf> {
+    Ok(wheels::CURRENT.fetch()?.join("nvidia/cu13"))
+}
+
 pub fn build_markers(into: &Path) -> Result<()> {
-    let include = wheels::CURRENT.fetch()?.join("nvidia/cu13/include");
+    let include = cuda_toolkit()?.join("include");
     for name in ["hazards", "markers", "payloads"] {
         let mut cc = Command::new("cc");
         cc.args(["-O2", "-Wall", "-Werror", "-Wno-unused-function"]);
@@ -29,7 +34,7 @@ pub fn build_markers(into: &Path) -> Result<()> {
 pub fn build_floor(into: &Path) -> Result<()> {
     let mut cc = Command::new("cc");
     cc.args(["-O2", "-Wall", "-Werror", "-shared", "-fPIC", "tests/bench/floor.c", "-isystem"]);
-    cc.arg(wheels::CURRENT.fetch()?.join("nvidia/cu13/include"));
+    cc.arg(cuda_toolkit()?.join("include"));
     shell::run(cc.args(["-ldl", "-o"]).arg(into.join("libfloor.so")))
 }
 
@@ -41,7 +46,8 @@ pub fn build_cached(
     build: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<()> {
     let built = Path::new("target").join(name);
-    let modified = |path: &PathBuf| fs::metadata(path).and_then(|about| about.modified()).ok();
+    let modified =
+        |path: &PathBuf| fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
     if sources.iter().map(modified).max().flatten() > modified(&built) {
         build(&built)?;
     }
@@ -51,7 +57,7 @@ pub fn build_cached(
 
 /// The runtime is linked statically, which is nvcc's default and the harder case for injection.
 fn nvcc_with_symbols() -> Result<Command> {
-    let toolkit = wheels::CURRENT.fetch()?.join("nvidia/cu13");
+    let toolkit = cuda_toolkit()?;
     let mut nvcc = Command::new(toolkit.join("bin/nvcc"));
     nvcc.args(["-O2", "-cudart=static", "-Werror=all-warnings", "--threads=0"]);
     nvcc.arg("-gencode=arch=compute_90,code=sm_90").arg("-L").arg(toolkit.join("lib"));

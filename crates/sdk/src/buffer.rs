@@ -74,12 +74,8 @@ struct Queue {
 }
 
 thread_local! {
-    static IS_DELIVERY_THREAD: Cell<bool> = const { Cell::new(false) };
-}
-
 /// Whether this is a buffer's thread, which must never wait for a buffer.
-fn in_callback() -> bool {
-    IS_DELIVERY_THREAD.get()
+static IS_DELIVERY_THREAD: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Buffer {
@@ -145,7 +141,7 @@ impl Buffer {
                     continue 'records;
                 }
                 // An empty buffer takes a record of any size.
-                if queue.records.is_empty() || in_callback() {
+                if queue.records.is_empty() || IS_DELIVERY_THREAD.get() {
                     break;
                 }
                 queue = shared.wait_for_delivery(queue);

@@ -81,9 +81,10 @@ impl Context {
         &mut self,
         callback: impl Fn(&Record) + Send + Sync + 'static,
     ) -> Result<()> {
-        self.on_model_marker_data(move |record| {
-            Record::from_model(record).iter().for_each(&callback)
-        })
+        let converted =
+            move |record: &model::Record| Record::from_model(record).iter().for_each(&callback);
+        let slot = &mut self.configure()?.on_marker_data;
+        set_once(slot, Box::new(converted), "a marker data callback")
     }
 
     /// Calls `callback` for each fact, before any record that refers to it is buffered. A fact comes once,
@@ -174,14 +175,6 @@ impl Context {
         callback: impl Fn(&model::MarkerEvent) + Send + Sync + 'static,
     ) -> Result<()> {
         set_once(&mut self.configure()?.on_marker, Box::new(callback), "a marker callback")
-    }
-
-    fn on_model_marker_data(
-        &mut self,
-        callback: impl Fn(&model::Record) + Send + Sync + 'static,
-    ) -> Result<()> {
-        let slot = &mut self.configure()?.on_marker_data;
-        set_once(slot, Box::new(callback), "a marker data callback")
     }
 
     pub fn on_model_metadata(
