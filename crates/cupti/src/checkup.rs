@@ -26,8 +26,8 @@ pub fn checks(survey: &Survey) -> Vec<Check> {
     {
         checks.push(check_versions(driver, cupti, for_counters));
     }
-    checks.push(permission(&read("/proc/driver/nvidia/params"), &read("/proc/self/status")));
-    checks.extend(rivals(programs, injected));
+    checks.push(check_permission(&read("/proc/driver/nvidia/params"), &read("/proc/self/status")));
+    checks.extend(check_rivals(programs, injected));
     checks
 }
 
@@ -48,7 +48,7 @@ fn check_versions(driver: &str, cupti: &FoundLibrary, for_counters: &Answer<Path
     Check::new("versions", health, text)
 }
 
-fn permission(driver_settings: &str, process_status: &str) -> Check {
+fn check_permission(driver_settings: &str, process_status: &str) -> Check {
     const CAP_SYS_ADMIN: u64 = 1 << 21;
     const CAP_PERFMON: u64 = 1 << 38;
     let value = |text: &str, key: &str| {
@@ -74,7 +74,10 @@ fn permission(driver_settings: &str, process_status: &str) -> Check {
 }
 
 /// `programs` are pids, with their names.
-fn rivals(programs: impl Iterator<Item = (u32, String)>, injected: Option<String>) -> Vec<Check> {
+fn check_rivals(
+    programs: impl Iterator<Item = (u32, String)>,
+    injected: Option<String>,
+) -> Vec<Check> {
     let rival = |(pid, name): (u32, String)| {
         let cure = match name.trim() {
             "nv-hostengine" | "dcgm-exporter" => {
@@ -100,7 +103,7 @@ mod tests {
     #[test]
     fn counters_need_the_drivers_leave_or_a_capability() {
         let health = |setting: &str, capabilities: &str| {
-            permission(
+            check_permission(
                 &format!("ResmanDebugLevel: 4\n{setting}\n"),
                 &format!("CapEff:\t{capabilities}\n"),
             )
@@ -115,7 +118,8 @@ mod tests {
 
     #[test]
     fn a_rival_gets_a_cure() {
-        let found = rivals([(7, "bash\n".into()), (9, "nv-hostengine\n".into())].into_iter(), None);
+        let found =
+            check_rivals([(7, "bash\n".into()), (9, "nv-hostengine\n".into())].into_iter(), None);
         assert!(
             matches!(&found[..], [only] if only.text.contains("(pid 9)") && only.text.contains("--pause"))
         );

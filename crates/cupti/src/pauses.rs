@@ -12,35 +12,35 @@ use model::Record;
 const OPEN: u64 = u64::MAX;
 
 #[derive(Default)]
-pub struct Pauses(Mutex<Ids>);
+pub struct Pauses(Mutex<PausedIds>);
 
 #[derive(Default)]
-struct Ids {
+struct PausedIds {
     /// For each pause, those of the calls that began in it.
     paused: Vec<Range<u64>>,
     /// The highest that has been kept or dropped. No edge lies below it, so a call and its work share a fate.
-    judged: u64,
+    highest_judged: u64,
 }
 
-impl Ids {
+impl PausedIds {
     fn keeps(&mut self, id: u64) -> bool {
-        self.judged = id.max(self.judged);
+        self.highest_judged = id.max(self.highest_judged);
         let next = self.paused.get(self.paused.partition_point(|pause| pause.end <= id));
         !next.is_some_and(|pause| pause.contains(&id))
     }
 }
 
 impl Pauses {
-    pub fn set(&self, paused: bool, present_id: impl FnOnce() -> Option<u64>) {
+    pub fn set(&self, paused: bool, current_id: impl FnOnce() -> Option<u64>) {
         if paused == host::lock(&self.0).paused.last().is_some_and(|last| last.end == OPEN) {
             return;
         }
-        let present = present_id();
+        let current = current_id();
         let ids = &mut *host::lock(&self.0);
         if paused {
-            ids.paused.extend(present.map(|id| id.max(ids.judged) + 1..OPEN));
+            ids.paused.extend(current.map(|id| id.max(ids.highest_judged) + 1..OPEN));
         } else if let Some(last) = ids.paused.last_mut() {
-            last.end = present.unwrap_or(0).max(ids.judged + 1).max(last.start);
+            last.end = current.unwrap_or(0).max(ids.highest_judged + 1).max(last.start);
         }
     }
 

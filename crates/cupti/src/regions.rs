@@ -20,7 +20,7 @@ pub struct Regions {
 impl Regions {
     /// How far correlation ids have come. CUPTI says so only in a callback, so this makes a call that has
     /// one. Inside `cudaProfilerStart` or `cudaProfilerStop`, the id is that call's.
-    pub fn present_id(&self) -> Option<u64> {
+    pub fn current_id(&self) -> Option<u64> {
         let driver = self.client.driver;
         clock::untraced(|| drop(driver.version()));
         EDGE.take().or_else(|| (!driver.has_started()).then_some(0))

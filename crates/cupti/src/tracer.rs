@@ -136,12 +136,12 @@ impl Tracer {
             locate::load_for_counters(&Search::default())?;
         }
         let is_early = std::mem::replace(&mut *stage, Stage::Running) == Stage::InsideCuInit;
-        let present_id =
-            LazyCell::new(|| if is_early { Some(0) } else { self.regions.present_id() });
+        let current_id =
+            LazyCell::new(|| if is_early { Some(0) } else { self.regions.current_id() });
         // Some kinds stay on, and a context that starts again must not get their records.
         let is_idle =
             wanted.calls.is_empty() && !wanted.gpu_work && !wanted.traces(Kind::Allocation);
-        let set_pause = || self.client.pauses.set(wanted.paused || is_idle, || *present_id);
+        let set_pause = || self.client.pauses.set(wanted.paused || is_idle, || *current_id);
         // If tracing was off, the pause may end only once callbacks and records are on again.
         let is_switching_on = wanted.is_switchable && !wanted.paused;
         if is_switching_on {
@@ -153,7 +153,7 @@ impl Tracer {
         } else {
             set_pause();
         }
-        self.tracing.select(wanted, is_early && !wanted.is_switchable, || *present_id)?;
+        self.tracing.select(wanted, is_early && !wanted.is_switchable, || *current_id)?;
         if self.tracing.is_on() {
             self.graphs.select(wanted);
         }
@@ -170,7 +170,7 @@ impl Tracer {
         if !(wanted.is_switchable && wanted.paused) {
             *pause = None;
         } else if pause.is_none() {
-            let earlier_work = IssuedWork::up_to(present_id.unwrap_or(u64::MAX));
+            let earlier_work = IssuedWork::up_to(current_id.unwrap_or(u64::MAX));
             *pause = Some(Pause { began: host::now(), earlier_work });
         }
         Ok(())
@@ -179,10 +179,10 @@ impl Tracer {
     /// Switches tracing off once that is safe. `cuptiFinalize` is never called, since it breaks a program that has
     /// launched a graph under tracing. Nor is the last of the pause's records forced out: each record that is forced out
     /// while its kernel runs makes CUPTI's thread slower for good.
-    fn rest_if_paused(&self) {
+    fn switch_off_if_paused(&self) {
         let Some(pause) = &mut *host::lock(&self.pause) else { return };
         // Few calls have callbacks now, and the ids must be seen often enough to notice when they wrap.
-        self.regions.present_id();
+        self.regions.current_id();
         if self.tracing.is_on()
             && self.tracing.can_switch_off()
             && self.tracing.has_delivered(&mut pause.earlier_work)
@@ -193,7 +193,7 @@ impl Tracer {
                 self.client
                     .warn(format!("tracing goes on slowing the program during pauses: {error}"));
             }
-            self.subscriber.rest();
+            self.subscriber.switch_off_costly_callbacks();
         }
     }
 
@@ -251,14 +251,14 @@ impl Backend for Tracer {
         self.unless_finished(|_| {
             self.tracing.flush();
             self.counters.after_flush();
-            self.rest_if_paused();
+            self.switch_off_if_paused();
         });
         !self.tracing.has_undelivered()
     }
 
     fn note_issued_work(&self) {
         self.unless_finished(|_| {
-            let last_correlation = self.regions.present_id().unwrap_or(u64::MAX);
+            let last_correlation = self.regions.current_id().unwrap_or(u64::MAX);
             *host::lock(&self.noted_work) = IssuedWork::up_to(last_correlation);
             clock::untraced(|| self.sampling.flush());
         });

@@ -20,7 +20,7 @@ use crate::client::Client;
 use crate::error::Result;
 
 /// Decoding after every launch would cost 16 ms each. A larger batch makes the first start slow.
-const BATCH: usize = 256;
+const BATCH_RANGES: usize = 256;
 /// After a graph, replaying this many plain launches costs as much as leaving replay does.
 const REPLAYS_WORTH_A_SWITCH: u32 = 40;
 
@@ -205,7 +205,7 @@ impl Gpu {
         } else if self.session.as_ref().is_some_and(Session::is_full) {
             self.collect()?;
         }
-        self.start(context, choice, Mode { capacity: BATCH, replay: choice.replay }, 1)
+        self.start(context, choice, Mode { capacity: BATCH_RANGES, replay: choice.replay }, 1)
     }
 
     /// Starts the profiler for a graph, with no ranges pending that a miscount could take with it.
@@ -220,7 +220,7 @@ impl Gpu {
         if self.sass_metrics.is_none() {
             self.collect()?;
         }
-        let mode = Mode { capacity: BATCH.max(most_ranges), replay: true };
+        let mode = Mode { capacity: BATCH_RANGES.max(most_ranges), replay: true };
         self.start(context, choice, mode, most_ranges)
     }
 
@@ -244,7 +244,7 @@ impl Gpu {
         self.wait_for_launch(context, kernels.len())?;
         self.sass_metrics
             .as_mut()
-            .map_or(Ok(HashMap::default()), |counter| counter.take_counts(kernels, counters))
+            .map_or(Ok(HashMap::default()), |metrics| metrics.take_counts(kernels, counters))
     }
 
     pub fn collect(&mut self) -> Result<()> {
@@ -255,7 +255,7 @@ impl Gpu {
 
     pub fn context_ends(&mut self, context: Handle) -> Result<()> {
         self.concurrent_work.context_ends(context);
-        self.sass_metrics.take_if(|counter| counter.context() == context);
+        self.sass_metrics.take_if(|metrics| metrics.context() == context);
         if self.session_on(context).is_some() { self.close() } else { Ok(()) }
     }
 
@@ -295,7 +295,7 @@ impl Gpu {
     }
 
     fn start_patching(&mut self, context: Handle) -> Result<()> {
-        if self.sass_metrics.as_ref().is_none_or(|counter| counter.context() != context) {
+        if self.sass_metrics.as_ref().is_none_or(|metrics| metrics.context() != context) {
             self.close()?;
             let chip = self.chip()?;
             // SAFETY: it is dropped before its context ends.

@@ -160,7 +160,7 @@ impl ConditionalLaunches {
 
     fn take_end_marker(&mut self, record: &Record) -> bool {
         let is_plain_memset =
-            matches!(record.body, model::Body::Memset(fill) if fill.placement.graph.is_none());
+            matches!(record.body, model::Body::Memset(memset) if memset.placement.graph.is_none());
         let Some(graph) =
             is_plain_memset.then(|| self.unended.remove(&record.correlation)).flatten()
         else {

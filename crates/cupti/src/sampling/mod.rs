@@ -224,10 +224,10 @@ impl Service for PcSampling {
         }
         match call.action {
             Action::LaunchKernel { .. } | Action::LaunchGraph { .. } | Action::LegacyLaunch => {
-                let present = (call.context.addr(), self.client.unloads());
+                let current = (call.context.addr(), self.client.unloads());
                 // Switching the sampler on could break a capture, so it waits for a launch after that.
-                if LAST_CONTEXT.get() != present && !self.graphs.is_any_stream_capturing() {
-                    LAST_CONTEXT.set(present);
+                if LAST_CONTEXT.get() != current && !self.graphs.is_any_stream_capturing() {
+                    LAST_CONTEXT.set(current);
                     self.start_on(call.context);
                 }
             }

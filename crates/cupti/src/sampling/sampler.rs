@@ -164,12 +164,12 @@ fn enable(cupti: &Cupti, context: Handle) -> Result<()> {
 
 fn stall_reasons(cupti: &Cupti, context: Handle) -> Result<Vec<(u32, String)>> {
     let mut count = 0;
-    let mut counting = params!(
+    let mut count_request = params!(
         size,
         CUpti_PCSamplingGetNumStallReasonsParams { ctx: context, numStallReasons: &raw mut count }
     );
     // SAFETY: the block is complete.
-    unsafe { cupti.cuptiPCSamplingGetNumStallReasons(&mut counting) }?;
+    unsafe { cupti.cuptiPCSamplingGetNumStallReasons(&mut count_request) }?;
     let mut indices = vec![0; count];
     let mut names = vec![[0 as c_char; STALL_NAME_BYTES + 1]; count];
     let mut name_pointers = Vec::from_iter(names.iter_mut().map(|name| name.as_mut_ptr()));

@@ -69,7 +69,7 @@ pub enum Action {
     Region {
         open: bool,
     },
-    /// `cuDriverGetVersion`, which we call ourselves to learn the present correlation id.
+    /// `cuDriverGetVersion`, which we call ourselves to learn the current correlation id.
     GetVersion,
 }
 

@@ -33,7 +33,7 @@ pub trait Service: Sync {
 }
 
 /// Every driver has these functions, and counters, regions and pauses rest on their callbacks.
-const ESSENTIAL_FUNCTIONS: [&str; 5] =
+const REQUIRED_FUNCTIONS: [&str; 5] =
     ["cuLaunchKernel", "cuGraphLaunch", "cuProfilerStart", "cuProfilerStop", "cuDriverGetVersion"];
 
 pub struct Subscriber {
@@ -89,10 +89,10 @@ impl Subscriber {
     /// This switches no callback off, since a thread that is inside the call would miss its exit.
     pub fn select(&self, wanted: &Selection) {
         // While tracing is off, only what builds graphs is watched. That costs a launch nothing.
-        let is_resting = self.tracing.may_rest(wanted);
+        let may_be_off = self.tracing.may_be_off(wanted);
         if wanted.gpu_work || wanted.traces(Kind::Scratch) {
             self.enable(CUPTI_CB_DOMAIN_RESOURCE, resources::WORK_CALLBACKS);
-            self.watch(|function| !(function.waits_for_gpu() || is_resting && function.launches()));
+            self.watch(|function| !(function.waits_for_gpu() || may_be_off && function.launches()));
         }
         if wanted.counting.is_some() {
             self.watch(WatchedFunction::waits_for_gpu);
@@ -103,7 +103,7 @@ impl Subscriber {
         if let Some(stacks) = wanted.stacks {
             self.client.stacks.get_or_init(|| stacks);
         }
-        if is_resting {
+        if may_be_off {
             return;
         }
         if wanted.stacks.is_some() && !self.has_stack_callbacks.swap(true, Ordering::Relaxed) {
@@ -121,7 +121,7 @@ impl Subscriber {
 
     /// Switches off the callbacks that slow each launch, until a selection needs them again. It is for when tracing
     /// has been switched off, since no service then waits for the exit of such a call.
-    pub fn rest(&self) {
+    pub fn switch_off_costly_callbacks(&self) {
         if self.announces_calls.load(Ordering::Relaxed) {
             return;
         }
@@ -150,7 +150,7 @@ impl Subscriber {
         for (id, name) in self.client.functions(Layer::Driver).iter() {
             if self.watched[id as usize].is_some_and(&is_wanted)
                 && let Err(error) = self.switch(CUPTI_CB_DOMAIN_DRIVER_API, id, true)
-                && ESSENTIAL_FUNCTIONS.contains(&name)
+                && REQUIRED_FUNCTIONS.contains(&name)
             {
                 self.client.problem(format!(
                     "CUPTI does not report the program's launches or its profiler calls, so counters, regions and \

@@ -18,11 +18,11 @@ type Table = HashMap<u64, AwaitedLaunch>;
 
 #[derive(Default)]
 pub struct AwaitedLaunches {
-    logs: ThreadLogs<Step>,
+    logs: ThreadLogs<LaunchEvent>,
     table: Mutex<Table>,
 }
 
-enum Step {
+enum LaunchEvent {
     Began { correlation: u64, launch: AwaitedLaunch },
     Returned { correlation: u64, succeeded: bool },
 }
@@ -40,13 +40,13 @@ impl AwaitedLaunches {
     #[inline]
     pub fn begin(&self, correlation: u64, name: Option<Arc<CStr>>) {
         let launch = AwaitedLaunch { name, has_returned: false, must_have_record: true };
-        self.log(Step::Began { correlation, launch });
+        self.log(LaunchEvent::Began { correlation, launch });
     }
 
     /// For the launch of a graph that is not known to hold a kernel.
     pub fn begin_uncertain(&self, correlation: u64) {
         let launch = AwaitedLaunch { name: None, has_returned: false, must_have_record: false };
-        self.log(Step::Began { correlation, launch });
+        self.log(LaunchEvent::Began { correlation, launch });
     }
 
     pub fn awaits_any_up_to(&self, last_correlation: u64) -> bool {
@@ -55,7 +55,7 @@ impl AwaitedLaunches {
 
     #[inline]
     pub fn end(&self, correlation: u64, succeeded: bool) {
-        self.log(Step::Returned { correlation, succeeded });
+        self.log(LaunchEvent::Returned { correlation, succeeded });
     }
 
     /// Takes the correlation ids of a buffer's kernels, and returns the true names that are known.
@@ -78,23 +78,25 @@ impl AwaitedLaunches {
     }
 
     #[inline]
-    fn log(&self, step: Step) {
-        if self.logs.push(step) >= LONGEST_LOG {
+    fn log(&self, event: LaunchEvent) {
+        if self.logs.push(event) >= LONGEST_LOG {
             drop(self.current_table());
         }
     }
 
     fn current_table(&self) -> MutexGuard<'_, Table> {
         let mut table = host::lock(&self.table);
-        for step in self.logs.take_all() {
-            match step {
-                Step::Began { correlation, launch } => _ = table.insert(correlation, launch),
-                Step::Returned { correlation, succeeded } => match table.get_mut(&correlation) {
-                    Some(launch) if succeeded && launch.must_have_record => {
-                        launch.has_returned = true
+        for event in self.logs.take_all() {
+            match event {
+                LaunchEvent::Began { correlation, launch } => _ = table.insert(correlation, launch),
+                LaunchEvent::Returned { correlation, succeeded } => {
+                    match table.get_mut(&correlation) {
+                        Some(launch) if succeeded && launch.must_have_record => {
+                            launch.has_returned = true
+                        }
+                        _ => _ = table.remove(&correlation),
                     }
-                    _ => _ = table.remove(&correlation),
-                },
+                }
             }
         }
         table

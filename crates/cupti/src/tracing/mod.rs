@@ -83,24 +83,24 @@ impl Tracing {
         &self.translator.replays
     }
 
-    /// `is_early` says that this is inside `cuInit`. `present_id` gives the latest correlation id.
+    /// `is_early` says that this is inside `cuInit`. `current_id` gives the latest correlation id.
     pub fn select(
         &self,
         wanted: &Selection,
         is_early: bool,
-        present_id: impl FnOnce() -> Option<u64>,
+        current_id: impl FnOnce() -> Option<u64>,
     ) -> Result<()> {
-        self.translator.work_pauses.set(!wanted.gpu_work, present_id);
-        let is_resting = self.may_rest(wanted);
+        self.translator.work_pauses.set(!wanted.gpu_work, current_id);
+        let may_be_off = self.may_be_off(wanted);
         let mut kinds = host::lock(&self.kinds);
-        if !is_resting {
+        if !may_be_off {
             self.is_on.store(true, Ordering::Relaxed);
             kinds.change_to(self.client, wanted, is_early)?;
         }
-        self.translator.call_log.set_on(!is_resting && kinds.uses_call_log(wanted));
+        self.translator.call_log.set_on(!may_be_off && kinds.uses_call_log(wanted));
         self.watches_scratch
             .store(wanted.traces(Kind::Scratch) && !wanted.paused, Ordering::Relaxed);
-        self.awaits_launches.store(wanted.gpu_work && !is_resting, Ordering::Relaxed);
+        self.awaits_launches.store(wanted.gpu_work && !may_be_off, Ordering::Relaxed);
         Ok(())
     }
 
@@ -109,7 +109,7 @@ impl Tracing {
     }
 
     /// Whether tracing need not be on for this selection.
-    pub fn may_rest(&self, wanted: &Selection) -> bool {
+    pub fn may_be_off(&self, wanted: &Selection) -> bool {
         wanted.is_switchable && wanted.paused && self.can_switch_off()
     }
 

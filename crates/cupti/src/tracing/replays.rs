@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use foldhash::HashMap;
 
 /// How many measured kernels are remembered. One launch's records are never far apart.
-const RECENT: usize = 64;
+const MOST_REMEMBERED: usize = 64;
 
 /// A kernel's record from serial tracing.
 pub struct SerialRun<'a> {
@@ -72,7 +72,7 @@ impl Replays {
             *first = Some(first.map_or(order, |first| first.min(order)));
         }
         if is_wait {
-            state.recently_measured.truncate(RECENT - 1);
+            state.recently_measured.truncate(MOST_REMEMBERED - 1);
             state.recently_measured.push_front(Measured { correlation, node, order });
         }
         !is_wait
