@@ -47,7 +47,7 @@ impl KeptFile {
         let descriptor = unsafe {
             libc::open(path.as_ptr().cast(), flags | libc::O_CREAT | libc::O_CLOEXEC, 0o666)
         };
-        let file = moved_out_of_the_way(owned(descriptor)?);
+        let file = with_high_descriptor(take_descriptor(descriptor)?);
         let identity = identity_of(&file.metadata()?);
         Ok(Self { file: ManuallyDrop::new(file), identity, access })
     }
@@ -61,7 +61,7 @@ impl KeptFile {
         if self.metadata_if_ours().is_none() {
             self.identity = Default::default();
         }
-        *self = patiently(|| Self::open(folder, &name, self.access))?;
+        *self = retry_open(|| Self::open(folder, &name, self.access))?;
         Ok((&self.file, self.file.metadata()?.len()))
     }
 
@@ -81,7 +81,7 @@ impl Drop for KeptFile {
 
 /// Calls `open` again while there is no free descriptor, for about a second.
 /// A program may use up its descriptors for a moment, which is no reason to stop recording.
-pub fn patiently<T>(open: impl Fn() -> io::Result<T>) -> io::Result<T> {
+pub fn retry_open<T>(open: impl Fn() -> io::Result<T>) -> io::Result<T> {
     const TRIES: u32 = 100;
     for _ in 1..TRIES {
         match open() {
@@ -99,7 +99,7 @@ fn identity_of(about: &Metadata) -> (u64, u64) {
 }
 
 /// Takes ownership of the descriptor that a call has just made, or returns that call's error.
-fn owned(descriptor: c_int) -> io::Result<File> {
+fn take_descriptor(descriptor: c_int) -> io::Result<File> {
     // SAFETY: the descriptor is new, so nothing else owns it.
     (descriptor >= 0)
         .then(|| unsafe { File::from_raw_fd(descriptor) })
@@ -107,7 +107,7 @@ fn owned(descriptor: c_int) -> io::Result<File> {
 }
 
 /// Gives the file a high descriptor, so that the program's own files get the numbers that they would have had without us.
-fn moved_out_of_the_way(file: File) -> File {
+fn with_high_descriptor(file: File) -> File {
     /// A higher number would make the kernel keep a larger table, and copy it at every `fork`.
     const HIGHEST: libc::rlim_t = 1024;
     let mut limit = libc::rlimit { rlim_cur: HIGHEST, rlim_max: HIGHEST };
@@ -117,7 +117,7 @@ fn moved_out_of_the_way(file: File) -> File {
         let lowest_wanted = limit.rlim_cur.min(HIGHEST) * 7 / 8;
         libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, lowest_wanted as c_int)
     };
-    owned(moved).unwrap_or(file)
+    take_descriptor(moved).unwrap_or(file)
 }
 
 #[cfg(test)]
@@ -131,7 +131,8 @@ mod tests {
         let theirs = File::create(folder.path().join("theirs")).unwrap();
         // SAFETY: both descriptors are open.
         let mut taken_over =
-            owned(unsafe { libc::dup2(theirs.as_raw_fd(), kept.file.as_raw_fd()) }).unwrap();
+            take_descriptor(unsafe { libc::dup2(theirs.as_raw_fd(), kept.file.as_raw_fd()) })
+                .unwrap();
 
         kept.get(folder.path(), "ours").unwrap().0.write_all(b"record").unwrap();
         drop(kept);

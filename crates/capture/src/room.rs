@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use crate::kept_file::{Access, KeptFile, patiently};
+use crate::kept_file::{Access, KeptFile, retry_open};
 
 pub(crate) const LEDGER_FILE: &str = "ledger";
 /// What one byte of the ledger stands for.
@@ -25,7 +25,7 @@ pub struct Allowance {
 
 impl Allowance {
     pub fn new(run: &Path, max_bytes: u64) -> io::Result<Self> {
-        let ledger = patiently(|| KeptFile::open(run, LEDGER_FILE, Access::Append))?;
+        let ledger = retry_open(|| KeptFile::open(run, LEDGER_FILE, Access::Append))?;
         Ok(Self { run: run.to_owned(), ledger, max_bytes, unspent: 0 })
     }
 

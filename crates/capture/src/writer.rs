@@ -13,7 +13,7 @@ use model::{Marker, MarkerEvent, Metadata, Process, Record, Request};
 use crate::chunk::{self, Encoding};
 use crate::error::{Error, Result, failed_to};
 use crate::json::read_json;
-use crate::kept_file::{Access, KeptFile, patiently};
+use crate::kept_file::{Access, KeptFile, retry_open};
 use crate::page::MarkerPage;
 use crate::room::{Allowance, LEDGER_FILE, check_disk, check_size_limit};
 use crate::segments::{LIMITED_FOLDER, Log, METADATA_FILE, STOPPED_FOLDER};
@@ -169,7 +169,7 @@ impl ProcessWriter {
                 is_ring: false,
             })
         };
-        let writer = patiently(open).map_err(failed_to("write to", &folder));
+        let writer = retry_open(open).map_err(failed_to("write to", &folder));
         let described =
             writer.and_then(|writer| writer.metadata(&Metadata::Process(process)).map(|()| writer));
         // A folder that does not say whose it is would pass for a damaged one.

@@ -3,7 +3,6 @@
 pub mod cli;
 mod control;
 mod input;
-mod lacking;
 mod launchers;
 mod merge;
 mod options;
@@ -13,6 +12,7 @@ mod schema;
 mod single;
 mod surroundings;
 mod time;
+mod unsupported;
 mod value;
 
 use std::path::PathBuf;

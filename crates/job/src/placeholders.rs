@@ -138,7 +138,7 @@ impl Placeholders<'_> {
             VARIABLE_FORMS.into_iter().filter_map(between).find(|(name, _)| is_name(name))
         {
             let value = self.surroundings.variable(name).unwrap_or_default();
-            return Some((Some(harmless(value.trim_start_matches([' ', '\t', '/']))), after));
+            return Some((Some(sanitize(value.trim_start_matches([' ', '\t', '/']))), after));
         }
         let long = [("%", "%"), ("{", "}")].into_iter().filter_map(between);
         let short =
@@ -165,16 +165,16 @@ impl Placeholders<'_> {
             ("argt", _) => tag().to_owned() + &words(1),
             _ => match key.strip_prefix("arg").and_then(|number| number.parse::<usize>().ok()) {
                 Some(number) => {
-                    return Some(command.get(number).map(|given| harmless(&word(given))));
+                    return Some(command.get(number).map(|given| sanitize(&word(given))));
                 }
                 None => system.get(key)?.trim_start_matches('/').to_owned(),
             },
         };
-        Some(Some(harmless(&value)))
+        Some(Some(sanitize(&value)))
     }
 }
 
-fn harmless(value: &str) -> String {
+fn sanitize(value: &str) -> String {
     let value = &value[..value.floor_char_boundary(MAX_VALUE_BYTES)];
     value.replace(|c: char| c.is_control() || c.is_whitespace() || "/%".contains(c), "_")
 }

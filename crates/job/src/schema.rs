@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::lacking::Lacking;
 use crate::options::Spec;
+use crate::unsupported::Unsupported;
 use crate::value::Shape;
 
 pub fn input_schema() -> Value {
@@ -22,7 +22,7 @@ pub fn input_schema() -> Value {
             [spec.key].iter().chain(spec.aliases).map(|key| (key.to_string(), schema.clone())),
         );
     }
-    keys.extend(Lacking::all().map(|Lacking { key, .. }| {
+    keys.extend(Unsupported::all().map(|Unsupported { key, .. }| {
         (key.to_owned(), json!({ "description": "rocprofv3's; ignored with a warning" }))
     }));
     let runs = |description| json!({ "description": description, "type": "array", "minItems": 1, "items": { "$ref": "#/$defs/job" } });

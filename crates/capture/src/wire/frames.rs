@@ -175,7 +175,7 @@ impl<'a> Frame<'a> {
     #[inline(always)]
     pub fn marker(&self) -> Option<MarkerEvent<'a>> {
         let stored = self.body.strip_prefix(&[MARKER_TAG])?;
-        let marker = frequent::marker(stored).or_else(|| any_marker(stored))?;
+        let marker = frequent::marker(stored).or_else(|| marker_by_serde(stored))?;
         Some(MarkerEvent {
             time: self.span.start,
             thread: self.thread,
@@ -191,7 +191,7 @@ impl<'a> Frame<'a> {
 }
 
 #[inline(never)]
-fn any_marker(stored: &[u8]) -> Option<Marker<&str>> {
+fn marker_by_serde(stored: &[u8]) -> Option<Marker<&str>> {
     let records::Marker { action, domain, text, category, payload } =
         postcard::from_bytes(stored).ok()?;
     Some(Marker { action, domain, text, category, payload })

@@ -52,7 +52,7 @@ pub(super) fn diff(arguments: &[OsString]) -> Result<Diff, clap::Error> {
     }
     let metrics = matches.get_many::<String>("metric").into_iter().flatten().cloned().collect();
     let fail_above = matches.get_one("fail-above").copied();
-    let (grouping, presentation) = shared(&matches);
+    let (grouping, presentation) = grouping_and_presentation(&matches);
     let breakdowns = matches.get_many("by").into_iter().flatten().copied().collect();
     Ok(Diff { base, new, metrics, fail_above, breakdowns, grouping, presentation })
 }
@@ -61,7 +61,7 @@ pub(super) fn check(arguments: &[OsString]) -> Result<Check, clap::Error> {
     let matches = check_command().try_get_matches_from(arguments)?;
     let [budget, path] =
         ["budget", "PATH"].map(|name| matches.get_one(name).cloned().unwrap_or_default());
-    let (grouping, presentation) = shared(&matches);
+    let (grouping, presentation) = grouping_and_presentation(&matches);
     Ok(Check { budget, path, grouping, presentation })
 }
 
@@ -150,7 +150,7 @@ fn command(name: &'static str) -> Command {
         )
 }
 
-fn shared(matches: &ArgMatches) -> (Grouping, Presentation) {
+fn grouping_and_presentation(matches: &ArgMatches) -> (Grouping, Presentation) {
     let group_by = matches.get_one("group-by").copied();
     let step_range = matches.get_one("step-range").cloned();
     (Grouping { group_by, step_range }, *matches.get_one("format").expect("it has a default"))

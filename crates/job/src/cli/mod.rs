@@ -13,8 +13,8 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 pub use gate::{Check, Diff, Grouping};
 pub use server::{ServerAction, ServerCommand};
 
-use crate::lacking::Lacking;
 use crate::options::{Group, SPECS, Spec, flag};
+use crate::unsupported::Unsupported;
 use crate::value::{Shape, boolean};
 use crate::{Options, Remarks};
 
@@ -243,8 +243,8 @@ fn run_command() -> Command {
         .value_parser(value_parser!(PathBuf));
     let words =
         |name| Arg::new(name).num_args(1..).value_parser(value_parser!(OsString)).hide(true);
-    let unsupported =
-        Lacking::all().map(|Lacking { key, shape, .. }| argument(key, None, shape).hide(true));
+    let unsupported = Unsupported::all()
+        .map(|Unsupported { key, shape, .. }| argument(key, None, shape).hide(true));
     command("gputrace", |spec| spec.group != Group::Report)
         .about(EXAMPLES)
         .override_usage("gputrace [OPTIONS] -- PROGRAM [ARGS]...\n       gputrace [OPTIONS] --attach PID\n       gputrace start|stop|snapshot|status|top [DIR|PID]\n       gputrace report PATH... [OPTIONS]\n       gputrace import PATH [-d DIR]\n       gputrace annotate PATH [KERNEL] [OPTIONS]\n       gputrace diff [BASE [NEW]] [OPTIONS]\n       gputrace check --budget FILE [PATH] [OPTIONS]\n       gputrace doctor [-- PROGRAM]\n       gputrace demo\n       gputrace completions SHELL\n       gputrace man")
@@ -349,7 +349,7 @@ fn attach_boolean_words(arguments: Vec<OsString>) -> Vec<OsString> {
         spec.aliases.iter().chain([&spec.key]).map(|key| (*key, spec.short, spec.shape))
     });
     let switches: Vec<String> = (ours
-        .chain(Lacking::all().map(|lacking| (lacking.key, None, lacking.shape)))
+        .chain(Unsupported::all().map(|option| (option.key, None, option.shape)))
         .filter(|(.., shape)| *shape == Shape::Switch))
     .flat_map(|(key, short, _)| {
         short.map(|short| format!("-{short}")).into_iter().chain([format!("--{}", flag(key))])
@@ -382,9 +382,9 @@ fn options(matches: &ArgMatches, remarks: &mut Remarks) -> Result<Options, clap:
                 .map_err(|why| invalid(format!("--{}: {why}", flag(spec.key))))?;
         }
     }
-    for lacking in Lacking::all() {
-        if let Some(lists) = given(lacking.key) {
-            lacking.given(&lists.concat().concat(), &mut options, remarks);
+    for option in Unsupported::all() {
+        if let Some(lists) = given(option.key) {
+            option.warn_if_set(&lists.concat().concat(), &mut options, remarks);
         }
     }
     Ok(options)

@@ -3,8 +3,8 @@
 use super::source::Source;
 use super::tree::{Field, Node, Tree};
 use super::{Entry, Form, InputFile};
-use crate::lacking::Lacking;
 use crate::options::Spec;
+use crate::unsupported::Unsupported;
 use crate::value::Shape;
 use crate::{Options, Remarks, Result};
 
@@ -55,7 +55,7 @@ fn entry(source: &Source, item: &Node, form: Form, remarks: &mut Remarks) -> Res
     for field in fields {
         let name = field.name();
         let Some(spec) = Spec::find(&name) else {
-            skip_if_lacking(source, field, &mut options, remarks)?;
+            skip_if_unsupported(source, field, &mut options, remarks)?;
             continue;
         };
         if seen.contains(&spec.key) {
@@ -75,21 +75,21 @@ fn entry(source: &Source, item: &Node, form: Form, remarks: &mut Remarks) -> Res
     Ok(Entry { options, origin: source.place(origin) })
 }
 
-fn skip_if_lacking(
+fn skip_if_unsupported(
     source: &Source,
     field: &Field,
     options: &mut Options,
     remarks: &mut Remarks,
 ) -> Result<()> {
     let name = field.name();
-    let Some(lacking) = Lacking::all().find(|lacking| lacking.key == name) else {
+    let Some(option) = Unsupported::all().find(|option| option.key == name) else {
         let nearest = filter::nearest(&name, Spec::of_runs().map(|spec| spec.key)).join(", ");
         return Err(
             source.error(field.at, format!("unknown key `{}`. Nearest: {nearest}", field.key))
         );
     };
     let value = if let Tree::Scalar(word) = &field.value.value { word } else { "" };
-    lacking.given(value, options, remarks);
+    option.warn_if_set(value, options, remarks);
     Ok(())
 }
 

@@ -15,7 +15,7 @@ impl<'a> Flags<'a> {
             while let Some(word) = words.next_if(|word| word.starts_with('-') && *word != "--") {
                 let flag = word.trim_start_matches('-');
                 let is_in = |names: &str| names.split(' ').any(|name| name == flag);
-                if let Some(attached) = flag.split_once('=').or_else(|| joined(word)) {
+                if let Some(attached) = flag.split_once('=').or_else(|| split_short_flag(word)) {
                     flags.push(attached);
                 } else if is_in(PAIRS) {
                     words.next_if(|setting| !setting.contains('='));
@@ -53,7 +53,7 @@ impl<'a> Flags<'a> {
 
 /// Splits a short flag from a value in the same word, as in `-N1` and `-wnode3`.
 /// MPI's long flags have one hyphen too, as in `-wdir`.
-fn joined(word: &str) -> Option<(&str, &str)> {
+fn split_short_flag(word: &str) -> Option<(&str, &str)> {
     let (letter, value) = word.strip_prefix('-')?.split_at_checked(1)?;
     let is_host = letter == "w" && !["", "d", "dir"].contains(&value);
     (is_host || value.starts_with(|c: char| c.is_ascii_digit())).then_some((letter, value))

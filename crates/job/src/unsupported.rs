@@ -35,13 +35,13 @@ const SETTINGS: &[(Shape, &str)] = &[
 ];
 
 #[derive(Clone, Copy)]
-pub struct Lacking {
+pub struct Unsupported {
     pub key: &'static str,
     pub shape: Shape,
     collects: bool,
 }
 
-impl Lacking {
+impl Unsupported {
     pub fn all() -> impl Iterator<Item = Self> {
         let lists = COLLECTING
             .iter()
@@ -53,7 +53,7 @@ impl Lacking {
     }
 
     /// Warns that the option is ignored and notes that in `options`, unless `value` switches it off.
-    pub fn given(self, value: &str, options: &mut Options, remarks: &mut Remarks) {
+    pub fn warn_if_set(self, value: &str, options: &mut Options, remarks: &mut Remarks) {
         if self.shape == Shape::Word || crate::value::boolean(value) != Some(false) {
             remarks.warn(format!("--{} is not supported, and is ignored", flag(self.key)));
             options.ignored.get_or_insert(self.key);
