@@ -59,11 +59,11 @@ pub struct Collectives {
     is_active: bool,
     /// By group, the collectives that more ranks may still join, each with the kernels that were seen.
     open: BTreeMap<usize, VecDeque<Vec<(Worker, Span)>>>,
-    activity: BTreeMap<Worker, Activity>,
+    activity: BTreeMap<Worker, WorkerActivity>,
 }
 
 #[derive(Default)]
-struct Activity {
+struct WorkerActivity {
     computes_until: u64,
     /// The communication kernels that may still be running, each with its group.
     communicating: Vec<(usize, Span)>,

@@ -50,7 +50,7 @@ impl Amounts {
             _ => self.copy_time += time,
         }
         for (counter, value) in values {
-            value.iter().for_each(|&value| self.count(&counter.name, (value, 1)));
+            value.iter().for_each(|&value| self.add_to_counter(&counter.name, (value, 1)));
         }
     }
 
@@ -63,10 +63,10 @@ impl Amounts {
         self.waits += inner.waits;
         self.untimed += inner.untimed;
         self.peak_memory = self.peak_memory.max(inner.peak_memory);
-        inner.counters.iter().for_each(|(name, sum)| self.count(name, *sum));
+        inner.counters.iter().for_each(|(name, sum)| self.add_to_counter(name, *sum));
     }
 
-    fn count(&mut self, name: &str, (total, kernels): (f64, u64)) {
+    fn add_to_counter(&mut self, name: &str, (total, kernels): (f64, u64)) {
         match self.counters.get_mut(name) {
             Some(sum) => *sum = (sum.0 + total, sum.1 + kernels),
             None => drop(self.counters.insert(name.to_owned(), (total, kernels))),

@@ -129,7 +129,8 @@ impl Statistics {
             if let Some(sources) = &mut self.sources {
                 sources.add_host_event(catalog, event);
             }
-            if let Some((totals, duration)) = listed(&mut self.categories, catalog, event) {
+            if let Some((totals, duration)) = category_totals(&mut self.categories, catalog, event)
+            {
                 totals.by_name.add(catalog, event, duration);
             }
             return;
@@ -150,7 +151,7 @@ impl Statistics {
             self.counters.add(catalog, event, work.group, &group.name, values);
         }
         if group.durations.count == 1
-            && let Some((totals, _)) = listed(&mut self.categories, catalog, event)
+            && let Some((totals, _)) = category_totals(&mut self.categories, catalog, event)
         {
             totals.groups.push(work.group);
         }
@@ -251,7 +252,7 @@ impl Statistics {
 
 /// The category of an event and its duration, unless the event is hidden or has no duration.
 #[inline(always)]
-fn listed<'a>(
+fn category_totals<'a>(
     categories: &'a mut [Vec<CategoryTotals>],
     catalog: &Catalog,
     event: &Event,

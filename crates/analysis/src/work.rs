@@ -248,13 +248,13 @@ pub(crate) fn is_from_a_library(kernel: &KernelNames) -> bool {
     // Some imported traces have only demangled names.
     const NAMESPACES: [&str; 6] =
         ["_ZN2at6native", "_ZN3cub", "_ZN6thrust", "at::native::", "cub::", "thrust::"];
-    const SIGNS: &str = "cublas cudnn cutlass cufft cusparse xmma nvjet gemv2 gemmSN pytorch_flash \
+    const NAME_PARTS: &str = "cublas cudnn cutlass cufft cusparse xmma nvjet gemv2 gemmSN pytorch_flash \
         ampere_ turing_ volta_ triton_poi triton_per triton_red Cijk_";
     kernel.communicates()
         || NAMESPACES
             .iter()
             .any(|namespace| kernel.mangled.trim_start_matches("void ").starts_with(namespace))
-        || SIGNS.split_whitespace().any(|sign| kernel.mangled.contains(sign))
+        || NAME_PARTS.split_whitespace().any(|part| kernel.mangled.contains(part))
 }
 
 #[inline]

@@ -101,8 +101,8 @@ impl Expression {
             }
             Self::Reduce(..) => return None,
             Self::Binary(left, operator, right) => {
-                let (left, right) =
-                    (left.evaluate(device, counter)?, right.evaluate(device, counter)?);
+                let left = left.evaluate(device, counter)?;
+                let right = right.evaluate(device, counter)?;
                 match operator {
                     Operator::Add => left + right,
                     Operator::Subtract => left - right,
@@ -140,7 +140,7 @@ impl Expression {
         }
     }
 
-    fn binding(&self) -> u8 {
+    fn precedence(&self) -> u8 {
         match self {
             Self::Binary(_, Operator::Add | Operator::Subtract, _) => 1,
             Self::Binary(..) => 2,
@@ -160,10 +160,8 @@ impl Display for Expression {
                     if bracket { format!("({side})") } else { side.to_string() }
                 };
                 let symbol = ['+', '-', '*', '/'][*operator as usize];
-                let (left, right) = (
-                    side(left, left.binding() < self.binding()),
-                    side(right, right.binding() <= self.binding()),
-                );
+                let left = side(left, left.precedence() < self.precedence());
+                let right = side(right, right.precedence() <= self.precedence());
                 write!(formatter, "{left} {symbol} {right}")
             }
         }

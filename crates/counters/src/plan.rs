@@ -90,7 +90,8 @@ impl<'a> Planner<'a> {
             return Ok(vec![names.to_vec()]);
         }
         // Each with whether it is costly, and its number of raw counters.
-        let (mut small, mut oversized) = (Vec::new(), Vec::new());
+        let mut small = Vec::new();
+        let mut oversized = Vec::new();
         for name in names {
             let alone = std::slice::from_ref(name);
             if self.fits(alone)? {
@@ -105,7 +106,8 @@ impl<'a> Planner<'a> {
             }
         }
         // What the replayed run collects anyway needs no run of its own.
-        let (replayed, mut apart) = (self.resolve(0, &oversized)?.1, Vec::new());
+        let replayed = self.resolve(0, &oversized)?.1;
+        let mut apart = Vec::new();
         for counter @ (name, ..) in small {
             if self.resolve(0, std::slice::from_ref(name))?.1.is_subset(&replayed) {
                 oversized.push(name.clone());
@@ -113,16 +115,15 @@ impl<'a> Planner<'a> {
                 apart.push(counter);
             }
         }
-        let mut small = apart;
         // First fit, largest first. Placing the cheap counters before the rest keeps them together,
         // and that packing is kept unless it takes more runs.
-        small.sort_by_key(|(_, costly, size)| (*costly, Reverse(*size)));
-        let mut runs = self.first_fit(small.iter().map(|(name, ..)| *name))?;
+        apart.sort_by_key(|(_, costly, size)| (*costly, Reverse(*size)));
+        let mut runs = self.first_fit(apart.iter().map(|(name, ..)| *name))?;
         if runs.len() > 2 {
-            small.sort_by_key(|(_, costly, size)| (Reverse(*size), !*costly));
+            apart.sort_by_key(|(_, costly, size)| (Reverse(*size), !*costly));
             runs = std::cmp::min_by_key(
                 runs,
-                self.first_fit(small.iter().map(|(name, ..)| *name))?,
+                self.first_fit(apart.iter().map(|(name, ..)| *name))?,
                 Vec::len,
             );
         }
@@ -174,7 +175,8 @@ impl<'a> Planner<'a> {
         chip: usize,
         names: &[String],
     ) -> Result<(Vec<Counter>, BTreeSet<String>)> {
-        let (mut counters, mut raw) = (Vec::new(), BTreeSet::new());
+        let mut counters = Vec::new();
+        let mut raw = BTreeSet::new();
         for name in names {
             let (name, device) = split_device(name)?;
             let (counter, formula) = self.chips[chip].resolve(name)?;
@@ -210,7 +212,8 @@ impl<'a> Planner<'a> {
 /// The counter of which `raw` is a plain sum, average, minimum or maximum, or a rate of one.
 pub fn is_rollup_of(raw: &str) -> Option<&str> {
     let mut parts = raw.split('.');
-    let (base, rollup) = (parts.next()?, parts.next()?);
+    let base = parts.next()?;
+    let rollup = parts.next()?;
     // A throughput has an average too, but only as a percentage.
     let is_counter = Reduction::from_word(rollup).is_some()
         && !base.contains("throughput")

@@ -193,10 +193,8 @@ fn every_planned_run_fits_one_pass_or_replays() {
 fn check_random_rows(chip: &str) {
     let catalogue = Catalogue::built_in();
     let mut resolver = Resolver::new(&catalogue, library(chip)).unwrap();
-    let (planner, witness) = (
-        std::cell::RefCell::new(planner(&catalogue, chip)),
-        std::cell::RefCell::new(library(chip)),
-    );
+    let planner = std::cell::RefCell::new(planner(&catalogue, chip));
+    let oracle = std::cell::RefCell::new(library(chip));
     let usable = catalogue
         .entries()
         .map(|entry| entry.names[0].clone())
@@ -214,7 +212,8 @@ fn check_random_rows(chip: &str) {
     let checked = TestRunner::new(config).run(&rows, |row| {
         let planner = &mut *planner.borrow_mut();
         let runs = planner.split(&row).unwrap();
-        let (mut planned, mut written) = (runs.concat(), row.clone());
+        let mut planned = runs.concat();
+        let mut written = row.clone();
         planned.sort();
         written.sort();
         prop_assert_eq!(planned, written);
@@ -222,7 +221,7 @@ fn check_random_rows(chip: &str) {
             let mut group = planner.groups(run).unwrap().remove(0);
             Planner::add_rollups(&mut group);
             prop_assert_eq!(
-                witness.borrow_mut().passes(&group.raw).unwrap() > 1,
+                oracle.borrow_mut().passes(&group.raw).unwrap() > 1,
                 group.replay,
                 "{:?}",
                 run

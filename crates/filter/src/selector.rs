@@ -85,8 +85,8 @@ mod tests {
 
     /// The positions taken from the launches a, b, a, b, ... on GPU 0 and then the same on GPU 1.
     fn taken(filter: KernelFilter) -> Vec<u32> {
-        let (mut selector, names) =
-            (Selector::new(&filter), ["a_kernel", "b_kernel"].map(KernelNames::new));
+        let mut selector = Selector::new(&filter);
+        let names = ["a_kernel", "b_kernel"].map(KernelNames::new);
         (0..12)
             .filter(|at| selector.takes(at % 2, &names[*at as usize % 2], at / 6, at % 3 == 0))
             .collect()

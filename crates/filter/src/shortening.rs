@@ -8,14 +8,14 @@ pub(crate) const ANONYMOUS: &str = "(anonymous namespace)";
 pub fn shortened_apart(names: &[&str], width: usize) -> Vec<String> {
     // What is cut goes in this order: the return type and namespaces, the parameters, and then the tail.
     let mut shown: Vec<_> =
-        names.iter().map(|name| cut(&plainer(name, width, false), width)).collect();
-    for group in alike(&shown, names) {
-        let whole: Vec<_> = group.iter().map(|&at| plainer(names[at], width, true)).collect();
+        names.iter().map(|name| cut(&simplified(name, width, false), width)).collect();
+    for group in collisions(&shown, names) {
+        let whole: Vec<_> = group.iter().map(|&at| simplified(names[at], width, true)).collect();
         for (own, &at) in whole.iter().zip(&group) {
             shown[at] = around_difference(own, &whole, width);
         }
     }
-    for group in alike(&shown, names) {
+    for group in collisions(&shown, names) {
         for (number, at) in (1..).zip(group) {
             let mark = format!(" #{number}");
             shown[at] = cut(&shown[at], width.saturating_sub(mark.len())) + &mark;
@@ -39,7 +39,7 @@ fn without_return_type(name: &str) -> &str {
 }
 
 /// The positions of those that are shown alike, where they are not all the same.
-fn alike(shown: &[String], names: &[&str]) -> Vec<Vec<usize>> {
+fn collisions(shown: &[String], names: &[&str]) -> Vec<Vec<usize>> {
     let mut groups: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
     shown.iter().enumerate().for_each(|(at, text)| groups.entry(text).or_default().push(at));
     groups
@@ -48,7 +48,7 @@ fn alike(shown: &[String], names: &[&str]) -> Vec<Vec<usize>> {
         .collect()
 }
 
-fn plainer(name: &str, width: usize, keeps_parameters: bool) -> String {
+fn simplified(name: &str, width: usize, keeps_parameters: bool) -> String {
     let fits = |text: &str| text.chars().count() <= width;
     if fits(name) {
         return name.to_owned();

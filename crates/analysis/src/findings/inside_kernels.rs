@@ -16,7 +16,7 @@ const LEAST_SHARE_IN_STEPS: f64 = 0.05;
 const ASSUMED_GAIN: f64 = 0.5;
 
 /// A kernel that has a fault.
-struct Faulty<'a> {
+struct KernelFault<'a> {
     name: &'a str,
     fault: Fault,
     /// The time of all its launches, and of those in the steady steps.
@@ -26,12 +26,12 @@ struct Faulty<'a> {
 
 pub fn findings(catalog: &Catalog, statistics: &Statistics) -> Vec<Finding> {
     let work = &statistics.work;
-    let mut faulty = Vec::new();
+    let mut found = Vec::new();
     for kernel in &statistics.kernel_sources {
         let time = kernel.shapes.iter().map(|&shape| work.shapes[shape].total_time as f64).sum();
         let time_in_steps = time_in_steps(statistics, kernel);
         let faults = faults::faults_of(catalog, statistics, kernel).into_iter();
-        faulty.extend(faults.map(|fault| Faulty {
+        found.extend(faults.map(|fault| KernelFault {
             name: &kernel.name,
             fault,
             time,
@@ -44,7 +44,7 @@ pub fn findings(catalog: &Catalog, statistics: &Statistics) -> Vec<Finding> {
         counted_time += time;
         let faults = faults::in_counters(catalog, kernel)
             .filter(|_| !work.groups[kernel.group].is_from_a_library);
-        faulty.extend(faults.into_iter().flatten().map(|fault| Faulty {
+        found.extend(faults.into_iter().flatten().map(|fault| KernelFault {
             name: &kernel.name,
             fault,
             time,
@@ -54,7 +54,7 @@ pub fn findings(catalog: &Catalog, statistics: &Statistics) -> Vec<Finding> {
     // Replayed kernels have no times but those of their counters.
     let running = work.groups.iter().filter(|group| group.kind != WorkKind::Transfer);
     let gpu_time = counted_time.max(running.map(|group| group.durations.total as f64).sum());
-    faulty.into_iter().filter_map(|faulty| weigh(statistics, gpu_time, faulty)).collect()
+    found.into_iter().filter_map(|fault| weigh(statistics, gpu_time, fault)).collect()
 }
 
 fn time_in_steps(statistics: &Statistics, kernel: &KernelSource) -> f64 {
@@ -76,7 +76,7 @@ fn time_in_steps(statistics: &Statistics, kernel: &KernelSource) -> f64 {
 fn weigh(
     statistics: &Statistics,
     gpu_time: f64,
-    Faulty { name, fault, time, time_in_steps }: Faulty,
+    KernelFault { name, fault, time, time_in_steps }: KernelFault,
 ) -> Option<Finding> {
     let gain = fault.gain.unwrap_or(ASSUMED_GAIN);
     let share_of_gpu_time = gain * time / gpu_time;
