@@ -11,7 +11,8 @@ fn a_context_sees_only_the_run_between_start_and_stop() {
     let (sender, received) = std::sync::mpsc::channel();
     let send = move |batch: sdk::Batch| sender.send(batch.records.to_vec()).unwrap();
     let buffer = Buffer::new(BufferConfig::default(), send).unwrap();
-    let (mut context, chooser) = (Context::new(), counters.clone());
+    let mut context = Context::new();
+    let chooser = counters.clone();
     context.trace(Kind::KernelDispatch, Operations::All, &buffer).unwrap();
     context.trace(Kind::RuntimeApi, Operations::named(["hipMalloc"]), &buffer).unwrap();
     let divisions_only =
@@ -34,7 +35,9 @@ fn a_context_sees_only_the_run_between_start_and_stop() {
     assert_eq!(vector_ops(), 0);
     sdk::shutdown().unwrap();
 
-    let (mut names, mut waves, mut gpu) = (Vec::new(), Vec::new(), None);
+    let mut names = Vec::new();
+    let mut waves = Vec::new();
+    let mut gpu = None;
     for record in received.try_iter().flatten() {
         match &record.body {
             Body::Counters(raw) => waves.push(raw.clone()),

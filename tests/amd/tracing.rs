@@ -14,8 +14,8 @@ fn traced(flags: &str, workload: &str) -> (Sandbox, String) {
 #[test]
 fn kernels_and_markers_have_their_shapes_and_threads() {
     let (sandbox, printed) = traced("--sys-trace", "mixed");
-    let (kernels, markers) =
-        (sandbox.table("kernel_trace.csv"), sandbox.table("marker_api_trace.csv"));
+    let kernels = sandbox.table("kernel_trace.csv");
+    let markers = sandbox.table("marker_api_trace.csv");
     assert_eq!(
         kernels.tally("Kernel_Name Grid_Size_X"),
         ["3 x main_kernel 262144", "1 x reverse_kernel 64", "5 x thread_kernel 64"]
@@ -39,8 +39,8 @@ fn kernels_and_markers_have_their_shapes_and_threads() {
 #[test]
 fn copies_and_allocations_have_their_bytes() {
     let (sandbox, printed) = traced("--runtime-trace", "memory");
-    let (calls, copies) =
-        (sandbox.table("hip_api_trace.csv"), sandbox.table("memory_copy_trace.csv"));
+    let calls = sandbox.table("hip_api_trace.csv");
+    let copies = sandbox.table("memory_copy_trace.csv");
     // HIP may split a copy.
     let moved = calls.with("Function", "hipMemcpy").rows.into_iter().map(|call| {
         let parts = copies.with("Correlation_Id", call.text("Correlation_Id"));

@@ -15,7 +15,8 @@ fn trial(
     pairs: Vec<[String; 2]>,
     target: [usize; 2],
 ) -> bool {
-    let (mut alarms, mut largest) = (0, Vec::new());
+    let mut alarms = 0;
+    let mut largest = Vec::new();
     for [base, new] in &pairs {
         let finished = sandbox.attempt(&format!("diff {base} {new} {flags} --format json"));
         assert!(finished.status < 2, "{}", finished.stderr);
@@ -67,7 +68,8 @@ pub fn trials(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
             let rest = format!("--pmc inst_executed -- @workloads gated {change}");
             (0..runs).map(|number| run(format!("{name}-{number}"), &rest)).collect()
         };
-        let (bases, more) = (counted("counted", 0, 5), counted("more", 3, PAIRS));
+        let bases = counted("counted", 0, 5);
+        let more = counted("more", 3, PAIRS);
         let same = bases.array_windows().cloned().collect();
         let changed =
             bases.iter().cycle().zip(more).map(|(base, new)| [base.clone(), new]).collect();

@@ -31,7 +31,8 @@ const USAGE: &str = "usage: bench counters [values] [sm] [waves] [dram] [fetch] 
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let (sandbox, parts) = (Sandbox::default(), arguments.get(1..).unwrap_or_default());
+    let sandbox = Sandbox::default();
+    let parts = arguments.get(1..).unwrap_or_default();
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|asked| asked == part);
     let met = match arguments.first().map(String::as_str) {
         Some("counters") => counters(&sandbox, &wanted),

@@ -5,7 +5,8 @@ use std::time::Instant;
 use gputrace_tests::{Finished, Sandbox};
 
 pub fn seconds(sandbox: &Sandbox, line: &str) -> f64 {
-    let (mut command, start) = (sandbox.command(line), Instant::now());
+    let mut command = sandbox.command(line);
+    let start = Instant::now();
     Finished::of(&mut command).succeeded().without_warnings();
     start.elapsed().as_secs_f64()
 }

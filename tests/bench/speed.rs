@@ -85,7 +85,8 @@ pub fn per_dispatch(sandbox: &Sandbox, wanted: &dyn Fn(&str) -> bool) -> bool {
 
 pub fn filter(sandbox: &Sandbox) -> bool {
     let time = |filter| seconds(sandbox, &format!("@gputrace --pmc SQ_WAVES {filter} --"), 20_000);
-    let (all, few) = (time(""), time("--kernel-names rare_kernel"));
+    let all = time("");
+    let few = time("--kernel-names rare_kernel");
     println!(
         "\n20,000 launches with SQ_WAVES: {all:.2} s, and {few:.2} s for 1 in 100 ({:.2} of the time; target 0.5)",
         few / all

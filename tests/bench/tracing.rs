@@ -8,7 +8,8 @@ use crate::measure::{at_most, bytes_on_disk, seconds, spread};
 pub fn answer(sandbox: &Sandbox) -> bool {
     const LAUNCHES: f64 = 300_000.0;
     let alone = format!("@workloads launches {LAUNCHES}");
-    let (nsys, profile) = (peers::nsys(), peers::nsys_profile());
+    let nsys = peers::nsys();
+    let profile = peers::nsys_profile();
     let round = || {
         let stats = format!(
             "{} stats --force-export=true -r cuda_gpu_kern_sum,cuda_api_sum nsys.nsys-rep",

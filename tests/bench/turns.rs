@@ -45,7 +45,8 @@ impl Copy {
     }
 
     fn finish(mut self) {
-        let (status, log) = (self.child.wait().unwrap(), self.sandbox.read("log"));
+        let status = self.child.wait().unwrap();
+        let log = self.sandbox.read("log");
         assert!(status.success() && !log.contains("gputrace: warning"), "{log}");
     }
 }

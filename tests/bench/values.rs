@@ -50,7 +50,8 @@ pub fn against_ncu(sandbox: &Sandbox) -> bool {
         "| Counter | Largest difference from ncu | On | ncu's own spread there | Agrees on |\n| --- | --- | --- | --- | --- |"
     );
     // Replay warms the caches, so those that vary are taken in one pass by both tools.
-    let (exact, varying) = (agreement(sandbox, &DETERMINISTIC), agreement(sandbox, &VARYING));
+    let exact = agreement(sandbox, &DETERMINISTIC);
+    let varying = agreement(sandbox, &VARYING);
     let kernels = exact[0].len();
     let on_all_but = |left_out: usize| {
         let agrees =
@@ -84,7 +85,8 @@ fn agreement(sandbox: &Sandbox, counters: &[&str]) -> Vec<Vec<bool>> {
                     .only("Metric Name", counter)
                     .number("Metric Value")
             });
-            let (median, spread) = (expected[RUNS / 2], expected[RUNS - 1] - expected[0]);
+            let median = expected[RUNS / 2];
+            let spread = expected[RUNS - 1] - expected[0];
             let difference = (measured[RUNS / 2] - median).abs();
             let allowed =
                 if DETERMINISTIC.contains(counter) { 0.0 } else { spread.max(0.05 * median) };

@@ -206,7 +206,8 @@ fn kernels_of_one_call_get_their_own_counters() {
 #[test]
 fn the_planner_asks_the_sdk_what_fits() {
     for version in [400, 10_000] {
-        let (sandbox, row) = (with_rocm(version), "--pmc SQ_WAVES ipc");
+        let sandbox = with_rocm(version);
+        let row = "--pmc SQ_WAVES ipc";
         let refused = sandbox.attempt(&format!("{row} {PROGRAM} vector-ops")).exited(2);
         assert_eq!(refused.said("need 2 passes, and gfx942 cannot replay kernels").stdout, "");
         sandbox
@@ -269,7 +270,8 @@ fn endings_lose_nothing_and_repeat_nothing() {
 
 #[test]
 fn the_buffer_flags_decide_between_waiting_and_dropping() {
-    let (sandbox, small) = (with_rocm(10_000), "--hip-runtime-trace --buffer-size 4K");
+    let sandbox = with_rocm(10_000);
+    let small = "--hip-runtime-trace --buffer-size 4K";
     sandbox.gputrace(&format!("{small} --strict {PROGRAM} many")).said("recorded 20,000 API calls");
     sandbox
         .gputrace(&format!(
@@ -316,7 +318,8 @@ fn an_sdk_that_is_missing_or_unsupported_leaves_the_program_unharmed() {
 
 #[test]
 fn the_sdk_that_calls_is_the_one_that_is_used() {
-    let (sandbox, other) = (with_rocm(10_000), with_rocm(10_200));
+    let sandbox = with_rocm(10_000);
+    let other = with_rocm(10_200);
     let copy = other.path("rocm/lib/librocprofiler-sdk.so.1");
     sandbox
         .gputrace(&format!("--kernel-trace {PROGRAM} second-copy {}", copy.display()))

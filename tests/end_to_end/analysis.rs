@@ -29,7 +29,8 @@ fn busy_and_idle(work: &[Row]) -> [u64; 2] {
     let mut edges: Vec<_> =
         work.iter().map(span).flat_map(|(start, end)| [(start, 1), (end, -1)]).collect();
     edges.sort();
-    let (mut running, mut times) = (0, [0, 0]);
+    let mut running = 0;
+    let mut times = [0, 0];
     for [(time, change), (next, _)] in edges.array_windows() {
         running += change;
         times[usize::from(running == 0)] += next - time;
@@ -88,8 +89,8 @@ fn percentiles_are_those_of_the_trace() {
 fn busy_time_is_the_union_of_the_work() {
     for capture in ["overlap", "training"] {
         let sandbox = reported(capture, "");
-        let (gpu, work) =
-            (sandbox.table("gpu_stats.csv").only("Agent_Id", "Agent 1"), work(&sandbox));
+        let gpu = sandbox.table("gpu_stats.csv").only("Agent_Id", "Agent 1");
+        let work = work(&sandbox);
         assert_eq!(["BusyNs", "IdleNs"].map(|column| gpu.integer(column)), busy_and_idle(&work));
         let added_up: u64 = work.iter().map(|row| row.integer("Duration")).sum();
         assert_eq!(gpu.integer("BusyNs") < added_up, capture == "overlap");
@@ -100,8 +101,8 @@ fn busy_time_is_the_union_of_the_work() {
 fn paused_time_is_not_idle_time() {
     let sandbox = reported("regions", "");
     // Kernels of 20 ms that were launched in the pauses run between those that were recorded.
-    let (idle, gaps) =
-        (sandbox.table("gpu_stats.csv").total("IdleNs"), busy_and_idle(&work(&sandbox))[1]);
+    let idle = sandbox.table("gpu_stats.csv").total("IdleNs");
+    let gaps = busy_and_idle(&work(&sandbox))[1];
     assert!((1..1_000_000).contains(&idle) && gaps > 39_000_000, "{idle} of {gaps}");
 }
 
@@ -120,8 +121,8 @@ fn copies_have_their_bandwidth_by_direction() {
 #[test]
 fn a_range_has_the_work_whose_calls_lie_in_it_on_any_thread_that_it_covers() {
     let sandbox = reported("training", "");
-    let (markers, ranges) =
-        (sandbox.table("marker_api_trace.csv"), sandbox.table("range_stats.csv"));
+    let markers = sandbox.table("marker_api_trace.csv");
+    let ranges = sandbox.table("range_stats.csv");
     let calls = ["cuda_api_trace.csv", "cuda_driver_api_trace.csv"]
         .map(|file| sandbox.table(file).rows)
         .concat();

@@ -58,9 +58,8 @@ fn every_stored_capture_opens_whole() {
 fn work_carries_the_thread_and_id_of_its_call() {
     let sandbox = Sandbox::with_capture("mixed");
     sandbox.gputrace("report . -T").without_warnings();
-    let (calls, kernels, copies) = ["cuda_api", "kernel", "memory_copy"]
-        .map(|name| sandbox.table(&format!("{name}_trace.csv")))
-        .into();
+    let [calls, kernels, copies] = ["cuda_api", "kernel", "memory_copy"]
+        .map(|name| sandbox.table(&format!("{name}_trace.csv")));
     assert_eq!(
         kernels.tally("Kernel_Name"),
         [

@@ -52,7 +52,8 @@ fn periods_keep_every_mark_in_their_windows_and_no_other() {
     sandbox.gputrace(
         "--marker-trace -P 150:100:0 --collection-period-unit msec -- @markers ticks 800",
     );
-    let (marks, origin) = (sandbox.table(TRACE).rows, origin(&sandbox));
+    let marks = sandbox.table(TRACE).rows;
+    let origin = origin(&sandbox);
     let placed: Vec<_> = marks
         .iter()
         .map(|mark| (mark.integer("Start_Timestamp") - origin, mark.integer("Function")))
@@ -67,11 +68,10 @@ fn periods_keep_every_mark_in_their_windows_and_no_other() {
 fn a_window_keeps_what_overlaps_it() {
     let sandbox = Sandbox::with_capture("pytorch");
     sandbox.gputrace("report .");
-    let (all, origin) = (sandbox.table("kernel_trace.csv").rows, origin(&sandbox));
-    let (from, to) = (
-        all[50].integer("End_Timestamp") - 1 - origin,
-        all[99].integer("Start_Timestamp") + 1 - origin,
-    );
+    let all = sandbox.table("kernel_trace.csv").rows;
+    let origin = origin(&sandbox);
+    let from = all[50].integer("End_Timestamp") - 1 - origin;
+    let to = all[99].integer("Start_Timestamp") + 1 - origin;
     let length = to - from;
     for flags in [
         format!("--from {from}ns --to {to}ns"),

@@ -39,8 +39,8 @@ fn a_capture_whose_launcher_was_killed_says_so_in_every_format() {
     let sandbox = Sandbox::default();
     let mut command = sandbox.command("@gputrace --marker-trace -- @markers waits 5");
     let mut gputrace = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (input, mut lines) =
-        (gputrace.stdin.take(), BufReader::new(gputrace.stdout.take().unwrap()).lines());
+    let input = gputrace.stdin.take();
+    let mut lines = BufReader::new(gputrace.stdout.take().unwrap()).lines();
     lines.next().unwrap().unwrap();
     gputrace.kill().unwrap();
     gputrace.wait().unwrap();
@@ -162,8 +162,8 @@ fn strict_refuses_what_would_be_ignored() {
 
 #[test]
 fn a_program_built_with_the_address_sanitizer_runs() {
-    let (sandbox, source) =
-        (Sandbox::default(), concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/nvtx/markers.c"));
+    let sandbox = Sandbox::default();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/nvtx/markers.c");
     let mut cc = sandbox.command("cc -fsanitize=address -pthread -o checked -I");
     Finished::of(
         cc.arg(gputrace_tests::oracles::wheels("current/nvidia/cu13/include"))

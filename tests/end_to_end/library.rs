@@ -77,7 +77,8 @@ fn a_dropped_context_records_until_it_is_stopped(gpu: &Gpu) {
 
 #[test]
 fn contexts_start_and_stop_apart_and_misuse_is_an_error() {
-    let (sandbox, mut search) = (crate::amd::with_rocm(10_000), sdk::Search::default());
+    let sandbox = crate::amd::with_rocm(10_000);
+    let mut search = sdk::Search::default();
     search.rocm_root = Some(sandbox.path("rocm"));
     sdk::set_search(search);
     let counters = Counters::plan(&["ipc"]).unwrap();
@@ -87,8 +88,11 @@ fn contexts_start_and_stop_apart_and_misuse_is_an_error() {
         Gpu(unsafe { Library::new(sandbox.path("rocm/lib/librocprofiler-sdk.so.1").as_os_str()) }
             .unwrap());
 
-    let ((wide_buffer, wide_records), (narrow_buffer, narrow_records)) = (collector(), collector());
-    let (mut wide, mut narrow, (sender, calls)) = (Context::new(), Context::new(), mpsc::channel());
+    let (wide_buffer, wide_records) = collector();
+    let (narrow_buffer, narrow_records) = collector();
+    let mut wide = Context::new();
+    let mut narrow = Context::new();
+    let (sender, calls) = mpsc::channel();
     wide.trace(Kind::RuntimeApi, Operations::All, &wide_buffer).unwrap();
     wide.trace(Kind::KernelDispatch, Operations::All, &wide_buffer).unwrap();
     assert!(matches!(
@@ -131,7 +135,8 @@ fn contexts_start_and_stop_apart_and_misuse_is_an_error() {
     a_matching_closure_cannot_pause(&gpu);
     a_dropped_context_records_until_it_is_stopped(&gpu);
 
-    let (mut counting, chooser) = (Context::new(), counters.clone());
+    let mut counting = Context::new();
+    let chooser = counters.clone();
     counting.count_dispatches(&wide_buffer, move |dispatch| chooser.choose(dispatch)).unwrap();
     counting.on_marker(|_| panic!("in a callback")).unwrap();
     counting.start().unwrap();
@@ -145,7 +150,8 @@ fn contexts_start_and_stop_apart_and_misuse_is_an_error() {
 
     // SAFETY: the child only asks, and leaves.
     let status = unsafe {
-        let (child, mut status) = (libc::fork(), 0);
+        let child = libc::fork();
+        let mut status = 0;
         if child == 0 {
             libc::_exit(i32::from(!matches!(
                 (wide_buffer.flush(), wide.start()),

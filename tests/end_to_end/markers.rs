@@ -71,7 +71,8 @@ fn statistics_equal_those_of_the_trace() {
 
     let durations: Vec<_> =
         trace.with("Function", "odd").rows.iter().map(|row| row.number("Duration")).collect();
-    let (count, total) = (durations.len() as f64, durations.iter().sum::<f64>());
+    let count = durations.len() as f64;
+    let total = durations.iter().sum::<f64>();
     let deviation = (durations.iter().map(|value| (value - total / count).powi(2)).sum::<f64>()
         / (count - 1.0))
         .sqrt();

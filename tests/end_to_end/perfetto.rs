@@ -96,8 +96,8 @@ fn a_range_is_projected_over_the_work_that_was_issued_inside_it() {
             "select name, ts, ts + dur as te from slice where category = 'gpu_range' order by extract_arg(arg_set_id, 'debug.corr_id')",
         ],
     );
-    let (calls, kernels) =
-        (sandbox.table("cuda_api_trace.csv"), sandbox.table("kernel_trace.csv").rows);
+    let calls = sandbox.table("cuda_api_trace.csv");
+    let kernels = sandbox.table("kernel_trace.csv").rows;
     let expected = sandbox.table("marker_api_trace.csv").rows.into_iter().map(|range| {
         let inside = kernels.iter().filter(|kernel| {
             let issued = calls

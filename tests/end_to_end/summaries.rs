@@ -44,11 +44,10 @@ fn each_call_that_issued_work_has_a_row() {
 fn a_renamed_kernel_takes_its_innermost_range_and_keeps_its_symbol() {
     let sandbox = Sandbox::with_capture("steps");
     sandbox.gputrace("report . --kernel-rename -T --stats -f csv json");
-    let (calls, ranges) = (
-        sandbox.table("cuda_api_trace.csv"),
-        sandbox.table("marker_api_trace.csv").with("Marker_Kind", "PUSH_POP").rows,
-    );
-    let (kernels, json) = (sandbox.table("kernel_trace.csv"), results(&sandbox, "results.json"));
+    let calls = sandbox.table("cuda_api_trace.csv");
+    let ranges = sandbox.table("marker_api_trace.csv").with("Marker_Kind", "PUSH_POP").rows;
+    let kernels = sandbox.table("kernel_trace.csv");
+    let json = results(&sandbox, "results.json");
     let mut renamed = 0;
     for (kernel, record) in
         kernels.rows.iter().zip(json["buffer_records"]["kernel_dispatch"].as_array().unwrap())

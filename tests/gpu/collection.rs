@@ -94,8 +94,8 @@ fn periods_choose_what_is_counted() {
     let gpu = OnGpu::alone();
     gpu.gputrace("--kernel-trace --pmc SQ_WAVES -P 0.4:0.2:0 -- @workloads ticks 2000")
         .without_warnings();
-    let (kernels, counted) =
-        (gpu.table("kernel_trace.csv"), waves(&gpu.table("counter_collection.csv")).len());
+    let kernels = gpu.table("kernel_trace.csv");
+    let counted = waves(&gpu.table("counter_collection.csv")).len();
     let windows = stretches(&kernels).len();
     // A launch can begin on one side of an edge, and be chosen on the other.
     assert!(windows >= 3 && counted > 100, "{windows} windows, {counted} counted");
@@ -132,8 +132,8 @@ fn check_periods(flags: &str, first_end: u64) {
             .partition(|&time| time < first_end || time % 500_000_000 >= 400_000_000);
         (inside.len(), outside.len())
     };
-    let (kernels, (inside, outside)) =
-        (paired_kernels(&gpu), in_windows(gpu.table("cuda_api_trace.csv")));
+    let kernels = paired_kernels(&gpu);
+    let (inside, outside) = in_windows(gpu.table("cuda_api_trace.csv"));
     assert_eq!((inside, outside), (kernels.rows.len(), 0));
     let stretches = stretches(&kernels);
     println!("launches in each window: {stretches:?}");

@@ -140,7 +140,8 @@ fn sigkill_loses_nothing_when_idle_and_little_when_busy() {
     assert_eq!(timed_kernels(&gpu), ELEVEN);
     for threads in [1, 4] {
         interrupt(&gpu, &format!("--stats -- @workloads busy {threads}"), 9, |_| ());
-        let (launched, timed) = (progress(&gpu)[0], gpu.table("kernel_stats.csv").total("Calls"));
+        let launched = progress(&gpu)[0];
+        let timed = gpu.table("kernel_stats.csv").total("Calls");
         println!("SIGKILL with {threads} threads: {timed} of {launched} kernels");
         assert!(launched > 10_000 && timed + 2000 * threads >= launched);
         assert!(gpu.path("incomplete.csv").exists());

@@ -9,7 +9,8 @@ const RANK: &str = "python3 @frameworks.py rank";
 
 /// Runs `lines`, which must leave their traces in the sandbox, while nsys runs `program`.
 fn beside_nsys(program: &str, lines: &[&str]) -> OnGpu {
-    let (gpu, theirs) = (OnGpu::shared(), Sandbox::default());
+    let gpu = OnGpu::shared();
+    let theirs = Sandbox::default();
     // A compiler's cache would make one tool's run differ from the other's.
     let cold = |sandbox: &Sandbox| {
         let caches = ["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR"];

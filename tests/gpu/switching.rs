@@ -59,7 +59,8 @@ impl Workers {
 
     fn work(&self, turns: &AtomicUsize) -> Result<(), String> {
         let gpu = Gpu::open()?;
-        let (module, vector) = (gpu.load(&vector_ops::ptx())?, gpu.upload(&[1.0; 32])?);
+        let module = gpu.load(&vector_ops::ptx())?;
+        let vector = gpu.upload(&[1.0; 32])?;
         loop {
             let divides = self.divide.load(SeqCst);
             gpu.launch(module, if divides { DIVIDE } else { ADD }, 32, [&vector; 3])?;

@@ -117,7 +117,8 @@ fn scratch_growth_is_the_memory_that_the_driver_took() {
     println!("{printed}");
     let (local, taken): (Vec<_>, Vec<_>) =
         printed.lines().map(|line| line.split_once(' ').unwrap()).unzip();
-    let (kernels, scratch) = (gpu.table("kernel_trace.csv"), gpu.table("scratch_memory_trace.csv"));
+    let kernels = gpu.table("kernel_trace.csv");
+    let scratch = gpu.table("scratch_memory_trace.csv");
     assert_eq!(kernels.cells("Scratch_Size"), local);
 
     let agent = gpu.table("agent_info.csv").only("Node_Id", "1");

@@ -14,7 +14,8 @@ pub fn check_main_commands(sandbox: &Sandbox, launch: &str) {
         kernels
     };
     sandbox.gputrace(&format!("--sys-trace -T {launch}")).without_warnings();
-    let (kernels, calls) = (ours("kernel_trace.csv"), sandbox.table("hip_api_trace.csv"));
+    let kernels = ours("kernel_trace.csv");
+    let calls = sandbox.table("hip_api_trace.csv");
     assert_eq!(
         kernels.tally("Kernel_Name Grid_Size_X Workgroup_Size_X"),
         EACH_KERNEL.map(|name| format!("4 x {name} 1048576 256"))
@@ -59,10 +60,8 @@ pub fn check_main_commands(sandbox: &Sandbox, launch: &str) {
         .gputrace(&format!("--kernel-trace --stats -T {launch}"))
         .without_warnings()
         .said("divide_kernel");
-    let (stats, divisions) = (
-        sandbox.table("kernel_stats.csv"),
-        ours("kernel_trace.csv").with("Kernel_Name", "divide_kernel"),
-    );
+    let stats = sandbox.table("kernel_stats.csv");
+    let divisions = ours("kernel_trace.csv").with("Kernel_Name", "divide_kernel");
     assert_eq!(
         stats.only("Name", "divide_kernel").cells("Calls TotalDurationNs"),
         format!("4 {}", divisions.total("Duration"))

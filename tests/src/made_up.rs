@@ -160,7 +160,8 @@ pub const JOB_START: u64 = 1_700_000_000_000_000_000;
 /// computes for 300 µs and N ns, or the straggler for 800 µs, and then communicates until 900 µs are up.
 pub fn job(folder: &Path, ranks: u64, straggler: u64) {
     for number in 0..ranks {
-        let (node, rank) = (number / 2, Some(Rank { number, of: ranks }));
+        let node = number / 2;
+        let rank = Some(Rank { number, of: ranks });
         let uptime = (1 + node * 7 % 11) * 1_000_000_000_000;
         let host = Host {
             name: format!("node{node}"),
@@ -177,7 +178,8 @@ pub fn job(folder: &Path, ranks: u64, straggler: u64) {
                 start: uptime + step * 1_000_000 + start,
                 end: uptime + step * 1_000_000 + end,
             };
-            let (first, second) = (2 * step + 1, 2 * step + 2);
+            let first = 2 * step + 1;
+            let second = 2 * step + 2;
             [
                 call(first, span(1, 10)),
                 call(second, span(20, 30)),

@@ -97,7 +97,8 @@ for what, kind in ('count(*)', 'KERNEL'), ('count(*)', 'MEMCPY'), ('count(*)', '
     table = 'CUPTI_ACTIVITY_KIND_' + kind
     print(db.execute(f'select {what} from {table}').fetchone()[0] if table in tables else 0)";
     // With NVTX too, nsys 2025.3 fails on a JAX program and keeps no GPU work.
-    let (nsys, options) = (nsys_tracing("cuda"), "--cuda-graph-trace=node --export=sqlite -o nsys");
+    let nsys = nsys_tracing("cuda");
+    let options = "--cuda-graph-trace=node --export=sqlite -o nsys";
     let run =
         Finished::of(&mut sandbox.command(&format!("{nsys} {options} {program}"))).succeeded();
     // It exits 0 even then.

@@ -38,7 +38,8 @@ impl Gpu {
         unsafe {
             let driver =
                 Library::new("libcuda.so.1").map_err(|_| "the NVIDIA driver is not installed")?;
-            let (gpu, mut context) = (Self { driver: ManuallyDrop::new(driver) }, null_mut());
+            let gpu = Self { driver: ManuallyDrop::new(driver) };
+            let mut context = null_mut();
             call!(gpu, cuInit(0 => u32))?;
             call!(gpu, cuDevicePrimaryCtxRetain(&mut context => *mut Handle, 0 => i32))?;
             call!(gpu, cuCtxSetCurrent(context => Handle))?;
@@ -47,7 +48,8 @@ impl Gpu {
     }
 
     pub fn load(&self, ptx: &str) -> Result<Handle> {
-        let (ptx, mut module) = (c_string(ptx)?, null_mut());
+        let ptx = c_string(ptx)?;
+        let mut module = null_mut();
         // SAFETY: the signature is that of cuda.h, and the text is terminated.
         unsafe {
             call!(self, cuModuleLoadData(&mut module => *mut Handle, ptx.as_ptr() => *const c_char))
@@ -91,7 +93,8 @@ impl Gpu {
         block: u32,
         vectors: [&Vector; 3],
     ) -> Result<()> {
-        let (name, mut function) = (c_string(kernel)?, null_mut());
+        let name = c_string(kernel)?;
+        let mut function = null_mut();
         let count = vectors.iter().map(|vector| vector.length).min().unwrap_or(0) as u32;
         let [out, a, b] = vectors.map(|vector| (&raw const vector.address).cast::<c_void>());
         let arguments = [out, a, b, (&raw const count).cast()];
