@@ -22,7 +22,7 @@ fn a_context_sees_only_the_run_between_start_and_stop() {
         };
     context.count_dispatches(&buffer, divisions_only).unwrap();
 
-    // SAFETY: its initialisers only register kernels. It is never unloaded, since HIP keeps them.
+    // SAFETY: the library's initialisers only register kernels. It is never unloaded, since HIP keeps them.
     let sample = Box::leak(Box::new(
         unsafe { Library::new(gputrace_tests::program("libvector_ops-hip.so").as_str()) }.unwrap(),
     ));

@@ -4,7 +4,7 @@ use gputrace_tests::Sandbox;
 
 use crate::{OUR_KERNELS, blocks};
 
-/// With what the workload printed.
+/// Traces a workload. Returns the sandbox, and what the workload printed.
 fn traced(flags: &str, workload: &str) -> (Sandbox, String) {
     let sandbox = Sandbox::default();
     let finished = sandbox.gputrace(&format!("{flags} {OUR_KERNELS} -- @workloads-hip {workload}"));

@@ -141,7 +141,7 @@ pub fn ranges() -> bool {
     at_least("Speed-up", statistics.speedup(), 4.0) & all_fit_in_memory([&statistics])
 }
 
-/// A capture of a real program, in a format that the last release reads.
+/// Times the report of a real program's capture, which must be in a format that the last release reads.
 pub fn real_capture(path: &Path) -> bool {
     let sandbox = Sandbox::default();
     std::fs::create_dir(sandbox.path("old")).unwrap();
@@ -192,7 +192,7 @@ pub fn growth() -> bool {
     met
 }
 
-/// Programs that use markers badly.
+/// Measures the peak memory for programs that use markers badly.
 pub fn memory() -> bool {
     print_heading();
     let cases = [

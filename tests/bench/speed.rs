@@ -6,7 +6,7 @@ use gputrace_tests::peers::NCU;
 struct Case {
     part: &'static str,
     counters: &'static str,
-    /// Enough for gputrace to take seconds, so that start-up noise does not matter.
+    /// There are enough launches for gputrace to take seconds, so that start-up noise does not matter.
     launches: u32,
     tries: usize,
     times_less_than_ncu: f64,
@@ -55,7 +55,8 @@ fn seconds(sandbox: &Sandbox, profiler: &str, launches: u32) -> f64 {
     crate::measure::seconds(sandbox, &format!("{profiler} @workloads launches {launches}"))
 }
 
-/// From the quickest of a few tries at each length, since start-up varies.
+/// The milliseconds that each further launch costs. It uses the quickest of a few tries at each length, since
+/// start-up varies.
 fn milliseconds_each(sandbox: &Sandbox, profiler: &str, launches: u32, tries: usize) -> f64 {
     const BASE: u32 = 100;
     let quickest = |launches| {

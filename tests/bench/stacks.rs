@@ -5,7 +5,7 @@ use gputrace_tests::{Sandbox, peers};
 use crate::measure::{at_most, bytes_on_disk};
 use crate::turns::added;
 
-/// Tracing with stacks and without them.
+/// The commands that trace `program` with stacks and without them.
 fn with_and_without(program: &str) -> [String; 2] {
     ["--stacks", "--stacks=no"].map(|flag| format!("@gputrace {flag} -f none -- {program}"))
 }
@@ -29,7 +29,7 @@ pub fn per_step() -> bool {
     let alone = "python3 @turns.py llama";
     let [with, without] = with_and_without(alone);
     let nsys = peers::nsys_profile();
-    // Its backtraces are taken only while it also samples the processor.
+    // nsys takes backtraces only while it also samples the processor.
     let sampling_nsys = nsys.replace("-s none", "-s process-tree");
     let backtraces = "--cudabacktrace=kernel:0 --python-backtrace=cuda";
     let lines = [

@@ -12,7 +12,8 @@ use gputrace_tests::{Sandbox, peers, program};
 
 use crate::measure::{at_most, spread};
 
-/// Processes differ too, by where they land, so each set starts new ones.
+/// How many times a measurement is repeated with new processes. A process's speed depends on where it lands, so one
+/// set of them is not enough.
 fn sets() -> usize {
     std::env::var("BENCH_SETS").map_or(3, |sets| sets.parse().unwrap())
 }
@@ -131,6 +132,7 @@ pub fn savings_of_twins(pairs: Vec<[String; 2]>) -> Vec<(f64, f64)> {
     streams.into_iter().zip(pairs).map(finish).collect()
 }
 
+/// A command that runs `line` under the bare CUPTI client in floor.c, which says what `calls` may be.
 pub fn floor(cupti: &str, calls: &str, line: &str) -> String {
     format!(
         "env CUDA_INJECTION64_PATH={} FLOOR_CUPTI={cupti} FLOOR={calls} {line}",
@@ -156,7 +158,7 @@ pub fn launches(sandbox: &Sandbox) -> bool {
 }
 
 pub fn pytorch() -> bool {
-    // PyTorch has loaded its own.
+    // PyTorch has loaded its own CUPTI, so the name is enough.
     let cupti = "libcupti.so.13";
     let alone = "python3 @turns.py encoder";
     let lines = [

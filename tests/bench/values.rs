@@ -49,7 +49,7 @@ pub fn against_ncu(sandbox: &Sandbox) -> bool {
     println!(
         "| Counter | Largest difference from ncu | On | ncu's own spread there | Agrees on |\n| --- | --- | --- | --- | --- |"
     );
-    // Replay warms the caches, so those that vary are taken in one pass by both tools.
+    // Replay warms the caches, so the counters that vary are taken in one pass by both tools.
     let exact = agreement(sandbox, &DETERMINISTIC);
     let varying = agreement(sandbox, &VARYING);
     let kernels = exact[0].len();
@@ -129,7 +129,7 @@ pub fn against_closed_forms(sandbox: &Sandbox) -> bool {
         "\n| Kernel | Counter | Measured | Closed form | Difference |\n| --- | --- | --- | --- | --- |"
     );
     let mut met = true;
-    // Each with the percentage that it may be off by.
+    // Each row ends with the percentage that its value may be off by.
     for (kernel, counter, expected, tolerance) in [
         ("fma_kernel", "flop_count_sp", multiprocessors * 1024.0 * 65536.0 * 2.0, 0.0),
         ("fma_kernel", "ipc", 4.0, 5.0),

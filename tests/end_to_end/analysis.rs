@@ -24,7 +24,7 @@ fn work(sandbox: &Sandbox) -> Vec<Row> {
         .collect()
 }
 
-/// By counting how many are under way at each edge.
+/// The GPU's busy and idle time, found by counting how much work is under way after each start and end.
 fn busy_and_idle(work: &[Row]) -> [u64; 2] {
     let mut edges: Vec<_> =
         work.iter().map(span).flat_map(|(start, end)| [(start, 1), (end, -1)]).collect();

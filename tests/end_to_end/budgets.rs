@@ -9,7 +9,7 @@ fn check(capture: &str, budget: &str, flags: &str) -> Finished {
     sandbox.attempt(&format!("check --budget budget.yaml {flags}"))
 }
 
-/// The value that each limit was held against.
+/// The run's value that each limit was compared with.
 fn values(capture: &str, budget: &str) -> Vec<f64> {
     let result: Value =
         serde_json::from_str(&check(capture, budget, "--format json").stdout).unwrap();

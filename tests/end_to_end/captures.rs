@@ -45,7 +45,7 @@ fn every_stored_capture_opens_whole() {
         ),
     ];
     let stored = stored_capture_folders().flat_map(|folder| folder.read_dir().unwrap());
-    // Those in folders of their own are opened by the tests that they are for.
+    // The captures in subfolders are left out here, since the tests that they were made for open them.
     let stored =
         stored.filter(|entry| entry.as_ref().unwrap().path().join("manifest.json").exists());
     assert_eq!(stored.count(), recorded.len());

@@ -33,7 +33,7 @@ fn unpack(mut bytes: &[u8]) -> Vec<Vec<u8>> {
     contents
 }
 
-/// As a page, which has no checksum to catch the damage.
+/// Wraps `content` as a page, because a page has no checksum to catch the damage.
 fn page(content: &[u8]) -> Vec<u8> {
     let length = (content.len() as u32).to_le_bytes();
     [b"GTCp", &length, &length, &[0; 4], content].concat()
@@ -68,7 +68,7 @@ proptest! {
         let sandbox = Sandbox::with_capture(capture);
         let path = file.get(&files(&sandbox)).clone();
         let mut bytes = fs::read(&path).unwrap();
-        // In the first chunk's payload.
+        // The damage lands in the first chunk's payload.
         let at = HEADER_BYTES + at.index(u32::from_le_bytes(bytes[4..8].try_into().unwrap()) as usize);
         match 1u8.checked_shl(bit) {
             Some(mask) => bytes[at] ^= mask,
@@ -90,7 +90,7 @@ proptest! {
         for (chunk, at, byte, repeats) in changes {
             let content = chunk.get_mut(&mut contents);
             if path.ends_with("facts") {
-                // Another number, so that it is still JSON.
+                // Only a digit is replaced, with other digits, so that the content is still JSON.
                 let digits: Vec<_> = (0..content.len()).filter(|&at| content[at].is_ascii_digit()).collect();
                 let at = *at.get(&digits);
                 content.splice(at..=at, vec![b'0' + byte % 10; repeats]);

@@ -3,7 +3,7 @@
 use gputrace_tests::Sandbox;
 use serde_json::{Value, json};
 
-/// With a folder for each capture.
+/// A sandbox with a folder for each capture.
 pub fn runs() -> Sandbox {
     let sandbox = Sandbox::default();
     for name in ["base", "same", "short", "long", "counted", "counted-more"] {
@@ -12,7 +12,7 @@ pub fn runs() -> Sandbox {
     sandbox
 }
 
-/// Each change with that standing, as its metric and name.
+/// Runs a diff that must exit with `status`. Returns the metric and name of each change whose standing is `wanted`.
 fn standing(sandbox: &Sandbox, arguments: &str, status: i32, wanted: &str) -> Vec<String> {
     let printed = sandbox.attempt(&format!("diff {arguments} --format json")).exited(status).stdout;
     let result: Value = serde_json::from_str(&printed).unwrap();
@@ -26,7 +26,7 @@ fn standing(sandbox: &Sandbox, arguments: &str, status: i32, wanted: &str) -> Ve
         .collect()
 }
 
-/// A baseline of `base` in which an item's value has been multiplied.
+/// Saves a baseline of the run `base`, with the `metrics` of the item `name` multiplied by `factor`.
 fn scaled(sandbox: &Sandbox, file: &str, name: &str, metrics: &[&str], factor: f64) {
     sandbox.gputrace(&format!("report base --save-baseline {file}"));
     sandbox.edit(file, |baseline| {

@@ -4,7 +4,7 @@ use gputrace_tests::made_up::{self, MadeUp};
 use gputrace_tests::{Finished, Sandbox};
 use model::{MarkerAction, Span};
 
-/// One launch of each kernel. `range_of` names a range around the launch with that number.
+/// Writes a capture whose launches take the kernels in turn. `range_of` names the range around the launch with that number.
 fn write_launches(
     sandbox: &Sandbox,
     kernels: Vec<String>,

@@ -31,7 +31,7 @@ pub fn add_double(sandbox: Sandbox) -> Sandbox {
     sandbox
 }
 
-/// Also returns whether the process got to flush.
+/// Runs a program that ends in the way that `how` names. Also returns whether the process got to flush.
 fn end(sandbox: &Sandbox, how: &str) -> (Finished, bool) {
     let line = "env --default-signal LD_LIBRARY_PATH=. A=inherited @gputrace --cupti libcuda.so.1 -- ./hooked";
     let finished = Finished::of(sandbox.command(line).arg(how));

@@ -16,7 +16,7 @@ impl Gpu {
     /// The double's functions ignore the arguments that they lack.
     fn call(&self, function: &str, first: *const c_char, second: *const c_char) {
         type Function = unsafe extern "C" fn(*const c_char, *const c_char, u32, u32);
-        // SAFETY: each is given what it takes.
+        // SAFETY: each of the double's functions is given the arguments that it takes.
         unsafe {
             self.0.get::<Function>(format!("double_{function}").as_str()).unwrap()(
                 first, second, 0, 6400,
@@ -83,7 +83,7 @@ fn contexts_start_and_stop_apart_and_misuse_is_an_error() {
     sdk::set_search(search);
     let counters = Counters::plan(&["ipc"]).unwrap();
     assert!(matches!(Counters::plan(&["ipc", "SQ_WAVES"]), Err(Error::Counter(_))));
-    // SAFETY: it is loaded already.
+    // SAFETY: the library is loaded already.
     let gpu =
         Gpu(unsafe { Library::new(sandbox.path("rocm/lib/librocprofiler-sdk.so.1").as_os_str()) }
             .unwrap());
@@ -148,7 +148,7 @@ fn contexts_start_and_stop_apart_and_misuse_is_an_error() {
     };
     assert_eq!(counters.values(&raw, 0), [("ipc".into(), Some(1.5))]);
 
-    // SAFETY: the child only asks, and leaves.
+    // SAFETY: the child only makes two calls that must be refused, and exits.
     let status = unsafe {
         let child = libc::fork();
         let mut status = 0;

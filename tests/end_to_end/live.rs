@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 
 use gputrace_tests::Sandbox;
 
-/// Returns once the program has made its ranges. It goes on when its input is closed.
+/// Returns once the program has made its ranges. The program goes on when its input is closed.
 fn start_waiting(sandbox: &Sandbox, flags: &str, ranges: u32) -> Child {
     let mut command =
         sandbox.command(&format!("@gputrace --marker-trace {flags} -- @markers waits {ranges}"));

@@ -35,7 +35,7 @@ fn commands<'a>(text: &'a str) -> Vec<&'a str> {
     lines("sh").chain(steps).chain(spans.filter(is_whole)).collect()
 }
 
-/// What the pages speak of: a program, earlier runs, and the input file and budget that they show.
+/// A sandbox with what the pages speak of: a program, earlier runs, and the input file and budget that they show.
 fn stage() -> Sandbox {
     let sandbox = Sandbox::with_capture("training");
     for folder in "before after a1 a2 a3 b1 b2 b3 profile .gputrace-previous".split(' ') {
@@ -78,13 +78,13 @@ fn without_a_gpu(command: &str) -> Option<(String, i32)> {
     let has = |words: &[&str]| words.iter().any(|word| command.contains(word));
     let planned = |flags| command.replacen("gputrace ", &format!("gputrace {flags} "), 1);
     Some(match command {
-        // xtask runs or tests these.
+        // xtask runs or tests the cargo commands.
         _ if command.starts_with("cargo ") => return None,
         _ if has(&["srun", "torchrun"]) => return None,
         _ if has(&["--chip"]) => (command.into(), 0),
         _ if has(&["--dry-run", " -L"]) => (planned("--chip GH100"), 0),
         _ if has(&["--pmc", "--set", " -i "]) => (planned("--dry-run --chip GH100"), 0),
-        // They name the subcommand, and give no arguments.
+        // In running text, this names the subcommand and gives it no path.
         "gputrace report" => (command.to_owned() + " .", 0),
         "gputrace doctor" => (command.into(), 1),
         _ if has(&["gated/short.gputrace"]) => (command.into(), 1),

@@ -12,7 +12,7 @@ use proptest::sample::Index;
 
 const ALTERED: &str = "of the capture went missing or changed after the run";
 
-/// 600 launches in six chunks, two to a segment.
+/// Writes 600 launches in six chunks, two to a segment, and a budget that allows them.
 fn launches(sandbox: &Sandbox) -> MadeUp {
     let made = MadeUp::new(&sandbox.path("."), Host::default(), None, ["_Z1kv".to_owned()]);
     let made = made.with_segment_bytes(4000);

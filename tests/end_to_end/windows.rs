@@ -88,7 +88,7 @@ fn bookmarks_change_nothing_in_a_window() {
 fn a_window_does_not_read_the_segments_outside_it() {
     let sandbox = Sandbox::default();
     let processes = long_capture(&sandbox, 1).processes(0, &mut Damage::default()).unwrap();
-    // This one holds the launches from about 80 to 100 ms.
+    // This segment holds the launches from about 80 to 100 ms.
     let segment = processes[0].folder().join("records.000004");
     let mut bytes = fs::read(&segment).unwrap();
     *bytes.last_mut().unwrap() ^= 1;

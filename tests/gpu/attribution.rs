@@ -30,7 +30,7 @@ fn across_contexts() {
 
 #[test]
 fn in_graphs_and_around_captures() {
-    // The last takes several passes.
+    // With `L2CacheHit`, the counters take several passes.
     for mode in ["", "--replay-mode kernel", "L2CacheHit"] {
         let gpu = OnGpu::counting();
         let finished = gpu.gputrace(&format!("--pmc SQ_WAVES {mode} -- @workloads graph"));

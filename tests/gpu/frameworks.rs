@@ -41,7 +41,7 @@ fn framework(names: &str) -> OnGpu {
     beside_nsys(&program, &[&format!("@gputrace --stats -- {program}")])
 }
 
-/// They share one process, since importing PyTorch takes longer than any of them.
+/// The three jobs share one process, since importing PyTorch takes longer than any of them.
 #[test]
 fn transformers_torch_compile_and_triton() {
     let gpu = framework("generate compiled triton");

@@ -8,7 +8,7 @@ use gputrace_tests::{Finished, Row, Sandbox, Table, line_with};
 use crate::OnGpu;
 use crate::on_gpu::cupti_folder;
 
-/// The threads of a warp-sized access to one of the matrices in kernel_faults.cu, in all.
+/// How many warp-sized accesses cover one of the matrices in kernel_faults.cu.
 const WARPS: u64 = 8192 * 8192 / 32;
 /// Each column of exact counts, with ncu's name for it.
 const COUNTS: [(&str, &str); 6] = [
@@ -70,7 +70,8 @@ fn check_hottest_line(sandbox: &Sandbox, kernel: &str, page: &SourcePage) {
     assert_eq!(ours, format!("{file}:{line} {stall}"), "{kernel}");
 }
 
-/// ncu saw one launch. Its lines can be compared only in a kernel that has no inlined code.
+/// Compares our counts with ncu's, which are of one launch. They can be compared line by line only in a kernel that has
+/// no inlined code.
 #[track_caller]
 fn check_counts(sandbox: &Sandbox, kernel: &str, page: &SourcePage, compares_lines: bool) {
     let lines = lines_of(sandbox, kernel);

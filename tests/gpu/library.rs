@@ -4,7 +4,7 @@ use gputrace_tests::{Finished, Sandbox, assert_within};
 
 use crate::OnGpu;
 
-/// Its own lines, in words.
+/// Runs an example, and returns the words of each line that it printed, leaving out the lines of `vector-ops`.
 fn run(sandbox: &Sandbox, example: &str) -> Vec<Vec<String>> {
     let printed = Finished::of(&mut sandbox.command(example)).succeeded().stdout;
     println!("{printed}");

@@ -5,7 +5,7 @@ use gputrace_tests::{Finished, Sandbox, peers};
 
 use crate::{OnGpu, waves};
 
-/// Returns the number of kernels. Its three runs of the program go side by side.
+/// Traces the program, summarises it and runs it under nsys, all side by side. Returns the number of kernels.
 fn trace_and_summarise(program: &str) -> u64 {
     let traced = OnGpu::shared();
     let summarised = Sandbox::default();
@@ -35,7 +35,7 @@ fn trace_and_summarise(program: &str) -> u64 {
     ours[0]
 }
 
-/// Returns the waves of each dispatch of `kernel`.
+/// Collects the counters of `counters.yaml`, and returns the waves of each dispatch of `kernel`.
 fn count(program: &str, kernel: &str) -> Vec<u64> {
     let gpu = OnGpu::counting();
     gpu.write("input.yaml", include_str!("../inputs/counters.yaml"));

@@ -17,17 +17,17 @@ pub struct OnGpu {
 }
 
 impl OnGpu {
-    /// For tests that only count events.
+    /// Shares the GPU with other tests, which suits a test that only counts events.
     pub fn shared() -> Self {
         Self::needing(Need::Shared)
     }
 
-    /// For counters that other processes' work cannot change.
+    /// Takes the GPU's counters, but shares the GPU. It suits counters that other processes' work cannot change.
     pub fn counting() -> Self {
         Self::needing(Need::Counters)
     }
 
-    /// For times, traffic and free memory.
+    /// Takes the whole GPU, for a test that measures times, traffic or free memory.
     pub fn alone() -> Self {
         Self::needing(Need::Alone)
     }

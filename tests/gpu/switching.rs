@@ -33,7 +33,7 @@ fn the_first_stop_loses_no_thread() {
     (0..8).for_each(|_| in_a_new_process(&gpu, "first_stops"));
 }
 
-/// These tests keep CUPTI and the GPU until the process ends.
+/// Runs an ignored test in a process of its own, because it keeps CUPTI and the GPU until its process ends.
 fn in_a_new_process(gpu: &OnGpu, test: &str) {
     let mut command = gpu.command(std::env::current_exe().unwrap().to_str().unwrap());
     command.args(["--ignored", "--exact", &format!("switching::{test}")]);
@@ -145,7 +145,7 @@ fn first_stops() {
         if round == 1 {
             calls.context.start().unwrap();
         }
-        // These must not reach the next round, even while another context is started.
+        // These divisions must not reach the next round, even while another context is started.
         workers.divide_for_a_moment();
     }
     calls.stop();

@@ -201,7 +201,7 @@ fn a_whole_graph_is_one_record_that_spans_its_nodes() {
     assert_eq!(graphs.cells("Correlation_Id Thread_Id"), calls.cells("Correlation_Id Thread_Id"));
     assert_eq!(graphs.tally("Stream_Id"), ["4 x 1"]);
     for (graph, call) in graphs.rows.iter().zip(&calls.rows) {
-        // Five nodes in a row.
+        // The graph runs five nodes in a row, which take at least this long.
         assert!(
             graph.integer("Duration") > 3000
                 && graph.integer("Start_Timestamp") > call.integer("Start_Timestamp")

@@ -3,7 +3,7 @@
 
 use crate::Sandbox;
 
-/// `launch` is what follows gputrace's own flags.
+/// Runs the three main commands and checks their files. `launch` is what follows gputrace's own flags.
 pub fn check_main_commands(sandbox: &Sandbox, launch: &str) {
     const EACH_KERNEL: [&str; 4] =
         ["addition_kernel", "divide_kernel", "multiply_kernel", "subtract_kernel"];

@@ -17,7 +17,7 @@ pub const FINDINGS: [(&str, &str, &str); 9] = [
     ("compute_bound", "--set roofline", "Compute-bound"),
 ];
 
-/// The titles of those that it printed, in order.
+/// The titles of the findings that a command printed, in order.
 pub fn findings(finished: &Finished) -> Vec<&str> {
     let lines = finished.stdout.lines().chain(finished.stderr.lines());
     let headings = lines
@@ -41,7 +41,7 @@ pub fn summary(sandbox: &Sandbox, folder: &str, command: &str) -> (Value, f64) {
     (summary, finished.stdout.trim().parse().unwrap())
 }
 
-/// After `workloads graph_ranges`.
+/// Checks the ranges' statistics after a run of `workloads graph_ranges`.
 pub fn check_graph_ranges(sandbox: &Sandbox) {
     let mut ranges = sandbox.table("range_stats.csv").cells("Path Calls Kernels ExclusiveKernels");
     ranges.sort();
@@ -63,7 +63,7 @@ pub fn check_graph_ranges(sandbox: &Sandbox) {
     );
 }
 
-/// After `annotated.py`.
+/// Checks the ranges' statistics after a run of `annotated.py`.
 pub fn check_annotated(sandbox: &Sandbox) {
     let ranges = sandbox.table("range_stats.csv");
     for (path, counts) in [("aten::relu", "10 10"), ("decode > a", "0 40"), ("decode > b", "0 60")]
@@ -73,7 +73,7 @@ pub fn check_annotated(sandbox: &Sandbox) {
     assert_eq!(ranges.only("Path", "aten::matmul > aten::mm").text("Calls"), "10");
 }
 
-/// After `workloads occupancy` with `--group-by shape`, given what it printed.
+/// Checks a run of `workloads occupancy` with `--group-by shape` against what the workload `printed`.
 pub fn check_occupancy(sandbox: &Sandbox, printed: &str) {
     let kernels = sandbox.table("kernel_stats.csv");
     assert_eq!(printed.lines().count(), 64);
@@ -97,7 +97,7 @@ pub fn assert_occupancy_as_printed(sandbox: &Sandbox, printed: &str) {
     }
 }
 
-/// After `frameworks.py triton`.
+/// Checks that a report tells a kernel's variants apart, after a run of `frameworks.py triton`.
 pub fn check_variants(sandbox: &Sandbox) {
     let rows = |group_by| {
         sandbox.gputrace(&format!(

@@ -1,4 +1,4 @@
-//! The queries of docs/clusters.md, held against gputrace's own statistics.
+//! The queries of docs/clusters.md, compared with gputrace's own statistics.
 
 use serde_json::{Value, json};
 

@@ -156,8 +156,9 @@ pub fn kernel(correlation: u64, span: Span, symbol: u32, blocks: u64) -> Record 
 /// When every rank of [`job`] began, on the wall clock.
 pub const JOB_START: u64 = 1_700_000_000_000_000_000;
 
-/// `rank_N` folders, two ranks to a host, each host up for a different time. In each of ten steps of 1 ms a rank
-/// computes for 300 µs and N ns, or the straggler for 800 µs, and then communicates until 900 µs are up.
+/// Writes a job's captures into folders named `rank_N`. Each host has two ranks, and has been up for a different time.
+/// In each of ten steps of 1 ms, rank N computes for 300 µs plus N ns, or for 800 µs if it is the straggler. It then
+/// communicates until 900 µs are up.
 pub fn job(folder: &Path, ranks: u64, straggler: u64) {
     for number in 0..ranks {
         let node = number / 2;

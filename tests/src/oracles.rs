@@ -14,7 +14,7 @@ pub fn wheels(folder: &str) -> PathBuf {
         .join(folder)
 }
 
-/// The script prints a line of JSON for each answer.
+/// Runs one of the scripts in `tests/oracles` on `file`. The script prints a line of JSON for each question.
 #[track_caller]
 fn ask<const N: usize>(
     sandbox: &Sandbox,

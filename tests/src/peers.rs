@@ -1,4 +1,4 @@
-//! NVIDIA's own profilers, as independent witnesses.
+//! NVIDIA's own profilers, whose results gputrace's are compared with.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::{Finished, Sandbox, Table};
 
-/// The card's clocks and caches are left alone, as gputrace leaves them.
+/// The start of an ncu command. It leaves the GPU's clocks and caches alone, as gputrace does.
 pub const NCU: &str = "ncu --clock-control none --cache-control none";
 
 /// A row for each kernel and counter, with ncu's `Kernel Name`, `Metric Name` and `Metric Value`.
@@ -101,7 +101,7 @@ for what, kind in ('count(*)', 'KERNEL'), ('count(*)', 'MEMCPY'), ('count(*)', '
     let options = "--cuda-graph-trace=node --export=sqlite -o nsys";
     let run =
         Finished::of(&mut sandbox.command(&format!("{nsys} {options} {program}"))).succeeded();
-    // It exits 0 even then.
+    // nsys exits with 0 even when it makes no report.
     assert!(
         sandbox.path("nsys.sqlite").exists(),
         "nsys made no report. Its importer needs libdw.so.1 and libelf.so.1.\n{}{}",
@@ -112,7 +112,7 @@ for what, kind in ('count(*)', 'KERNEL'), ('count(*)', 'MEMCPY'), ('count(*)', '
     counts.lines().map(|count| count.parse().unwrap()).collect::<Vec<_>>().try_into().unwrap()
 }
 
-/// The beginning of a command line. It traces what gputrace does, and samples nothing.
+/// The start of an nsys command that traces the same APIs as gputrace, and samples nothing.
 pub fn nsys_profile() -> String {
     nsys_tracing("cuda,nvtx")
 }
@@ -132,7 +132,7 @@ pub fn cupti(sandbox: &Sandbox) -> String {
         .to_owned()
 }
 
-/// On the PATH, or else the copy inside Nsight Compute.
+/// The nsys on the PATH, or else the copy inside Nsight Compute.
 pub fn nsys() -> PathBuf {
     if Command::new("nsys").arg("--version").output().is_ok_and(|output| output.status.success()) {
         return "nsys".into();

@@ -21,7 +21,7 @@ pub fn program(name: &str) -> String {
     path.to_str().unwrap().to_owned()
 }
 
-/// The number of the one line of a test program's source that `is_wanted` takes.
+/// The number of the only line of a test program's source that `is_wanted` accepts.
 #[track_caller]
 pub fn line_with(source: &str, is_wanted: impl Fn(&str) -> bool) -> u32 {
     let text = std::fs::read_to_string(program(source)).unwrap();
@@ -56,7 +56,7 @@ impl Default for Sandbox {
 }
 
 impl Sandbox {
-    /// One that holds a copy of a capture from `tests/captures`, as a run would have left it.
+    /// A sandbox that holds a copy of a capture from `tests/captures`, as a run would have left it.
     pub fn with_capture(name: &str) -> Self {
         let sandbox = Self::default();
         sandbox.add_capture(name, ".");
@@ -150,13 +150,14 @@ impl Finished {
         self
     }
 
+    /// Requires `text` on stderr.
     #[track_caller]
     pub fn said(self, text: &str) -> Self {
         assert!(self.stderr.contains(text), "expected `{text}` in:\n{}", self.stderr);
         self
     }
 
-    /// On stdout, with any run of white space taken as one space.
+    /// Requires `text` on stdout, where any run of white space counts as one space.
     #[track_caller]
     pub fn printed(self, text: &str) -> Self {
         let words = self.stdout.split_whitespace().collect::<Vec<_>>().join(" ");

@@ -25,7 +25,7 @@ impl Server {
         Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, log }
     }
 
-    /// Also waits for the first line that the program prints.
+    /// Spawns the program, and waits for the first line that it prints.
     pub fn start(command: Command) -> Self {
         let mut server = Self::spawn(command);
         server.read_line();
@@ -89,7 +89,8 @@ impl Drop for Server {
     }
 }
 
-/// The limit is far longer than anything should take, and only keeps a failing test from hanging.
+/// Polls `condition` until it holds. The time limit is far longer than anything should take, and only keeps a failing
+/// test from hanging.
 fn has_happened(mut condition: impl FnMut() -> bool) -> bool {
     let began = Instant::now();
     while !condition() {

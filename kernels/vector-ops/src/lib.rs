@@ -11,14 +11,14 @@ use std::process::ExitCode;
 
 pub use cuda::Gpu;
 
-/// Whose GPUs it runs on, since its kernels are PTX.
+/// The vendor whose GPUs the sample runs on, since its kernels are PTX.
 pub const VENDOR: &str = "NVIDIA";
 
 const ELEMENTS: usize = 1 << 20;
 const BLOCK: u32 = 256;
 const ROUNDS: usize = 4;
 
-/// What a profile of it must show.
+/// What a profile of the sample must show.
 pub const LAUNCHES: usize = OPERATIONS.len() * ROUNDS;
 pub const WARPS: usize = LAUNCHES * ELEMENTS / 32;
 pub const BYTES_COPIED: usize = (2 + OPERATIONS.len()) * ELEMENTS * size_of::<f32>();
@@ -37,7 +37,7 @@ const OPERATIONS: [Operation; 4] = [
 ];
 
 impl Operation {
-    /// As a C++ compiler would name `kernel(float*, const float*, const float*, int)`.
+    /// The mangled name that a C++ compiler would give `kernel(float*, const float*, const float*, int)`.
     fn symbol(&self) -> String {
         format!("_Z{}{}PfPKfS1_i", self.kernel.len(), self.kernel)
     }

@@ -129,7 +129,7 @@ CUPTI_FUNCTION(cuptiGetCallbackName, int domain, uint32_t id, const char **name)
 
 CUPTI_FUNCTION(cuptiSetThreadIdType) { return 0; }
 CUPTI_FUNCTION(cuptiActivitySetAttribute) { return 0; }
-// Only its presence matters, by which gputrace knows a release that needs the driver.
+// Only this function's presence matters: it tells gputrace that the release needs the driver.
 CUPTI_FUNCTION(cuptiActivityGetStructSize) { return CUPTI_ERROR_API_NOT_IMPLEMENTED; }
 
 CUPTI_FUNCTION(cuptiActivityRegisterTimestampCallback, CUpti_TimestampCallbackFunc function) {

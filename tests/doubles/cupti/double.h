@@ -48,11 +48,11 @@ struct Recording {
   std::vector<std::string> metrics, output;
   std::multimap<uint32_t, std::vector<double>> ranges;
   std::vector<ActivityRecord> records;
-  // In the order of time. A record is the event `deliver INDEX`.
+  // The events are in the order of time. A record is the event `deliver INDEX`.
   std::vector<Event> events;
 };
 
-// The one named by CUPTI_DOUBLE_RECORDING.
+// The recording that CUPTI_DOUBLE_RECORDING names.
 Recording &recording();
 Bytes from_hex(const std::string &text);
 
@@ -77,7 +77,7 @@ struct CallState {
 };
 
 extern std::map<uint32_t, CallState> calls;
-// That of the program's latest call.
+// The correlation id of the program's latest call.
 extern uint32_t present_correlation;
 
 std::set<int> kinds_on_in(CUcontext context);

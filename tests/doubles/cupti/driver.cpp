@@ -162,7 +162,7 @@ DRIVER_FUNCTION(cuMemAlloc_v2, CUdeviceptr *address, size_t bytes) {
   return 0;
 }
 
-// Its record is made when the recorded stream drains.
+// The memset's record is made when the recorded stream drains.
 DRIVER_FUNCTION(cuMemsetD8Async) {
   trace_call("cuMemsetD8Async");
   std::lock_guard held(state_lock);

@@ -64,7 +64,7 @@ template <typename... Fields> void write(Fields... fields) {
 // ---- The driver's answers
 
 void write_answer(const char *function, uint64_t key, int detail, const std::string &bytes) {
-  // They are never destroyed, since the program still makes calls while it exits.
+  // The answers are never destroyed, since the program still makes calls while it exits.
   static auto &latest = *new std::map<std::tuple<std::string, uint64_t, int>, std::string>;
   auto &known = latest[{function, key, detail}];
   if (known != bytes) write(now(), "answer", function, key, detail, known = bytes);
@@ -83,7 +83,7 @@ void describe_device() {
   CUuuid uuid = {{1}};
   DRIVER(cuDeviceGetName)(name, sizeof name, 0);
   write_answer("cuDeviceGetName", 0, 0, hex(name, sizeof name));
-  // The real one would identify the machine.
+  // The real UUID would identify the machine.
   write_answer("cuDeviceGetUuid_v2", 0, 0, hex(&uuid, sizeof uuid));
   ASK(size_t, "cuDeviceTotalMem_v2", nullptr, 0, DRIVER(cuDeviceTotalMem)(value, 0));
   for (int attribute = 1; attribute < CU_DEVICE_ATTRIBUTE_MAX; attribute++)

@@ -60,7 +60,7 @@ fn the_programs_own_copy_traces_and_one_that_fits_the_driver_counts() {
     assert_eq!(waves(&double.table("counter_collection.csv")).len(), 16);
 }
 
-/// These are the real libraries.
+/// This test uses the real CUPTI libraries, and not the double.
 #[test]
 fn with_no_driver_a_release_that_would_crash_is_passed_over() {
     let sandbox = Sandbox::default();

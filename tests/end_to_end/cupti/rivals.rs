@@ -3,7 +3,7 @@
 use gputrace_tests::Finished;
 use gputrace_tests::cuda::double::Double;
 
-/// It profiles twice: from before CUDA starts to the third launch, and from the sixth to the ninth.
+/// A program whose own profiler runs twice: from before CUDA starts to the third launch, and from the sixth to the ninth.
 const PLAYER: &str = "
 void replay(void (*)(int)), start_profile(void), stop_profile(void);
 void before_launch(int launch) {

@@ -24,6 +24,7 @@ pub fn serve(double: &Double, recording: &str, flags: &str) -> Server {
     )
 }
 
+/// Starts `command`, and waits until `status` shows that many `runs` in the folder `out`.
 pub fn launch(double: &Double, command: Command, runs: usize) -> Server {
     let server = Server::start(command);
     wait_until(|| {

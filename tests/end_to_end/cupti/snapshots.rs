@@ -67,7 +67,7 @@ fn markers_take_bounded_space_and_an_open_range_outlives_their_deletion() {
     double.gputrace("stop out").without_warnings().said("500,000 markers");
     wait_until(|| bytes_in(&double, "out/live_capture.gputrace") < 4 << 20);
 
-    // Nothing would delete them now.
+    // Once the launcher is killed, nothing would delete further markers.
     server.kill();
     (0..2).for_each(|_| drop(server.ask("")));
     assert!(bytes_in(&double, "out/live_capture.gputrace") < 6 << 20);
@@ -167,7 +167,7 @@ fn a_trigger_on_one_rank_saves_them_all_under_one_number() {
     assert!(!double.path("out/snapshot_2").exists());
 }
 
-/// Its ranges are named `request`. It makes one for each line of its input, which lasts until the next line.
+/// Starts a server that makes a range named `request` for each line of its input. The range lasts until the next line.
 fn marker_server(double: &Double, flags: &str) -> Server {
     let source = r#"
         #include <nvtx3/nvToolsExt.h>

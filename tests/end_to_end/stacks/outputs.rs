@@ -14,7 +14,7 @@ solver.solve(hip, password='hunter2')
 hip.hipMemcpy()
 hip.hipDeviceSynchronize()";
 
-/// It has an installed package, whose function launches two kernels.
+/// A sandbox with an installed package, whose function launches two kernels.
 fn with_package() -> Sandbox {
     let sandbox = with_hip();
     run(&sandbox, "mkdir site-packages");

@@ -58,7 +58,7 @@ fn a_line_with_a_generator_on_it_is_still_one_line() {
 #[test]
 fn an_unknown_version_is_said_once_and_is_no_loss() {
     let sandbox = with_hip();
-    // It has all that gputrace asks of a Python before it looks at the version.
+    // This program has all that gputrace asks of a Python before it looks at the version.
     let source = r#"
         const char *Py_GetVersion(void) { return "3.99.0 (main)"; }
         int Py_IsInitialized(void) { return 1; }

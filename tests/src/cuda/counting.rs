@@ -19,7 +19,7 @@ pub fn check_disabled_nodes(host: &impl CudaHost) {
     assert_eq!(host.table("counters_by_dispatch.csv").rows.len(), 8);
 }
 
-/// For a CUPTI newer than 13.0, whose profiler a disabled node would break.
+/// The host must use a CUPTI newer than 13.0, whose profiler a disabled node would break.
 pub fn check_disabled_nodes_are_avoided(host: &impl CudaHost) {
     host.profile("--pmc SQ_WAVES", "disabled_nodes")
         .succeeded()

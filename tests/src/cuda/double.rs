@@ -11,7 +11,7 @@ const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/doubles/cupti/rec
 
 pub struct Double {
     sandbox: Sandbox,
-    /// CUPTI's, such as `13.0`.
+    /// The release of CUPTI that is replayed, such as `13.0`.
     release: &'static str,
     faults: String,
 }
@@ -26,7 +26,7 @@ impl Double {
         double
     }
 
-    /// The release on which most programs were recorded.
+    /// A double of the release on which most programs were recorded.
     pub fn usual() -> Self {
         Self::of_release("13.0")
     }

@@ -35,7 +35,7 @@ pub fn assert_work_follows_its_call(sandbox: &Sandbox) {
     assert!(least > 0);
 }
 
-/// `--sys-trace`, then `--kernel-trace --stats`, and then the default.
+/// Checks a run with `--sys-trace`, one with `--kernel-trace --stats`, and one with no flags.
 pub fn check_tracing(host: &impl CudaHost) {
     host.profile_whole("--sys-trace -T", "vector-ops");
     assert_eq!(peers::our_counts(host), [16, 6, 0, 6 * 4 * ELEMENTS]);
@@ -69,7 +69,7 @@ pub fn check_tracing(host: &impl CudaHost) {
     assert_eq!(counts, [16, 0]);
 }
 
-/// `-i input.yaml --kernel-names divide_kernel`.
+/// Checks a run with `-i input.yaml --kernel-names divide_kernel`.
 pub fn check_counters(host: &impl CudaHost) {
     host.write("input.yaml", include_str!("../../inputs/counters.yaml"));
     let finished =
@@ -79,7 +79,7 @@ pub fn check_counters(host: &impl CudaHost) {
     assert_input_file_counters(host, "divide_kernel", 4);
 }
 
-/// After a run with `counters.yaml` in which `kernel` was launched so many times.
+/// Checks the counters of a run with `counters.yaml`, in which `kernel` was launched `launches` times.
 pub fn assert_input_file_counters(sandbox: &Sandbox, kernel: &str, launches: usize) {
     let first = sandbox.table("pmc_1/counter_collection.csv");
     let second = sandbox.table("pmc_2/counter_collection.csv");

@@ -4,7 +4,7 @@ use super::host::CudaHost;
 use super::main_commands::assert_work_follows_its_call;
 use crate::{analysis, peers};
 
-/// Every kind of work, from the runtime API and from a graph.
+/// The workload issues every kind of work, from the runtime API and from a graph.
 pub fn check_mixed(host: &impl CudaHost) {
     host.profile_whole("--sys-trace -T", "mixed");
     assert_eq!(peers::our_counts(host), [23, 10, 5, 2_118_144]);
@@ -26,7 +26,7 @@ pub fn check_mixed(host: &impl CudaHost) {
     assert_work_follows_its_call(host);
 }
 
-/// Launched directly, through a graph, and through a child graph.
+/// The three workloads launch their kernels directly, through a graph, and through a child graph.
 pub fn check_names_after_unloading(host: &impl CudaHost) {
     let expected =
         Vec::from_iter((1..=12).map(|blocks| format!("kernel_{blocks} {}", blocks * 32)));
@@ -64,7 +64,7 @@ pub fn check_conditional_nodes(host: &impl CudaHost, frame: u64) {
     assert_eq!(kernels.rows.len() as u64, 5 + 2 * frame);
 }
 
-/// For a CUPTI older than 12.6.
+/// The host must use a CUPTI older than 12.6.
 pub fn check_untraced_conditional_nodes(host: &impl CudaHost) {
     host.profile("--strict", "conditional 0")
         .exited(125)
