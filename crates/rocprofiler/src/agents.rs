@@ -4,7 +4,7 @@ use model::Device;
 
 use crate::Result;
 use crate::abi::{Fields, Pointer, agent};
-use crate::api::{Api, items, place};
+use crate::api::{Api, callback_data, items};
 
 /// Each with its id in the SDK.
 pub fn gpus(api: &Api) -> Result<Vec<(u64, Device)>> {
@@ -25,7 +25,7 @@ pub fn gpus(api: &Api) -> Result<Vec<(u64, Device)>> {
     }
     let mut gpus = Vec::<(u64, Device)>::new();
     // SAFETY: the callback is given a vector of its type.
-    unsafe { api.query_available_agents(1, add, agent::BYTES, place(&mut gpus)) }?;
+    unsafe { api.query_available_agents(1, add, agent::BYTES, callback_data(&mut gpus)) }?;
     Ok(gpus)
 }
 

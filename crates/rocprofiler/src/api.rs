@@ -119,7 +119,7 @@ impl Error {
 }
 
 /// For a callback's `data`: the vector that it is to fill.
-pub fn place<T>(list: &mut Vec<T>) -> Pointer {
+pub fn callback_data<T>(list: &mut Vec<T>) -> Pointer {
     std::ptr::from_mut(list).cast()
 }
 

@@ -6,7 +6,7 @@ use model::{Body, Marker, MarkerAction, MarkerEvent, Metadata, Record, Span};
 use crate::abi::{self, Abi, ByValue, CallbackFields, Fields, Pointer, dispatch_info};
 use crate::api::Callback;
 use crate::hip_calls::{self, CallbackRecord};
-use crate::tracer::IDS_APART;
+use crate::tracer::ID_OFFSET;
 use crate::{Tracer, translate};
 
 pub fn for_abi(abi: Abi) -> Callback {
@@ -110,7 +110,7 @@ unsafe fn handle(tracer: &Tracer, record: Fields) -> Option<()> {
         tracer.sink.marker(&marker(action, host::now(), thread, range, "", text))
     };
     // NVTX's ranges are numbered from 1 too.
-    let range = |at| payload.u64(at).map(|id| id.wrapping_add(IDS_APART));
+    let range = |at| payload.u64(at).map(|id| id.wrapping_add(ID_OFFSET));
     match (kind.name.as_str(), phase) {
         ("CODE_OBJECT", abi::PHASE_ENTER) => {
             // SAFETY: only that operation was asked for.

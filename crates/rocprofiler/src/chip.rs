@@ -6,7 +6,7 @@ use backend::{Answer, CounterRules, Oracle};
 use model::{Device, NativeCounter};
 
 use crate::abi::{self, CounterInfo, Pointer};
-use crate::api::{Api, items, place};
+use crate::api::{Api, callback_data, items};
 use crate::platform::AMD;
 use crate::{Error, Result};
 
@@ -35,7 +35,7 @@ impl Chip {
         }
         let mut ids = Vec::<u64>::new();
         // SAFETY: the callback is given a vector of its type.
-        unsafe { api.iterate_agent_supported_counters(agent, add, place(&mut ids)) }?;
+        unsafe { api.iterate_agent_supported_counters(agent, add, callback_data(&mut ids)) }?;
         let mut counters = BTreeMap::new();
         for id in ids {
             if let Some((name, description)) = name_and_description(api, id)? {

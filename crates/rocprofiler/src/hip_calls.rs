@@ -12,7 +12,7 @@ use model::{Attribute, Call, Scalar};
 
 use crate::Tracer;
 use crate::abi::{self, Abi, ByValue, CallbackFields, Fields, Pointer, hip_call};
-use crate::api::place;
+use crate::api::callback_data;
 
 /// The record that SDK 1.x passes to a callback.
 pub type CallbackRecord = ByValue<8>;
@@ -148,7 +148,7 @@ fn arguments(tracer: &Tracer, record: &CallbackRecord) -> Vec<Argument> {
             ByValue(record.0),
             add_argument,
             pointers_to_follow,
-            place(&mut arguments),
+            callback_data(&mut arguments),
         )
     };
     listed.map(|()| arguments).unwrap_or_default()
@@ -166,7 +166,7 @@ unsafe extern "C" fn add_argument(
     _followed: i32,
     list: Pointer,
 ) -> i32 {
-    // SAFETY: the texts are the SDK's, and the list is the vector that `place` was given.
+    // SAFETY: the texts are the SDK's, and the list is the vector that `callback_data` was given.
     unsafe {
         // A `hipStream_t` is a pointer to this struct.
         let is_stream = indirections == 1 && abi::text(type_name).contains("ihipStream_t");

@@ -70,7 +70,7 @@ impl Kernels {
             });
         }
         Some(Body::Kernel(Kernel {
-            placement: tracer.place(
+            placement: tracer.placement(
                 dispatch.u64(info::AGENT)?,
                 dispatch.u64(info::QUEUE)?,
                 stream,

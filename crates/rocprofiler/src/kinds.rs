@@ -8,7 +8,7 @@ use model::Layer;
 
 use crate::Result;
 use crate::abi::{self, Pointer};
-use crate::api::{Api, place};
+use crate::api::{Api, callback_data};
 
 /// Each API's kind, with the stem of its files.
 pub const APIS: [(Layer, &str, &str); 6] = [
@@ -44,7 +44,7 @@ impl Kind {
 pub struct Kinds(HashMap<u32, Kind>);
 
 unsafe extern "C" fn add_kind(kind: u32, list: Pointer) -> i32 {
-    // SAFETY: the data is the vector that `place` was given.
+    // SAFETY: the data is the vector that `callback_data` was given.
     unsafe { &mut *list.cast::<Vec<u32>>() }.push(kind);
     0
 }
@@ -62,12 +62,12 @@ macro_rules! reader {
             let no_length = std::ptr::null_mut();
             // SAFETY: each callback is given a vector of its type, and names are static.
             unsafe {
-                api.$kinds(add_kind, place(&mut numbers))?;
+                api.$kinds(add_kind, callback_data(&mut numbers))?;
                 let kind = |number| {
                     let name = name_from(|name| api.$kind_name(number, name, no_length))?;
                     let mut operations = Vec::<i32>::new();
                     // Some kinds have none.
-                    let _ = api.$operations(number, add_operation, place(&mut operations));
+                    let _ = api.$operations(number, add_operation, callback_data(&mut operations));
                     let named = |operation| {
                         Some((
                             operation,

@@ -8,7 +8,7 @@ mod api;
 mod callbacks;
 mod checkup;
 mod chip;
-mod counting;
+mod counter_collection;
 mod error;
 mod forked_exit;
 mod hip_calls;

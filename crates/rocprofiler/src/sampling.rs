@@ -8,7 +8,7 @@ use model::{
 
 use crate::Tracer;
 use crate::abi::{Abi, Fields, Pointer, SamplingConfiguration};
-use crate::api::{items, place};
+use crate::api::{callback_data, items};
 
 /// The SDK's number for each method and unit, with its name in rocprofv3's flags. The preferred method comes first.
 const METHODS: [(u32, SamplingMethod, &str); 2] =
@@ -68,7 +68,11 @@ fn configure_gpu(
     let mut offered = Vec::<SamplingConfiguration>::new();
     // SAFETY: the callback has the header's signature, and the list outlives the call.
     unsafe {
-        tracer.api.query_pc_sampling_agent_configurations(agent, collect, place(&mut offered))
+        tracer.api.query_pc_sampling_agent_configurations(
+            agent,
+            collect,
+            callback_data(&mut offered),
+        )
     }?;
     offered.sort_by_key(|configuration| configuration.method);
     let with_interval =

@@ -11,7 +11,7 @@ use model::{Device, Domain, Kind, Layer, Library, LossCause, Metadata, Placement
 
 use crate::abi::{self, Abi, Fields};
 use crate::api::{Api, Callback};
-use crate::counting::Counting;
+use crate::counter_collection::CounterCollection;
 use crate::hip_calls::{self, Streams};
 use crate::kernels::Kernels;
 use crate::kinds::{APIS, Kinds};
@@ -27,9 +27,9 @@ const WATERMARK_BYTES: usize = BUFFER_BYTES / 16 * 15;
 const FLUSH_TRIES: u32 = 1000;
 const EVERY_OPERATION: &[i32] = &[];
 /// Added to ids, so that they differ from another vendor's in the same process.
-const ORDINALS_APART: u32 = 100;
-pub(crate) const IDS_APART: u64 = 1 << 48;
-const CONTEXTS_APART: u32 = 1 << 30;
+const ORDINAL_OFFSET: u32 = 100;
+pub(crate) const ID_OFFSET: u64 = 1 << 48;
+const CONTEXT_OFFSET: u32 = 1 << 30;
 
 pub struct Setup {
     pub sink: &'static dyn Sink,
@@ -114,7 +114,7 @@ pub struct Tracer {
     pub(crate) kernels: Mutex<Kernels>,
     pub(crate) streams: Mutex<Streams>,
     pub(crate) translator: Mutex<Translator>,
-    pub(crate) counting: Mutex<Counting>,
+    pub(crate) counters: Mutex<CounterCollection>,
     /// One for each context that has records. The SDK silently drops those for another context's buffer.
     buffers: Vec<u64>,
     switches: Mutex<Switches>,
@@ -140,7 +140,7 @@ impl Tracer {
         let version = registration::version()?;
         let api = &loaded.api;
         let mut gpus = agents::gpus(api)?;
-        gpus.iter_mut().filter(|_| is_shared).for_each(|(_, gpu)| gpu.ordinal += ORDINALS_APART);
+        gpus.iter_mut().filter(|_| is_shared).for_each(|(_, gpu)| gpu.ordinal += ORDINAL_OFFSET);
         let mut tracer = Self {
             api,
             version,
@@ -150,11 +150,11 @@ impl Tracer {
             buffer_kinds: Kinds::of_buffers(api)?,
             callback_kinds: Kinds::of_callbacks(api)?,
             gpus: gpus.iter().cloned().collect(),
-            first_correlation: if is_shared { IDS_APART } else { 0 },
+            first_correlation: if is_shared { ID_OFFSET } else { 0 },
             kernels: Mutex::default(),
             streams: Mutex::default(),
             translator: Mutex::default(),
-            counting: Mutex::default(),
+            counters: Mutex::default(),
             buffers: Vec::new(),
             switches: Mutex::default(),
             finished: false.into(),
@@ -195,7 +195,7 @@ impl Tracer {
         }));
         for (_, gpu) in gpus {
             sink.metadata(Metadata::DefaultStream {
-                context: CONTEXTS_APART + gpu.ordinal,
+                context: CONTEXT_OFFSET + gpu.ordinal,
                 stream: hip_calls::DEFAULT_STREAM,
             });
             sink.metadata(Metadata::Device(gpu));
@@ -273,7 +273,7 @@ impl Tracer {
             .and(self.follow_streams(context)),
             Part::Allocations => buffered("MEMORY_ALLOCATION", &Calls::All),
             Part::Scratch => buffered("SCRATCH_MEMORY", &Calls::All),
-            Part::Counters => Counting::configure(api, self.abi, context),
+            Part::Counters => CounterCollection::configure(api, self.abi, context),
             Part::Samples => {
                 let choice = only.and_then(|only| only.sampling.as_ref());
                 choice.iter().for_each(|choice| sampling::configure(self, choice, context, buffer));
@@ -411,12 +411,17 @@ impl Tracer {
     }
 
     /// Where the stream is not known, each queue stands for one. Queue 0 is for work that is on none.
-    pub(crate) fn place(&self, agent: u64, queue: u64, stream: Option<u32>) -> Option<Placement> {
+    pub(crate) fn placement(
+        &self,
+        agent: u64,
+        queue: u64,
+        stream: Option<u32>,
+    ) -> Option<Placement> {
         let device = self.gpus.get(&agent)?.ordinal;
         let queue = queue as u32;
         Some(Placement {
             device,
-            context: CONTEXTS_APART + device,
+            context: CONTEXT_OFFSET + device,
             stream: stream.unwrap_or(queue),
             queue,
             graph: None,
@@ -438,7 +443,7 @@ impl Backend for Tracer {
         &self,
         wanted: &Selection,
     ) -> std::result::Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        host::lock(&self.counting).chooser = wanted.counting;
+        host::lock(&self.counters).chooser = wanted.counting;
         if let Some(stacks) = wanted.stacks {
             self.stacks.get_or_init(|| stacks);
         }
@@ -447,7 +452,7 @@ impl Backend for Tracer {
 
     fn flush(&self) -> bool {
         self.buffers.iter().for_each(|&buffer| self.flush_buffer(buffer));
-        host::lock(&self.kernels).is_idle() && host::lock(&self.counting).is_idle()
+        host::lock(&self.kernels).is_idle() && host::lock(&self.counters).is_idle()
     }
 
     fn note_issued_work(&self) {
@@ -462,7 +467,7 @@ impl Backend for Tracer {
         self.flush();
         let unfinished = host::lock(&self.kernels).give_up();
         self.sink.records(&unfinished);
-        host::lock(&self.counting).give_up(self);
+        host::lock(&self.counters).give_up(self);
     }
 
     fn finish(&self) {

@@ -89,7 +89,7 @@ impl Translator {
                     let body = kernels.describe(tracer, info, tracer.stream_of(fields))?;
                     let kernel = record(abi::DISPATCH, body)?;
                     drop(kernels);
-                    let counters = host::lock(&tracer.counting).kernel_ended(id, &kernel);
+                    let counters = host::lock(&tracer.counters).kernel_ended(id, &kernel);
                     records.extend([kernel].into_iter().chain(counters));
                 }
             }
@@ -99,7 +99,7 @@ impl Translator {
                 let placement = [to, from]
                     .iter()
                     .chain(tracer.gpus.keys().min())
-                    .find_map(|&agent| tracer.place(agent, 0, tracer.stream_of(fields)))?;
+                    .find_map(|&agent| tracer.placement(agent, 0, tracer.stream_of(fields)))?;
                 let copy = MemoryCopy {
                     placement,
                     source: memory(tracer, from),
@@ -130,7 +130,7 @@ impl Translator {
             "SCRATCH_MEMORY" => {
                 let (at, agent, flags) = tracer.abi.scratch();
                 let operation = memory_operation(kind, operation)?;
-                let queue = tracer.place(fields.u64(agent)?, fields.u64(agent + 8)?, None)?;
+                let queue = tracer.placement(fields.u64(agent)?, fields.u64(agent + 8)?, None)?;
                 let bytes = fields.u64(flags + 8).filter(|&bytes| bytes > 0);
                 let scratch = Scratch::of_queue(operation, queue, fields.u32(flags)?, bytes);
                 records.push(record(at, Body::Scratch(scratch))?);

@@ -38,7 +38,7 @@ pub(crate) struct Hub {
 }
 
 /// How long to wait for the last records, since one can come a moment after the program has seen its work end.
-const SETTLING: Duration = Duration::from_millis(50);
+const SETTLING_TIME: Duration = Duration::from_millis(50);
 
 static HUB: ForkLocal<Hub> = ForkLocal::new();
 
@@ -121,7 +121,7 @@ pub fn shutdown() -> Result<()> {
 }
 
 fn settle() -> Result<()> {
-    let until = Instant::now() + SETTLING;
+    let until = Instant::now() + SETTLING_TIME;
     while !flush()? && Instant::now() < until {
         std::thread::sleep(Duration::from_millis(1));
     }

@@ -76,8 +76,8 @@ impl StackRing {
 /// thread, so each series starts at a place of its own.
 #[inline]
 fn locate(id: u64) -> (usize, u64) {
-    const SERIES_APART: u64 = 7919;
-    let index = id.wrapping_add((id >> 32) * SERIES_APART) % SLOTS;
+    const SERIES_STRIDE: u64 = 7919;
+    let index = id.wrapping_add((id >> 32) * SERIES_STRIDE) % SLOTS;
     (index as usize, id >> SLOT_BITS & u64::MAX >> TAG_SHIFT)
 }
 

@@ -22,9 +22,9 @@ const PERIODS_IN_A_SILENCE: u64 = 200;
 /// With very many threads, the sampler sleeps at least this many times as long as it works.
 const SLEEP_TO_WORK: u64 = 9;
 /// A thread that has called more recently than this is not sampled. Its calls' own stacks say where it is.
-const LEAST_SILENCE_NS: u64 = 250_000;
+const MIN_SILENCE_NS: u64 = 250_000;
 /// Samples are held until a later call shows that they are of use, but no more than this many.
-const MOST_HELD: usize = 4096;
+const MAX_HELD_SAMPLES: usize = 4096;
 
 /// What one thread tells the sampler at each of its calls.
 pub struct ThreadActivity {
@@ -153,7 +153,7 @@ impl Sampler {
             state.finished.iter_mut().for_each(|it| it.span.end = it.span.end.min(last_call_at));
             state.finished.retain(|sample| sample.span.start < sample.span.end);
         }
-        let takes_all = state.finished.len() >= MOST_HELD;
+        let takes_all = state.finished.len() >= MAX_HELD_SAMPLES;
         state
             .finished
             .extract_if(.., |sample| takes_all || sample.span.end <= last_call_at)
@@ -178,7 +178,7 @@ impl WatchedThread {
         if ran_for > 0 {
             self.last_ran_at = now;
         }
-        if is_paused || now < last_call_at + LEAST_SILENCE_NS {
+        if is_paused || now < last_call_at + MIN_SILENCE_NS {
             finished.extend(self.open.take());
             return;
         }

@@ -138,17 +138,18 @@ fn node_id(thread: u64, sequence_number: u64) -> u64 {
 fn find_fields(symbols: Symbols) -> Option<(usize, usize)> {
     /// This is ten times the size of the real object.
     #[repr(align(16))]
-    struct Room([u64; 512]);
-    let mut room = Room([0; _]);
+    struct Storage([u64; 512]);
+    let mut storage = Storage([0; _]);
     // SAFETY: the names give the signatures, and the object is destroyed without ever having begun.
     let unset_words: Vec<usize> = unsafe {
         let construct: unsafe extern "C" fn(*mut u64, u8) =
             symbols.function(c"_ZN2at14RecordFunctionC1ENS_11RecordScopeE")?;
         let destroy: unsafe extern "C" fn(*mut u64) =
             symbols.function(c"_ZN2at14RecordFunctionD1Ev")?;
-        construct(room.0.as_mut_ptr(), Scope::TorchScript as u8);
-        let unset_words = (0..room.0.len()).filter(|&word| room.0[word] == u64::MAX).collect();
-        destroy(room.0.as_mut_ptr());
+        construct(storage.0.as_mut_ptr(), Scope::TorchScript as u8);
+        let unset_words =
+            (0..storage.0.len()).filter(|&word| storage.0[word] == u64::MAX).collect();
+        destroy(storage.0.as_mut_ptr());
         unset_words
     };
     let [sequence_number, handle] = unset_words[..] else { return None };

@@ -27,7 +27,7 @@ struct Counted {
 }
 
 #[derive(Default)]
-pub struct Counting {
+pub struct CounterCollection {
     pub chooser: Option<&'static dyn DispatchChooser>,
     /// By agent, group and counters. `None` if the SDK refused.
     configs: HashMap<(u64, u32, Vec<String>), Option<Arc<Config>>>,
@@ -37,7 +37,7 @@ pub struct Counting {
     names: HashMap<u64, Option<String>>,
 }
 
-impl Counting {
+impl CounterCollection {
     pub fn configure(api: &Api, abi: Abi, context: u64) -> Result<()> {
         let (dispatch, values) = match abi {
             Abi::V0_4 => (on_dispatch::<19> as _, on_values::<19> as _),
@@ -134,7 +134,7 @@ extern "C" fn on_dispatch<const WORDS: usize>(
         let tracer = Tracer::running().filter(|tracer| !tracer.is_finished())?;
         let dispatch = dispatch_of(&data)?;
         let agent = dispatch.u64(info::AGENT)?;
-        let chooser = host::lock(&tracer.counting).chooser?;
+        let chooser = host::lock(&tracer.counters).chooser?;
         let gpu = tracer.gpus.get(&agent)?;
         let name = host::lock(&tracer.kernels).name(dispatch)?;
         match chooser.choose(&Dispatch {
@@ -144,10 +144,10 @@ extern "C" fn on_dispatch<const WORDS: usize>(
             chip: &gpu.architecture,
         }) {
             Verdict::Count(choice) => {
-                let counting = &mut host::lock(&tracer.counting);
-                let chosen = counting.config(tracer, agent, &choice)?;
+                let collection = &mut host::lock(&tracer.counters);
+                let chosen = collection.config(tracer, agent, &choice)?;
                 *config? = chosen.id;
-                counting.counted.insert(
+                collection.counted.insert(
                     dispatch.u64(info::DISPATCH)?,
                     Counted { config: chosen, values: None, kernel: None },
                 );
@@ -183,21 +183,21 @@ unsafe extern "C" fn on_values<const WORDS: usize>(
             };
             instances.entry(counter).or_default().push(value);
         }
-        let mut counting = host::lock(&tracer.counting);
+        let mut collection = host::lock(&tracer.counters);
         let name_of = |id| Some(chip::name_and_description(tracer.api, id).ok()??.0);
         let mut by_name = HashMap::<String, Vec<f64>>::default();
         for (id, values) in instances {
-            if let Some(name) = counting.names.entry(id).or_insert_with(|| name_of(id)) {
+            if let Some(name) = collection.names.entry(id).or_insert_with(|| name_of(id)) {
                 by_name.entry(name.clone()).or_default().extend(values);
             }
         }
-        let counted = counting.counted.get_mut(&dispatch)?;
+        let counted = collection.counted.get_mut(&dispatch)?;
         let value = |name: &String| {
             by_name.get(chip::base(name)).map_or(f64::NAN, |values| reduce(name, values))
         };
         counted.values = Some(counted.config.counters.iter().map(value).collect());
-        let record = counting.complete(dispatch)?;
-        drop(counting);
+        let record = collection.complete(dispatch)?;
+        drop(collection);
         tracer.sink.records(&[record]);
         Some(())
     });
