@@ -42,7 +42,8 @@ pub fn make() -> Result<PathBuf> {
     Ok(bundle)
 }
 
-/// Packs a folder for each release. Only those that give counters on a current driver need their nvperf libraries.
+/// Packs a folder for each CUPTI release. Only the releases that give counters on a current driver need their nvperf
+/// libraries.
 fn pack_cupti_releases(into: &Path) -> Result<()> {
     let pins = [PathBuf::from("xtask/src/wheels.rs")];
     programs::build_cached("cupti-releases.tar.xz", &pins, into, |archive| {

@@ -60,7 +60,7 @@ pub fn test(filters: &[&String]) -> Result<()> {
     programs::build_markers(&folder)?;
     programs::build_nested(&folder)?;
     cupti_double::build(&folder.join("cupti-double"))?;
-    // Nothing here can run them, but they must go on compiling.
+    // The next programs cannot run without a GPU, but they must go on compiling.
     programs::build_floor(&folder)?;
     programs::build_workloads(&folder)?;
     programs::build_lines(&folder)?;

@@ -19,7 +19,7 @@ pub fn build(into: &Path) -> Result<()> {
     build_library("libdevice_node.so", &["device_node.c"], into)
 }
 
-/// Makes what runs against the real CUPTI.
+/// Makes the tools that run against the real CUPTI.
 pub fn build_recorder(into: &Path) -> Result<()> {
     fs::copy(Path::new(SOURCES).join("record.sh"), into.join("record.sh"))?;
     build_library("librecorder.so", &["recorder.cpp"], into)?;

@@ -10,7 +10,7 @@ use crate::{glibc, programs, shell, wheels};
 
 pub struct Artifacts {
     pub wheel: PathBuf,
-    /// As unpacked from the wheel.
+    /// The `gputrace` executable, as unpacked from the wheel.
     pub binary: PathBuf,
 }
 
@@ -18,7 +18,7 @@ pub fn make(arch: &str, is_debug: bool) -> Result<Artifacts> {
     let packagers = wheels::PACKAGERS.fetch()?;
     let target = format!("{arch}-unknown-linux-gnu");
     let profile = if is_debug { "dev" } else { "release" };
-    // Its linker is not the usual one, so sharing target/ would have each build undo the other.
+    // This build's linker is not the usual one, so if it shared target/, each build would undo the other.
     let work = std::path::absolute("target/dist-build")?;
     let unchecked = work.join(format!("wheel-{arch}-{profile}"));
     let _ = fs::remove_dir_all(&unchecked);

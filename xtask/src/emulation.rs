@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 
 use crate::{checks, dist, programs, shell};
 
-/// Makes xtask call [`run_emulated`].
+/// The hidden subcommand that makes xtask call [`run_emulated`].
 pub const SUBCOMMAND: &str = "__emulated";
 
-// From Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
+// These come from Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
 const COMPILER: &str = "/usr/bin/aarch64-linux-gnu-gcc";
 const SYSROOT: &str = "/usr/aarch64-linux-gnu";
 const QEMU: &str = "/usr/bin/qemu-aarch64";
@@ -21,7 +21,7 @@ const NOT_UNDER_QEMU: [&str; 4] = [
     // qemu 7.2 aborts when a handler sends SIGSEGV again as it came.
     "--skip=hooks::a_crash_that_holds_the_lock",
     "--skip=hooks::each_ending_flushes",
-    // It profiles the machine's own Python.
+    // This test profiles the machine's own Python.
     "--skip=hooks::a_programs_own_subscription",
     // qemu's own loader prints a long line about the preload, which is not for its processor.
     "--skip=markers::the_summary_fits_the_terminal",

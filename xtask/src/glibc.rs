@@ -1,5 +1,5 @@
-//! Checking that the binary would load under an old glibc. So must the injector inside it, which a
-//! wheel audit takes for data.
+//! Checking that the binary would load under an old glibc. The injector inside it is checked too, since a wheel audit
+//! takes it for data.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use crate::shell;
 
-/// That of manylinux2014.
+/// The glibc version of manylinux2014.
 const FLOOR: [u32; 2] = [2, 17];
 
 pub fn check_floor(binary: &Path) -> Result<()> {
@@ -31,9 +31,10 @@ pub fn check_floor(binary: &Path) -> Result<()> {
     Ok(())
 }
 
-/// From the start of the library to the end of the binary, since readers of ELF ignore what follows.
+/// The bytes from the start of the embedded library to the end of the binary. Readers of ELF ignore what follows the
+/// library.
 fn embedded_library(binary: &[u8]) -> Result<&[u8]> {
-    // Both are position-independent, so their headers agree on kind, processor and version.
+    // The binary and the library are both position-independent, so their headers agree on kind, processor and version.
     let header = &binary[..binary.len().min(24)];
     let is_library = |rest: &&[u8]| {
         rest.starts_with(b"\x7fELF") && rest.get(16..24).is_some_and(|kind| header.ends_with(kind))

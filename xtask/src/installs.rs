@@ -14,7 +14,7 @@ pub fn wheel_test(is_debug: bool) -> Result<()> {
     let outside = tempfile::tempdir()?;
     for (extra, soname) in [("cu12", "libcupti.so.12"), ("cu13", "libcupti.so.13")] {
         let venv = outside.path().join(extra);
-        // The machine's pip can fill it, which is quicker than giving it one of its own.
+        // The machine's pip can fill the environment, which is quicker than giving it a pip of its own.
         shell::run(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(&venv))?;
         let mut pip = Command::new("python3");
         pip.args(["-m", "pip", "--python"]).arg(venv.join("bin/python"));
@@ -45,7 +45,8 @@ pub fn cargo_install_test(is_debug: bool) -> Result<()> {
     Ok(())
 }
 
-/// With none of the variables that could lead it to the checkout, or to another CUPTI.
+/// A command for the installed gputrace, with none of the variables that could lead it to the checkout, or to another
+/// CUPTI.
 fn installed(prefix: &Path) -> Command {
     let mut gputrace = Command::new(prefix.join("bin/gputrace"));
     gputrace.current_dir(prefix).env_clear().env("HOME", prefix);

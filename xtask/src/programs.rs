@@ -70,7 +70,8 @@ fn nvcc() -> Result<Command> {
     Ok(nvcc)
 }
 
-/// The programs that have debug information, and their sources, whose comments say what to expect of some lines.
+/// Builds the programs that have debug information, and copies their sources, whose comments say what to expect of some
+/// lines.
 pub fn build_lines(into: &Path) -> Result<()> {
     for name in ["advice", "kernel_faults", "lines"] {
         let source = PathBuf::from(format!("kernels/lines/{name}.cu"));
@@ -108,7 +109,7 @@ pub fn build_workloads(into: &Path) -> Result<()> {
     })
 }
 
-/// The program whose kernel launches another, and its linked device code, which the CUPTI double loads.
+/// Builds the program whose kernel launches another, and its linked device code, which the CUPTI double loads.
 pub fn build_nested(into: &Path) -> Result<()> {
     let sources = files_in("kernels/nested", "cu")?;
     for (name, flags) in [("nested", &[][..]), ("nested.cubin", &["-dlink", "-cubin"])] {

@@ -9,7 +9,7 @@ use crate::{shell, wheels};
 /// A `t` marks a free-threaded build.
 const VERSIONS: [&str; 7] = ["3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"];
 
-/// Puts each that is not there yet in a folder beside the wheels, such as `python3.12`.
+/// Installs each missing version in a folder beside the wheels, such as `python3.12`.
 pub fn fetch() -> Result<()> {
     for version in VERSIONS {
         let folder = wheels::root()?.join(format!("python{version}"));

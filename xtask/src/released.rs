@@ -11,7 +11,7 @@ use crate::shell;
 /// The speed targets of `report` are ratios to this commit.
 const COMMIT: &str = "840abd1";
 
-/// Returns the path of its `gputrace`. It is built only the first time.
+/// Returns the path of the release's `gputrace`, which is built only the first time.
 pub fn build() -> Result<PathBuf> {
     let folder = Path::new("target/released").join(COMMIT);
     let executable = folder.with_extension("gputrace");

@@ -29,7 +29,7 @@ pub fn cargo(arguments: &str) -> Command {
     builder(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()), arguments)
 }
 
-/// Cargo, or a program that runs it.
+/// A command for cargo, or for a program that runs cargo.
 pub fn builder(program: impl AsRef<OsStr>, arguments: &str) -> Command {
     let mut builder = Command::new(program);
     builder.args(arguments.split(' '));

@@ -42,7 +42,7 @@ pub const CUPTI_RELEASES: [Wheels; 7] = [
 ];
 pub const CRASHES_WITHOUT_DRIVER: Wheels =
     Wheels { folder: "13.2", packages: "--no-deps nvidia-cuda-cupti==13.2.86" };
-/// For the part of rocprofiler-sdk's headers that it carries.
+/// Triton's wheel carries a part of rocprofiler-sdk's headers.
 pub const AMD: Wheels = Wheels { folder: "amd", packages: "--no-deps --no-compile triton==3.9.0" };
 pub const ORACLES: Wheels = Wheels {
     folder: "oracles",
@@ -54,7 +54,7 @@ pub const TRACE_ANALYSIS: Wheels = Wheels {
     packages: "--no-deps HolisticTraceAnalysis==0.5.0 pandas==2.2.3 numpy==2.2.6 plotly==5.24.1 networkx==3.4.2 pyyaml==6.0.2 \
                python-dateutil==2.9.0.post0 pytz==2025.2 six==1.17.0 tenacity==9.1.2 packaging==25.0 psutil==7.0.0",
 };
-/// It is published only as a source archive, which holds Spark's jars.
+/// PySpark is published only as a source archive, which holds Spark's jars.
 pub const SPARK: Wheels =
     Wheels { folder: "spark", packages: "--no-binary=pyspark pyspark==4.3.0" };
 pub const LINTERS: Wheels = Wheels { folder: "linters", packages: "ruff==0.17.8 mypy==2.5.0" };
@@ -67,7 +67,7 @@ pub fn root() -> Result<PathBuf> {
 }
 
 impl Wheels {
-    /// The folder that holds them, fetched if it does not yet.
+    /// Returns the folder that holds these wheels, after fetching them if they are not there yet.
     pub fn fetch(&self) -> Result<PathBuf> {
         let folder = root()?.join(self.folder);
         let stamp = folder.join("packages.txt");

@@ -19,7 +19,7 @@ pub enum Abi {
 pub struct Common {
     pub correlation: usize,
     pub thread: usize,
-    /// The end follows it.
+    /// The start time. The end time is the next 8 bytes.
     pub start: usize,
 }
 
@@ -32,7 +32,7 @@ pub const COPY: Common = DISPATCH;
 pub const COPY_DESTINATION: usize = 56;
 pub const COPY_SOURCE: usize = 64;
 pub const COPY_BYTES: usize = 72;
-/// In the payload of the callback for a dispatch.
+/// Where the dispatch's description is in the payload of its callback.
 pub const ENQUEUED_INFO: usize = 24;
 
 pub mod dispatch_info {
@@ -57,7 +57,7 @@ pub mod symbol {
 }
 
 pub mod marker {
-    /// The text, or the id of the range that ends.
+    /// A marker call's argument: its text, or the id of the range that it ends.
     pub const ARGUMENT: usize = 8;
     pub const RETURNED: usize = 24;
 }
@@ -72,7 +72,7 @@ pub mod hip_call {
 }
 
 pub mod agent {
-    /// What every release has. Asking for more than the library has is an error.
+    /// The size of the part of an agent that every release has. Asking for more than the library has is an error.
     pub const BYTES: usize = 296;
     pub const ID: usize = 8;
     pub const TYPE: usize = 16;
@@ -85,7 +85,8 @@ pub mod agent {
     pub const VENDOR: usize = 256;
     pub const PRODUCT: usize = 264;
     pub const ORDINAL: usize = 288;
-    /// From offset 20 on, each with its width in bytes. The names are also `agent_info.csv`'s.
+    /// An agent's numeric fields, in order from offset 20. Each is 4 bytes wide unless a width follows its name. The
+    /// names are also the columns of `agent_info.csv`.
     const NUMBERS: &str = "Cpu_Cores_Count Simd_Count Mem_Banks_Count Caches_Count Io_Links_Count Cpu_Core_Id_Base \
         Simd_Id_Base Max_Waves_Per_Simd Lds_Size_In_Kb Gds_Size_In_Kb Num_Gws Wave_Front_Size Num_Xcc Cu_Count Array_Count \
         Num_Shader_Banks Simd_Arrays_Per_Engine Cu_Per_Simd_Array Simd_Per_Cu Max_Slots_Scratch_Cu Gfx_Target_Version \
@@ -108,7 +109,7 @@ pub mod agent {
 pub const CATEGORY_TRACING: u32 = 1;
 pub const CATEGORY_PC_SAMPLING: u32 = 2;
 pub const POLICY_LOSSLESS: u32 = 2;
-/// Also the loading of a code object.
+/// The entry of a call. The SDK uses the same number for the loading of a code object.
 pub const PHASE_ENTER: u32 = 1;
 pub const PHASE_EXIT: u32 = 2;
 pub const SYMBOL_REGISTER: i32 = 2;
@@ -160,7 +161,7 @@ pub struct CounterInfo {
     pub description: *const c_char,
     pub block: *const c_char,
     pub expression: *const c_char,
-    /// Bit 0 says that it is a constant of the device.
+    /// Bit 0 says that the counter is a constant of the device.
     pub flags: u64,
 }
 
@@ -186,7 +187,7 @@ impl Abi {
         }
     }
 
-    /// By how much a correlation id has grown, which moves all that follows one.
+    /// How many bytes longer a correlation id is than in SDK 0.x. Every field after the id moves by as much.
     fn growth(self) -> usize {
         if self == Self::V1 { 8 } else { 0 }
     }
@@ -195,7 +196,8 @@ impl Abi {
         Common { correlation: 16, start: 32 + self.growth(), thread: 48 + self.growth() }
     }
 
-    /// With the offset of the agent, which the address and the size follow.
+    /// The common offsets of an allocation's record, and the offset of its agent. The address and the size follow the
+    /// agent.
     pub fn allocation(self) -> (Common, usize) {
         (
             Common { correlation: 16, thread: 32 + self.growth(), start: 40 + self.growth() },
@@ -203,7 +205,8 @@ impl Abi {
         )
     }
 
-    /// With the offsets of the agent, which the queue follows, and of the flags. A size may come last.
+    /// The common offsets of a scratch record, and the offsets of its agent and its flags. The queue follows the agent,
+    /// and a size may follow the flags.
     pub fn scratch(self) -> (Common, usize, usize) {
         let growth = self.growth();
         match self {
@@ -216,7 +219,7 @@ impl Abi {
         }
     }
 
-    /// In a callback's record. The operation, the phase and the payload follow it.
+    /// The offset of the kind in a callback's record. The operation, the phase and the payload follow it.
     pub fn callback_kind(self) -> usize {
         32 + self.growth()
     }
@@ -234,7 +237,7 @@ pub struct CallbackFields {
     pub kind: u32,
     pub operation: i32,
     pub phase: u32,
-    /// It points at a struct that begins with its size, and lasts as long as the callback.
+    /// Points at a struct that begins with its size, and lasts as long as the callback.
     pub payload: *const c_void,
 }
 

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::abi::{Fields, Pointer, agent};
 use crate::api::{Api, callback_data, items};
 
-/// Each with its id in the SDK.
+/// Lists the GPUs, each with its agent id in the SDK.
 pub fn gpus(api: &Api) -> Result<Vec<(u64, Device)>> {
     unsafe extern "C" fn add(
         _version: u32,

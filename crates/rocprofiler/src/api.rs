@@ -118,7 +118,7 @@ impl Error {
     }
 }
 
-/// For a callback's `data`: the vector that it is to fill.
+/// Makes the `data` argument for a callback that is to fill `list`.
 pub fn callback_data<T>(list: &mut Vec<T>) -> Pointer {
     std::ptr::from_mut(list).cast()
 }

@@ -104,12 +104,12 @@ unsafe fn handle(tracer: &Tracer, record: Fields) -> Option<()> {
     let operation = || kind.operations.get(&fields.operation).map(String::as_str);
     // SAFETY: a payload begins with its size.
     let payload = unsafe { Fields::sized(fields.payload) };
-    // SAFETY: it is asked for only of the calls that take a text.
+    // SAFETY: this closure is used only for the calls that take a text.
     let text = || unsafe { payload.text(abi::marker::ARGUMENT) };
     let mark = |action, range, text: &str| {
         tracer.sink.marker(&marker(action, host::now(), thread, range, "", text))
     };
-    // NVTX's ranges are numbered from 1 too.
+    // NVTX also numbers its ranges from 1, so ROCTx's ids are offset to differ from them.
     let range = |at| payload.u64(at).map(|id| id.wrapping_add(ID_OFFSET));
     match (kind.name.as_str(), phase) {
         ("CODE_OBJECT", abi::PHASE_ENTER) => {

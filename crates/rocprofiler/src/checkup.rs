@@ -10,7 +10,7 @@ use crate::launch::TOOLS;
 use crate::platform::AMD;
 
 pub fn checks(survey: &Survey) -> Vec<Check> {
-    // One of another version is never started.
+    // An SDK of an unsupported version is never started, so any that the survey found is supported.
     let fits = survey.library.iter().map(|library| {
         let text = format!("rocprofiler-sdk {} is a supported version", library.version);
         Check::new("versions", Health::Good, text)

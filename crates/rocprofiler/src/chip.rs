@@ -13,7 +13,7 @@ use crate::{Error, Result};
 /// The SDK gives a value for each hardware instance. A bare name means their sum.
 const SUFFIXES: [&str; 5] = ["", ".sum", ".avg", ".min", ".max"];
 
-/// Not a counter of the SDK. It is taken from the kernel's own record, so that formulas can give rates.
+/// A counter that the SDK does not have. Its value comes from the kernel's own record, so that formulas can give rates.
 pub const DISPATCH_TIME: &str = "DISPATCH_NANOSECONDS";
 /// The SDK takes no empty configuration, so this one is counted where only the time is wanted. Every chip has it.
 const STAND_IN: &str = "SQ_WAVES";
@@ -22,7 +22,7 @@ pub struct Chip {
     api: &'static Api,
     agent: u64,
     name: String,
-    /// Each one's id and description.
+    /// Each counter's id and description, by its name.
     counters: BTreeMap<String, (u64, String)>,
 }
 
@@ -69,7 +69,7 @@ impl Chip {
             counted.map(|name| Ok(self.find(base(name))?.0)).collect::<Result<Vec<_>>>()?;
         ids.sort();
         ids.dedup();
-        // An id that is not zero would have its counters merged in.
+        // The id must start as zero, or the SDK would merge in the counters of the configuration that it names.
         let mut config = 0;
         // SAFETY: the list has that many items.
         unsafe { self.api.create_counter_config(self.agent, ids.as_ptr(), ids.len(), &mut config) }
@@ -103,7 +103,7 @@ impl Oracle for Chip {
         names.iter().map(describe).collect()
     }
 
-    /// Into how many groups these must be divided, if each goes in the first that takes it.
+    /// How many passes the counters need, if each goes into the first pass that has room for it.
     fn passes(&mut self, raw: &[String]) -> Answer<u32> {
         if self.fits(raw)? {
             return Ok(1);
@@ -125,7 +125,7 @@ impl Oracle for Chip {
     }
 }
 
-/// `None` for a constant of the device.
+/// A counter's name and description, or `None` if it is a constant of the device.
 pub fn name_and_description(api: &Api, id: u64) -> Result<Option<(String, String)>> {
     // SAFETY: a zeroed `CounterInfo` is valid, and the SDK points its texts at terminated strings.
     unsafe {

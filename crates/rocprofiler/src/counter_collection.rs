@@ -29,11 +29,11 @@ struct Counted {
 #[derive(Default)]
 pub struct CounterCollection {
     pub chooser: Option<&'static dyn DispatchChooser>,
-    /// By agent, group and counters. `None` if the SDK refused.
+    /// The configurations made so far, by agent, group and counters. `None` stands for one that the SDK refused.
     configs: HashMap<(u64, u32, Vec<String>), Option<Arc<Config>>>,
-    /// By dispatch id.
+    /// The dispatches that still wait for their values or their kernel's record, by dispatch id.
     counted: HashMap<u64, Counted>,
-    /// By the id in a value's record, which in later releases need not be the one that was configured.
+    /// Counters' names, by the id in a value's record. In later releases that need not be the id that was configured.
     names: HashMap<u64, Option<String>>,
 }
 

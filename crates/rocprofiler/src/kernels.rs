@@ -8,13 +8,13 @@ use crate::abi::{Fields, dispatch_info as info, symbol};
 
 #[derive(Default)]
 pub struct Kernels {
-    /// By the SDK's id. They outlive their code object, since records come late. Libraries register
-    /// thousands, so one gets an id of ours only when it runs.
+    /// The symbols, by the SDK's id. They outlive their code object, since records come late. Libraries register
+    /// thousands, so a symbol gets an id of ours only when its kernel runs.
     registered: HashMap<u64, KernelSymbol>,
-    /// Each GPU has its own copy of the same code.
+    /// Our id for each distinct symbol. Each GPU has its own copy of the same code, and the copies share an id.
     ids: HashMap<KernelSymbol, u32>,
     variants: HashMap<String, u32>,
-    /// By dispatch id, as they would be reported if they never ended.
+    /// The dispatches that have yet to end, by id. Each has the record that is reported if it never does.
     running: HashMap<u64, Record>,
     given_up: HashSet<u64>,
     /// The highest dispatch id that was running when [`Self::note_running`] was last called.
@@ -88,7 +88,7 @@ impl Kernels {
         self.running.insert(dispatch, untimed);
     }
 
-    /// Returns false if it has been reported already, without times.
+    /// Returns false if the dispatch has been reported already, without times.
     pub fn ended(&mut self, dispatch: u64) -> bool {
         self.running.remove(&dispatch);
         !self.given_up.remove(&dispatch)

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::abi::{self, Pointer};
 use crate::api::{Api, callback_data};
 
-/// Each API's kind, with the stem of its files.
+/// Each API's layer, the name of its kind in the SDK, and the stem of its output files.
 pub const APIS: [(Layer, &str, &str); 6] = [
     (Layer::Runtime, "HIP_RUNTIME_API", "hip_api"),
     (Layer::Compiler, "HIP_COMPILER_API", "hip_api"),
@@ -40,7 +40,7 @@ impl Kind {
     }
 }
 
-/// Buffers and callbacks number theirs differently.
+/// The kinds of buffer record or of callback, by number. The SDK numbers the two sets differently.
 pub struct Kinds(HashMap<u32, Kind>);
 
 unsafe extern "C" fn add_kind(kind: u32, list: Pointer) -> i32 {
@@ -66,7 +66,7 @@ macro_rules! reader {
                 let kind = |number| {
                     let name = name_from(|name| api.$kind_name(number, name, no_length))?;
                     let mut operations = Vec::<i32>::new();
-                    // Some kinds have none.
+                    // Some kinds have no operations.
                     let _ = api.$operations(number, add_operation, callback_data(&mut operations));
                     let named = |operation| {
                         Some((

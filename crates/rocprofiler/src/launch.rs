@@ -31,7 +31,8 @@ pub fn traced(sdk: &Path, injector: &Path, request: &Request) -> LaunchNeeds {
     needs
         .variables
         .extend(request.sampling.map(|_| ("ROCPROFILER_PC_SAMPLING_BETA_ENABLED", "1".into())));
-    // It is a C++ library, and loading the system's libstdc++ first can break a program that brings its own.
+    // ROCTx is preloaded only when needed. It is a C++ library, and loading the system's libstdc++ first can break a
+    // program that brings its own.
     if request.needs_markers() || request.collection == Collection::Regions {
         match preloadable_roctx(sdk) {
             Some(roctx) => needs.preloads.push(roctx),
@@ -46,7 +47,7 @@ pub fn traced(sdk: &Path, injector: &Path, request: &Request) -> LaunchNeeds {
 
 fn tools(injector: &Path) -> OsString {
     match std::env::var_os(TOOLS).filter(|earlier| !earlier.is_empty()) {
-        // Of several, the last is ignored unless a colon follows it.
+        // In a list of several tools, the last is ignored unless a colon follows it.
         Some(earlier) => [earlier, injector.into(), OsString::new()].join(":".as_ref()),
         None => injector.into(),
     }

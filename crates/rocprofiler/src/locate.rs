@@ -21,7 +21,7 @@ pub struct Loaded {
 /// Where to look for the SDK.
 #[derive(Clone, Debug, Default)]
 pub struct Search {
-    /// A ROCm. No other is tried.
+    /// The folder of a ROCm installation. If it is given, no other is tried.
     pub root: Option<PathBuf>,
     /// The program whose Python environment to look in.
     pub program: Option<PathBuf>,
@@ -33,14 +33,15 @@ impl Search {
     }
 }
 
-/// ROCm's wheels and PyTorch's bring their own, and a second SDK in the process would fight it.
+/// Finds the ROCm in a program's Python environment. ROCm's wheels and PyTorch's bring their own SDK, and a second one
+/// in the process would conflict with it.
 fn rocm_in_wheel(program: &Path) -> Option<PathBuf> {
     let sites = backend::python_sites::program_sites(Some(program), &[]);
     let mut roots = sites.iter().flat_map(|site| [site.join("_rocm_sdk_core"), site.join("torch")]);
     roots.find(|root| NAMES.iter().any(|name| root.join("lib").join(name).exists()))
 }
 
-/// Settles on the copy that holds `address`, since a process may have loaded several.
+/// Settles on the copy of the SDK that holds `address`, since a process may have loaded several.
 pub fn adopt(address: *const libc::c_void) {
     // SAFETY: it loads nothing.
     let open = |path: &PathBuf| unsafe {
@@ -53,7 +54,7 @@ pub fn adopt(address: *const libc::c_void) {
     }
 }
 
-/// Loads it once. A copy that is in the process already comes first, though Python's is not in the
+/// Loads the SDK once. A copy that is already in the process comes first, even one that Python loaded outside the
 /// global scope.
 pub fn load(root: Option<&Path>) -> Result<&'static Loaded> {
     let search = || {

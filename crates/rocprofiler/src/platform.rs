@@ -35,7 +35,7 @@ pub static AMD: Vendor = Vendor {
     },
 };
 
-/// Only ROCm's own build of the driver has it, and not the one in Linux.
+/// Only ROCm's own build of the driver has this file. The driver that comes with Linux does not.
 const DRIVER_VERSION_FILE: &str = "/sys/module/amdgpu/version";
 
 impl Search {
@@ -56,7 +56,7 @@ impl Platform for Search {
         &AMD
     }
 
-    /// A user who names a ROCm is believed.
+    /// If the user names a ROCm installation, a GPU is assumed to be there.
     fn seems_present(&self) -> bool {
         self.root.is_some() || Path::new(AMD.device_node).exists()
     }

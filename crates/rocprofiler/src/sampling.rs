@@ -93,7 +93,7 @@ fn configure_gpu(
     }?)
 }
 
-/// `None` if the configuration cannot give what the user asked for.
+/// The interval to sample at, or `None` if the configuration cannot give what the user asked for.
 fn interval_for(settings: &Sampling, offered: &SamplingConfiguration) -> Option<u64> {
     let (_, method, _) = METHODS.into_iter().find(|(number, ..)| *number == offered.method)?;
     let (_, unit, _) = UNITS.into_iter().find(|(number, ..)| *number == offered.unit)?;
@@ -129,7 +129,7 @@ fn describe_offers(offered: &[SamplingConfiguration]) -> String {
     }
 }
 
-/// `None` if the record is too short, or of an unknown kind.
+/// Decodes a sample. Returns `None` if the record is too short, or of an unknown kind.
 pub fn read(tracer: &Tracer, kind: u32, fields: Fields) -> Option<Record> {
     let byte = |at| fields.number(at, 1).map(|byte| byte as u8);
     let (sample, time, correlation) = match kind {

@@ -26,7 +26,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 const WATERMARK_BYTES: usize = BUFFER_BYTES / 16 * 15;
 const FLUSH_TRIES: u32 = 1000;
 const EVERY_OPERATION: &[i32] = &[];
-/// Added to ids, so that they differ from another vendor's in the same process.
+/// These offsets are added to ids, so that they differ from another vendor's in the same process.
 const ORDINAL_OFFSET: u32 = 100;
 pub(crate) const ID_OFFSET: u64 = 1 << 48;
 const CONTEXT_OFFSET: u32 = 1 << 30;
@@ -35,7 +35,7 @@ pub struct Setup {
     pub sink: &'static dyn Sink,
     /// All that will ever be selected, if that is known. Each service costs something even while stopped.
     pub only: Option<Selection>,
-    /// Another vendor's GPUs may be traced too.
+    /// Whether another vendor's GPUs may be traced in this process too.
     pub is_shared: bool,
 }
 
@@ -93,7 +93,7 @@ impl Part {
 
 #[derive(Default)]
 struct Switches {
-    /// Each with whether it is started.
+    /// Each context's purpose, its id, and whether it is started.
     contexts: Vec<(Part, u64, bool)>,
     selection: Selection,
     paused_by_program: bool,
@@ -104,18 +104,19 @@ pub struct Tracer {
     pub(crate) version: u32,
     pub(crate) abi: Abi,
     pub(crate) sink: &'static dyn Sink,
-    /// It is set once stacks are first selected.
+    /// The source of stacks, which is set when stacks are first selected.
     pub(crate) stacks: OnceLock<&'static dyn StackSource>,
     pub(crate) buffer_kinds: Kinds,
     pub(crate) callback_kinds: Kinds,
-    /// By the SDK's id.
+    /// The GPUs, by their agent ids in the SDK.
     pub(crate) gpus: HashMap<u64, Device>,
     pub(crate) first_correlation: u64,
     pub(crate) kernels: Mutex<Kernels>,
     pub(crate) streams: Mutex<Streams>,
     pub(crate) translator: Mutex<Translator>,
     pub(crate) counters: Mutex<CounterCollection>,
-    /// One for each context that has records. The SDK silently drops those for another context's buffer.
+    /// A buffer for each context that has records. The SDK silently drops a record that is meant for another context's
+    /// buffer.
     buffers: Vec<u64>,
     switches: Mutex<Switches>,
     finished: AtomicBool,
@@ -379,7 +380,7 @@ impl Tracer {
         }
     }
 
-    /// `roctxProfilerPause` and `roctxProfilerResume`.
+    /// Handles the program's calls of `roctxProfilerPause` and `roctxProfilerResume`.
     pub(crate) fn pause(&self, paused: bool) {
         if !self.sink.is_region_edge(!paused) {
             return;

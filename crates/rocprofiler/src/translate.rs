@@ -1,4 +1,4 @@
-//! The SDK's buffer records as ours.
+//! Translating the SDK's buffer records into the model's records.
 
 use foldhash::HashMap;
 use model::{
@@ -13,11 +13,11 @@ use crate::{Tracer, callbacks, sampling};
 
 #[derive(Default)]
 pub struct Translator {
-    /// By kind and operation.
+    /// Our id for each function, by its kind and operation.
     functions: HashMap<(u32, i32), u32>,
-    /// By address, since a free says neither where nor how much.
+    /// The live allocations, by address. The record of a free says neither where the memory was nor its size.
     allocations: HashMap<u64, (Memory, u64)>,
-    /// By buffer. The SDK's count runs on from batch to batch.
+    /// The last count of dropped records for each buffer. The SDK's count runs on from batch to batch.
     dropped: HashMap<u64, u64>,
 }
 
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn on_buffer(
 }
 
 impl Translator {
-    /// `None` if it is too short, or refers to something unknown.
+    /// Translates one record. Returns `None` if it is too short, or refers to something unknown.
     fn add(
         &mut self,
         tracer: &Tracer,
@@ -135,7 +135,7 @@ impl Translator {
                 let scratch = Scratch::of_queue(operation, queue, fields.u32(flags)?, bytes);
                 records.push(record(at, Body::Scratch(scratch))?);
             }
-            // As NCCL's calls come on NVIDIA: ranges in a domain of their own.
+            // RCCL's calls become ranges in a domain of their own, as NCCL's are on NVIDIA.
             "RCCL_API" => {
                 let at = tracer.abi.call();
                 let name = kind.operations.get(&operation)?.as_str();

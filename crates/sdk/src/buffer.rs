@@ -65,7 +65,7 @@ struct Queue {
     records: Vec<Record>,
     bytes: usize,
     dropped: u64,
-    /// Someone is waiting, so the watermark need not be reached.
+    /// Whether to deliver without reaching the watermark, because a thread is waiting or a record was dropped.
     urgent: bool,
     closed: bool,
     batches_taken: u64,

@@ -20,7 +20,7 @@ impl Counters {
     pub fn plan(names: &[&str]) -> Result<Self> {
         let hub = Hub::get();
         let refused = |error: counters::Error| Error::Counter(error.to_string());
-        // Asking ROCm anything starts it, after which it takes no services.
+        // The back ends start first, because asking ROCm anything starts it, and it then accepts no new services.
         hub.change(|| vendors::start_present(&hub.search()))?;
         let search = hub.search();
         let catalogue = Catalogue::built_in();

@@ -23,7 +23,7 @@ pub(crate) type StartedContexts = Arc<Vec<Arc<Services>>>;
 /// The one [`Sink`] of a process. It passes on what the back ends send to each context that asked for it.
 #[derive(Default)]
 pub(crate) struct Hub {
-    /// Every marker and launch reads this, so it takes no lock.
+    /// The contexts that are started. Every marker and launch reads the list, so reading takes no lock.
     pub started: ArcSwapAny<StartedContexts>,
     /// Held while contexts start and stop.
     control: Mutex<()>,

@@ -72,7 +72,8 @@ fn with_started(visit: impl Fn(&[Arc<Services>])) {
         }
         cache.as_mut().map(|cache| visit(cache.load()))
     });
-    // The thread is ending. If instead the cache was in use, a callback made this marker, and it is dropped.
+    // An error means that the thread is ending, and its cache is gone. If instead the cache was in use, a callback made
+    // this marker, and it is dropped.
     if cached.is_err() {
         callback::restricted(|| visit(&hub.started.load()));
     }

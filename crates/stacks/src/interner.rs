@@ -1,4 +1,4 @@
-//! From a stack as it was read to its number, quickly if the thread has had that stack before.
+//! Finding the number of a stack that has just been read. This is quick if the thread has had that stack before.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Mutex;
@@ -50,8 +50,8 @@ impl Hash for RawFrame {
 /// One thread's caches in front of the shared [`Table`].
 #[derive(Default)]
 pub struct Interner {
-    /// By a 64-bit hash of the whole stack. Among all the stacks that a table can hold, two share a hash less than
-    /// once in 100 million runs.
+    /// Stacks' numbers, by a 64-bit hash of the whole stack. Among all the stacks that a table can hold, two share a
+    /// hash less than once in 100 million runs.
     stacks: HashMap<u64, StackId>,
     frames: HashMap<RawFrame, FrameId>,
     /// The stacks that are all Python, by [`crate::python::Interpreter::fingerprint`].

@@ -69,7 +69,7 @@ impl Symbols {
         // SAFETY: the handle is valid, and the name is terminated.
         let symbol = NonNull::new(unsafe { libc::dlsym(self.0, name.as_ptr()) });
         if symbol.is_none() {
-            // The program must not find our error there.
+            // The error is cleared, so that the program's next `dlerror` does not return it.
             // SAFETY: no preconditions.
             unsafe { libc::dlerror() };
         }

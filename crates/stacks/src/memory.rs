@@ -65,12 +65,12 @@ const BLOCK_BYTES: usize = 1024;
 /// once, which saves system calls. Make a new one to see later changes.
 #[derive(Default)]
 pub struct CheckedMemory {
-    /// By their addresses.
+    /// The blocks that have been read, by their addresses.
     blocks: HashMap<usize, Box<[u8; BLOCK_BYTES]>>,
 }
 
 impl CheckedMemory {
-    /// A sandbox may forbid the system call.
+    /// Whether `process_vm_readv` works here. A sandbox may forbid it.
     pub fn is_allowed() -> bool {
         let readable = 0u8;
         Self::default().byte((&raw const readable).expose_provenance()).is_some()

@@ -22,7 +22,8 @@ const _: () = assert!(MAX_STACKS < 1 << STACK_BITS);
 
 pub struct StackRing {
     slots: Box<[AtomicU64]>,
-    /// By slot and tag. Some stacks are never asked for, so this is emptied when it is as large as the ring.
+    /// The unread stacks whose slots were used again, by slot and tag. Some stacks are never asked for, so the map is
+    /// emptied when it is as large as the ring.
     displaced: Mutex<HashMap<(usize, u64), StackId>>,
 }
 

@@ -11,7 +11,7 @@ pub type FrameId = u32;
 
 pub struct Table {
     frames: HashMap<Frame, FrameId>,
-    /// By the stack that it extends and its innermost frame.
+    /// Each stack's number, by the stack that it extends and its innermost frame.
     stacks: HashMap<(Option<StackId>, FrameId), StackId>,
     whole_stacks: HashSet<StackId>,
     unsent: NewStacks,

@@ -22,7 +22,7 @@ type MappedBytes = &'static [u8];
 pub struct Binaries {
     pub counts: LoadCounts,
     pub unwinder: UnwinderNative<MappedBytes, MayAllocateDuringUnwind>,
-    /// In the order of their addresses.
+    /// The binaries, in the order of their addresses.
     loaded: Vec<Binary>,
 }
 

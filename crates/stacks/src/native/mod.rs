@@ -135,7 +135,7 @@ impl RuleCaches {
     }
 }
 
-/// An extent with no room in it if the thread's stack cannot be found.
+/// The addresses of the calling thread's stack. The range is empty if the stack cannot be found.
 fn own_stack() -> Range<usize> {
     let mut start = std::ptr::null_mut();
     let mut length = 0;

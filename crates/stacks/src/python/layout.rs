@@ -44,7 +44,7 @@ pub struct CodeLayout {
     /// The qualified name, such as `Model.forward`. Python 3.10 has only the last part.
     pub name: usize,
     pub first_line: usize,
-    /// Among much else, these say whether the code is a generator's.
+    /// Among much else, the flags say whether the code is a generator's.
     pub flags: usize,
     pub line_table: usize,
     /// A number that no other code object has had.

@@ -24,7 +24,7 @@ const INTERPRETER_IN_THREAD_STATE: usize = 16;
 pub struct Python {
     is_initialized: unsafe extern "C" fn() -> c_int,
     this_thread_state: unsafe extern "C" fn() -> usize,
-    /// The error says why its stacks cannot be read.
+    /// The interpreter, or the reason why its stacks cannot be read.
     pub interpreter: Result<Interpreter, String>,
 }
 

@@ -42,7 +42,8 @@ impl Layout {
         }
     }
 
-    /// The strings' own addresses would not do, since they are freed and used again together with the code's.
+    /// Hashes a code object's file name, name and lines. The addresses of the strings would not do, since they are
+    /// freed and used again together with the code's.
     fn hash_of_contents(&self, memory: &mut impl Memory, code: usize) -> Option<u64> {
         /// Only the end of a longer name or table is hashed, with its length.
         const HASHED_BYTES: usize = 256;

@@ -15,7 +15,7 @@ const REFERENCE_FLAGS: usize = 3;
 /// The method through which PyTorch calls every module.
 const MODULE_CALL: &[u8; 18] = b"_wrapped_call_impl";
 
-/// Is given the address of each PyTorch module that is being called, and makes a frame of it.
+/// A callback that is given the address of each PyTorch module that is being called, and makes a frame of it.
 pub type ModuleFrames<'a> = Option<&'a mut dyn FnMut(usize) -> Option<RawFrame>>;
 
 impl Interpreter {
@@ -123,7 +123,8 @@ impl Interpreter {
         (offset as usize / 2 < instructions).then_some(Some(offset as u32))
     }
 
-    /// Another thread may replace the array of copies at any moment, so the entry counts only if it has not.
+    /// The address of one thread's copy of the bytecode. Another thread may replace the array of copies at any moment,
+    /// so an entry is used only if the array is the same after it has been read.
     fn bytecode_copy(&self, memory: &mut impl Memory, code: usize, copy: usize) -> Option<usize> {
         let field = code + self.layout.code.bytecode_copies;
         (0..3).find_map(|_| {

@@ -24,29 +24,30 @@ pub struct Options {
     pub pytorch: bool,
     /// Samples the calling threads between their calls.
     pub samples: bool,
-    /// If so, PyTorch is not followed until the pause ends, since its callbacks would slow the program meanwhile.
+    /// Whether recording starts paused. If so, PyTorch is not followed until the pause ends, since its callbacks would
+    /// slow the program meanwhile.
     pub starts_paused: bool,
-    /// Is told, once for each cause, why some stacks will be missing.
+    /// Called once for each cause, with the reason why some stacks will be missing.
     pub warn: Box<dyn Fn(String) + Send + Sync>,
 }
 
 pub struct Recorder {
     options: Options,
     table: Mutex<Table>,
-    /// By correlation id.
+    /// Each call's stack, by its correlation id.
     call_stacks: StackRing,
     binaries: SharedBinaries,
-    /// These two are set once they are seen to be loaded. The `None` inside is for a PyTorch that cannot be used.
+    /// `python` and `torch` are set once their libraries are found. An inner `None` is a PyTorch that cannot be used.
     python: OnceLock<Python>,
     torch: OnceLock<Option<Torch>>,
-    /// How many libraries had been loaded when those two were last looked for.
+    /// How many libraries had been loaded when Python and PyTorch were last looked for.
     searched_loads: AtomicU64,
     sampler: Sampler,
     is_stopped: AtomicBool,
     is_capturing: AtomicBool,
 }
 
-/// A forked child has none, so the callbacks that it inherits from PyTorch do nothing.
+/// A forked child has no recorder, so the callbacks that it inherits from PyTorch do nothing.
 static RECORDER: ForkLocal<Recorder> = ForkLocal::new();
 
 impl Recorder {
@@ -131,8 +132,8 @@ impl Recorder {
         self.torch.get()?.as_ref()
     }
 
-    /// Python or PyTorch may be loaded after the GPU has started. Either brings new stacks with it, so this is called
-    /// only when there is one.
+    /// Looks for Python and PyTorch, which may be loaded after the GPU has started. Either brings new stacks with it,
+    /// so it is enough to look when a stack is new, and when recording starts or resumes.
     #[cold]
     fn search_new_libraries(&self) {
         let loads = loader::load_counts().loads;

@@ -34,7 +34,7 @@ thread_local! {
 }
 
 impl ThreadStacks {
-    /// `None` if a signal handler has interrupted another use of them.
+    /// Runs `body` on the calling thread's state. Returns `None` if a signal handler has interrupted another use of it.
     #[inline]
     pub fn with<T>(mut body: impl FnMut(&mut Self) -> T) -> Option<T> {
         let with_own = |thread: &RefCell<Self>| {
@@ -48,7 +48,8 @@ impl ThreadStacks {
         THREAD.try_with(with_own).unwrap_or_else(|_| Some(body(&mut Self::default())))
     }
 
-    /// `None` also for a call that is made from the one before, since the two share a correlation id.
+    /// The stack of a call that is beginning. The result is `None` if the stack cannot be found, and also for a call
+    /// that is made from inside the previous one, since the two share a correlation id.
     #[inline]
     pub fn stack_of_new_call(&mut self, recorder: &Recorder, correlation: u64) -> Option<StackId> {
         if std::mem::replace(&mut self.last_correlation, correlation) == correlation {
@@ -69,7 +70,8 @@ impl ThreadStacks {
         self.find_stack(recorder, python_state(recorder))
     }
 
-    /// Nearly every call of a forward pass has a stack that the thread has had before, and that is all Python.
+    /// Tries the stack's fingerprint first, since nearly every call of a forward pass has a stack that is all Python
+    /// and that the thread has had before.
     #[inline]
     fn find_stack(&mut self, recorder: &Recorder, python_state: Option<usize>) -> Option<StackId> {
         let is_all_python =

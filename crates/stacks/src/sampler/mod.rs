@@ -63,7 +63,8 @@ impl ThreadActivity {
 #[derive(Default)]
 pub struct Sampler {
     pub is_paused: AtomicBool,
-    /// This has a lock of its own, so that a thread's first call never waits for a round of samples.
+    /// The threads that are not yet in `state`. They have a lock of their own, so that a thread's first call never
+    /// waits for a round of samples.
     newcomers: Mutex<Vec<WatchedThread>>,
     state: Mutex<State>,
 }

@@ -27,7 +27,8 @@ struct Callback {
     scopes_and_flags: [bool; 104],
 }
 
-/// It returns a `std::unique_ptr` through a hidden pointer, which Rust cannot declare. See [`start_callback`].
+/// The function that PyTorch calls when a scope begins. It returns a `std::unique_ptr` through a hidden pointer, which
+/// Rust cannot declare. See [`start_callback`].
 pub type StartCallback = unsafe extern "C" fn();
 
 /// Makes a [`StartCallback`] that returns a null pointer, and calls an [`Observer`].
@@ -105,7 +106,7 @@ impl Library {
         node_id(unsafe { (self.current_thread)() }, sequence_number)
     }
 
-    /// The same id, when the node runs. A node that accumulates a gradient has none.
+    /// The id that [`Self::id_of_new_node`] gave to the running node. A node that accumulates a gradient has none.
     ///
     /// # Safety
     /// As for [`Self::name`].
@@ -132,9 +133,9 @@ fn node_id(thread: u64, sequence_number: u64) -> u64 {
     thread << 32 | sequence_number & u64::from(u32::MAX)
 }
 
-/// The two fields have no exported getters, and move from release to release. So an unused `RecordFunction` is made
-/// and searched. Exactly two of its words begin as -1: the sequence number, and a handle that lies three words after
-/// the forward thread.
+/// Finds which words of a `RecordFunction` hold the sequence number and the forward thread. The two fields have no
+/// exported getters, and move from release to release. So an unused `RecordFunction` is made and searched. Exactly two
+/// of its words begin as -1: the sequence number, and a handle that lies three words after the forward thread.
 fn find_fields(symbols: Symbols) -> Option<(usize, usize)> {
     /// This is ten times the size of the real object.
     #[repr(align(16))]

@@ -16,7 +16,7 @@ use crate::table::{FrameId, Table};
 
 /// A program can make new modules at every step. Past this many, a module is known only by its class.
 const MAX_MODULES: u32 = 20_000;
-/// The id of such a module, and so one that never gets a path.
+/// The id of every module past [`MAX_MODULES`]. It never gets a path.
 const NO_ID: u32 = 0;
 
 const SCRIPT: &str = include_str!("name_modules.py");

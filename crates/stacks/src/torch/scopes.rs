@@ -27,11 +27,11 @@ enum Scope {
 
 #[derive(Default)]
 pub struct Scopes {
-    /// The outermost first, each with the address of PyTorch's `RecordFunction` for it.
+    /// The open scopes, outermost first, each with the address of PyTorch's `RecordFunction` for it.
     open: Vec<(usize, Scope)>,
     /// After a node returns, autograd still sums and reshapes its results. That work belongs to the node too.
     pub last_node: Option<RunningNode>,
-    /// By a hash of whether the name is a node's, and of the name.
+    /// The frame for each name, by a hash of the name and of whether it is a node's.
     frames: HashMap<u64, FrameId>,
 }
 
