@@ -5,12 +5,12 @@ use std::sync::Arc;
 /// A kernel that is about to be launched.
 #[derive(Debug)]
 pub struct Dispatch<'a> {
-    /// It is only being put into a graph. The question is whether it may be wanted when that is launched.
+    /// The kernel is only being put into a graph, so the chooser says whether it may be wanted when the graph is launched.
     pub foreseen: bool,
     pub mangled_name: &'a str,
     /// A [`model::Device`]'s ordinal.
     pub device: u32,
-    /// Such as `GH100` or `gfx942`.
+    /// The kind of GPU, such as `GH100` or `gfx942`.
     pub chip: &'a str,
 }
 
@@ -21,16 +21,16 @@ pub struct CounterChoice {
     pub counters: Vec<String>,
     /// Replay kernels even if the counters fit one pass.
     pub replay: bool,
-    /// Comes back in the [`model::CounterSet`] of the values.
+    /// The chooser's number for this group of counters. It comes back in the [`model::CounterSet`] of the values.
     pub group: u32,
 }
 
 /// What is to be done with a dispatch.
 pub enum Verdict {
     Count(Arc<CounterChoice>),
-    /// Not wanted. It may be measured all the same, where that is quicker than stopping.
+    /// The kernel is not wanted. It may be measured all the same, where that is quicker than stopping.
     Skip,
-    /// It would deadlock if it were run alone, so it must not run under the profiler.
+    /// The kernel would deadlock if it were run alone, so it must not run under the profiler.
     Avoid {
         wanted: bool,
     },

@@ -24,13 +24,14 @@ pub trait Sink: Sync {
     fn problem(&self, message: String) {
         self.metadata(Metadata::Problem { message });
     }
-    /// Takes the program's call to start or to stop profilers. Returns false if it is nested in another, and has no effect.
+    /// Notes the program's call to start or to stop profilers. Returns false if the call is nested inside another
+    /// region, and so has no effect.
     fn is_region_edge(&self, _opens: bool) -> bool {
         true
     }
     fn marker(&self, event: &MarkerEvent);
     fn call(&self, event: &CallEvent);
-    /// GPU code with a line table has been loaded. The checksum is that of its [`model::GpuFunction`]s.
+    /// GPU code with a line table has been loaded. The checksum is the one that its [`model::GpuFunction`]s carry.
     fn module(&self, checksum: u64, code: &[u8]);
     /// An id for a function, a kernel symbol or a counter set, unique in the process.
     fn next_id(&self) -> u32;
@@ -46,7 +47,7 @@ pub trait Backend: Sync {
     fn note_issued_work(&self);
     /// Whether flushes have delivered all the work that was last noted.
     fn has_delivered_noted_work(&self) -> bool;
-    /// Delivers everything. Work that is still running comes untimed.
+    /// Delivers everything. Work that is still running is delivered without its times.
     fn force_flush(&self);
     /// As [`Self::force_flush`], for the last time.
     fn finish(&self);
@@ -60,7 +61,7 @@ pub trait StackSource: Sync {
     fn stack_of_call(&self, correlation: u64) -> Option<StackId>;
     /// The calling thread's stack, for a record that is made on the spot.
     fn current_stack(&self) -> Option<StackId>;
-    /// While it is paused, calls get no stacks.
+    /// While the source is paused, calls get no stacks.
     fn set_paused(&self, is_paused: bool);
     /// Says whether a graph is being captured. Its nodes get their stacks even during a pause.
     fn set_capturing(&self, is_capturing: bool);
@@ -73,7 +74,7 @@ pub struct CallEvent<'a> {
     pub phase: Phase,
     pub layer: Layer,
     pub function: &'a str,
-    /// That of the call's record, and of the work that it issues.
+    /// The correlation id that the call's record has, and so does the work that the call issues.
     pub correlation: u64,
 }
 
@@ -92,7 +93,8 @@ pub enum Phase {
 /// Some of a layer's functions.
 #[derive(Clone)]
 pub enum Calls {
-    /// Those whose name passes. On NVIDIA the rest cost nothing only if the choice is made inside `cuInit`.
+    /// The functions whose names pass this test. On NVIDIA, the others cost nothing only if the choice is made
+    /// inside `cuInit`.
     Chosen(Arc<dyn Fn(&str) -> bool + Send + Sync>),
     All,
 }
@@ -121,7 +123,7 @@ impl SamplingChoice {
 #[derive(Clone, Default)]
 pub struct Selection {
     pub calls: BTreeMap<Layer, Calls>,
-    /// Those to send as a [`CallEvent`].
+    /// The calls whose entry and exit are each sent as a [`CallEvent`].
     pub announced_calls: BTreeMap<Layer, Calls>,
     /// The kinds of record that a context traces, besides calls and markers.
     ///

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{CounterRules, Oracle};
 
-/// An error is a message for the user, with its cure.
+/// A result whose error is a message for the user, with its cure.
 pub type Answer<T> = Result<T, String>;
 
 /// A vendor's driver and libraries, wherever the user said to look for them.
@@ -17,9 +17,10 @@ pub type Answer<T> = Result<T, String>;
 /// leaves them to a subprocess.
 pub trait Platform {
     fn vendor(&self) -> &'static Vendor;
-    /// Quick, but not certain.
+    /// Whether this machine seems to have the vendor's GPU. The check is quick, but not certain.
     fn seems_present(&self) -> bool;
-    /// `library` answers as [`Self::library_path`] does. It is slow, so is called only if need be.
+    /// What the program must be started with. `library` answers as [`Self::library_path`] does, and is slow, so it
+    /// is called only if need be.
     fn launch_needs(
         &self,
         injector: &Path,
@@ -34,22 +35,22 @@ pub trait Platform {
     fn checks(&self, survey: &Survey) -> Vec<Check>;
     /// The kinds of GPU in this machine, each once.
     fn chips_present(&self) -> Answer<Vec<String>>;
-    /// Every kind that the library can plan for.
+    /// Every kind of GPU that the library can plan for.
     fn chips_known(&self) -> Answer<Vec<String>>;
     fn oracle(&self, chip: &str) -> Answer<Box<dyn Oracle>>;
 }
 
-/// What is the same on every machine.
+/// The facts about a vendor that are the same on every machine.
 pub struct Vendor {
     pub name: &'static str,
-    /// What a program starts to use the GPU.
+    /// The runtime through which a program uses the GPU, such as CUDA.
     pub runtime: &'static str,
     /// The tracing library's name.
     pub library: &'static str,
     /// The file that a machine with such a GPU has, and the flag that gives it to a container.
     pub device_node: &'static str,
     pub container_flag: &'static str,
-    /// Why a program may use the GPU and yet not be seen to.
+    /// Why a program may use the GPU without gputrace seeing it.
     pub blind_spot: Option<&'static str>,
     pub counters: CounterRules,
 }
@@ -63,13 +64,13 @@ pub struct LaunchNeeds {
     pub warnings: Vec<String>,
 }
 
-/// From worst to best.
+/// Whether a back end can trace on this machine. The variants are ordered from worst to best.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Readiness {
     #[default]
     NoGpu,
     NoLibrary,
-    /// As far as can be told before the program starts.
+    /// Tracing will work, as far as can be told before the program starts.
     Ready,
 }
 
@@ -94,11 +95,11 @@ pub struct FoundLibrary {
 pub struct Check {
     pub topic: &'static str,
     pub health: Health,
-    /// With the cure, if it needs one.
+    /// What the check found, with the cure if one is needed.
     pub text: String,
 }
 
-/// From best to worst.
+/// The outcome of a check. The variants are ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Health {
     Good,
@@ -112,7 +113,7 @@ impl Check {
         Self { topic, health, text: text.into() }
     }
 
-    /// One for each complaint about another tool, or one that says there are none.
+    /// Makes a check for each complaint about another tool, or one that says there are none.
     pub fn of_rivals(complaints: impl IntoIterator<Item = String>) -> Vec<Self> {
         const TOPIC: &str = "rival tools";
         let mut checks = Vec::from_iter(

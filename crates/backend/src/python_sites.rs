@@ -16,7 +16,7 @@ pub fn program_sites(program: Option<&Path>, mapped: &[PathBuf]) -> Vec<PathBuf>
     sites.dedup();
     sites.extend(env::var_os("PYTHONPATH").iter().flat_map(env::split_paths));
 
-    // The first argument, since /proc/self/exe leads out of a virtual environment.
+    // This process is found by its first argument, since /proc/self/exe leads out of a virtual environment.
     let program = program.map(Path::to_owned).or_else(|| env::args_os().next().map(PathBuf::from));
     let prefixes = (program.and_then(|program| prefix_of(&program)).into_iter())
         .chain(

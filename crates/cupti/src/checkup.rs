@@ -31,7 +31,7 @@ pub fn checks(survey: &Survey) -> Vec<Check> {
     checks
 }
 
-/// `for_counters` is the copy that gives counters, or else how to get one.
+/// `for_counters` is the copy of CUPTI that gives counters, or else how to get one.
 fn check_versions(driver: &str, cupti: &FoundLibrary, for_counters: &Answer<PathBuf>) -> Check {
     let version = &cupti.version;
     let traces_only =

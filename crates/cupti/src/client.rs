@@ -16,8 +16,8 @@ use crate::functions::Functions;
 use crate::pauses::Pauses;
 use crate::version::Version;
 
-/// A message that names a kernel could otherwise be sent for each of thousands. The limit is for each place
-/// in the code, so that a flood of one kind of message cannot hide another kind.
+/// How many different messages one place in the code may send. A message that names a kernel could otherwise be
+/// sent for each of thousands. Each place has its own limit, so that a flood of one kind cannot hide another kind.
 const MOST_MESSAGES: usize = 16;
 
 pub struct Client {
@@ -28,7 +28,7 @@ pub struct Client {
     pub sink: &'static dyn Sink,
     pub correlation: Correlation,
     pub pauses: Pauses,
-    /// It is set once stacks are first selected.
+    /// The source of call stacks, which is set when a selection first asks for stacks.
     pub stacks: OnceLock<&'static dyn StackSource>,
     runtime_functions: Functions,
     driver_functions: Functions,

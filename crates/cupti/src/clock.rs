@@ -14,7 +14,7 @@ pub extern "C" fn now() -> u64 {
     host::now() & !1 | u64::from(IN_OUR_CODE.get())
 }
 
-/// The time for a call that is known to be the program's.
+/// The current time, marked as that of a call which the program made.
 #[inline]
 pub fn program_time() -> u64 {
     host::now() & !1
@@ -33,6 +33,7 @@ pub fn is_in_our_code() -> bool {
     IN_OUR_CODE.get()
 }
 
+/// Whether a call with these times was one of ours.
 #[inline]
 pub fn is_untraced(start: u64, end: u64) -> bool {
     start & end & 1 == 1

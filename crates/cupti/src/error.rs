@@ -57,7 +57,7 @@ impl From<Error> for String {
     }
 }
 
-/// What goes before and after the bare status.
+/// The cause that a message gives before CUPTI's bare status, and the cure that it gives after.
 fn explain(code: u32) -> (&'static str, &'static str) {
     match code {
         status::CUPTI_ERROR_NOT_SUPPORTED => ("this GPU or its driver does not support it: ", ""),

@@ -10,7 +10,7 @@ use model::{Function, Layer, Metadata};
 use crate::abi::{self, callback::*};
 use crate::api::Cupti;
 
-/// Above every callback id in CUPTI 13. Ids have gaps, so all are asked for.
+/// A bound above every callback id in CUPTI 13. Ids have gaps, so CUPTI is asked about every id below it.
 const ID_LIMIT: u32 = 2048;
 
 pub const LAYERS: [Layer; 2] = [Layer::Runtime, Layer::Driver];
@@ -26,9 +26,9 @@ pub struct Functions {
 
 struct Entry {
     name: String,
-    /// Given when the function is first seen in a record.
+    /// Our id for the function, which is given when the function is first seen in a record.
     id: OnceLock<u32>,
-    /// It has been asked for. CUPTI records others too, if their layer is switched on whole.
+    /// Whether a selection has asked for this function. CUPTI records others too, if their layer is switched on whole.
     wanted: AtomicBool,
 }
 

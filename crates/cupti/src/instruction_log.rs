@@ -10,7 +10,7 @@ use model::{Body, GpuFunction, InstructionValue, InstructionValues, Metadata, Re
 use crate::client::Client;
 use crate::modules::module_checksum;
 
-/// A program that is killed loses the values of this long at most.
+/// How often totals are sent. A program that is killed loses the values of one such period at most.
 const SENDING_PERIOD_NS: u64 = 1_000_000_000;
 /// A record has this many values at most, so that it fits a small buffer.
 const RECORD_VALUES: usize = 4096;
@@ -31,7 +31,7 @@ pub struct InstructionLog {
 #[derive(Default)]
 pub struct FunctionTotals {
     pub launches: u64,
-    /// By offset and metric.
+    /// The totals, by the instruction's offset and the metric's id.
     values: HashMap<(u32, u32), u64>,
 }
 
@@ -63,7 +63,7 @@ impl InstructionLog {
         id
     }
 
-    /// The function is announced the first time.
+    /// A function's unsent totals. The function is announced to the sink the first time.
     pub fn totals_of(&mut self, cubin_crc: u64, name: &CStr) -> &mut FunctionTotals {
         let module = module_checksum(cubin_crc);
         let ids = self.function_ids.entry(module).or_default();

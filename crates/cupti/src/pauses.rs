@@ -1,6 +1,6 @@
 //! Pausing, by dropping records while CUPTI goes on making them.
 //!
-//! Switching it off at once would not do. A graph goes on writing its end times to the same place, so the nodes
+//! Switching CUPTI off at once would not do. A graph goes on writing its end times to the same place, so the nodes
 //! of one launch would get those of a later one. The tracer may switch it off later, once those have been delivered.
 
 use std::ops::Range;
@@ -16,9 +16,10 @@ pub struct Pauses(Mutex<PausedIds>);
 
 #[derive(Default)]
 struct PausedIds {
-    /// For each pause, those of the calls that began in it.
+    /// For each pause, the correlation ids of the calls that began in it.
     paused: Vec<Range<u64>>,
-    /// The highest that has been kept or dropped. No edge lies below it, so a call and its work share a fate.
+    /// The highest id that has been kept or dropped. A pause never begins or ends below it afterwards, so a call
+    /// and its work are both kept or both dropped.
     highest_judged: u64,
 }
 
@@ -31,6 +32,7 @@ impl PausedIds {
 }
 
 impl Pauses {
+    /// Begins or ends a pause at the correlation id that `current_id` gives. It is called only if the state changes.
     pub fn set(&self, paused: bool, current_id: impl FnOnce() -> Option<u64>) {
         if paused == host::lock(&self.0).paused.last().is_some_and(|last| last.end == OPEN) {
             return;
@@ -44,7 +46,7 @@ impl Pauses {
         }
     }
 
-    /// Only the records that pass `is_affected` can be dropped.
+    /// Drops the records whose calls began in a pause, but only those that pass `is_affected`.
     pub fn drop_paused(&self, records: &mut Vec<Record>, is_affected: impl Fn(&Record) -> bool) {
         let mut ids = host::lock(&self.0);
         records.retain(|record| !is_affected(record) || ids.keeps(record.correlation));

@@ -18,7 +18,7 @@ pub struct Regions {
 }
 
 impl Regions {
-    /// How far correlation ids have come. CUPTI says so only in a callback, so this makes a call that has
+    /// The latest correlation id. CUPTI gives that only in a callback, so this makes a call that has
     /// one. Inside `cudaProfilerStart` or `cudaProfilerStop`, the id is that call's.
     pub fn current_id(&self) -> Option<u64> {
         let driver = self.client.driver;

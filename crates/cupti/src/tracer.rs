@@ -53,7 +53,7 @@ enum Stage {
     Finished,
 }
 
-/// A forked child has none: CUPTI's threads are gone there, and calling it would hang.
+/// A forked child has no tracer: CUPTI's threads are gone there, and calling it would hang.
 static TRACER: ForkLocal<Result<Tracer>> = ForkLocal::new();
 
 impl Tracer {

@@ -25,6 +25,7 @@ pub fn fork_generation() -> u32 {
 /// vendor callbacks may still run during exit.
 pub struct ForkLocal<T> {
     slot: AtomicPtr<Slot<T>>,
+    /// Makes this `Send` and `Sync` only where a `OnceLock<T>` is. An `AtomicPtr` alone would always be both.
     shares: PhantomData<OnceLock<T>>,
 }
 

@@ -15,7 +15,7 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::null_mut;
 
-/// Only the pages that are touched take any memory.
+/// The size of the stack in [`on_own_stack`]. Only the pages that are touched take any memory.
 const OWN_STACK_BYTES: usize = 1 << 20;
 /// The inaccessible part at the stack's end. This is a whole page at any page size.
 const GUARD_BYTES: usize = 64 << 10;
@@ -83,7 +83,7 @@ pub fn on_own_stack<T>(body: impl FnOnce() -> T) -> T {
     })
 }
 
-/// Holds the thread's earlier state.
+/// Puts off the thread's cancellation until it is dropped. It holds the earlier state, to restore it.
 struct CancellationOff(c_int);
 
 impl CancellationOff {
@@ -105,7 +105,7 @@ impl Drop for CancellationOff {
     }
 }
 
-/// Holds the thread's earlier mask.
+/// Blocks all of the thread's signals until it is dropped. It holds the earlier mask, to restore it.
 pub(crate) struct SignalsBlocked(libc::sigset_t);
 
 impl SignalsBlocked {
@@ -128,7 +128,7 @@ impl Drop for SignalsBlocked {
     }
 }
 
-/// Holds the lowest address of the mapping.
+/// A stack of our own, with its guard. It holds the lowest address of the mapping.
 struct Stack(*mut u8);
 
 impl Stack {

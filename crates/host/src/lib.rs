@@ -25,7 +25,7 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// Unlike libc's, it is no point at which `pthread_cancel` can take effect. A signal may cut it short.
+/// Sleeps without being a cancellation point, unlike libc's functions. A signal may cut the sleep short.
 pub fn sleep(length: Duration) {
     let length =
         libc::timespec { tv_sec: length.as_secs() as _, tv_nsec: length.subsec_nanos().into() };

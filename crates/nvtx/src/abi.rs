@@ -57,7 +57,7 @@ pub struct Attributes {
     color_type: i32,
     color: u32,
     payload_type: i32,
-    /// Called `reserved0`. It counts the structured payloads, if there are any.
+    /// The header calls this `reserved0`. It counts the structured payloads, if there are any.
     payload_count: i32,
     payload: u64,
     message_type: i32,
@@ -78,7 +78,7 @@ pub struct Payloads {
     pub count: usize,
 }
 
-/// Empty if `first` is null.
+/// The program's array as a slice, which is empty if `first` is null.
 ///
 /// # Safety
 /// `first` is null, or points to `count` items that are valid for `'a`.
@@ -88,7 +88,7 @@ pub unsafe fn array<'a, T>(first: *const T, count: usize) -> &'a [T] {
     if first.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }
 }
 
-/// Empty if `pointer` is null.
+/// A copy of the program's string, which is empty if `pointer` is null.
 ///
 /// # Safety
 /// `pointer` is null or a terminated string.
@@ -163,7 +163,7 @@ impl Argument for Attributes {
             _ => None,
         };
         let structured = match (attributes.payload_type, attributes.payload_count) {
-            // SAFETY: with this type, the payload is the address of that many.
+            // SAFETY: with this type, the payload is the address of `count` structured payloads.
             (STRUCTURED_PAYLOADS, count @ 1..) => unsafe { array(wide as _, count as usize) },
             _ => &[],
         };

@@ -16,7 +16,8 @@ use crate::LISTENER;
 /// NVTX leaves the ids from here on to the tool.
 const FIRST_DYNAMIC_ID: u64 = 1 << 32;
 
-/// A list without a lock, which a child could inherit while another thread held it.
+/// The head of the list of all definitions. It has no lock, since a forked child could inherit one that another
+/// thread held.
 static NEWEST: AtomicPtr<Node> = AtomicPtr::new(null_mut());
 
 struct Node {
@@ -43,7 +44,8 @@ pub fn name_category(domain: &str, category: u32, name: &str) {
     }
 }
 
-/// Must come before anything that refers to a definition. Does its work once in each process.
+/// Announces the definitions that this process inherited from its parent. It must come before anything that refers
+/// to a definition, and does its work once in each process.
 #[inline]
 pub fn repeat_inherited() {
     static REPEATED: ForkLocal<()> = ForkLocal::new();

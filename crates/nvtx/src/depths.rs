@@ -18,7 +18,7 @@ struct Slot {
 }
 
 thread_local! {
-    /// These take no lock and no memory, so a signal handler may interrupt a change to them or jump out of it.
+    /// The slots take no lock and no memory, so a signal handler may interrupt a change to them or jump out of it.
     static SLOTS: [Slot; FIXED_SLOTS] = const {
         [const { Slot { domain: Cell::new(std::ptr::null()), depth: Cell::new(0) } }; FIXED_SLOTS]
     };

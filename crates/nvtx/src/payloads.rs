@@ -34,7 +34,7 @@ impl PayloadData {
     }
 }
 
-/// The start of a payload or a sample.
+/// Copies a payload or a sample, up to [`RawPayload::MAX_BYTES`].
 ///
 /// # Safety
 /// `bytes` is null or points to `size` bytes, unless `size` is `SIZE_MAX`.
@@ -106,7 +106,7 @@ struct EnumEntry {
     is_flag: i8,
 }
 
-/// A field that the mask leaves out may hold anything.
+/// The field's value, or 0 if the mask leaves the field out, since it may then hold anything.
 fn if_set(mask: u64, bit: u64, field: &u64) -> u64 {
     if mask & bit == 0 { 0 } else { *field }
 }

@@ -8,7 +8,7 @@ use crate::abi::text;
 
 const TIME: u16 = 2;
 const COUNTER: u16 = 5;
-/// Ends a list that loops.
+/// No more items than this are read, so that a list that loops still ends.
 const LONGEST_LIST: usize = 16;
 
 /// `nvtxSemanticsHeader_t`.

@@ -22,7 +22,7 @@ c_constants! {
     CUPTI_CBID_STATE_WARNING = 3,
 }
 
-/// CUPTI 12 lacks it.
+/// CUPTI 12 lacks this constant, so it is not checked against the headers.
 pub const CUPTI_CBID_RESOURCE_GRAPH_NODE_UPDATED: u32 = 22;
 
 c_structs! {

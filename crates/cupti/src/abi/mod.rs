@@ -66,7 +66,7 @@ pub mod status {
         CUPTI_ERROR_WSL_DEVICE_NOT_SUPPORTED = 45,
     }
 
-    /// CUPTI 12 lacks it.
+    /// CUPTI 12 lacks this constant, so it is not checked against the headers.
     pub const CUPTI_ERROR_INVALID_CHIP_NAME: u32 = 46;
 }
 

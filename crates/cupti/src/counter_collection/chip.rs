@@ -41,7 +41,7 @@ impl Chip {
     }
 
     pub(super) fn with(cupti: &'static Cupti, name: &str) -> Result<Self> {
-        // It fails now and then if two threads call it at once.
+        // `cuptiProfilerHostInitialize` fails now and then if two threads call it at once.
         static INITIALISING: Mutex<()> = Mutex::new(());
         let _alone = host::lock(&INITIALISING);
         let c_name = c_string(name);
@@ -76,7 +76,7 @@ impl Chip {
                 self.cupti.cuptiProfilerHostGetBaseMetrics(&mut list)?;
                 strings(list.ppMetricNames, list.numMetrics)
             };
-            // Those with a group's name before them are for sampling over time.
+            // Counters with a group's name before them are for sampling over time, and are left out.
             kinds.extend(
                 names.into_iter().filter(|name| !name.contains('.')).map(|name| (name, kind)),
             );
@@ -85,7 +85,7 @@ impl Chip {
     }
 
     pub fn describe(&self, name: &str) -> Result<NativeCounter> {
-        /// By `CUpti_MetricType`. CUPTI 12 describes only whole names.
+        /// A suffix for each `CUpti_MetricType`, since CUPTI 12 describes only a name that has one.
         const ENDINGS: [&str; 3] = [".sum", ".ratio", ".avg.pct_of_peak_sustained_elapsed"];
         let kind = self.kinds()?.get(name).copied().unwrap_or_default();
         let describe = |asked: &str| {
@@ -135,7 +135,7 @@ impl Drop for Chip {
 
 /// A set of counters, scheduled onto a chip.
 pub(super) struct Config {
-    /// Its own, since a host object cannot forget the counters that were added to it.
+    /// Each config opens the chip anew, since a host object cannot forget the counters that were added to it.
     chip: Chip,
     _names: Vec<CString>,
     pub name_pointers: Vec<*const c_char>,

@@ -16,7 +16,7 @@ use crate::api::Cupti;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
 
-/// How long the first counted launch waits for such kernels. Each wait that times out halves the limit.
+/// How long the first counted launch waits for concurrent kernels to end. Each wait that times out halves the limit.
 const FIRST_WAIT_LIMIT: Duration = Duration::from_secs(2);
 const LEAST_WAIT_LIMIT: Duration = Duration::from_millis(50);
 
@@ -26,8 +26,8 @@ pub enum TraceMode {
     Concurrent,
 }
 
-/// The contexts that have a tracing mode of their own, by the address of their handle. It is `None` until the
-/// first context gets one.
+/// The contexts that have a tracing mode of their own, by the address of their handle. The map is `None`
+/// until the first context gets one.
 #[derive(Default)]
 pub struct TraceModes(Mutex<Option<HashMap<usize, TraceMode>>>);
 
@@ -90,7 +90,7 @@ unsafe fn switch(cupti: &Cupti, context: Handle, mode: TraceMode) -> Result<()> 
 
 /// The kernels on one GPU that were allowed to run together, and may not have ended.
 pub struct ConcurrentWork {
-    /// An event behind the last of them on each stream.
+    /// For each stream, an event that is queued behind the last of those kernels.
     events: HashMap<StreamKey, Event>,
     wait_limit: Duration,
     /// A wait for these events has timed out, so later launches do not wait for them again.
@@ -101,7 +101,7 @@ pub struct ConcurrentWork {
 struct StreamKey {
     context: usize,
     stream: usize,
-    /// 0 unless the handle stands for each thread's own stream.
+    /// The id of the launching thread if the handle stands for the per-thread stream, and otherwise 0.
     thread: u32,
 }
 
@@ -138,8 +138,8 @@ impl ConcurrentWork {
         }
     }
 
-    /// Returns whether they have all ended. They may be waiting for a launch that the program has yet to make,
-    /// so the wait is limited.
+    /// Waits for the kernels, and returns whether they have all ended. They may be waiting for a launch that the
+    /// program has yet to make, so the wait is limited.
     pub fn wait(&mut self, driver: &Driver) -> bool {
         let deadline =
             Instant::now() + if self.is_overdue { Duration::ZERO } else { self.wait_limit };
@@ -156,7 +156,7 @@ impl ConcurrentWork {
         true
     }
 
-    /// The driver destroys a context's events with it.
+    /// Forgets a context's events, which the driver destroys with the context.
     pub fn context_ends(&mut self, context: Handle) {
         self.events.retain(|key, _| key.context != context.addr());
     }

@@ -5,7 +5,8 @@ pub fn is_costly(counter: &str) -> bool {
     ["sm__", "smsp__", "l1tex__"].iter().any(|unit| counter.starts_with(unit))
 }
 
-/// Without replay, a kernel's timestamps are taken inside its range, and such a counter sees that.
+/// Whether a counter depends on elapsed time. Without replay, a kernel's timestamps are taken inside its range,
+/// and such a counter includes the time that this takes.
 pub fn counts_elapsed_time(counter: &str) -> bool {
     ["elapsed", "time_duration", "per_second", "gr__cycles"]
         .iter()

@@ -19,7 +19,8 @@ use crate::abi::Handle;
 use crate::client::Client;
 use crate::error::Result;
 
-/// Decoding after every launch would cost 16 ms each. A larger batch makes the first start slow.
+/// How many ranges are decoded at once. Decoding after every launch would cost 16 ms each, and a larger batch makes
+/// the first start slow.
 const BATCH_RANGES: usize = 256;
 /// After a graph, replaying this many plain launches costs as much as leaving replay does.
 const REPLAYS_WORTH_A_SWITCH: u32 = 40;
@@ -44,13 +45,14 @@ pub struct Gpu {
     device: u32,
     chip: Option<String>,
     session: Option<Session>,
-    /// It takes the session's place for counters that only patching can give.
+    /// Used in place of the session, for counters that only patching can give.
     sass_metrics: Option<SassMetrics>,
     /// The id of each [`CounterSet`], by its group and its counters.
     sets: HashMap<(u32, Vec<String>), u32>,
     concurrent_work: ConcurrentWork,
     /// The mangled name of the kernel that the program is launching, or of a graph's first.
     launching: Option<Arc<str>>,
+    /// Warns only once that kernels go uncounted while concurrent ones run.
     explain_skip: Once,
     launches_since_graph: u32,
     failed: bool,
@@ -208,7 +210,8 @@ impl Gpu {
         self.start(context, choice, Mode { capacity: BATCH_RANGES, replay: choice.replay }, 1)
     }
 
-    /// Starts the profiler for a graph, with no ranges pending that a miscount could take with it.
+    /// Starts the profiler for a graph. Earlier ranges are collected first, so that they are not lost if the graph
+    /// makes an unexpected number of ranges.
     pub fn start_for_graph(
         &mut self,
         context: Handle,

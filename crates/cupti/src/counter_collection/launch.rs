@@ -118,7 +118,7 @@ impl CallPlanner<'_> {
         })
     }
 
-    /// `earlier_reason` is that of the graph that is being updated, which an update cannot remove.
+    /// If a graph is being updated, `earlier_reason` says why it could not be counted before. An update cannot cure that.
     pub fn build_graph(
         self,
         contents: Option<Contents>,

@@ -104,7 +104,7 @@ impl CounterCollection {
         self.each_gpu(Gpu::collect);
     }
 
-    /// Sends what was waiting for the trace.
+    /// Sends the losses, and the values of graphs that were waiting for their trace.
     pub fn after_flush(&self) {
         self.shared.results.flush(false);
     }
@@ -243,7 +243,7 @@ impl CounterCollection {
         results.forget_graph(correlation);
         results.lose(LossCause::GraphNotCounted, 1);
         if ranges.is_some() {
-            // It would fail again, so later launches are spared the replay.
+            // The graph's ranges would be mismatched again, so later launches are spared the replay.
             host::lock(&self.uncountable_graphs)
                 .insert(executable.addr(), Some(WhyNotCounted::RangesMismatched));
             launch::report_uncounted_graph(self.shared, WhyNotCounted::RangesMismatched);

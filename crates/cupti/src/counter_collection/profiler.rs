@@ -9,13 +9,13 @@ use crate::api::Cupti;
 use crate::driver::Driver;
 use crate::error::Result;
 
-/// How the profiler is set up. Changing either takes a new profiler, and half a second.
+/// How the profiler is set up. Changing either field takes a new profiler, and half a second.
 #[derive(Clone, Copy)]
 pub struct Mode {
     /// The most ranges between two decodes.
     pub capacity: usize,
-    /// Without it nothing is replayed, which is some 20 times quicker, but allows only one pass and
-    /// no graphs.
+    /// Whether kernels are replayed. Without replay the profiler is some 20 times quicker, but allows only one
+    /// pass and no graphs.
     pub replay: bool,
 }
 
@@ -133,7 +133,7 @@ impl RangeProfiler {
     }
 
     /// Stops, and returns the values of the ranges made since the last time. If their number is not as
-    /// `expected`, nothing says which is whose, and the result is `None`.
+    /// `expected`, they cannot be matched to launches, and the result is `None`.
     pub fn take_ranges(
         &mut self,
         expected: RangeInclusive<usize>,

@@ -22,7 +22,7 @@ pub struct CountedKernel {
     pub position: Option<u32>,
 }
 
-/// A graph launch with more ranges than kernels. Its trace, which comes later, says which ranges are whose.
+/// A graph launch with more ranges than kernels. Its trace, which comes later, says which ranges are kernels'.
 struct GraphAwaitingTrace {
     correlation: u64,
     kernels: Vec<CountedKernel>,
@@ -73,7 +73,7 @@ impl Results {
         self.replays.watch(correlation);
     }
 
-    /// Takes back [`Self::expect_graph`].
+    /// Undoes [`Self::expect_graph`].
     pub fn forget_graph(&self, correlation: u64) {
         self.replays.forget(correlation);
     }

@@ -16,7 +16,7 @@ use crate::error::Result;
 pub struct Session {
     pub profiler: RangeProfiler,
     pub choice: Arc<CounterChoice>,
-    /// One for each range since the last decode.
+    /// The kernel behind each range since the last decode, or `None` if its values are not wanted.
     pending: Vec<Option<CountedKernel>>,
     unwanted_in_a_row: u32,
     /// How many unwanted launches cost as much to measure as one stop and start.
@@ -63,7 +63,8 @@ impl Session {
         self.unwanted_in_a_row = 0;
     }
 
-    /// Notes a launch that is not to be counted. Returns whether it is better measured than stopped for.
+    /// Notes a launch that is not to be counted. Returns whether measuring it anyway is better than stopping the
+    /// profiler.
     pub fn tolerates_unwanted(&mut self) -> bool {
         self.unwanted_in_a_row = self.unwanted_in_a_row.saturating_add(1);
         self.unwanted_in_a_row <= self.most_unwanted_in_a_row && !self.is_full()

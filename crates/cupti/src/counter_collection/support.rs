@@ -29,7 +29,7 @@ pub fn chip_of(cupti: &Cupti, device: u32) -> Result<String> {
     // SAFETY: the blocks are complete, and the name is a static string. Initialising twice is allowed.
     unsafe {
         cupti.cuptiProfilerInitialize(&mut params!(CUpti_Profiler_Initialize_Params {}))?;
-        // If the question itself fails, collecting will give the better error.
+        // If the query for support itself fails, collecting will give the better error.
         if cupti.cuptiProfilerDeviceSupported(&mut support).is_ok()
             && is_refused(support.isSupported)
         {

@@ -48,18 +48,18 @@ impl Captures {
         is_capturing
     }
 
-    /// Takes the entry of a call that begins or ends a capture.
+    /// Handles the entry of a call that begins or ends a capture.
     pub fn call_begins(&self, driver: &Driver, call: &DriverCall) {
         if matches!(call.action, Action::BeginCapture) {
             self.count.fetch_add(1, Ordering::AcqRel);
             CHANGES_CAPTURES.set(true);
         } else {
-            // The call's result cannot say this, since a capture that failed ends too.
+            // The call's result cannot say whether it ends a capture, since a capture that failed ends too.
             CHANGES_CAPTURES.set(self.includes(driver, call));
         }
     }
 
-    /// Takes the exit of a call that begins or ends a capture.
+    /// Handles the exit of a call that begins or ends a capture.
     pub fn call_ends(&self, call: &DriverCall, succeeded: bool) {
         let capture_goes_on = succeeded && matches!(call.action, Action::BeginCapture);
         if CHANGES_CAPTURES.take() && !capture_goes_on {

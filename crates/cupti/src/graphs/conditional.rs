@@ -30,7 +30,7 @@ pub struct EndMarkers(Mutex<MarkerMemory>);
 
 #[derive(Default)]
 struct MarkerMemory {
-    /// By context id. The driver frees each with its context.
+    /// The address of each context's marker memory, by context id. The driver frees it with its context.
     by_context: HashMap<u32, u64>,
     addresses: HashSet<u64>,
 }
@@ -50,7 +50,7 @@ impl EndMarkers {
     }
 
     fn address_in(&self, driver: &Driver, context_id: u32) -> Result<u64> {
-        // The lock is held while allocating, so that the allocation's record cannot be judged too early.
+        // The lock is held while allocating, so that `owns` is not asked about the address before it is known.
         let mut memory = host::lock(&self.0);
         if let Some(&address) = memory.by_context.get(&context_id) {
             return Ok(address);
@@ -88,7 +88,7 @@ struct Owner {
 /// The launches of graphs that have conditional nodes, and the work that is waiting to learn its launch.
 #[derive(Default)]
 pub struct ConditionalLaunches {
-    /// By the id of the executable graph, in the order of launch.
+    /// The launches of each executable graph, by its id, in the order in which they were made.
     by_graph: HashMap<u32, VecDeque<ConditionalLaunch>>,
     /// The graph of each launch whose end marker has yet to come, by correlation id.
     unended: HashMap<u64, u32>,
@@ -115,7 +115,7 @@ impl ConditionalLaunches {
         self.unended.contains_key(&correlation)
     }
 
-    /// Takes back a launch that failed.
+    /// Forgets a launch that failed.
     pub fn remove_launch(&mut self, correlation: u64) {
         if let Some(launches) =
             self.unended.remove(&correlation).and_then(|graph| self.by_graph.get_mut(&graph))

@@ -20,7 +20,7 @@ pub struct KernelNode {
     pub id: u64,
     /// The address of the handle of the node's function.
     pub function: usize,
-    /// `None` on a driver older than CUDA 12.3.
+    /// The kernel's mangled name, or `None` on a driver older than CUDA 12.3.
     pub name: Option<Arc<CStr>>,
     pub shape: Shape,
     pub is_in_child_graph: bool,
@@ -54,7 +54,7 @@ impl Contents {
 struct Listing<'a> {
     client: &'a Client,
     contents: Contents,
-    /// By function, so that the nodes of one kernel share its name.
+    /// Each function's name, kept so that the nodes of one kernel share one copy of it.
     names: HashMap<Handle, Option<Arc<CStr>>>,
 }
 

@@ -8,10 +8,10 @@ use foldhash::HashMap;
 use super::contents::Contents;
 
 pub struct Executable {
-    /// As in activity records. `None` before CUPTI 12.3.
+    /// The graph's id in activity records, or `None` before CUPTI 12.3.
     pub id: Option<u32>,
     pub contents: Contents,
-    /// By the address of the handle with which the program changes a kernel node.
+    /// The kernel nodes, by the address of the handle with which the program changes each.
     kernels: HashMap<usize, KernelSlot>,
     disabled_kernels: usize,
 }
@@ -20,7 +20,7 @@ pub struct Executable {
 struct KernelSlot {
     /// Its place in [`Contents::kernels`].
     index: usize,
-    /// `None` in a child graph.
+    /// The id of the node's copy that runs, or `None` in a child graph.
     running_id: Option<u64>,
 }
 
@@ -45,7 +45,7 @@ impl Executable {
         })
     }
 
-    /// Takes the kernels of a graph of the same form. An update leaves disabled nodes disabled.
+    /// Takes the kernels' names from a graph of the same form. An update leaves disabled nodes disabled.
     pub fn update(&mut self, source: &Contents) {
         for (kernel, replacement) in self.contents.kernels.iter_mut().zip(&source.kernels) {
             kernel.name.clone_from(&replacement.name);

@@ -25,7 +25,7 @@ pub struct NodeState {
 pub struct History {
     /// By the id of a node that runs: its states, each with the correlation id from which it holds.
     nodes: HashMap<u64, VecDeque<(u64, NodeState)>>,
-    /// By the id of an executable graph.
+    /// The kernels of each executable graph's child graphs, by the executable's id.
     child_kernels: HashMap<u32, ChildKernels>,
     /// The entries that no later launch can need, in the order in which they are to be forgotten.
     outdated: VecDeque<Outdated>,
@@ -38,7 +38,7 @@ enum Outdated {
 
 /// No callback gives the ids with which a child graph's nodes run, so they are known only by their shapes.
 struct ChildKernels {
-    /// The name is `None` if two kernels have the shape.
+    /// The name of the kernel with each shape, or `None` if two different kernels have that shape.
     by_shape: HashMap<Shape, Option<Arc<CStr>>>,
     /// The correlation id of the first change to the graph, after which the shapes may be wrong.
     valid_until: u64,

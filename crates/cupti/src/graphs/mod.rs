@@ -53,7 +53,7 @@ thread_local! {
     static BUILD: RefCell<Option<Build>> = const { RefCell::new(None) };
 }
 
-/// Gives `None` while the thread is ending, too.
+/// Runs `action` on this thread's build. While the thread is ending, it gives `None` without running it.
 fn with_build<T>(action: impl FnOnce(&mut Option<Build>) -> Option<T>) -> Option<T> {
     BUILD.try_with(|build| action(&mut build.borrow_mut())).ok().flatten()
 }
@@ -77,7 +77,7 @@ impl Graphs {
         self.traces_nodes.store(traces_nodes, Ordering::Relaxed);
     }
 
-    /// For when tracing is switched off, until the next selection.
+    /// Notes that tracing has been switched off, so that nodes get no records until the next selection.
     pub fn expect_no_records(&self) {
         self.traces_nodes.store(false, Ordering::Relaxed);
     }
@@ -288,7 +288,7 @@ impl Service for Graphs {
                     );
                 }
             }
-            // It is forgotten at the entry, since by the exit another thread may have been given its handle.
+            // The graph is forgotten at the entry, since by the exit another thread may have been given its handle.
             Action::DestroyGraph { executable } => self.destroyed(executable),
             _ => {}
         }

@@ -13,9 +13,9 @@ use crate::version::Version;
 pub struct Abilities {
     /// The CUDA release in its soname, if it has one of CUPTI's.
     pub major: Option<u32>,
-    /// It has the range profiler, as CUPTI 12.6 and later do.
+    /// The copy has the range profiler, as CUPTI 12.6 and later do.
     pub has_counters: bool,
-    /// It is 13.2 or later, which fail or overflow the stack without a driver.
+    /// The copy is 13.2 or later, which fail or overflow the stack without a driver.
     pub needs_driver: bool,
 }
 

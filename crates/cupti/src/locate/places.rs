@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use backend::python_sites::{prefix_of, program_sites, sites_under};
 
-/// Newest first.
+/// The sonames of the supported releases, newest first.
 pub const SONAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
 
 /// Tells the injector where gputrace is installed, since a wheel's extras put CUPTI there.
@@ -38,7 +38,8 @@ pub fn copies_in(folder: &Path) -> Vec<PathBuf> {
     SONAMES.iter().map(|soname| folder.join(soname)).filter(|path| path.exists()).collect()
 }
 
-/// Asking the loader itself would give whichever copy is loaded already, even one that was rejected.
+/// The folders in `LD_LIBRARY_PATH`. Asking the loader itself would give whichever copy is loaded already, even
+/// one that was rejected.
 fn loader_folders() -> Vec<PathBuf> {
     let folders = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     env::split_paths(&folders).filter_map(|folder| std::path::absolute(folder).ok()).collect()
@@ -58,12 +59,13 @@ fn wheel_folders(site: PathBuf) -> [PathBuf; 2] {
     [site.join("nvidia/cu13/lib"), site.join("nvidia/cuda_cupti/lib")]
 }
 
-/// Those of gputrace's own environment. `pip install --target` puts packages in the prefix itself.
+/// The folders of packages in gputrace's own environment. The prefix is one of them, since `pip install --target`
+/// puts packages there.
 fn own_sites() -> Vec<PathBuf> {
     own_prefix().map(|prefix| [sites_under(&prefix), vec![prefix]].concat()).unwrap_or_default()
 }
 
-/// Links to the binary are followed, since pipx puts one on the PATH.
+/// Where gputrace is installed. Links to the binary are followed, since pipx puts one on the PATH.
 pub fn own_prefix() -> Option<PathBuf> {
     env::var_os(PREFIX_VARIABLE).map(PathBuf::from).or_else(|| prefix_of(&env::current_exe().ok()?))
 }

@@ -6,10 +6,11 @@ use model::{Device, Sampling, SamplingUnit};
 const USUAL_SAMPLES_PER_SECOND: f64 = 2.5e6;
 /// A sample takes about 20 bytes of the hardware's buffer. The rest is a margin.
 const SAMPLE_BYTES: f64 = 32.0;
-/// CUPTI empties the buffer fifty times a second. It holds this many seconds, in case CUPTI's thread is held up.
+/// CUPTI empties the buffer fifty times a second. The buffer holds this many seconds of samples, in case
+/// CUPTI's thread is held up.
 const USUAL_BUFFER_SECONDS: f64 = 1.0;
 const LEAST_BUFFER_SECONDS: f64 = 0.25;
-/// CUPTI's own default of 512 MiB could push a full GPU out of memory.
+/// The limits of the buffer's size. CUPTI's own default of 512 MiB could push a full GPU out of memory.
 const BUFFER_BYTES: std::ops::RangeInclusive<f64> = 8.0 * 1_048_576.0..=256.0 * 1_048_576.0;
 /// The period is 2 to one of these powers, in cycles.
 const EXPONENTS: std::ops::RangeInclusive<u32> = 5..=31;

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 
 /// The right to sample one GPU, among all of gputrace's processes on this host.
 pub struct Reservation {
-    /// It is never read. Its name is the lock, which the system frees however the process ends.
+    /// The socket is never read. Its name is the lock, which the system frees however the process ends.
     _socket: Option<UnixDatagram>,
 }
 

@@ -11,7 +11,7 @@ use crate::error::Result;
 pub const DECODING_PERIOD_MS: u64 = 20;
 /// The instructions that one read can deliver.
 const BATCH_INSTRUCTIONS: usize = 4096;
-/// CUPTI decodes into this, at about 200 bytes for each instruction that has samples.
+/// The size of the buffer that CUPTI decodes into. It needs about 200 bytes for each instruction that has samples.
 const SCRATCH_BYTES: u64 = 16 << 20;
 const STALL_NAME_BYTES: usize = 128;
 
@@ -144,13 +144,13 @@ impl Sampler {
         Ok(&self.last_batch)
     }
 
-    /// Must follow [`Self::stop`].
+    /// Switches sampling on again. It must follow [`Self::stop`].
     pub fn start_again(&mut self) -> Result<()> {
         enable(self.cupti, self.context)?;
         self.configure()
     }
 
-    /// For a sampler that is not to be switched off. CUPTI may still write to its batch, so that is never freed.
+    /// Gives up the sampler without switching it off. CUPTI may still write to its batch, so that is never freed.
     pub fn abandon(self) {
         std::mem::forget(self.last_batch);
     }

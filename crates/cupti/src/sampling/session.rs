@@ -127,7 +127,7 @@ impl Session {
         self.overflows_in_a_row > 1
     }
 
-    /// No stream may be captured meanwhile.
+    /// Switches the sampler off and on again after an overflow. No stream may be captured meanwhile.
     pub fn restart(&mut self) -> Result<()> {
         self.sampler.stop()?;
         self.count_overflow();
@@ -140,8 +140,8 @@ impl Session {
         self.totals.log.send();
     }
 
-    /// Also gets the last few samples, which stay on the GPU until sampling is switched off. No stream may be
-    /// captured meanwhile.
+    /// Ends the session, and gets the last few samples, which stay on the GPU until sampling is switched off. No
+    /// stream may be captured meanwhile.
     pub fn stop(mut self, wanted: bool) {
         if let Ok(batch) = self.sampler.stop()
             && wanted

@@ -14,7 +14,7 @@ pub struct DriverCall {
     pub action: Action,
     pub correlation: u64,
     pub context: Handle,
-    /// Unlike the handle, it is never used again.
+    /// CUPTI's id for the context. Unlike the handle, it is never reused for another context.
     pub context_id: u32,
     symbol_name: *const c_char,
 }
@@ -169,7 +169,7 @@ impl WatchedFunction {
         Some(Self { layout, is_per_thread: name != function })
     }
 
-    /// Whether pauses need it, so that it is watched even while no GPU work is traced.
+    /// Whether pauses need this function, so that it is watched even while no GPU work is traced.
     pub fn marks_pauses(self) -> bool {
         matches!(self.layout, Layout::OpenRegion | Layout::CloseRegion | Layout::GetVersion)
     }
@@ -181,7 +181,7 @@ impl WatchedFunction {
         )
     }
 
-    /// Whether it only matters to counter collection, which watches for hangs.
+    /// Whether this function waits for the GPU. That matters only to counter collection, which watches for hangs.
     pub fn waits_for_gpu(self) -> bool {
         matches!(self.layout, Layout::WaitForGpu)
     }

@@ -40,13 +40,13 @@ pub struct Subscriber {
     client: &'static Client,
     /// A `CUpti_SubscriberHandle`, which any thread may use.
     handle: usize,
-    /// They see a call's entry in this order, and its exit in the reverse.
+    /// The services see a call's entry in this order, and its exit in the reverse.
     services: Vec<&'static dyn Service>,
-    /// It alone is told of every call that has a callback, and not only of the watched ones.
+    /// Tracing alone is told of every call that has a callback, and not only of the watched ones.
     tracing: &'static Tracing,
-    /// By callback id.
+    /// The driver functions that services watch, by callback id.
     watched: Vec<Option<WatchedFunction>>,
-    /// For each of [`LAYERS`], by callback id, whether a call takes the stack.
+    /// For each of [`LAYERS`], by callback id, whether a call's stack is recorded.
     takes_stack: [Vec<bool>; 2],
     announces_calls: AtomicBool,
     has_stack_callbacks: AtomicBool,
@@ -86,7 +86,8 @@ impl Subscriber {
         Ok(subscriber)
     }
 
-    /// This switches no callback off, since a thread that is inside the call would miss its exit.
+    /// Switches on the callbacks that a selection needs. It switches none off, since a thread that is inside the
+    /// call would miss its exit.
     pub fn select(&self, wanted: &Selection) {
         // While tracing is off, only what builds graphs is watched. That costs a launch nothing.
         let may_be_off = self.tracing.may_be_off(wanted);
@@ -243,8 +244,10 @@ impl Subscriber {
     }
 }
 
-/// The runtime's kernel launches are left out. Each makes a driver call under the same correlation id, whose callback is on
-/// already, and a second callback would cost as much as the stack.
+/// Whether each function's calls get a stack, by callback id.
+///
+/// The runtime's kernel launches are left out. Each makes a driver call under the same correlation id, whose callback
+/// is on already, and a second callback would cost as much as the stack.
 fn functions_that_take_stacks(client: &Client, layer: Layer) -> Vec<bool> {
     let mut takes_stack = Vec::new();
     for (id, name) in client.functions(layer).iter() {

@@ -18,7 +18,7 @@ pub const WORK_CALLBACKS: [u32; 3] = [
     CUPTI_CBID_RESOURCE_GRAPH_NODE_UPDATED,
 ];
 
-/// Nodes are given by the ids that activity records have.
+/// A change to a context, a module or a graph's node. Nodes are given by the ids that activity records have.
 #[derive(Clone, Copy)]
 pub enum ResourceChange<'a> {
     ContextCreated(Handle),

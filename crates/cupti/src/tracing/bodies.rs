@@ -45,7 +45,7 @@ pub fn dispatch(kernel: &CUpti_ActivityKernel9, symbol: u32) -> Body {
 
 /// `None` for a graph that is not known to have used a GPU.
 pub fn whole_graph(run: &CUpti_ActivityGraphTrace2) -> Option<Body> {
-    /// Stands for the device and the context of a node that ran on the host.
+    /// The value that CUPTI gives for the device and the context of a node that ran on the host.
     const HOST: u32 = i32::MAX as u32;
     let ends = [(run.deviceId, run.contextId), (run.endDeviceId, run.endContextId)];
     let (device, context) =

@@ -12,13 +12,13 @@ use crate::abi::activity::*;
 use crate::client::Client;
 use crate::error::Result;
 
-/// A busy program that is killed loses the buffer that it was filling, so they are small.
+/// A busy program that is killed loses the buffer that it was filling, so buffers are small.
 const BUFFER_BYTES: usize = 256 << 10;
 const MIN_LENT_BYTES: usize = 8 << 10;
 /// CUPTI keeps a buffer until it is full, for as long as its thread has work running. So a thread is lent only as
 /// much as it fills in about this time, and its records come promptly however slowly it launches.
 const FILLING_TIME_NS: u64 = 50_000_000;
-/// Words, since records must be aligned to 8 bytes.
+/// A buffer is made of words, since records must be aligned to 8 bytes.
 type Buffer = [u64; BUFFER_BYTES / 8];
 
 /// Takes the records of each buffer that CUPTI has completed.
@@ -93,6 +93,7 @@ pub fn loans() -> u64 {
     BUFFERS.get().map_or(0, |buffers| host::lock(&buffers.pool).loans)
 }
 
+/// Whether CUPTI has handed back the buffers of the first `loans` loans.
 pub fn have_first_loans_ended(loans: u64) -> bool {
     BUFFERS.get().is_none_or(|buffers| {
         host::lock(&buffers.pool).lent.values().all(|(loan, _)| *loan > loans)

@@ -23,7 +23,7 @@ pub struct CallLog {
 #[derive(Clone, Copy)]
 struct OpenCall {
     correlation: u32,
-    /// `None` if the call began while the log was off.
+    /// When the call began, or `None` if it began while the log was off.
     start: Option<u64>,
 }
 

@@ -9,6 +9,6 @@ pub fn can_launch_kernels(cubin: &[u8]) -> bool {
     let Ok(Some((symbols, names))) = file.symbol_table() else { return false };
     let imports = symbols.iter().filter(|symbol| symbol.is_undefined());
     let mut names = imports.filter_map(|symbol| names.get(symbol.st_name as usize).ok());
-    // Such as `__cuda_syscall_cnpv2LaunchDeviceV2`.
+    // The function has a name such as `__cuda_syscall_cnpv2LaunchDeviceV2`.
     names.any(|name| name.contains("cnp") && name.contains("LaunchDevice"))
 }

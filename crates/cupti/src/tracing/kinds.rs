@@ -78,7 +78,8 @@ impl EnabledKinds {
         selection.is_switchable && !LAYERS.into_iter().any(is_whole)
     }
 
-    /// It is safe only if the kinds came on after the last context was made. See [`stays_on`].
+    /// Switches off every kind but that of contexts. That is safe only if the kinds came on after the last context
+    /// was made. See [`stays_on`].
     pub fn switch_off(&mut self, client: &Client) -> Result<()> {
         // The last to come on goes off first, so that copies are never on without kernels.
         while let Some(kind) = self.kinds.pop_if(|kind| *kind != CUPTI_ACTIVITY_KIND_CONTEXT) {
@@ -117,14 +118,14 @@ impl EnabledKinds {
 /// copy kind its later work is lost.
 fn stays_on(kind: u32, selection: &Selection) -> bool {
     match kind {
-        // It stays with the copies, unless serial tracing takes its place.
+        // Concurrent kernel tracing stays on with the copies, unless serial tracing takes its place.
         CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => selection.counting.is_none(),
         CUPTI_ACTIVITY_KIND_CONTEXT => true,
         _ => COPY_KINDS.contains(&kind) || LAYERS.map(kind_of).contains(&kind),
     }
 }
 
-/// Returns false before CUPTI 12.5, which can trace only a whole layer.
+/// Switches on single functions. Returns false before CUPTI 12.5, which can trace only a whole layer.
 fn enable_functions(client: &Client, layer: Layer, ids: &BTreeSet<u32>) -> bool {
     ids.iter().all(|&id| {
         // SAFETY: no preconditions.

@@ -43,7 +43,7 @@ impl AwaitedLaunches {
         self.log(LaunchEvent::Began { correlation, launch });
     }
 
-    /// For the launch of a graph that is not known to hold a kernel.
+    /// As [`Self::begin`], for the launch of a graph that is not known to hold a kernel.
     pub fn begin_uncertain(&self, correlation: u64) {
         let launch = AwaitedLaunch { name: None, has_returned: false, must_have_record: false };
         self.log(LaunchEvent::Began { correlation, launch });
@@ -70,7 +70,7 @@ impl AwaitedLaunches {
         table.iter().filter(|(_, launch)| launch.has_returned).map(|(&id, _)| id).collect()
     }
 
-    /// Gives up on those of `due` that have still not arrived, and returns them.
+    /// Gives up on the launches in `due` that have still not arrived, and returns them.
     pub fn give_up(&self, mut due: Vec<u64>) -> Vec<u64> {
         let mut table = self.current_table();
         due.retain(|id| table.remove(id).is_some());

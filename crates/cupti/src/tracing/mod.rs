@@ -42,14 +42,16 @@ pub struct Tracing {
     /// Kernels are traced, so each launch must get a record.
     awaits_launches: AtomicBool,
     is_on: AtomicBool,
-    /// It is set if a context is made while tracing is on, since switching it off would lose that context's later work.
+    /// Whether tracing may no longer be switched off. That is so after [`Self::keep_on`], or once a context is made
+    /// while tracing is on, since switching it off would lose that context's later work.
     must_stay_on: AtomicBool,
 }
 
 /// The work that had been issued at one moment, for asking when all of it has been delivered.
 pub struct IssuedWork {
     last_correlation: u64,
-    /// Once those launches have all been given room for their records, how many buffers had been lent.
+    /// How many buffers had been lent by the time that all of those launches had room for their records. It is
+    /// `None` until then.
     loans: Option<u64>,
 }
 
@@ -126,8 +128,8 @@ impl Tracing {
         host::lock(&self.kinds).uses_call_log(wanted)
     }
 
-    /// All wanted work must have been delivered. A graph goes on writing its end times to the same place, so nodes
-    /// that are still undelivered would get those of a later launch.
+    /// Switches tracing off. All wanted work must have been delivered first: a graph goes on writing its end times
+    /// to the same place, so nodes that are still undelivered would get the times of a later launch.
     pub fn switch_off(&self) -> Result<()> {
         self.is_on.store(false, Ordering::Relaxed);
         host::lock(&self.kinds).switch_off(self.client)
@@ -141,7 +143,7 @@ impl Tracing {
         work.loans.is_some_and(buffers::have_first_loans_ended)
     }
 
-    /// Takes the entry or the exit of any call of the program's that has a callback.
+    /// Logs the entry or the exit of any call of the program's that has a callback.
     ///
     /// # Safety
     /// `data` must be CUPTI's data for that call.
@@ -183,7 +185,7 @@ impl Tracing {
     }
 
     fn flush_with(&self, flags: u32) {
-        // It fails only where nothing was ever enabled, or after a fatal error that was reported.
+        // The flush fails only where nothing was ever enabled, or after a fatal error that was reported.
         // SAFETY: no preconditions.
         let _ = unsafe { self.client.cupti.cuptiActivityFlushAll(flags) };
         self.translator.send_logged_calls();

@@ -16,9 +16,9 @@ const MOST_REMEMBERED: usize = 64;
 /// A kernel's record from serial tracing.
 pub struct SerialRun<'a> {
     pub correlation: u64,
-    /// 0 outside a graph.
+    /// The id of the kernel's node, or 0 outside a graph.
     pub node: u64,
-    /// Rises in the order in which kernels ran.
+    /// A number that rises in the order in which kernels ran.
     pub order: u64,
     pub name: &'a CStr,
 }
@@ -78,7 +78,7 @@ impl Replays {
         !is_wait
     }
 
-    /// Must come before the graph is launched.
+    /// Starts noting the records of a graph launch. It must come before the graph is launched.
     pub fn watch(&self, correlation: u64) {
         host::lock(&self.0).watched.insert(correlation, HashMap::default());
     }

@@ -14,7 +14,8 @@ use crate::subscriber::DriverCall;
 
 #[derive(Default)]
 pub struct ScratchWatch {
-    /// By context id. Shared, so that threads which see the same change report it once.
+    /// The last known stack size of each context, by its id. Threads share it, so that those which see the same
+    /// change report it once.
     stack_bytes: Mutex<HashMap<u32, u64>>,
 }
 

@@ -17,7 +17,8 @@ use crate::client::Client;
 /// What the driver said of the functions that were launched.
 #[derive(Default)]
 pub struct LocalMemory {
-    /// By name and register count. `None` if two such kernels differ, since a record could be either.
+    /// The bytes of local memory, by a kernel's name and register count. They are `None` if two such kernels
+    /// differ, since a record could be of either.
     by_kernel: Mutex<HashMap<(String, u32), Option<u32>>>,
 }
 
@@ -76,12 +77,13 @@ impl LocalMemory {
 /// name's address tells apart kernels that share a name, such as Triton's autotuned variants.
 #[derive(Default)]
 pub struct Symbols {
-    /// Each has one entry, unless CUPTI has given a stale name to other kernels.
+    /// Each piece of code has one symbol for each carve-out, unless CUPTI has given a stale name to other kernels.
     by_code: HashMap<Code, Vec<Symbol>>,
     variants: HashMap<String, u32>,
 }
 
-/// It has the registers and shared memory too, in case an address is used again for other code.
+/// What identifies a kernel's code. It includes the registers and shared memory, in case the name's address is used
+/// again for other code.
 #[derive(PartialEq, Eq, Hash)]
 struct Code {
     name_address: usize,

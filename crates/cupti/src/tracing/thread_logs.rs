@@ -7,7 +7,7 @@ const LOGS: usize = 16;
 
 pub struct ThreadLogs<T>([Log<T>; LOGS]);
 
-/// It is aligned so that no two lists share a cache line.
+/// One list, aligned so that no two lists share a cache line.
 #[repr(align(128))]
 struct Log<T>(Mutex<Vec<T>>);
 

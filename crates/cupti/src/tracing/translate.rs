@@ -145,7 +145,7 @@ unsafe fn launch_of(activity: *const u32) -> Option<u32> {
     }
 }
 
-/// Copies a record. If it is not `whole`, it is of an older release and ends at `older_length`, and the
+/// Copies a record. Unless `is_whole` is set, it is of an older release and ends at `older_length`, and the
 /// later fields read 0.
 ///
 /// # Safety
@@ -230,7 +230,7 @@ impl Batch<'_> {
         }
     }
 
-    /// For a record that names no thread.
+    /// Adds a record that names no thread.
     #[inline]
     fn push(&mut self, start: u64, end: u64, correlation: u32, body: Body) {
         let correlation = self.translator.client.correlation.widen(correlation);
