@@ -19,7 +19,7 @@ pub fn annotate(path: &Path, wanted_kernel: Option<&str>, options: &Options) -> 
     let Found { captures, gaps, imports: _imports } = captures::open_all(&[path.to_owned()])?;
     let source = &Source::merged(&captures).map_err(Failure::bad_input)?;
     let runs = &source.manifest.runs;
-    // A run with samples has the exact counts of the run before it too.
+    // A run with samples is preferred, since its report also has the exact counts of the run before it.
     let sampled_run = runs.iter().rposition(|run| run.request.sampling.is_some());
     let index = sampled_run.or_else(|| runs.iter().rposition(|run| run.request.counts_instructions())).ok_or_else(|| {
         Failure::bad_input(format!(
@@ -77,7 +77,7 @@ pub fn annotate(path: &Path, wanted_kernel: Option<&str>, options: &Options) -> 
     Ok(0)
 }
 
-/// The kernels with exactly this name, or else those that have it in theirs.
+/// The kernels with exactly this name, or else those whose names contain it.
 fn kernels_called<'a>(all: &'a [KernelSource], name: &str) -> Result<Vec<&'a KernelSource>> {
     let mut chosen = Vec::from_iter(all.iter().filter(|kernel| kernel.names.is_called(name)));
     if chosen.is_empty() {

@@ -12,17 +12,19 @@ use crate::failure::{Failure, Result};
 use crate::folder::CAPTURE_NAME;
 use crate::importing::Imported;
 
-/// Enough for an array task, a step, a rank and the user's own placeholders.
+/// How many folders deep to look for captures. This is enough for an array task, a step, a rank and the user's own
+/// placeholders.
 pub const MAX_DEPTH: usize = 4;
 const MOST_NAMED: usize = 8;
 
 #[derive(Default)]
 pub struct Found {
-    /// There is at least one.
+    /// There is at least one capture.
     pub captures: Vec<Capture>,
     /// Why the parts that a folder holds are not those of one whole job.
     pub gaps: Vec<Diagnostic>,
-    /// Those of the captures that were made from other tools' traces last only as long as these.
+    /// The temporary folders of the captures that were made from other tools' traces. Dropping them deletes those
+    /// captures.
     pub imports: Vec<Imported>,
 }
 
@@ -60,7 +62,7 @@ pub fn open_all(paths: &[PathBuf]) -> Result<Found> {
         // One folder may have the ranks that another lacks.
         found.gaps = wholeness::missing_parts(&found.captures);
     } else if found.captures.len() > 1 {
-        // Parts that are named one by one may have been chosen.
+        // A user who names parts one by one may have left the others out on purpose, so they get only a note.
         for part in wholeness::missing_parts(&found.captures) {
             display::note(&part.to_string());
         }
@@ -96,7 +98,7 @@ pub fn holding_folder(capture: &Path) -> PathBuf {
     }
 }
 
-/// A capture, the one in a folder, or those of the parts of a parallel job in and below a folder.
+/// Opens the capture at `path`, the one in that folder, or those of a parallel job's parts in and below that folder.
 fn open(path: &Path) -> Result<Vec<Capture>> {
     if Capture::exists(path) {
         return open_each([path.to_owned()]);
@@ -160,7 +162,7 @@ pub fn is_visible(name: &str) -> bool {
     !name.starts_with('.')
 }
 
-/// In the order of their places in a job.
+/// Returns the captures in the order of their positions in the job.
 fn open_each(paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Capture>> {
     let captures = paths.into_iter().map(|path| Capture::open(&path).map_err(Failure::bad_input));
     let mut captures = captures.collect::<Result<Vec<_>>>()?;
@@ -168,7 +170,8 @@ fn open_each(paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Capture>> {
     Ok(captures)
 }
 
-/// `enters` is asked about each folder's name.
+/// The captures in the folders among `here`, down to `depth` levels. A folder is searched only if `enters` accepts its
+/// name.
 pub fn captures_below(
     here: &[PathBuf],
     depth: usize,

@@ -12,7 +12,7 @@ use crate::failure::{Failure, Result};
 use crate::probe::{self, Probe};
 use crate::{display, machine, report_command, run};
 
-/// Makes this binary run the sample.
+/// The hidden subcommand that makes this binary run the sample.
 pub const SAMPLE_SUBCOMMAND: &str = "__vector-ops";
 
 const TRACE: &str = "jobs: [{sys_trace: true}]";

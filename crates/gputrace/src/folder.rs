@@ -15,7 +15,7 @@ pub const CAPTURE_NAME: &str = "capture.gputrace";
 pub const PREVIOUS_FOLDER: &str = ".gputrace-previous";
 
 pub struct OutputFolder {
-    /// What the job asked for, which another run may have had.
+    /// The folder and the capture prefix that the job asked for. `directory` differs if another run was writing there.
     asked: (PathBuf, Option<String>),
     pub directory: PathBuf,
     pub capture: Capture,
@@ -30,7 +30,7 @@ impl OutputFolder {
         made.map(drop).map_err(|error| unwritable(directory, &error))
     }
 
-    /// Also checks the folders below it that the job's files need, without making them.
+    /// Checks the job's output folder, and the folders below it that its files need, without making the latter.
     pub fn check_for(job: &Job) -> Result<()> {
         Self::check(&job.directory)?;
         let file =
@@ -103,8 +103,8 @@ pub fn capture_path(job: &Job) -> PathBuf {
     job.directory.join(capture_name(job))
 }
 
-/// For a run that failed to start. The capture that it would have replaced is kept, but the gate must not take it for
-/// that run's.
+/// Marks the capture that a run would have replaced, had it not failed to start. The capture is kept, but the gate must
+/// not take it for that run's.
 pub fn mark_superseded(path: &Path) {
     if !path.is_symlink() && Capture::open(path).is_ok_and(|capture| !capture.is_being_written()) {
         let _ = File::create_new(Capture::superseded_path(path));
@@ -136,11 +136,11 @@ fn make_room(directory: &Path, name: &str) -> io::Result<Option<File>> {
     Ok(Some(lock))
 }
 
-/// Keeps the earlier capture, from which its outputs can be made again, and removes those.
+/// Keeps the earlier capture, and removes its outputs, which can be made again from it.
 fn retire(directory: &Path, name: &str) -> io::Result<()> {
     let path = directory.join(name);
     let manifest = Capture::open(&path).ok().filter(|_| !path.is_symlink()).map(|it| it.manifest);
-    // One whose program could not be started must not displace the last good one.
+    // A capture whose program could not be started must not displace the last good one.
     let Some(manifest) = manifest.filter(|manifest| !manifest.runs.is_empty()) else {
         return discard(&path);
     };
@@ -158,7 +158,7 @@ fn retire(directory: &Path, name: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// Frees the name of a capture. Whatever has it is deleted only if it is a capture and nothing more.
+/// Frees the name of a capture. Whatever has that name is deleted only if it is a capture and nothing more.
 fn discard(path: &Path) -> io::Result<()> {
     if Capture::holds_only_a_capture(path) {
         fs::remove_dir_all(path)

@@ -5,7 +5,8 @@ use job::{Format, Output};
 use crate::display;
 use crate::failure::{Failure, Result};
 
-/// Leaves such a format out with a warning. It is an error if nothing else was asked for, or if the run `is_strict`.
+/// Leaves out, with a warning, a format whose library is missing. It is an error if nothing else was asked for, or if
+/// the run `is_strict`.
 pub fn leave_out_unavailable(output: &mut Output, is_strict: bool) -> Result<()> {
     if output.formats.contains(&Format::Otf2)
         && let Err(cause) = export::check_otf2_library()

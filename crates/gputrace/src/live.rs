@@ -17,7 +17,7 @@ use crate::{captures, display};
 
 const POLL_PERIOD: Duration = Duration::from_millis(50);
 
-/// Dropping it lets the thread end by itself.
+/// The thread that writes the live lines. Dropping this lets the thread end by itself.
 pub struct LiveWriter {
     running: Sender<()>,
     finished: Receiver<()>,

@@ -76,7 +76,8 @@ pub fn note_in_capture(
     if files.is_empty() { Ok(()) } else { capture.add_outputs(relative_to(directory, files)) }
 }
 
-/// If this fails, a later report only keeps these files as `.bak`, so the failure is not worth a message.
+/// Adds files to the folder's ledger. If this fails, a later report only keeps these files as `.bak`, so the failure is
+/// not worth a message.
 pub fn note_in_ledger(directory: &Path, files: &[Published]) {
     if files.is_empty() {
         return;
@@ -109,7 +110,7 @@ pub fn remove_outputs(directory: &Path, manifest: &Manifest) {
         let _ = match manifest.output_seals.get(output) {
             Some(&seal) if FileSeal::of_file(&path).ok() == Some(seal) => fs::remove_file(&path),
             Some(_) => continue,
-            // An earlier release made it, and noted nothing that would show whether it has been edited.
+            // An earlier release made this file, and noted nothing that would show whether it has been edited.
             None => move_aside(&path),
         };
         // Only folders that are now empty go.

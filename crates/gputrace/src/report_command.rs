@@ -88,8 +88,9 @@ pub fn report(paths: &[PathBuf], options: &Options) -> Result<u8> {
         if is_partial {
             warn_of_earlier_outputs(capture, &directory, &written);
         }
-        // A run that is still going would save its own manifest over ours, or ours over its. One that
-        // has ended since it was opened has a newer manifest. One behind a link lies in another folder.
+        // A run that is still going would save its own manifest over ours, or ours over its. A run that has ended since
+        // its capture was opened has a newer manifest, so the capture is opened again. A capture behind a link lies in
+        // another folder.
         if !capture.is_being_written()
             && !capture.path().is_symlink()
             && let Ok(mut capture) = Capture::open(capture.path())
@@ -152,7 +153,8 @@ fn choose_outputs(source: &Source, options: &Options) -> Result<(Option<PathBuf>
     for index in 0..source.manifest.runs.len() {
         let mut output = stored_output(source.representative, index)?;
         if source.is_merged() {
-            // The names were one rank's own, and the table of ranks is what merging is for.
+            // The prefix and the subfolder were one rank's own. The summary is turned on, since its table of ranks is
+            // what merging is for.
             output = Output { prefix: None, subfolder: None, stats: true, summary: true, ..output };
             // The ranks have their own tables, and a query over the folder would count each row twice.
             if output.formats.remove(&job::Format::Parquet) {
@@ -173,7 +175,8 @@ fn choose_outputs(source: &Source, options: &Options) -> Result<(Option<PathBuf>
     Ok((directory, outputs))
 }
 
-/// Adds each file to `written`, and returns whether nothing fell short.
+/// Writes each run's outputs, and adds each file to `written`. Returns false if a format was skipped or `--strict`
+/// refuses a run.
 fn write(
     source: &Source,
     job_gaps: &[Diagnostic],

@@ -21,7 +21,7 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Resu
         job.request.cupti = probe::named_cupti(job.request.cupti.take());
         crate::formats::leave_out_unavailable(&mut job.output, job.launch.strict)?;
     }
-    // The program says only where to look for CUPTI in these two cases, and need not be given.
+    // With `-L` or `--dry-run`, the program only says where to look for CUPTI, and need not be given.
     let named = program.first().map_or(Path::new(""), Path::new);
     if let Some(pattern) = jobs.iter().find_map(|job| job.planning.list.as_ref()) {
         let list = plan::list(&jobs, pattern, named);
@@ -45,8 +45,8 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Resu
         .inspect_err(|_| captures.iter().for_each(|path| folder::mark_superseded(path)))
 }
 
-/// For when the flags or the input file are wrong. If they were meant to start a run, the capture that it would have
-/// replaced is marked, as for any other run that fails to start.
+/// Call this when the flags or the input file are wrong. If they were meant to start a run, the capture that it would
+/// have replaced is marked, as for any other run that fails to start.
 pub fn note_refused_command_line() {
     let arguments = Vec::from_iter(std::env::args_os().skip(1));
     let Some(intended) = job::cli::intended_run(&arguments) else { return };
@@ -110,7 +110,7 @@ fn run_jobs(jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Result<
         status = match outcome {
             _ if timed_out => TIMED_OUT,
             Outcome::Exited(0) if !succeeded => TOOL_FAILED,
-            // The program chose to end well, but the job was not finished.
+            // An interrupted program may exit with 0, but the later runs must still not start.
             Outcome::Exited(0) if done < jobs.len() => {
                 interrupted.map_or(0, |signal| 128 + signal as u8)
             }

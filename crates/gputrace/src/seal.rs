@@ -38,7 +38,8 @@ impl Sealer {
         Self { program_began, symbolizer: Symbolizer::new(program_began) }
     }
 
-    /// Returns how many processes did not pass `is_ready`, and so were left unsealed. Save the manifest afterwards.
+    /// Seals the processes that are ready. Returns how many did not pass `is_ready`, and so were left unsealed. Save
+    /// the manifest afterwards.
     pub fn seal(
         &mut self,
         capture: &mut Capture,

@@ -34,7 +34,7 @@ impl AcrossRuns {
         }
     }
 
-    /// Says where the table goes, unless an earlier run has.
+    /// Sets where the table goes, unless an earlier run has set that.
     pub(crate) fn write_to(&mut self, destination: Destination, style: Style) {
         self.output.get_or_insert((destination, style));
     }

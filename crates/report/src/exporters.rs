@@ -1,4 +1,4 @@
-//! The files of one pass: which formats are written, and which must give way to a full disk.
+//! The files of one pass: which formats are written, and which are skipped for lack of room on the disk.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;

@@ -46,7 +46,7 @@ pub struct RunReport {
     pub paths: Paths,
     pub tally: Tally,
     pub counts: EventCounts,
-    /// They are empty unless the output needs statistics.
+    /// The statistics are empty unless the output needs statistics.
     pub statistics: Statistics,
     pub diagnostics: Diagnostics,
     /// The summary, if it is wanted as JSON.

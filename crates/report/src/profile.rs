@@ -25,7 +25,7 @@ pub enum Refusal {
     Flawed(Diagnostic),
 }
 
-/// The profile of all of a capture's passes together. `views` has a view for each of them.
+/// The profile of all of a capture's passes together. `views` has a view for each pass.
 pub fn profile_of(
     source: &Source,
     job_gaps: &[Diagnostic],

@@ -13,7 +13,7 @@ const LONGEST_WAIT_NS: u64 = 60_000_000_000;
 /// Bounds the work that a damaged manifest can cause.
 const MOST_RANKS: u64 = 1 << 24;
 
-/// Ranks that ran together. A team has at least one.
+/// Ranks that ran together. A team has at least one rank.
 type Team<'a> = Vec<(Rank, &'a Manifest)>;
 
 pub fn gaps(captures: &[Capture]) -> Vec<Diagnostic> {
@@ -38,7 +38,8 @@ pub fn missing_parts(captures: &[Capture]) -> Vec<Diagnostic> {
     gaps
 }
 
-/// Hosts can be missed in a job that ran a launcher such as `torchrun` on each host, with no launcher above them.
+/// Finds the hosts that have no capture, in a job that ran a launcher such as `torchrun` on each host, with no launcher
+/// above them.
 fn missing_hosts(captures: &[Capture]) -> Option<Diagnostic> {
     let unranked = captures.iter().map(|it| &it.manifest).filter(|it| it.position.rank.is_none());
     let needed = Vec::from_iter(unranked.filter_map(job::fewest_hosts_of));

@@ -30,7 +30,7 @@ pub fn become_owner_of(process: &Process) -> Result<()> {
             process.pid
         ))
     })?;
-    // Root in a container may not have that right. It can then still attach wherever the user could.
+    // Root in a container may lack the right to trace. It can then still attach wherever the user could.
     if !set_capabilities(1 << CAP_SYS_PTRACE) {
         set_capabilities(0);
     }
@@ -39,7 +39,7 @@ pub fn become_owner_of(process: &Process) -> Result<()> {
 
 const CAP_SYS_PTRACE: u32 = 19;
 
-/// Gives up all capabilities but those in `kept`. Returns false if the thread does not have those.
+/// Gives up all capabilities but those in `kept`. Returns false if the thread lacks one of `kept`.
 fn set_capabilities(kept: u32) -> bool {
     const VERSION_3: u32 = 0x2008_0522;
     let header = [VERSION_3, 0];

@@ -27,7 +27,7 @@ impl AddressSpace {
         self.memory.read_exact_at(&mut bytes, addresses.start).ok().map(|()| bytes)
     }
 
-    /// The mappings of the files whose names begin with one of these.
+    /// The mappings of the files whose names begin with one of `prefixes`.
     pub fn mappings_of(&self, prefixes: &[&str]) -> impl Iterator<Item = &MemoryMap> {
         self.mappings.iter().filter(move |mapping| {
             let MMapPath::Path(path) = &mapping.pathname else { return false };

@@ -100,7 +100,7 @@ pub fn profile(job: &Job, attach: Attach) -> Result<u8> {
     Ok(if succeeded { 0 } else { TOOL_FAILED })
 }
 
-/// The process and its descendants, as far as they have loaded a GPU runtime. They are listed only once.
+/// Those of the process and its descendants that have loaded a GPU runtime. The list is made only once.
 fn choose_targets(attach: Attach) -> Result<Vec<Target>> {
     let mut pids =
         if attach.takes_children { processes::family(attach.pid) } else { vec![attach.pid] };
@@ -118,7 +118,8 @@ fn choose_targets(attach: Attach) -> Result<Vec<Target>> {
     at_least_one(examined)
 }
 
-/// A process that fails is left out with a warning, unless all do. Each result comes with its pid.
+/// Takes each pid's result, and returns the successes. A process that failed is left out with a warning, and it is an
+/// error if all failed.
 fn at_least_one<T>(results: Vec<(u32, std::result::Result<T, String>)>) -> Result<Vec<T>> {
     let mut succeeded = Vec::new();
     let mut failures = Vec::new();

@@ -12,7 +12,7 @@ use crate::display;
 pub const NOT_ALLOWED: &str = "ROCm lets a tool attach only to a process that was started with ROCP_TOOL_ATTACH=1, \
     under ROCm 7.1 or later. Start it so, or with `gputrace --standby`";
 
-/// ROCm starts a thread of this name in a process that allows it.
+/// A process that allows attaching is known by the thread that ROCm starts in it.
 pub fn allows_attaching(process: &Process) -> bool {
     let mut threads = process.tasks().into_iter().flatten().flatten();
     threads.any(|thread| thread.stat().is_ok_and(|stat| stat.comm == "rocp-bg-attach"))

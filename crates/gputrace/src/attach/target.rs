@@ -29,7 +29,7 @@ pub struct Target {
 
 pub enum Runtime {
     Cuda,
-    /// The path of that library tells which installation of ROCm the process uses.
+    /// The path of librocprofiler-register tells which installation of ROCm the process uses.
     Rocm {
         register_library: PathBuf,
     },

@@ -42,7 +42,8 @@ impl Closing<'_> {
         lines
     }
 
-    /// Where the outputs show only a part of the program, an empty domain says nothing about it.
+    /// If the outputs show only a part of the program, the words that say which part. An empty domain then says nothing
+    /// about the program.
     fn narrowing(&self) -> Option<&'static str> {
         let request = &self.run().request;
         Some(match request.collection {
@@ -105,7 +106,7 @@ impl Closing<'_> {
         let is_lacking = |domain| {
             !no_gpu_used && tally.libraries.iter().all(|library| library.lacks.contains(&domain))
         };
-        // AMD has no contexts at all, which is no news.
+        // AMD has no contexts at all, so their absence is not worth a note.
         for &domain in
             asked.iter().filter(|&&domain| domain != Domain::Context && is_lacking(domain))
         {
@@ -126,12 +127,12 @@ impl Closing<'_> {
         }))
         .filter_map(|domain| match domain {
             _ if is_lacking(domain) => None,
-            // Either may have been inside a graph.
+            // The kernels or copies may have been inside a graph.
             Domain::Kernel | Domain::Copy if has(Kind::GraphLaunch) => None,
             Domain::Kernel if tally.kernels_launched == 0 => Some("launched no kernel"),
             Domain::Copy if !has(Kind::Copy) && !has(Kind::Memset) => Some("made no copy"),
             Domain::Allocation if !has(Kind::Allocation) => Some("allocated no GPU memory"),
-            // Most programs need none, so it is news only if it was not one of everything.
+            // Most programs need no scratch memory, so a run that traces everything gets no note of that.
             Domain::Scratch if !has(Kind::Scratch) && !traces_everything => {
                 Some("needed no more scratch memory than the driver starts with")
             }
@@ -154,7 +155,7 @@ impl Closing<'_> {
                 Some("did not call that part of HSA")
             }
             Domain::Marker if !has(Kind::Range) => Some("made no NVTX or ROCTx marker"),
-            // Most programs make none, so it is news only if it was not one of everything.
+            // Most programs call no collective, so a run that traces markers too gets no note of that.
             Domain::Collective
                 if !has(Kind::Collective) && !request.domains.contains(&Domain::Marker) =>
             {
@@ -171,7 +172,8 @@ impl Closing<'_> {
         notes
     }
 
-    /// Only where nothing was recorded, since most such processes never use a GPU.
+    /// Notes on the processes that ran without the injector. They are given only if nothing was recorded, since most
+    /// such processes never use a GPU.
     pub(super) fn unfollowed(&self) -> Vec<String> {
         let is_empty = self.report.catalog.processes.is_empty();
         let processes =

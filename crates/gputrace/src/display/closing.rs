@@ -120,7 +120,7 @@ impl Closing<'_> {
         is_whole
     }
 
-    /// Leaves out what was said before and while the program ran.
+    /// Prints the closing lines, without the messages that were shown before or while the program ran.
     pub fn tell_after_run(&self, gpu_is_missing: bool) {
         let run = self.source.captures[0].run_path(self.index);
         self.tell(gpu_is_missing, |problem| !capture::announcement_path(&run, problem).exists());

@@ -8,9 +8,9 @@ use super::{printable, table};
 #[derive(serde::Serialize)]
 #[serde(tag = "kind", content = "content", rename_all = "camelCase")]
 pub enum Block {
-    /// Of the tables that follow.
+    /// The title of the tables that follow.
     Title(String),
-    /// On a terminal, their columns line up.
+    /// Tables whose columns line up with each other on a terminal.
     Tables(Vec<TextTable>),
     /// A table whose names are not C++ signatures, so a long one is simply cut.
     SourceTable(TextTable),
@@ -99,7 +99,7 @@ fn markdown_table(rows: &TextTable, shorten: table::Shorten) -> String {
     lines.next().into_iter().chain([rule]).chain(lines).collect()
 }
 
-/// In a span, a name from the program can be no link, image, mention or markup.
+/// Puts a name from the program in a code span, where it cannot become a link, an image, a mention or markup.
 fn code(name: &str) -> String {
     let name = printable(name).replace('`', "'").replace('|', "¦");
     if name.is_empty() { name } else { format!("`{name}`") }

@@ -14,9 +14,9 @@ use super::document::{self, Block};
 use super::{Console, count};
 
 const CHANGES_SHOWN: usize = 10;
-/// Of regressions, and of what is new or gone.
+/// The limit on a table's rows rises to this for regressions, unclear rows, and what is new or gone.
 const NOTABLE_SHOWN: usize = 40;
-/// Each has one row, so they share a table.
+/// The metrics of a step, with their labels. Each has one row, so they share a table.
 const STEP_METRICS: [(&str, &str); 3] =
     [(STEP_TIME, "step time"), (IDLE, "GPU idle"), (STEP_LAUNCHES, "kernels")];
 
@@ -109,7 +109,7 @@ fn step_blocks(comparison: &Comparison) -> Vec<Block> {
     blocks
 }
 
-/// A pass must not hide that the steps got slower.
+/// A remark for when step time is not gated and rose above the limit, since a pass must not hide slower steps.
 fn ungated_rise(comparison: &Comparison, limit: f64) -> Option<String> {
     let change = comparison
         .step_time()
@@ -122,7 +122,7 @@ fn ungated_rise(comparison: &Comparison, limit: f64) -> Option<String> {
     ))
 }
 
-/// Of one metric. `None` if it is not gated and nothing changed.
+/// The table of one metric's changes. `None` if the metric is not gated and nothing changed.
 fn change_table(changes: &[Change], is_gated: bool) -> Option<TextTable> {
     let has_moved = |change: &Change| matches!(change.standing, Standing::Less | Standing::More);
     if !is_gated && !changes.iter().any(has_moved) {
@@ -234,7 +234,8 @@ pub fn verdicts(verdicts: &[Verdict], presentation: Presentation) {
     );
 }
 
-/// For a reader of stdout alone. On a terminal the error says it all.
+/// Prints the failure as a verdict, for a reader who sees only stdout. The table format needs none, since on a terminal
+/// the error says it all.
 pub fn could_not_judge(why: &str, presentation: Presentation) {
     if presentation != Presentation::Table {
         let blocks = vec![Block::Verdict(format!("COULD NOT JUDGE: {why}"))];
@@ -242,7 +243,7 @@ pub fn could_not_judge(why: &str, presentation: Presentation) {
     }
 }
 
-/// Only a page shows the `overviews` of the base and the new run.
+/// Only the HTML page shows the `overviews` of the base and the new run.
 fn print(
     mut blocks: Vec<Block>,
     json: impl FnOnce() -> Value,
@@ -253,7 +254,7 @@ fn print(
     if presentation == Presentation::Json {
         return console.print(&format!("{:#}\n", json()));
     }
-    // A page is read from the top, and a terminal from the bottom.
+    // A page is read from the top and a terminal from the bottom, so a page gets the verdict first.
     if presentation != Presentation::Table && matches!(blocks.last(), Some(Block::Verdict(_))) {
         blocks.rotate_right(1);
     }

@@ -122,7 +122,7 @@ pub fn remarks(remarks: Remarks) {
 }
 
 pub fn wrote(files: &[PathBuf]) {
-    // Parquet's many files are one entry.
+    // Parquet's many files are shown as the one folder that holds them.
     let entry = |file: &PathBuf| match file
         .extension()
         .is_some_and(|ending| ending == export::PARQUET_FOLDER)
@@ -164,7 +164,7 @@ pub fn to_stdout(text: &str) {
 pub fn try_stdout(text: &str) -> bool {
     let mut stdout = io::stdout();
     let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
-    // A reader such as `head` has had all that it wanted.
+    // A broken pipe is no failure, since a reader such as `head` has had all that it wanted.
     if let Some(error) =
         written.as_ref().err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
     {

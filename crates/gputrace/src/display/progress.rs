@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-/// A short conversion shows nothing.
+/// The bar appears only after this long, so that a short conversion shows nothing.
 const DELAY: Duration = Duration::from_millis(500);
 
 /// Runs `work`, which may report its stage, how much is done and how much there is. The bar is gone when it returns.

@@ -101,12 +101,13 @@ impl LineNames<'_> {
     }
 }
 
-/// A whole path of classes would fill the line, and its end is what tells it from the others.
+/// Shortens a module's path. The whole path of classes would fill the line, and its end is what tells it from the
+/// others.
 fn last_two_classes(path: &str) -> &str {
     path.rmatch_indices('.').nth(1).map_or(path, |(dot, _)| &path[dot + 1..])
 }
 
-/// `None` if there are no rows.
+/// The table of operators or of modules. `None` if there are no rows.
 fn work_table<'a>(
     title: &str,
     rows: impl ExactSizeIterator<Item = (&'a str, &'a Costs)>,

@@ -30,7 +30,7 @@ pub fn tables(catalog: &Catalog, paths: &Paths, statistics: &Statistics) -> Vec<
     blocks
 }
 
-/// What a summary of one screen has of those tables: the longest kernels, or graphs, and any stragglers.
+/// The tables of a summary of one screen: the longest kernels, or graphs, and any stragglers.
 pub fn short_tables(catalog: &Catalog, statistics: &Statistics) -> Vec<Block> {
     let work = statistics
         .categories()
@@ -79,7 +79,7 @@ fn domain_row(
         .collect()
 }
 
-/// `None` unless some range has GPU work.
+/// The table of ranges. `None` unless some range has GPU work.
 fn ranges(paths: &Paths, statistics: &Statistics) -> Option<TextTable> {
     let rows = statistics.ranges.rows();
     let outside = statistics.ranges.outside();

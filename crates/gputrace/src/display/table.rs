@@ -22,7 +22,7 @@ pub fn terminal_width(stream: &impl AsFd) -> usize {
         .unwrap_or(WITHOUT_TERMINAL)
 }
 
-/// Makes each of some names fit a width.
+/// A way to shorten names so that each fits a width.
 pub type Shorten = fn(&[&str], usize) -> Vec<String>;
 
 pub fn cut_each(names: &[&str], width: usize) -> Vec<String> {

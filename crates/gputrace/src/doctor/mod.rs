@@ -13,7 +13,8 @@ use crate::failure::Result;
 use crate::probe::{self, Probe};
 use crate::{display, launch, machine};
 
-/// Returns the exit status: 1 if tracing will not work. With a `program`, its own libraries are looked at.
+/// Returns the exit status: 1 if tracing will not work. If a `program` is given, the libraries that it would use are
+/// checked.
 pub fn doctor(options: &Options, program: &[OsString]) -> Result<u8> {
     let gputrace = machine::own_executable()?;
     let path = program.first().map(|name| launch::find_program(name)).transpose()?;
@@ -77,7 +78,7 @@ struct Libraries {
     counters: PathBuf,
 }
 
-/// Also returns the libraries, if there is a GPU to use them on.
+/// Checks one vendor's driver, GPUs and library. Also returns the libraries, if there is a GPU to use them on.
 fn examine(
     platform: &dyn Platform,
     search: &sdk::Search,

@@ -21,7 +21,8 @@ pub fn counters(gputrace: &Path, library: &Path) -> Check {
     judge("counters", Health::Limited, measured, &[(COUNTER, vector_ops::WARPS)])
 }
 
-/// `if_refused` is for a run that fails. A wrong number is always the worst.
+/// Compares the sample's totals with those `expected`. A run that fails gets the health `if_refused`, whereas a wrong
+/// number is always [`Health::Broken`].
 fn judge(
     topic: &'static str,
     if_refused: Health,
@@ -63,7 +64,7 @@ fn profile(gputrace: &Path, library: &Path, flags: &[&str]) -> Result<Profile, S
         .args(["--log-level", "warning", "--timeout", "60", "-f", "none", "-o", "trial", "-d"])
         .arg(folder.path());
     command.arg("--cupti").arg(library).args(flags).arg("--").arg(gputrace).arg(SAMPLE_SUBCOMMAND);
-    // As one rank of a job, it would write a capture that lacks the others.
+    // If the trial took itself for one rank of a job, it would write a capture that lacks the other ranks.
     for name in model::Position::variables() {
         command.env_remove(name);
     }

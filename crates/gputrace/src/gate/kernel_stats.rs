@@ -74,7 +74,7 @@ struct Columns {
 }
 
 impl Columns {
-    /// `None` if the row is not the header.
+    /// Finds the columns by their titles. `None` if the row is not the header.
     fn of_header(header: &StringRecord) -> Option<Result<Self>> {
         let plain = |cell: &str| {
             String::from_iter(cell.to_lowercase().chars().filter(|it| it.is_alphanumeric()))
@@ -99,7 +99,8 @@ impl Columns {
         };
         let is_repeated =
             |index: usize| titles.iter().filter(|title| **title == titles[index]).count() > 1;
-        // Only gputrace writes this column, and its captures know what a table cannot.
+        // Only gputrace writes this column. Its tables are refused, since only its captures say whether a run was
+        // whole.
         let is_our_own = column(&["medianns"]).is_some();
         Some(if is_our_own {
             Err("does not say whether its run was whole. Give gputrace's output folder, or a baseline".into())
@@ -142,7 +143,8 @@ impl<'a> Table<'a> {
         row.get(self.columns.name).unwrap_or_default()
     }
 
-    /// A row's position is that of any empty lines before it, so those are stepped over.
+    /// The number of a row's line. The csv crate puts a row's position before any empty lines that precede it, so those
+    /// are stepped over.
     fn line_of(&self, row: &StringRecord) -> usize {
         let start = row.position().map_or(0, |position| position.byte() as usize);
         let from_row = self.text.get(start..).unwrap_or_default().trim_start_matches(['\r', '\n']);

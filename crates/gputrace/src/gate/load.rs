@@ -19,8 +19,8 @@ use crate::failure::{Failure, Result};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
-/// Each run's profile, with what to call it. Captures are named and grouped to suit the files among the paths.
-/// Of the rows from stacks, the profiles have only `breakdowns`.
+/// Each run's profile, with what to call it. Captures are named and grouped to suit the files among the paths. Of the
+/// rows that come from stacks, the profiles keep only the kinds in `breakdowns`.
 pub fn all(
     paths: &[PathBuf],
     grouping: &Grouping,
@@ -65,7 +65,8 @@ pub fn all(
     paths.iter().zip(profiles).map(finish).collect()
 }
 
-/// Some traces have only the names that their own tool demangled, which match no other's but in their short form.
+/// Whether the runs' demangled names can be compared. Some traces have only the names that their own tool demangled,
+/// and those match another tool's only in their short form.
 fn spell_kernels_alike(paths: &[PathBuf]) -> bool {
     let demangling_format = |path: &PathBuf| {
         let traces = captures::is_foreign(path).then(|| import::find(path).ok())??;
@@ -108,7 +109,8 @@ fn read_file(path: &Path, names: &mut NameStyle) -> Result<Profile> {
     }
 }
 
-/// The profile of all of a capture's passes together. `views` has a view for each of them, and messages call it `path`.
+/// The profile of all of a capture's passes together. `views` has a view for each pass, and messages call the capture
+/// `path`.
 pub fn profile_of(
     source: &Source,
     path: &Path,

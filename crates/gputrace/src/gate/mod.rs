@@ -20,7 +20,7 @@ use crate::display;
 use crate::failure::{BAD_INPUT, Failure, Result};
 use crate::folder::PREVIOUS_FOLDER;
 
-/// Each returns the exit status.
+/// Returns the exit status, as [`check`] does.
 pub fn diff(
     Diff { mut base, mut new, metrics, fail_above, breakdowns, grouping, presentation }: Diff,
 ) -> Result<u8> {

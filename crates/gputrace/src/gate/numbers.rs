@@ -4,10 +4,10 @@
 //! read in only one way.
 
 const MARKS: [char; 2] = ['.', ','];
-/// These can only ever separate groups of digits.
+/// Unlike the marks, these characters can only ever separate groups of digits.
 const GROUP_SEPARATORS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
-/// The decimal marks with which each of the cells that is a number at all can be read.
+/// The decimal marks with which every cell can be read. Cells that are no number with either mark are ignored.
 pub fn possible_marks<'a>(cells: impl Iterator<Item = &'a str>) -> Vec<char> {
     let mut possible = Vec::from(MARKS);
     for cell in cells {

@@ -22,7 +22,7 @@ pub fn is_surely_a_total(name: &str) -> bool {
     TOTAL_LABELS.contains(&&*label(name))
 }
 
-/// A spreadsheet may have rounded each cell.
+/// Whether two times agree to 0.1%. They need not be equal, since a spreadsheet may have rounded each cell.
 pub fn is_close(one: f64, other: f64) -> bool {
     (one - other).abs() <= 1e-3 * one.max(other)
 }

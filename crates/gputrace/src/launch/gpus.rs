@@ -15,7 +15,7 @@ pub struct GpuSetup {
 }
 
 impl GpuSetup {
-    /// One for each job. Jobs that look for a library in the same places share the answer.
+    /// Returns a setup for each job. Jobs that look for a library in the same places share the answer.
     pub(super) fn of_each(jobs: &[Job], injector: &Path, program: &Path) -> Vec<Self> {
         let mut libraries = HashMap::new();
         let of_job = |Job { request, .. }: &Job| {

@@ -1,8 +1,8 @@
 //! Telling a signal that was sent to gputrace alone from one that the program got too.
 //!
-//! Nothing in a signal says whether it went to a whole process group, as torchrun's do, or to every
-//! process of a job, as Slurm's do. So an idle `cat` stands beside the program with its signals blocked,
-//! and those that it has pending were not for us alone. It ends with us, when its input closes.
+//! Nothing in a signal says whether it went to a whole process group, as torchrun's do, or to every process of a job,
+//! as Slurm's do. So an idle `cat` stands beside the program with its signals blocked, and a signal that it has pending
+//! was not for gputrace alone. It ends with gputrace, when its input closes.
 #![allow(unsafe_code)]
 
 use std::os::unix::process::CommandExt;
@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
 
-/// For a sender that signals one process after another.
+/// How long to wait for a signal to reach `cat`, since a sender may signal one process after another.
 const LAG: Duration = Duration::from_millis(10);
 
 pub struct GroupSignalDetector {
@@ -25,14 +25,15 @@ impl GroupSignalDetector {
         Self { cat: Cat::start(), unclaimed: 0 }
     }
 
-    /// False if it cannot tell, since a signal that comes twice does less harm than one that is lost.
+    /// Whether `cat` got this signal too. False if that cannot be told, since a signal that comes twice does less harm
+    /// than one that is lost.
     pub fn was_sent_to_group(&mut self, signal: Signal) -> bool {
         let bit = 1 << (signal as i32 - 1);
         if (self.unclaimed | self.cat.pending()) & bit == 0 {
             std::thread::sleep(LAG);
         }
         if self.cat.pending() & bit != 0 {
-            // A pending signal cannot be taken back.
+            // A pending signal cannot be cleared, so a new `cat` is needed to see the next one.
             self.unclaimed |= std::mem::replace(&mut self.cat, Cat::start()).pending();
         }
         let got = self.unclaimed & bit != 0;

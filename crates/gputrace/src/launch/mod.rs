@@ -63,7 +63,8 @@ impl<'a> Launcher<'a> {
         Ok(())
     }
 
-    /// The loader would skip a library that it cannot open, and run the program all the same.
+    /// Checks the libraries of `--preload`. The loader would skip one that it cannot open, and run the program all the
+    /// same.
     pub fn check(launch: &Launch) -> Result<()> {
         for library in &launch.preload {
             if library.contains(' ') {
@@ -101,7 +102,7 @@ impl<'a> Launcher<'a> {
         let run = &std::path::absolute(run).map_err(Failure::tool)?;
         let mut variables = vec![
             (RUN_VARIABLE, run.into()),
-            // Preloading gives the hooks on the ways of ending. The variables start us when NVTX or a GPU
+            // Preloading gives the hooks on the ways of ending. The variables start the injector when NVTX or a GPU
             // runtime starts, even where it is linked statically.
             ("LD_PRELOAD", extended(&preload, "LD_PRELOAD", injector())),
             ("NVTX_INJECTION64_PATH", injector()),
@@ -136,7 +137,8 @@ impl<'a> Launcher<'a> {
         Ok((ending, Unrecorded { unfollowed: watch.found, unwritten }))
     }
 
-    /// As many times as the profiled ranks run it. The last time, the program takes our place.
+    /// Runs the program without the injector, as many times as the profiled ranks run it. The last time, the program
+    /// replaces this process.
     pub fn run_unprofiled(&self, times: usize) -> Result<u8> {
         let cannot_start = |error| program::cannot_start(&self.path, &error);
         for _ in 1..times {

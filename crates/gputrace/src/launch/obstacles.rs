@@ -12,7 +12,7 @@ const STATIC: &str = "it is linked statically, so no library can be loaded into 
 const SETUID: &str = "it is setuid or setgid, so the loader ignores the injector. Run gputrace as that user, as in `sudo gputrace -- ./app`";
 pub const CLEARED: &str = "it was started with a cleared environment. Pass the variables on, or put gputrace after what clears them, as in `env -i gputrace -- ./app`";
 
-/// With the cure.
+/// Why the injector cannot be preloaded into this executable, with the cure. `None` if no obstacle is known.
 pub fn file_obstacle(executable: &Path) -> Option<&'static str> {
     let about = executable.metadata().ok()?;
     // A script has its interpreter's obstacles and none of its own. A setuid program may be unreadable.
@@ -27,7 +27,7 @@ pub fn file_obstacle(executable: &Path) -> Option<&'static str> {
     (!has_loader && !is_loader(executable)).then_some(STATIC)
 }
 
-/// It can be run as a program, and then preloads as it always does.
+/// The dynamic loader names no interpreter, yet it can be run as a program, and then preloads as it always does.
 fn is_loader(executable: &Path) -> bool {
     let real = executable.canonicalize().unwrap_or_default();
     let name = real.file_name().unwrap_or_default().to_string_lossy();

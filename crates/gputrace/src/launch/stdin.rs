@@ -22,7 +22,7 @@ pub struct Spool {
 }
 
 impl RepeatedStdin {
-    /// `None` for a terminal, which each run keeps for itself.
+    /// `None` if standard input is a terminal, which each run then reads directly.
     pub fn new(folder: &Path) -> io::Result<Option<Self>> {
         if io::stdin().is_terminal() {
             return Ok(None);

@@ -40,7 +40,7 @@ pub struct Ending {
     pub timed_out: bool,
 }
 
-/// Signals are blocked and read, not handled, so the program inherits the dispositions that we did.
+/// Signals are blocked and read, not handled, so the program inherits the dispositions that gputrace inherited.
 pub fn run(
     mut command: Command,
     timeout: Option<Timeout>,
@@ -51,7 +51,7 @@ pub fn run(
     let original = watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     // SAFETY: no handler is installed, and the closure makes only one async-signal-safe call.
     unsafe {
-        // Were it ignored, the kernel would discard the program's status.
+        // If SIGCHLD were ignored, the kernel would discard the program's status.
         signal(Signal::SIGCHLD, SigHandler::SigDfl)?;
         command.pre_exec(move || Ok(original.thread_set_mask()?));
     }
@@ -119,7 +119,8 @@ fn wait(
     }
 }
 
-/// A stop that someone else will undo, as a debugger's or a throttler's, is none of the shell's business.
+/// Whether job control has stopped the program. A stop that someone else will undo, such as a debugger's or a
+/// throttler's, is none of the shell's business.
 fn has_stopped_as_a_job(program: Pid, asked_to_stop: bool) -> bool {
     let in_foreground =
         || File::open("/dev/tty").is_ok_and(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));
@@ -131,14 +132,14 @@ fn has_stopped_as_a_job(program: Pid, asked_to_stop: bool) -> bool {
     }
 }
 
-/// So that the shell sees its job stop. Returns when it is continued.
+/// Stops gputrace, so that the shell sees its job stop. Returns when gputrace is continued.
 fn stop_too() -> nix::Result<()> {
     let stop = SigSet::from(Signal::SIGTSTP);
     raise(Signal::SIGTSTP)?;
     stop.thread_unblock().and_then(|()| stop.thread_block())
 }
 
-/// A terminal that closes tells only its session's leader.
+/// A terminal that closes sends SIGHUP only to its session's leader, which gputrace may be.
 fn is_hangup_for_us_alone(signal: Signal) -> bool {
     signal == Signal::SIGHUP && nix::unistd::getsid(None) == Ok(Pid::this())
 }

@@ -68,7 +68,8 @@ impl Timeout {
         POLL_PERIOD
     }
 
-    /// For when the program has ended. Ends what it left, and returns whether its time had run out.
+    /// Call this once the program has ended. Returns whether its time had run out, and if so first ends the processes
+    /// that it left.
     pub fn conclude(mut self, program: u32) -> bool {
         while self.stage != Stage::Running
             && self.stage != Stage::Killed
@@ -92,7 +93,7 @@ impl Timeout {
     }
 
     fn find_family(&mut self, program: u32) {
-        // Only at first is its pid sure to be its own.
+        // The program's pid is added only the first time, since later it may have been reused.
         if self.stage == Stage::Running {
             self.family
                 .extend(host::process_start_ticks(program).map(|started| (program, started)));

@@ -62,7 +62,7 @@ impl UnfollowedWatch {
         let why = match process.environ() {
             Err(ProcError::PermissionDenied(_)) => file_obstacle(&program())?,
             Ok(variables) if variables.contains_key(OsStr::new(RUN_VARIABLE)) => {
-                // The link still leads to a file that has been deleted, or that lies in another container.
+                // The `exe` link still leads to a file that has been deleted, or that lies in another container.
                 file_obstacle(Path::new(&format!("/proc/{pid}/exe")))?
             }
             // A process that renames itself wipes its variables, and one that is starting or ending has none.

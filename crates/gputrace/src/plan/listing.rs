@@ -10,7 +10,7 @@ use super::{find_chips, vocabulary};
 use crate::display;
 use crate::failure::{Failure, Result};
 
-/// Those with a match for `pattern` in their name or description, one to a line.
+/// Lists the counters whose name or description matches `pattern`, one to a line.
 pub fn list(jobs: &[Job], pattern: &str, program: &Path) -> Result<String> {
     let (probe, chips) = find_chips(jobs, program)?;
     let catalogue = vocabulary::load(jobs, &chips)?;

@@ -138,7 +138,7 @@ fn message(headline: &str, details: &[String]) -> String {
     if details.is_empty() { headline.into() } else { format!("{headline}: {}", details.join("; ")) }
 }
 
-/// A set that does not exist has no names, and adds to `refusals`.
+/// The counter names that a row asks for. A set that does not exist has no names, and adds to `refusals`.
 fn written_names(catalogue: &Catalogue, row: &Row, refusals: &mut Refusals) -> Vec<String> {
     match &row.counters {
         Counters::Names(names) => names.clone(),

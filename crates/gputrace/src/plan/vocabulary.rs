@@ -37,7 +37,8 @@ pub fn load(jobs: &[Job], chips: &[String]) -> Result<Catalogue> {
     Ok(catalogue)
 }
 
-/// Only those of the best rank, so that a mistake in one does not fall through to a worse one.
+/// The formulas of the definitions that suit `chips` best. Worse ones are left out, so that a mistake in a formula does
+/// not fall through to a worse definition.
 fn best_for(
     rules: &CounterRules,
     chips: &[String],
@@ -48,7 +49,8 @@ fn best_for(
         name.eq_ignore_ascii_case(rules.vocabulary)
             || !is_foreign(name) && chips.iter().any(|chip| chip.eq_ignore_ascii_case(name))
     };
-    // One for another vendor's chips is in names that may work here. One for a sibling chip is not meant to.
+    // A definition for another vendor's chips uses names that may work here too. A definition for another of this
+    // vendor's chips is not meant for this one.
     let is_borrowed = |names: &[String]| rules.borrows_definitions && names.iter().all(is_foreign);
     let rank = |names: &[String]| match names {
         _ if names.iter().any(is_ours) => Some(0),

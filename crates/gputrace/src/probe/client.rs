@@ -52,7 +52,7 @@ impl Probe {
         self.ask(&Question::ChipsPresent)
     }
 
-    /// Every kind that the vendor's library can plan for.
+    /// Every kind of GPU that the vendor's library can plan for.
     pub fn chips_known(&self) -> Answer<Vec<String>> {
         self.ask(&Question::ChipsKnown)
     }
@@ -80,7 +80,8 @@ impl Probe {
 }
 
 impl Drop for Probe {
-    /// Waiting closes its input, which ends it. It must have let go of the GPU before the program starts.
+    /// Waiting closes the probe's input, which ends it. The probe must have let go of the GPU before the program
+    /// starts.
     fn drop(&mut self) {
         let _ = self.process.get_mut().wait();
     }

@@ -18,7 +18,7 @@ pub fn search(request: &model::Request) -> sdk::Search {
     search
 }
 
-/// By the flag, or else by the variable.
+/// The CUPTI that the user named, with `--cupti` or else with `GPUTRACE_CUPTI`.
 pub fn named_cupti(flag: Option<PathBuf>) -> Option<PathBuf> {
     let variable =
         || std::env::var_os("GPUTRACE_CUPTI").filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -30,7 +30,7 @@ pub const SUBCOMMAND: &str = "__probe";
 
 #[derive(Serialize, Deserialize)]
 enum Question {
-    /// Comes first, and says where to look for the libraries.
+    /// This question comes first, and says where to look for the libraries.
     Search {
         cupti: Option<PathBuf>,
         rocm_root: Option<PathBuf>,

@@ -18,7 +18,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(4);
 
 pub fn start(target: &Path, duration_ns: Option<u64>, options: &Options) -> Result<u8> {
     let runs = controlled_runs(target)?;
-    // This is asked first, so that no rank starts a window that the others refuse.
+    // Every rank's status is checked first, so that no rank starts a window that the others refuse.
     if let Some(window) = runs.iter().find_map(|(_, status)| status.window.as_ref()) {
         return Err(Failure::bad_input(match &window.folder {
             Some(name) => format!("it is already recording {name}. End that with `gputrace stop`"),
@@ -124,7 +124,7 @@ fn recording_runs(target: &Path) -> Result<Vec<ControlledRun>> {
     }
 }
 
-/// The folder that holds a number. It is removed again if nothing has been put in it.
+/// The folder that reserves a window's or a snapshot's number. It is removed again if nothing has been put in it.
 struct NumberedFolder {
     number: u32,
     path: PathBuf,
@@ -185,7 +185,7 @@ impl<'a> Exchange<'a> {
         for (run, job_folder, reply_file) in &self.0 {
             let place = display::path(&holding_folder(run.capture.path()));
             loop {
-                // This is asked first, since a launcher may reply and then end.
+                // Check this before reading the reply, since a launcher may reply and then end.
                 let is_alive = run.is_alive();
                 match reply_file.read() {
                     Some(Reply::Refused(why)) => {

@@ -31,7 +31,8 @@ const SAVED_NAMES_SHOWN: usize = 8;
 
 /// The capture that a controlled run's processes write to. It is removed when the run ends.
 pub struct LiveCapture {
-    /// Its directory is where the live capture really is, which differs if another run had the one that was asked for.
+    /// The job's directory is where the live capture really is. That is not the one asked for if another run was
+    /// writing there.
     job: Job,
     control: Control,
     folder: OutputFolder,
@@ -114,7 +115,7 @@ pub struct Controller {
     ignores_alarms_until: u64,
     next_snapshot: u32,
     saved: Vec<String>,
-    /// The failures that have been told, so that one which lasts is not told four times a second.
+    /// The failures that have been printed, so that one which lasts is not printed four times a second.
     told_failures: BTreeSet<String>,
     /// A stretch could not be saved, so the live capture is kept for whatever it still holds.
     has_unsaved_records: bool,
@@ -234,7 +235,7 @@ impl Controller {
         has_written_all && !has_unsaved_records
     }
 
-    /// For a run whose program could not be started or attached to.
+    /// Removes the live capture of a run whose program could not be started or attached to.
     pub fn abandon(self) {
         remove(self.live);
     }
@@ -475,7 +476,8 @@ impl Controller {
     }
 }
 
-/// Processes that outlive the run may make a file while their folder is being removed, until they see the switch.
+/// Removes the live capture. This may take several tries, since processes that outlive the run may make files in it
+/// until they see the switch.
 fn remove(mut live: LiveCapture) {
     live.switch.serial += 1;
     live.switch.state = SwitchState::Ended;

@@ -9,8 +9,8 @@ use timeline::{Source, View};
 
 use crate::failure::{Failure, Result};
 
-/// Records reach the disk this long after their work. An excerpt ends this far back, since anything newer would show
-/// steps that lack kernels and a GPU that is idle.
+/// Records reach the disk this long after their work. An excerpt ends this far back, since anything newer would make
+/// steps seem to lack kernels, and the GPU seem idle.
 pub const DELIVERY_LAG_NS: u64 = 300_000_000;
 
 /// A run like `live`, but for only one stretch. It counts as having ended well, since its program goes on.

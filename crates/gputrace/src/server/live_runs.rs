@@ -79,7 +79,7 @@ impl LiveRun {
     }
 }
 
-/// `target` is an output folder, or the pid of any process in a run or above it. There is at least one.
+/// `target` is an output folder, or the pid of any process in a run or above it. At least one run is returned.
 pub fn find_live_runs(target: &Path) -> Result<Vec<LiveRun>> {
     let pid =
         target.to_str().and_then(|word| word.parse::<u32>().ok()).filter(|_| !target.exists());

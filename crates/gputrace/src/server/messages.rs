@@ -14,7 +14,8 @@ const STATUS_FILE: &str = "status.json";
 const REQUEST_PREFIX: &str = "request-";
 const REPLY_PREFIX: &str = "reply-";
 
-/// The launcher rewrites this several times a second, which also tells other hosts that it is alive.
+/// The state of a controlled run. The launcher rewrites it several times a second, which also tells other hosts that it
+/// is alive.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Status {
     pub written_at: SystemTime,
@@ -28,7 +29,7 @@ pub struct Status {
     pub saved: Vec<String>,
 }
 
-/// Its times are on the capture's clock.
+/// The window that is being recorded. Its times are on the capture's clock.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct WindowStatus {
     /// `None` for a window that began with the run, and is saved in the output folder itself.
@@ -56,7 +57,7 @@ pub enum Request {
 /// Why a trigger has fired.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Cause {
-    /// It completes the sentence "This snapshot was taken because".
+    /// The words that complete the sentence "This snapshot was taken because".
     pub text: String,
     /// How long ago the stretch of interest ended. Hosts have different clocks, so this is no point in time.
     pub age_ns: u64,
@@ -140,7 +141,7 @@ impl ControlFolder {
 }
 
 impl ReplyFile {
-    /// If this fails, the command that asked notices when the run ends, so the launcher goes on.
+    /// A failure is ignored so that the launcher goes on. The command that asked notices when the run ends.
     pub fn write(&self, reply: &Reply) {
         let _ = write_json(&self.0, reply);
     }

@@ -22,7 +22,7 @@ pub struct Stretch {
     pub run: Run,
     /// The numbered folder, or `None` for the output folder itself.
     pub folder: Option<String>,
-    /// The commands that wait for it, and will print its summary. If there are none, the launcher prints it.
+    /// The commands that wait for the stretch, and will print its summary. If there are none, the launcher prints it.
     pub waiting: Vec<ReplyFile>,
 }
 
@@ -31,7 +31,8 @@ pub struct Saver {
     command: Vec<String>,
     sealer: Sealer,
     gpu_is_missing: bool,
-    /// Writing outputs takes long, and must not hold up the next request. The thread starts when it is first needed.
+    /// The thread that writes outputs, and its queue. Writing takes long, and must not hold up the next request. The
+    /// thread starts when it is first needed.
     writer: Option<(Sender<Outputs>, JoinHandle<bool>)>,
 }
 
@@ -54,8 +55,8 @@ impl Saver {
         job_folder(&self.job.directory, self.job.launch.own_folders)
     }
 
-    /// `flushed` is the number of the switch by which the processes were asked to write all of the stretch. The
-    /// waiting commands are told how it goes, of a failure too.
+    /// `flushed` is the number of the switch by which the processes were asked to write all of the stretch. The waiting
+    /// commands get a reply at each stage, and if saving fails.
     pub fn save(&mut self, tail: &mut RunTail, stretch: Stretch, flushed: u64) -> Result<()> {
         let waiting = stretch.waiting.clone();
         let saved = self.seal(tail, stretch, flushed).and_then(|outputs| {

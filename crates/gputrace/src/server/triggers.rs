@@ -15,7 +15,8 @@ use crate::failure::{Failure, Result};
 
 /// A median of fewer durations than this says too little to judge by.
 const MIN_FOR_A_MEDIAN: u64 = 10;
-/// To be a multiple of the median, a duration must also exceed it by this much. Less is only the system's jitter.
+/// To pass a limit that is a multiple of the median, a duration must also exceed it by this much. Less is only the
+/// system's jitter.
 const MIN_EXCESS_NS: u64 = 1_000_000;
 /// Steps are judged this often, or less often if that would take more than a quarter of a core.
 const STEP_PERIOD_NS: u64 = 1_000_000_000;
@@ -31,7 +32,7 @@ const OVERDUE_NS: u64 = 5_000_000_000;
 
 /// A trigger that has fired.
 pub struct Alarm {
-    /// It completes the sentence "This snapshot was taken because".
+    /// The words that complete the sentence "This snapshot was taken because".
     pub text: String,
     /// When the trouble began. The snapshot reaches back from here, so that it has what led up to it.
     pub time: u64,
@@ -40,10 +41,11 @@ pub struct Alarm {
 pub struct Triggers {
     triggers: Vec<Trigger>,
     steps: StepWatch,
-    /// It is there if some trigger names a range.
+    /// `None` unless some trigger names a range.
     ranges: Option<RangeWatch>,
-    /// The pids whose faults have been told, and each pid with the time at which its last told stall began.
+    /// The pids whose faults have raised an alarm.
     told_faults: BTreeSet<u32>,
+    /// Each pid, with the start of its last stall that raised an alarm.
     told_stalls: BTreeSet<(u32, u64)>,
 }
 
@@ -191,7 +193,7 @@ fn excess_over(limit: Limit, length: u64, usual: &Durations) -> Option<String> {
 #[derive(Default)]
 struct StepWatch {
     next_check: u64,
-    /// By pid.
+    /// How far each process's steps have been judged, by pid.
     judged: BTreeMap<u32, JudgedSteps>,
     has_found_steps: bool,
 }
@@ -282,7 +284,7 @@ impl StepWatch {
 /// Pairs each process's markers as they are written.
 struct RangeWatch {
     follower: Follower,
-    /// By the follower's number for the process.
+    /// Each process and its open ranges, by the follower's number for it.
     processes: BTreeMap<usize, (Process, RangePairer)>,
     /// By the index of the trigger, the durations of all its ranges so far.
     durations: BTreeMap<usize, Durations>,

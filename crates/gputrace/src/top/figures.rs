@@ -16,14 +16,14 @@ pub struct Figures {
     pub headline: String,
     /// Each GPU's name, and the share of the time in which it was busy, from 0 to 1.
     pub gpus: Vec<(String, f64)>,
-    /// Both are in the order of their GPU time, the longest first.
+    /// The kernels and the lines are each in the order of their GPU time, the longest first.
     pub kernels: Vec<Row>,
     pub lines: Vec<Row>,
 }
 
 pub struct Row {
     pub name: String,
-    /// Of the GPU time of all rows, from 0 to 1.
+    /// This row's share of the GPU time of all rows, from 0 to 1.
     pub share: f64,
     pub launches_per_second: f64,
 }

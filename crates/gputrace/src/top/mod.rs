@@ -85,7 +85,7 @@ fn measure(runs: &mut [WatchedRun], window_ns: u64, output: &Output) -> Result<F
 
 struct WatchedRun {
     live: LiveRun,
-    /// The capture's run that is going on.
+    /// The index in the manifest of the run that is going on.
     index: usize,
     tail: RunTail,
     sealer: Sealer,
@@ -99,7 +99,7 @@ impl WatchedRun {
         Self { sealer: Sealer::new(host::now().saturating_sub(age)), live, index, tail }
     }
 
-    /// `None` if there is nothing to show at present.
+    /// A temporary capture of the run's last seconds. `None` if there is nothing to show at present.
     fn excerpt(&mut self, window_ns: u64) -> Option<(TempDir, Capture)> {
         let end = self.live.now().saturating_sub(excerpt::DELIVERY_LAG_NS);
         let start = end

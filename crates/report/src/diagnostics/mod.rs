@@ -17,7 +17,7 @@ use model::{LossCause, Position};
 /// most serious one as its reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    /// No time or count depends on it.
+    /// No time or count in the results is affected.
     Note,
     /// The results are right, but the user may be surprised by them.
     Warning,
@@ -85,7 +85,8 @@ pub enum Diagnostic {
     Untraced(Unfollowed),
     Unwritten(UnwrittenProcesses),
     RanksOnAnotherHost(String),
-    /// A later release wrote a domain that this one does not know. Its records are counted by themselves.
+    /// A later release wrote a domain that this one does not know. Its records are counted apart, as
+    /// [`Shortfall::UnknownRecords`].
     UnknownDomain(UnknownValue),
     /// A later release wrote some other value, without which the run may be misread.
     UnknownSetting(UnknownValue),
@@ -96,7 +97,7 @@ pub enum Diagnostic {
     RunsDiverge(Divergence),
 }
 
-/// Something of which only the number is known.
+/// A kind of flaw of which only the number of cases is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shortfall {
     /// Streams with work in flight, besides those that are named.

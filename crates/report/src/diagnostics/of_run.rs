@@ -32,7 +32,7 @@ impl Diagnostics {
     }
 }
 
-/// What a later release wrote about this run, or about the whole capture.
+/// The values that only a later release knows, in this run's part of the manifest or in the part for the whole capture.
 fn unknown_values<'a>(run: &RecordedRun<'a>) -> impl Iterator<Item = &'a UnknownValue> {
     let own_prefix = format!("runs[{}]", run.index);
     let all = run.source.captures.iter().flat_map(|capture| &capture.unknown_values);
@@ -60,7 +60,8 @@ fn failed_parts(source: &Source, index: usize) -> Option<Diagnostic> {
     let failures =
         source.runs(index).filter_map(|(capture, run)| Some((capture, failure_of(run)?)));
     let failures = Vec::from_iter(failures);
-    // A part that exited is the better example, since a launcher ends the rest with a signal.
+    // A part that exited is a better example than one that got a signal, since a launcher ends the other parts with a
+    // signal.
     let &(capture, outcome) =
         failures.iter().min_by_key(|(_, outcome)| matches!(outcome, Outcome::Signalled(_)))?;
     let capture = source.captures[capture].path().to_owned();

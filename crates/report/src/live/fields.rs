@@ -1,6 +1,6 @@
 //! What a live line says about each kind of record.
 //!
-//! The lines that a release has fixed are listed here. Any other kind's line is derived from its declaration.
+//! The lines whose form has been released are spelled out here. Any other kind's line is derived from its declaration.
 
 use analysis::words::printable;
 use model::{Body, Device, Layer, MemoryOperation, Placement, Record, Value};

@@ -57,7 +57,7 @@ impl<'a> ProcessLines<'a> {
         }
     }
 
-    /// Only a device has a line.
+    /// Remembers a metadata entry, and returns its line. Only a device has one.
     fn learn(&mut self, metadata: Metadata) -> Option<String> {
         self.windows.learn(&metadata);
         match metadata {

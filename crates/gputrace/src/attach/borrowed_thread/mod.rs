@@ -21,14 +21,15 @@ pub const LIBC: &[&str] = &["libc.so", "libc-"];
 
 /// A call of a function that takes a path and a number.
 pub struct Call<'a> {
-    /// It is asked only while the loader is idle, so that it never finds a library that is half loaded.
+    /// Finds the function's address. It is called only while the loader is idle, so that it never finds a library that
+    /// is half loaded.
     pub find_function: fn(&AddressSpace) -> Option<u64>,
     pub path: &'a Path,
     pub number: u64,
 }
 
 pub enum Refusal {
-    /// There may be one at the next try.
+    /// No thread can be borrowed now, but one may be at the next try.
     NoSafeThread,
     NotPermitted,
     Unsupported(&'static str),

@@ -11,14 +11,15 @@ const STACK_BYTES: u64 = 128 << 10;
 /// A wait begins again after the call, so one with a relative timeout can end late by this much.
 const MAX_DELAY_MS: i32 = 1000;
 
-/// Whether a system call with these arguments is such a wait, and can be begun again without harm.
+/// Whether a system call with these arguments is a wait that neither the allocator nor the loader makes, and that can
+/// be begun again without harm.
 pub fn is_safe_wait(number: i64, arguments: &[u64]) -> bool {
     let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
     let is_short = |milliseconds: u64| milliseconds as i32 <= MAX_DELAY_MS;
     match number {
         libc::SYS_poll => is_short(argument(2)),
         libc::SYS_epoll_wait => is_short(argument(3)),
-        // These replace the signal mask for the length of the wait, unless they are given none.
+        // These three calls replace the signal mask for the length of the wait, unless they are given none.
         libc::SYS_epoll_pwait => is_short(argument(3)) && argument(4) == 0,
         libc::SYS_ppoll => argument(3) == 0,
         libc::SYS_pselect6 => argument(5) == 0,

@@ -61,7 +61,7 @@ pub fn start_call(
     Err(Refusal::NoSafeThread)
 }
 
-/// `None` if the system does not say which call a thread is in.
+/// Whether a thread is in a safe wait, as `/proc` shows it. `None` if the system does not say which call it is in.
 fn waits_safely(pid: i32, thread: i32) -> Option<bool> {
     let text = fs::read_to_string(format!("/proc/{pid}/task/{thread}/syscall")).ok()?;
     let mut words = text.split_whitespace();
@@ -71,7 +71,7 @@ fn waits_safely(pid: i32, thread: i32) -> Option<bool> {
     Some(is_safe_wait(number, &Vec::from_iter(arguments)))
 }
 
-/// The thread goes on when this is dropped.
+/// A thread that is stopped through ptrace. It goes on when this is dropped.
 struct StoppedThread {
     id: Pid,
     /// A signal that the thread was about to get when it stopped.
@@ -130,7 +130,8 @@ impl StoppedThread {
         RESTART_CODES.contains(&(registers.rax as i64)).then_some(registers)
     }
 
-    /// The registers are set last, so a failure leaves the thread as it was.
+    /// Pushes the signal frame, and points the thread at `function`. The registers are set last, so a failure leaves
+    /// the thread as it was.
     fn set_up_call(
         &self,
         space: &AddressSpace,
