@@ -26,7 +26,7 @@ impl Error {
         Self::unfit(path, format!("is damaged or cut short: {fault}"))
     }
 
-    pub(crate) fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> Self {
+    pub(crate) fn unreadable<Cause: Display>(path: &Path) -> impl Fn(Cause) -> Self {
         move |cause| Self::unfit(path, format!("cannot be read: {cause}"))
     }
 }

@@ -3,7 +3,6 @@
 //! The spans are walked in the order of time. Those that are open on a thread are its stack at that moment.
 
 use std::cmp::Reverse;
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;

@@ -46,8 +46,8 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
     database.each_row("CUDA_GRAPH_NODE_EVENTS", |row| reader.add_node(row))?;
     // The names of domains are wanted first.
     let text = "LEFT JOIN StringIds registered ON registered.id = own.textId";
-    for test in ["=", "!="] {
-        let joins = format!("{text} WHERE eventType {test} {DOMAIN_NAME}");
+    for operator in ["=", "!="] {
+        let joins = format!("{text} WHERE eventType {operator} {DOMAIN_NAME}");
         let columns = "coalesce(own.text, registered.value) AS message";
         database.each_joined_row("NVTX_EVENTS", columns, &joins, |row| reader.add_marker(row))?;
     }
@@ -94,7 +94,7 @@ impl Reader<'_> {
                 placement,
                 destination,
                 bytes: row.required("bytes")?,
-                value: row.small("value"),
+                value: row.u32_or_zero("value"),
             };
             self.add_work(row, Body::Memset(memset))
         })?;
@@ -103,7 +103,7 @@ impl Reader<'_> {
                 row,
                 Body::GraphLaunch(GraphLaunch {
                     placement: placement(row),
-                    graph: row.small("graphId"),
+                    graph: row.u32_or_zero("graphId"),
                 }),
             )
         })
@@ -118,12 +118,12 @@ impl Reader<'_> {
 
     fn kernel(&mut self, row: &Row) -> std::result::Result<Body, String> {
         let resources = KernelSymbol {
-            vector_registers: row.small("registersPerThread"),
-            static_shared_bytes: row.small("staticSharedMemory"),
+            vector_registers: row.u32_or_zero("registersPerThread"),
+            static_shared_bytes: row.u32_or_zero("staticSharedMemory"),
             ..KernelSymbol::default()
         };
-        let workgroup = ["blockX", "blockY", "blockZ"].map(|column| row.small(column));
-        let blocks = ["gridX", "gridY", "gridZ"].map(|column| row.small(column));
+        let workgroup = ["blockX", "blockY", "blockZ"].map(|column| row.u32_or_zero(column));
+        let blocks = ["gridX", "gridY", "gridZ"].map(|column| row.u32_or_zero(column));
         Ok(Body::Kernel(Kernel {
             placement: placement(row),
             symbol: self
@@ -132,7 +132,7 @@ impl Reader<'_> {
                 .symbol(row.required_text("name")?, &resources),
             grid: [0, 1, 2].map(|axis| u64::from(blocks[axis]) * u64::from(workgroup[axis])),
             workgroup,
-            dynamic_shared_bytes: row.small("dynamicSharedMemory"),
+            dynamic_shared_bytes: row.u32_or_zero("dynamicSharedMemory"),
         }))
     }
 
@@ -170,7 +170,7 @@ impl Reader<'_> {
     fn add_marker(&mut self, row: &Row) -> ItemResult {
         let Some(text) = row.text("message") else { return Ok(()) };
         let process = pid(row, "globalTid");
-        let domain = (process, row.small("domainId"));
+        let domain = (process, row.u32_or_zero("domainId"));
         let kind = match row.required("eventType")? {
             MARK => RangeKind::Mark,
             PUSH_POP => RangeKind::PushPop,
@@ -201,8 +201,11 @@ impl Reader<'_> {
             self.trace.add_scope(process, thread(row), span, Scope { frame, sequence });
         } else {
             let domain = self.domains.get(&domain).map_or("", String::as_str);
-            let range =
-                Range { category: row.small("category"), unfinished, ..range(kind, domain, text) };
+            let range = Range {
+                category: row.u32_or_zero("category"),
+                unfinished,
+                ..range(kind, domain, text)
+            };
             self.trace.add(process, Record::new(span, thread(row), 0, Body::Range(range)));
         }
         Ok(())
@@ -221,13 +224,13 @@ fn thread(row: &Row) -> u32 {
 }
 
 fn placement(row: &Row) -> Placement {
-    let stream = row.small("streamId");
+    let stream = row.u32_or_zero("streamId");
     // The upper half of a node's id is that of its graph.
     let node = row.number("graphNodeId").filter(|&node| node != 0);
     let graph = node.map(|node| GraphNode { graph: (node >> 32) as u32, node, order: 0 });
     Placement {
-        device: row.small("deviceId"),
-        context: row.small("contextId"),
+        device: row.u32_or_zero("deviceId"),
+        context: row.u32_or_zero("contextId"),
         stream,
         queue: stream,
         graph,
@@ -265,13 +268,14 @@ fn memory_kind(row: &Row, column: &str) -> MemoryKind {
 fn describe_gpus(database: &Database, trace: &mut Trace) -> Result<()> {
     let mut gpus = HashMap::default();
     database.each_row("TARGET_INFO_GPU", |row| {
-        gpus.insert(row.small("id"), gpu(row));
+        gpus.insert(row.u32_or_zero("id"), gpu(row));
         Ok(())
     })?;
     // A process numbers only the GPUs that are visible to it.
     let mut host_numbers = HashMap::default();
     database.each_row("TARGET_INFO_CUDA_DEVICE", |row| {
-        host_numbers.insert((row.small("pid"), row.small("cudaId")), row.small("gpuId"));
+        host_numbers
+            .insert((row.u32_or_zero("pid"), row.u32_or_zero("cudaId")), row.u32_or_zero("gpuId"));
         Ok(())
     })?;
     for (&pid, tables) in &mut trace.processes {
@@ -282,10 +286,10 @@ fn describe_gpus(database: &Database, trace: &mut Trace) -> Result<()> {
     }
     database.each_row("TARGET_INFO_CUDA_CONTEXT_INFO", |row| {
         let default_stream = Metadata::DefaultStream {
-            context: row.small("contextId"),
-            stream: row.small("nullStreamId"),
+            context: row.u32_or_zero("contextId"),
+            stream: row.u32_or_zero("nullStreamId"),
         };
-        if let Some(tables) = trace.processes.get_mut(&row.small("processId")) {
+        if let Some(tables) = trace.processes.get_mut(&row.u32_or_zero("processId")) {
             tables.metadata.push(default_stream);
         }
         Ok(())
@@ -293,18 +297,18 @@ fn describe_gpus(database: &Database, trace: &mut Trace) -> Result<()> {
 }
 
 fn gpu(row: &Row) -> Device {
-    let capability = [row.small("computeMajor"), row.small("computeMinor")];
+    let capability = [row.u32_or_zero("computeMajor"), row.u32_or_zero("computeMinor")];
     Device {
         uuid: row.text("uuid").map(|uuid| format!("GPU-{uuid}")).unwrap_or_default(),
         vendor: "NVIDIA".into(),
         product: row.text("name").unwrap_or_default().into(),
         architecture: format!("sm_{}{}", capability[0], capability[1]),
         capability,
-        compute_units: row.small("smCount"),
-        wave_size: row.small("threadsPerWarp"),
-        max_waves_per_unit: row.small("maxWarpsPerSm"),
-        max_workgroup_size: row.small("maxThreadsPerBlock"),
-        shared_bytes_per_unit: row.small("maxShmemPerSm"),
+        compute_units: row.u32_or_zero("smCount"),
+        wave_size: row.u32_or_zero("threadsPerWarp"),
+        max_waves_per_unit: row.u32_or_zero("maxWarpsPerSm"),
+        max_workgroup_size: row.u32_or_zero("maxThreadsPerBlock"),
+        shared_bytes_per_unit: row.u32_or_zero("maxShmemPerSm"),
         memory_bytes: row.number("totalMemory").unwrap_or(0),
         memory_bytes_per_second: row.number("memoryBandwidth").unwrap_or(0),
         l2_bytes: row.number("l2CacheSize").unwrap_or(0),

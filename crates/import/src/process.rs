@@ -21,7 +21,7 @@ pub trait Fields {
     }
 
     /// An id or a count, which is 0 where it is not known.
-    fn small(&self, column: &str) -> u32 {
+    fn u32_or_zero(&self, column: &str) -> u32 {
         self.number(column).unwrap_or(0) as u32
     }
 }

@@ -61,7 +61,7 @@ pub fn find(path: &Path) -> Result<Vec<Input>> {
     }
     // A path that holds no trace may be anything, such as a baseline, so it is not judged here.
     if !inputs.is_empty() {
-        unknown.into_iter().try_for_each(|file| refuse_stump(file))?;
+        unknown.into_iter().try_for_each(|file| refuse_if_truncated(file))?;
     }
     let Some(best) = inputs.iter().min_by_key(|input| input.format).cloned() else {
         return files
@@ -109,7 +109,7 @@ fn opening_of(file: &Path) -> Option<Vec<u8>> {
 }
 
 /// Refuses a file that is named like a trace, but was cut too early to show its format. It may be a job's missing rank.
-fn refuse_stump(file: &Path) -> Result<()> {
+fn refuse_if_truncated(file: &Path) -> Result<()> {
     let name = file.to_string_lossy();
     let is_named_like_a_trace =
         [".json", ".json.gz", ".sqlite", ".db"].iter().any(|ending| name.ends_with(ending));

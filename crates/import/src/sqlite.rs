@@ -25,8 +25,7 @@ pub struct Row<'a> {
 impl<'a> Database<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
-        let connection =
-            connection.map_err(|cause| Error::unfit(path, format!("cannot be read: {cause}")))?;
+        let connection = connection.map_err(Error::unreadable(path))?;
         // SQLite notices missing pages, but reads the rest of a cut one as zeros.
         let bytes = path.metadata().map_or(0, |about| about.len());
         let page_bytes = connection.query_row("PRAGMA page_size", [], |row| row.get::<_, u32>(0));
@@ -99,16 +98,12 @@ impl Row<'_> {
     fn cell(&self, column: &str) -> Option<ValueRef<'_>> {
         self.cells.get_ref(*self.columns.get(column)?).ok()
     }
-
-    pub fn signed(&self, column: &str) -> Option<i64> {
-        self.cell(column)?.as_i64().ok()
-    }
 }
 
 impl Fields for Row<'_> {
     /// SQLite has only signed integers, so a large address comes as a negative one.
     fn number(&self, column: &str) -> Option<u64> {
-        self.signed(column).map(i64::cast_unsigned)
+        self.cell(column)?.as_i64().ok().map(i64::cast_unsigned)
     }
 
     fn text(&self, column: &str) -> Option<&str> {

@@ -92,7 +92,6 @@ impl Trace {
         let devices = &mut self.process(process).devices;
         let sides = match record.body {
             Body::Copy(copy) => [copy.source.device, copy.destination.device],
-            Body::Allocation(allocation) => [allocation.memory.device, None],
             _ => [None; 2],
         };
         // A GPU that the file does not describe is still listed, or its work would be left out.
@@ -114,7 +113,7 @@ impl Trace {
     }
 
     /// gputrace's own files say why they are incomplete, and must then not pass a gate.
-    pub fn add_gap(&mut self, reason: &str) {
+    pub fn mark_incomplete(&mut self, reason: &str) {
         self.complaints
             .push(Metadata::Problem { message: format!("the trace is incomplete: {reason}") });
     }

@@ -88,9 +88,9 @@ fn add_callers(table: &mut LineTable, texts: &[Vec<String>]) {
 
 /// The call behind each of the rows. The kernel's own rows have none, and are [`Call::Unnamed`].
 fn calls_behind<'a>(rows: &[TableLocation], texts: &'a [Vec<String>]) -> Vec<Call<'a>> {
-    let is_kernels = |row: &TableLocation| row.file == 0;
+    let is_in_kernel = |row: &TableLocation| row.file == 0;
     let kernel_lines =
-        rows.iter().filter(|row| is_kernels(row) && row.line > 0).map(|row| row.line);
+        rows.iter().filter(|row| is_in_kernel(row) && row.line > 0).map(|row| row.line);
     let whole_kernel = kernel_lines.clone().min().unwrap_or(0)..=kernel_lines.max().unwrap_or(0);
     let named_call = |row: &TableLocation, nearby: &RangeInclusive<u32>| {
         let Some(function) = enclosing_function(&texts[row.file as usize], row.line) else {
@@ -108,8 +108,8 @@ fn calls_behind<'a>(rows: &[TableLocation], texts: &'a [Vec<String>]) -> Vec<Cal
     };
 
     let mut found = Vec::new();
-    for run in rows.chunk_by(|one, next| is_kernels(one) == is_kernels(next)) {
-        let Some(before) = rows[..found.len()].last().filter(|_| !is_kernels(&run[0])) else {
+    for run in rows.chunk_by(|one, next| is_in_kernel(one) == is_in_kernel(next)) {
+        let Some(before) = rows[..found.len()].last().filter(|_| !is_in_kernel(&run[0])) else {
             found.extend(run.iter().map(|_| Call::Unnamed));
             continue;
         };
@@ -128,7 +128,7 @@ fn calls_behind<'a>(rows: &[TableLocation], texts: &'a [Vec<String>]) -> Vec<Cal
     // The compiler can move a helper's code far from the rest. If the kernel makes one call in all, that must be it.
     let mut named = found.iter().copied().filter(|&call| call != Call::Unnamed);
     if let Some(only) = named.next().filter(|&first| named.all(|call| call == first)) {
-        let of_library = rows.iter().zip(&mut found).filter(|(row, _)| !is_kernels(row));
+        let of_library = rows.iter().zip(&mut found).filter(|(row, _)| !is_in_kernel(row));
         of_library.for_each(|(_, call)| *call = only);
     }
     found

@@ -170,14 +170,14 @@ impl Bookmarks {
 }
 
 /// What is to be read of a process.
-pub(crate) struct Plan {
+pub(crate) struct ReadPlan {
     pub passages: Vec<Passage>,
     pub record_chunks: Vec<ChunkEntry>,
     /// Indices into the index's marker chunks.
     pub marker_chunks: Vec<u32>,
 }
 
-impl Plan {
+impl ReadPlan {
     /// Reads everything, unless there are bookmarks and a window. `node_times` are when graph nodes were made.
     pub fn new(index: &Index, node_times: &[Span], shortcut: Option<(&Bookmarks, Span)>) -> Self {
         let correlated = index.records.iter().filter(|chunk| chunk.summary.has_correlated());

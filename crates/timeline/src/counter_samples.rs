@@ -31,7 +31,7 @@ impl Sortable for CounterSample {
 }
 
 /// Where and when a raw sample was recorded.
-pub(crate) struct Origin {
+pub(crate) struct SampleOrigin {
     pub process: u32,
     pub thread: u32,
     pub time: u64,
@@ -41,8 +41,12 @@ pub(crate) struct Origin {
 
 impl CounterSample {
     /// A sample for each value in `raw`. There are none if it cannot be decoded or has no usable time.
-    pub(crate) fn decode(raw: &RawSample, origin: Origin, definitions: &Definitions) -> Vec<Self> {
-        let Origin { process, thread, time: recorded_at, shift } = origin;
+    pub(crate) fn decode(
+        raw: &RawSample,
+        origin: SampleOrigin,
+        definitions: &Definitions,
+    ) -> Vec<Self> {
+        let SampleOrigin { process, thread, time: recorded_at, shift } = origin;
         let time = match raw.taken_at {
             None => Some(recorded_at),
             Some(taken_at @ 1..) => (taken_at as u64).checked_add(shift),

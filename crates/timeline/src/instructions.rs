@@ -124,14 +124,14 @@ pub(crate) struct ProcessValues<'a> {
 }
 
 /// A function as one process knows it.
-struct Function<'a> {
+struct LocatedFunction<'a> {
     mangled_name: &'a str,
     /// Each offset at which the location changes, in rising order.
     locations: Vec<(u32, Option<StackId>)>,
     barriers: Vec<u32>,
 }
 
-impl Function<'_> {
+impl LocatedFunction<'_> {
     /// A warp goes on past a barrier for a few instructions, and only then waits for it.
     fn barrier_before(&self, offset: u32) -> Option<u32> {
         const FURTHEST_BYTES: u32 = 256;
@@ -182,9 +182,7 @@ impl InstructionProfile {
                 frames.filter(|frame| frame.correlation == 0).filter_map(|frame| frame.record())
             {
                 if let Record { span, body: Body::InstructionValues(values), .. } = record
-                    && process
-                        .window
-                        .is_none_or(|window| window.start <= span.end && span.start <= window.end)
+                    && process.window.is_none_or(|window| window.overlaps(span))
                     && let Some(function) = functions.get(&values.function)
                     && let Some(&agent) = process.agents.get(&values.device)
                 {
@@ -204,17 +202,17 @@ impl InstructionProfile {
         function: &'a model::GpuFunction,
         sources: &Sources,
         stacks: &mut Stacks,
-    ) -> Function<'a> {
+    ) -> LocatedFunction<'a> {
         let mangled_name = &function.mangled_name;
         let Some(table) = sources.line_tables.get(&function.id) else {
-            return Function { mangled_name, locations: Vec::new(), barriers: Vec::new() };
+            return LocatedFunction { mangled_name, locations: Vec::new(), barriers: Vec::new() };
         };
         let location_stacks =
             stacks.add_line_table(table, &KernelNames::new(mangled_name).short, sources);
         let with_stack = |&(offset, location): &(u32, u32)| {
             (offset, location_stacks.get(location as usize).copied().flatten())
         };
-        Function {
+        LocatedFunction {
             mangled_name,
             locations: table.rows.iter().map(with_stack).collect(),
             barriers: table.barriers.clone(),
@@ -226,7 +224,7 @@ impl FunctionValues {
     fn add(
         &mut self,
         record: &InstructionValues,
-        function: &Function,
+        function: &LocatedFunction,
         metric_names: &HashMap<u32, &str>,
     ) {
         add_to(&mut self.counted_launches, record.launches);

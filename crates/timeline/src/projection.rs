@@ -37,7 +37,7 @@ impl Sortable for Projection {
 
 /// Something that the host did at one time.
 #[derive(Serialize, Deserialize)]
-struct Step {
+struct SweepEvent {
     time: u64,
     process: u32,
     /// `None` for a start/end range, which covers every thread.
@@ -52,7 +52,7 @@ enum Action {
     Close { opened_at: u64, id: u64, text: Text },
 }
 
-impl Sortable for Step {
+impl Sortable for SweepEvent {
     type Key = (u64, u8);
 
     /// A range holds the calls at both of its ends.
@@ -73,26 +73,26 @@ impl Sortable for Step {
 /// Takes the events that are shown, in any order.
 pub struct Projector<'a> {
     catalog: &'a Catalog,
-    steps: Sorter<Step>,
+    sweep: Sorter<SweepEvent>,
     projections: Sorter<Projection>,
 }
 
 impl<'a> Projector<'a> {
     pub fn new(catalog: &'a Catalog, spill_folder: &Path) -> Self {
-        Self { catalog, steps: Sorter::new(spill_folder), projections: Sorter::new(spill_folder) }
+        Self { catalog, sweep: Sorter::new(spill_folder), projections: Sorter::new(spill_folder) }
     }
 
     #[inline]
     pub fn add(&mut self, event: &Event) {
         let has_a_gpu = self.catalog.agents.len() > 1;
         if has_a_gpu && self.catalog.process(event).has_markers {
-            self.add_steps(event);
+            self.add_to_sweep(event);
         }
     }
 
-    fn add_steps(&mut self, event: &Event) {
+    fn add_to_sweep(&mut self, event: &Event) {
         let mut push = |time, thread, action| {
-            self.steps.push(Step { time, process: event.process, thread, action })
+            self.sweep.push(SweepEvent { time, process: event.process, thread, action })
         };
         if let Some(range) = event.body.range().filter(|range| range.kind != RangeKind::Mark) {
             let thread = (range.kind == RangeKind::PushPop).then_some(event.thread);
@@ -114,7 +114,7 @@ impl<'a> Projector<'a> {
     /// The projections, by their starts.
     pub fn finish(mut self) -> Result<Sorter<Projection>> {
         let mut owners: HashMap<(u32, Option<u32>), OpenRanges> = HashMap::default();
-        while let Some(Step { time, process, thread, action }) = self.steps.pop()? {
+        while let Some(SweepEvent { time, process, thread, action }) = self.sweep.pop()? {
             match action {
                 Action::Open => owners.entry((process, thread)).or_default().open(time),
                 Action::Issue { agent, work } => {

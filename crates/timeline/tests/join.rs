@@ -91,10 +91,6 @@ fn filtered(processes: &[Vec<Record>], filter: &KernelFilter) -> Timeline {
     Timeline { catalog, events, tally: timeline.finish().unwrap().1.tally }
 }
 
-fn events(timeline: Timeline) -> Vec<Event> {
-    timeline.events
-}
-
 /// Launch `n` is made by thread `n` at time `100n`, and runs `n % 3` kernels, the later ones sooner.
 fn launches() -> Vec<Record> {
     let kernels = |n: u64| {
@@ -109,7 +105,7 @@ proptest! {
 
     #[test]
     fn work_finds_its_call_at_any_lateness(first in Just(launches()).prop_shuffle(), second in Just(launches()).prop_shuffle()) {
-        let events = events(timeline(&[first, second]));
+        let events = timeline(&[first, second]).events;
         prop_assert_eq!(events.len(), 2 * launches().len());
         prop_assert!(events.is_sorted_by_key(|event| event.span.start));
         for event in events {
@@ -128,7 +124,7 @@ fn a_nested_call_gets_its_own_id_and_an_ancestor() {
     ];
     let ids = |event: &Event| (event.id, event.ancestor);
     assert_eq!(
-        events(timeline(&[records])).iter().map(ids).collect::<Vec<_>>(),
+        timeline(&[records]).events.iter().map(ids).collect::<Vec<_>>(),
         [(1, 0), (2, 1), (1, 0)]
     );
 }
@@ -143,7 +139,7 @@ fn untimed_work_is_counted_and_stands_at_its_call() {
     ]]);
     assert_eq!(timeline.tally.untimed, 1);
     assert_eq!(
-        events(timeline).iter().map(Event::duration).collect::<Vec<_>>(),
+        timeline.events.iter().map(Event::duration).collect::<Vec<_>>(),
         [Some(5), Some(5), None, Some(5)]
     );
 }

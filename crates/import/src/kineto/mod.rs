@@ -20,7 +20,7 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
     for (&number, device) in &mut trace.process(ONLY_PROCESS).devices {
         // On AMD, events number the GPUs after the CPUs, so only a list of like GPUs says which one they mean.
         let alike = gpus.first().filter(|first| gpus.iter().all(|gpu| gpu.name == first.name));
-        let numbered = || gpus.iter().find(|gpu| gpu.id == number && !gpu.is_amds());
+        let numbered = || gpus.iter().find(|gpu| gpu.id == number && !gpu.is_amd());
         *device = alike.or_else(numbered).map(Gpu::describe).unwrap_or_default();
     }
     Ok(())
@@ -43,7 +43,7 @@ impl ObjectReader for File<'_> {
             "baseTimeNanoseconds" => self.trace.host.unix_time_ns = object.next_value()?,
             // Only the files that gputrace writes have this.
             "incomplete" => json::each_item(object, |reason: String| {
-                self.trace.add_gap(&reason);
+                self.trace.mark_incomplete(&reason);
                 Ok(())
             })?,
             "host_name" => self.trace.host.name = object.next_value()?,
@@ -83,13 +83,13 @@ struct Gpu {
 }
 
 impl Gpu {
-    fn is_amds(&self) -> bool {
+    fn is_amd(&self) -> bool {
         self.max_shared_memory_per_multi_processor.is_some() || self.name.contains("AMD")
     }
 
     fn describe(&self) -> Device {
         Device {
-            vendor: if self.is_amds() { "AMD" } else { "NVIDIA" }.into(),
+            vendor: if self.is_amd() { "AMD" } else { "NVIDIA" }.into(),
             product: self.name.clone(),
             capability: [self.compute_major, self.compute_minor],
             compute_units: self.num_sms,

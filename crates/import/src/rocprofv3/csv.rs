@@ -67,13 +67,13 @@ pub fn read(kernel_file: &Path, trace: &mut Trace) -> Result<()> {
     let mut gpus = HashMap::default();
     each_row(&sibling("agent_info.csv"), |row| {
         if row.text("agent_type") == Some("GPU") {
-            gpus.insert(row.small("logical_node_id"), super::gpu(row));
+            gpus.insert(row.u32_or_zero("logical_node_id"), super::gpu(row));
         }
         Ok(())
     })?;
-    super::describe_gpus(trace, |agent| gpus.get(&agent).cloned());
+    super::describe_gpus(trace, &gpus);
     each_row(&sibling("incomplete.csv"), |row| {
-        trace.add_gap(row.required_text("reason")?);
+        trace.mark_incomplete(row.required_text("reason")?);
         Ok(())
     })
 }
@@ -92,7 +92,8 @@ impl Reader<'_> {
     fn add(&mut self, row: &Row, body: Body) -> ItemResult {
         let correlation = super::correlation_of(&body, row.required("correlation_id")?);
         let pid = self.pid(row);
-        self.trace.add(pid, Record::new(row.span()?, row.small("thread_id"), correlation, body));
+        self.trace
+            .add(pid, Record::new(row.span()?, row.u32_or_zero("thread_id"), correlation, body));
         Ok(())
     }
 
@@ -110,10 +111,10 @@ impl Reader<'_> {
 
     fn add_kernel(&mut self, row: &Row) -> ItemResult {
         let resources = KernelSymbol {
-            vector_registers: row.small("vgpr_count"),
-            accumulator_registers: row.small("accum_vgpr_count"),
-            scalar_registers: row.small("sgpr_count"),
-            static_shared_bytes: row.small("lds_block_size"),
+            vector_registers: row.u32_or_zero("vgpr_count"),
+            accumulator_registers: row.u32_or_zero("accum_vgpr_count"),
+            scalar_registers: row.u32_or_zero("sgpr_count"),
+            static_shared_bytes: row.u32_or_zero("lds_block_size"),
             scratch_bytes: row.number("scratch_size").map(|bytes| bytes as u32),
             ..KernelSymbol::default()
         };
@@ -121,7 +122,7 @@ impl Reader<'_> {
         let kernel = Kernel {
             placement: super::placement(
                 agent(row, "agent_id")?,
-                row.small("queue_id"),
+                row.u32_or_zero("queue_id"),
                 super::stream(row),
             ),
             symbol: super::symbol(
@@ -131,7 +132,7 @@ impl Reader<'_> {
             ),
             grid: super::grid(row),
             workgroup: super::workgroup(row),
-            dynamic_shared_bytes: row.small("dynamic_lds_size"),
+            dynamic_shared_bytes: row.u32_or_zero("dynamic_lds_size"),
         };
         self.add(row, Body::Kernel(kernel))
     }

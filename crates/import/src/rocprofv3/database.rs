@@ -26,7 +26,7 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
         &columns,
         &format!("{EVENT_JOIN} {NAME_JOIN}"),
         |row| {
-            let agents = [row.small("src_agent_id"), row.small("dst_agent_id")];
+            let agents = [row.u32_or_zero("src_agent_id"), row.u32_or_zero("dst_agent_id")];
             add(
                 trace,
                 row,
@@ -44,7 +44,7 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
             trace,
             row,
             super::memset(
-                row.small("agent_id"),
+                row.u32_or_zero("agent_id"),
                 super::stream(row),
                 row.number("size"),
                 row.number("value"),
@@ -56,11 +56,11 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
         if row.number("kernel_dispatch_count").is_some() {
             return Ok(());
         }
-        let placement = super::placement(row.small("agent_id"), 0, super::stream(row));
+        let placement = super::placement(row.u32_or_zero("agent_id"), 0, super::stream(row));
         add(
             trace,
             row,
-            Body::GraphLaunch(GraphLaunch { placement, graph: row.small("graph_exec_id") }),
+            Body::GraphLaunch(GraphLaunch { placement, graph: row.u32_or_zero("graph_exec_id") }),
         )
     })?;
     read_regions(database, trace)?;
@@ -75,7 +75,7 @@ fn add(trace: &mut Trace, row: &Row, body: Body) -> ItemResult {
     let correlation = super::correlation_of(&body, row.number("correlation").unwrap_or(0));
     trace.add(
         row.required("pid")? as u32,
-        Record::new(span(row), row.small("tid"), correlation, body),
+        Record::new(span(row), row.u32_or_zero("tid"), correlation, body),
     );
     Ok(())
 }
@@ -90,28 +90,28 @@ fn read_kernels(database: &Database, trace: &mut Trace) -> Result<()> {
     );
     database.each_joined_row("rocpd_kernel_dispatch", &columns, &joins, |row| {
         let resources = KernelSymbol {
-            vector_registers: row.small("arch_vgpr_count"),
-            accumulator_registers: row.small("accum_vgpr_count"),
-            scalar_registers: row.small("sgpr_count"),
-            static_shared_bytes: row.small("static_shared_bytes"),
+            vector_registers: row.u32_or_zero("arch_vgpr_count"),
+            accumulator_registers: row.u32_or_zero("accum_vgpr_count"),
+            scalar_registers: row.u32_or_zero("sgpr_count"),
+            static_shared_bytes: row.u32_or_zero("static_shared_bytes"),
             scratch_bytes: row.number("private_segment_size").map(|bytes| bytes as u32),
             ..KernelSymbol::default()
         };
         let kernel = Kernel {
             placement: super::placement(
-                row.small("agent_id"),
-                row.small("queue_id"),
+                row.u32_or_zero("agent_id"),
+                row.u32_or_zero("queue_id"),
                 super::stream(row),
             ),
             symbol: super::symbol(
-                trace.process(row.small("pid")),
+                trace.process(row.u32_or_zero("pid")),
                 row.required_text("kernel_name")?,
                 &resources,
             ),
             grid: super::grid(row),
             workgroup: super::workgroup(row),
             dynamic_shared_bytes: row
-                .small("group_segment_size")
+                .u32_or_zero("group_segment_size")
                 .saturating_sub(resources.static_shared_bytes),
         };
         add(trace, row, Body::Kernel(kernel))
@@ -127,7 +127,7 @@ fn read_regions(database: &Database, trace: &mut Trace) -> Result<()> {
         "{EVENT_JOIN} {NAME_JOIN} LEFT JOIN rocpd_string category ON category.id = event.category_id"
     );
     database.each_joined_row("rocpd_region", &columns, &joins, |row| {
-        let tables = trace.process(row.small("pid"));
+        let tables = trace.process(row.u32_or_zero("pid"));
         let body = super::host_body(
             tables,
             row.required_text("domain")?,
@@ -144,17 +144,17 @@ fn describe_run(database: &Database, trace: &mut Trace) -> Result<()> {
     };
     let mut gpus = HashMap::default();
     database.each_row("rocpd_info_agent", |row| {
-        gpus.insert(row.small("id"), super::gpu(&json_in(row, "extdata")));
+        gpus.insert(row.u32_or_zero("id"), super::gpu(&json_in(row, "extdata")));
         Ok(())
     })?;
-    super::describe_gpus(trace, |agent| gpus.get(&agent).cloned());
+    super::describe_gpus(trace, &gpus);
     database.each_row("rocpd_info_node", |row| {
         trace.host.name = row.text("hostname").unwrap_or_default().into();
         Ok(())
     })?;
     database.each_row("rocpd_info_process", |row| {
-        let Some(tables) = trace.processes.get_mut(&row.small("id")) else { return Ok(()) };
-        tables.identity.parent_pid = row.small("ppid");
+        let Some(tables) = trace.processes.get_mut(&row.u32_or_zero("id")) else { return Ok(()) };
+        tables.identity.parent_pid = row.u32_or_zero("ppid");
         tables.identity.command =
             row.text("command").unwrap_or_default().split_whitespace().map(String::from).collect();
         for (name, value) in json_in(row, "environment").as_object().into_iter().flatten() {
@@ -164,7 +164,7 @@ fn describe_run(database: &Database, trace: &mut Trace) -> Result<()> {
     })?;
     database.each_row("rocpd_metadata", |row| {
         if row.text("tag") == Some("incomplete") {
-            trace.add_gap(row.text("value").unwrap_or_default());
+            trace.mark_incomplete(row.text("value").unwrap_or_default());
         }
         Ok(())
     })

@@ -21,8 +21,8 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
     names.markers.sort_unstable();
     json::read_file(path, &mut Records { trace, names: &names, is_in_lists: false })?;
 
-    super::describe_gpus(trace, |agent| names.gpus.get(&agent).cloned());
-    let Names { metadata, .. } = names;
+    super::describe_gpus(trace, &names.gpus);
+    let metadata = names.metadata;
     let texts = |list: &Value| {
         Vec::from_iter(
             list.as_array().into_iter().flatten().flat_map(Value::as_str).map(String::from),
@@ -32,7 +32,7 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
     for tables in trace.processes.values_mut() {
         tables.identity.command = texts(&metadata["command"]);
     }
-    texts(&metadata["incomplete"]).iter().for_each(|reason| trace.add_gap(reason));
+    texts(&metadata["incomplete"]).iter().for_each(|reason| trace.mark_incomplete(reason));
     Ok(())
 }
 
@@ -77,16 +77,16 @@ impl ObjectReader for Names {
             }
             "metadata" => object.next_value().map(|metadata| self.metadata = metadata),
             "agents" => json::each_item(object, |agent: Value| {
-                self.gpus.insert(agent["id"].small("handle"), super::gpu(&agent));
+                self.gpus.insert(agent["id"].u32_or_zero("handle"), super::gpu(&agent));
                 Ok(())
             }),
             "kernel_symbols" => json::each_item(object, |symbol: Value| {
                 let resources = KernelSymbol {
                     mangled_name: symbol.required_text("kernel_name")?.into(),
-                    vector_registers: symbol.small("arch_vgpr_count"),
-                    accumulator_registers: symbol.small("accum_vgpr_count"),
-                    scalar_registers: symbol.small("sgpr_count"),
-                    static_shared_bytes: symbol.small("group_segment_size"),
+                    vector_registers: symbol.u32_or_zero("arch_vgpr_count"),
+                    accumulator_registers: symbol.u32_or_zero("accum_vgpr_count"),
+                    scalar_registers: symbol.u32_or_zero("sgpr_count"),
+                    static_shared_bytes: symbol.u32_or_zero("group_segment_size"),
                     scratch_bytes: symbol.number("private_segment_size").map(|bytes| bytes as u32),
                     ..KernelSymbol::default()
                 };
@@ -214,7 +214,7 @@ impl<T: Copy + Default> Axes<T> {
 impl Records<'_> {
     fn add(&mut self, record: AnyRecord) -> ItemResult {
         let names = self.names;
-        let pid = record.process_id.unwrap_or_else(|| names.metadata.small("pid"));
+        let pid = record.process_id.unwrap_or_else(|| names.metadata.u32_or_zero("pid"));
         let tables = self.trace.process(pid);
         let kind = names.kinds.get(record.kind).ok_or("a record's `kind` has no name")?;
         let operation =

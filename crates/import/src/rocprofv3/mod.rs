@@ -4,6 +4,7 @@ pub mod csv;
 pub mod database;
 pub mod json;
 
+use foldhash::HashMap;
 use model::{
     Body, Device, KernelSymbol, Marker, Memory, MemoryCopy, MemoryKind, Memset, Placement,
     RangeKind, Span,
@@ -77,7 +78,7 @@ fn memset(agent: u32, stream: Option<u32>, bytes: Option<u64>, value: Option<u64
 /// An agent, from the names that JSON gives its fields.
 fn gpu(agent: &impl Fields) -> Device {
     let text = |field| agent.text(field).unwrap_or_default().to_owned();
-    let target = agent.small("gfx_target_version");
+    let target = agent.u32_or_zero("gfx_target_version");
     Device {
         uuid: agent
             .number("gpu_id")
@@ -88,21 +89,21 @@ fn gpu(agent: &impl Fields) -> Device {
         product: text("product_name"),
         architecture: text("name"),
         capability: [target / 10_000, target / 100 % 100],
-        pci_domain: agent.small("domain"),
-        pci_location: agent.small("location_id"),
-        compute_units: agent.small("cu_count"),
-        simds_per_unit: agent.small("simd_per_cu"),
-        wave_size: agent.small("wave_front_size"),
-        max_waves_per_unit: agent.small("max_waves_per_cu"),
-        max_workgroup_size: agent.small("workgroup_max_size"),
+        pci_domain: agent.u32_or_zero("domain"),
+        pci_location: agent.u32_or_zero("location_id"),
+        compute_units: agent.u32_or_zero("cu_count"),
+        simds_per_unit: agent.u32_or_zero("simd_per_cu"),
+        wave_size: agent.u32_or_zero("wave_front_size"),
+        max_waves_per_unit: agent.u32_or_zero("max_waves_per_cu"),
+        max_workgroup_size: agent.u32_or_zero("workgroup_max_size"),
         ..Device::default()
     }
 }
 
-/// Describes the agents that did work. `described` gives an agent by the number that records know it by.
-fn describe_gpus(trace: &mut Trace, described: impl Fn(u32) -> Option<Device>) {
-    for (&number, device) in trace.processes.values_mut().flat_map(|tables| &mut tables.devices) {
-        *device = described(number).unwrap_or_default();
+/// Describes the agents that did work. `gpus` holds each agent under the number that records know it by.
+fn describe_gpus(trace: &mut Trace, gpus: &HashMap<u32, Device>) {
+    for (number, device) in trace.processes.values_mut().flat_map(|tables| &mut tables.devices) {
+        *device = gpus.get(number).cloned().unwrap_or_default();
     }
 }
 
@@ -123,7 +124,8 @@ fn grid(row: &impl Fields) -> [u64; 3] {
 
 /// A dispatch's workgroup, from the same rows as [`grid`].
 fn workgroup(row: &impl Fields) -> [u32; 3] {
-    ["workgroup_size_x", "workgroup_size_y", "workgroup_size_z"].map(|column| row.small(column))
+    ["workgroup_size_x", "workgroup_size_y", "workgroup_size_z"]
+        .map(|column| row.u32_or_zero(column))
 }
 
 /// The stream of a row of the CSV files or of the database, if the row names one.

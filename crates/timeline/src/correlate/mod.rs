@@ -14,7 +14,7 @@ use model::{Body, Record};
 
 pub(crate) use output::{Batcher, EventBatch};
 
-use crate::bookmarks::{BookmarkWriter, Passage, Plan, Totals};
+use crate::bookmarks::{BookmarkWriter, Passage, ReadPlan, Totals};
 use crate::counter_samples::CounterSample;
 use crate::decode::{
     CapturedNode, MarkerFindings, PairedRange, RecordBatch, Supplements, ThreadSample,
@@ -46,8 +46,8 @@ pub(crate) fn join_process(
     let mut tally = Tally::default();
     let (uncorrelated, supplements) = Uncorrelated::read(input, &mut tally.damage)?;
     let shortcut = input.bookmarks.as_ref().zip(input.view.window);
-    let Plan { passages, record_chunks, marker_chunks } =
-        Plan::new(&input.index, &supplements.node_times, shortcut);
+    let ReadPlan { passages, record_chunks, marker_chunks } =
+        ReadPlan::new(&input.index, &supplements.node_times, shortcut);
     let marker_entries = marker_chunks.iter().map(|&chunk| &input.index.markers[chunk as usize]);
     let uncorrelated_chunks = input.index.records.iter().filter(|it| it.summary.uncorrelated > 0);
     input.index.verify(

@@ -11,7 +11,7 @@ use model::{Body, Collection, Domain, MarkerData, RawPayload, RawSample, Record,
 use super::paired::PairedRange;
 use super::pairing::RangePairer;
 use crate::bookmarks::MarkerNotes;
-use crate::counter_samples::{CounterSample, Origin};
+use crate::counter_samples::{CounterSample, SampleOrigin};
 use crate::error::Result;
 use crate::input::ProcessInput;
 use crate::prefetch::{BATCH_HEAP_BYTES, BATCH_ITEMS, Prefetcher, SendBatch};
@@ -214,7 +214,8 @@ impl<'a> MarkerReader<'a> {
     fn add_sample(&mut self, raw: &RawSample, thread: u32, time: u64) {
         let input = self.input;
         let findings = &mut self.findings;
-        let origin = Origin { process: input.process, thread, time, shift: input.index.shift };
+        let origin =
+            SampleOrigin { process: input.process, thread, time, shift: input.index.shift };
         let samples = CounterSample::decode(raw, origin, &input.info().definitions);
         findings.tally.unread_counter_samples += u64::from(samples.is_empty());
         for sample in samples {

@@ -10,12 +10,12 @@ use crate::error::Result;
 
 /// A run is not read until its first item is due, so runs that follow each other take no memory while they wait.
 pub struct Merge<T: Sortable> {
-    runs: Vec<Run<T>>,
+    runs: Vec<SortedRun<T>>,
     /// Each run's next key. On a tie the earlier run wins, which keeps a sort stable.
     next_keys: BinaryHeap<Reverse<(T::Key, usize)>>,
 }
 
-struct Run<T> {
+struct SortedRun<T> {
     reader: SpoolReader<T>,
     /// `None` until the run's first item is due.
     next_item: Option<T>,
@@ -32,7 +32,7 @@ impl<T: Sortable> Merge<T> {
     pub(crate) fn add_run(&mut self, first_key: Option<T::Key>, items: Spool<T>) -> Result<()> {
         let reader = items.read()?;
         self.next_keys.extend(first_key.map(|key| Reverse((key, self.runs.len()))));
-        self.runs.push(Run { reader, next_item: None });
+        self.runs.push(SortedRun { reader, next_item: None });
         Ok(())
     }
 

@@ -54,7 +54,7 @@ pub fn ownership(frame: &SourceFrame, user_code: &[Pattern]) -> Ownership {
             Ownership::Library
         }
         FrameKind::Native if frame.line.is_some() => Ownership::User,
-        FrameKind::Native if is_a_librarys_function(&frame.name) => Ownership::Library,
+        FrameKind::Native if is_a_library_function(&frame.name) => Ownership::Library,
         FrameKind::Native => Ownership::Uncertain,
         FrameKind::Gpu if frame.line.is_some() && (is_named() || !is_in_a_library(file)) => {
             Ownership::User
@@ -78,7 +78,7 @@ fn is_a_library(binary: &str) -> bool {
 }
 
 /// Without debug information, only its name shows that a function was linked in from a static library or a header.
-fn is_a_librarys_function(name: &str) -> bool {
+fn is_a_library_function(name: &str) -> bool {
     let is_api =
         |prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase));
     ["cuda", "cu", "hip", "cublas", "cufft"].into_iter().any(is_api)
