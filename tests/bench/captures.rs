@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::io::Write;
 
 use capture::{Capture, Damage, Host};
+use gputrace_tests::Sandbox;
 use gputrace_tests::made_up::{self, MadeUp};
-use gputrace_tests::{Finished, Sandbox};
 use model::{MarkerAction, Span};
 
 const KERNEL_NAMES: u32 = 50;
@@ -121,7 +121,7 @@ pub fn copy_as_format_1(sandbox: &Sandbox) {
     const INDEX_CHUNK: &[u8] = b"GTCx";
     const HEADER_BYTES: usize = 16;
     fs::create_dir(sandbox.path("old")).unwrap();
-    Finished::of(&mut sandbox.command("cp -R capture.gputrace old/")).succeeded();
+    sandbox.run("cp -R capture.gputrace old/").succeeded();
     let capture = Capture::open(&sandbox.path("old/capture.gputrace")).unwrap();
     for process in capture.processes(0, &mut Damage::default()).unwrap() {
         let folder = process.folder();

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use gputrace_tests::{Finished, Sandbox};
 
-use crate::measure::{at_most, spread};
+use crate::measure::{at_most, quartiles};
 
 pub fn start(sandbox: &Sandbox) -> bool {
     let times = (0..21).map(|_| {
@@ -12,7 +12,7 @@ pub fn start(sandbox: &Sandbox) -> bool {
         sandbox.gputrace("-- true");
         1e3 * start.elapsed().as_secs_f64()
     });
-    let [low, median, high] = spread(times);
+    let [low, median, high] = quartiles(times);
     at_most(&format!("ms for `gputrace -- true` (quartiles {low:.1} and {high:.1})"), median, 30.0)
 }
 
@@ -32,7 +32,7 @@ pub fn marker_cost<const N: usize>(
         (0..repeats).map(|_| profilers.map(|(_, profiler)| each(profiler) - each(""))).collect();
     println!("\n| A push and a pop | Added ns | Quartiles |\n| --- | --- | --- |");
     std::array::from_fn(|index| {
-        let [low, median, high] = spread(rounds.iter().map(|round| round[index]));
+        let [low, median, high] = quartiles(rounds.iter().map(|round| round[index]));
         println!("| {} | {median:.0} | {low:.0} to {high:.0} |", profilers[index].0);
         median
     })

@@ -5,9 +5,9 @@ use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use gputrace_tests::{Finished, Sandbox, Server, peers};
+use gputrace_tests::{Sandbox, Server, peers};
 
-use crate::measure::{at_most, bytes_on_disk, seconds, spread};
+use crate::measure::{at_most, bytes_on_disk, quartiles, seconds};
 use crate::turns::{Medians, added_after, floor};
 
 const AFTER_STOP: &str = "after stop";
@@ -100,7 +100,7 @@ pub fn delays(mode: &str) -> bool {
     println!(
         "\nThree windows of 2 s, {mode}, the last with {kernels} kernels. Seconds to recording and to the summary: {windows:.3?}"
     );
-    let [_, to_summary, _] = spread(windows.map(|(_, to_summary)| to_summary));
+    let [_, to_summary, _] = quartiles(windows.map(|(_, to_summary)| to_summary));
     at_most("ms from the first start to recording", 1e3 * windows[0].0, 200.0)
         & at_most("Seconds from stop to the summary", to_summary, 1.0)
 }
@@ -122,7 +122,7 @@ pub fn delays_of_nsys() {
     println!(
         "\nnsys, graph: {to_recording:.2} s to recording, and {to_report:.1} s from stop to its report file"
     );
-    Finished::of(&mut sandbox.command(&format!("{nsys} shutdown --session={session}")));
+    sandbox.run(&format!("{nsys} shutdown --session={session}"));
 }
 
 fn resident_megabytes(pid: u32) -> f64 {
@@ -142,7 +142,7 @@ pub fn soak() -> bool {
         let status = sandbox.gputrace("status").stdout;
         let program = status.split_whitespace().last().unwrap().parse().unwrap();
         // A segment of the ring is 1 MB, so each figure is the highest of half a minute.
-        let halves = [(); 10].map(|()| {
+        let half_minutes = [(); 10].map(|()| {
             let looks = [(); 10].map(|()| {
                 sleep(Duration::from_secs(3));
                 [
@@ -155,26 +155,26 @@ pub fn soak() -> bool {
         });
         sandbox.gputrace("snapshot").without_warnings().printed("A step takes");
         server.finish().succeeded().without_warnings().printed("right");
-        halves
+        half_minutes
     };
     let all_flags = ["--cuda-graph-trace graph", "--cuda-graph-trace node"];
     let results = std::thread::scope(|scope| {
         all_flags.map(|flags| scope.spawn(move || run(flags))).map(|it| it.join().unwrap())
     });
     let mut is_flat = true;
-    for (flags, halves) in all_flags.iter().zip(results) {
+    for (flags, half_minutes) in all_flags.iter().zip(results) {
         println!(
-            "\n--keep 10s {flags}. MB on disk, in the program and in the launcher, each half minute: {halves:.1?}"
+            "\n--keep 10s {flags}. MB on disk, in the program and in the launcher, each half minute: {half_minutes:.1?}"
         );
         // The ring is still filling in the first half minute, and the rate varies with what else runs.
         let earlier =
-            [0, 1, 2].map(|index| halves[..5].iter().map(|it| it[index]).fold(0.0, f64::max));
-        let growth = [0, 1, 2].map(|index| halves[9][index] - earlier[index]);
+            [0, 1, 2].map(|index| half_minutes[..5].iter().map(|it| it[index]).fold(0.0, f64::max));
+        let growth = [0, 1, 2].map(|index| half_minutes[9][index] - earlier[index]);
         is_flat &=
             at_most("MB of growth in the program or the launcher", growth[1].max(growth[2]), 8.0);
         is_flat &= at_most(
             "Disk at the end, over its highest in the first half",
-            (halves[9][0] - 1.0) / earlier[0],
+            (half_minutes[9][0] - 1.0) / earlier[0],
             1.25,
         );
     }

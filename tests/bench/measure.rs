@@ -18,7 +18,7 @@ pub fn bytes_on_disk(sandbox: &Sandbox, name: &str) -> f64 {
 }
 
 /// The lower quartile, the median and the upper quartile.
-pub fn spread(values: impl IntoIterator<Item = f64>) -> [f64; 3] {
+pub fn quartiles(values: impl IntoIterator<Item = f64>) -> [f64; 3] {
     let mut values = Vec::from_iter(values);
     values.sort_by(f64::total_cmp);
     [1, 2, 3].map(|quarters| values[values.len() * quarters / 4])

@@ -6,7 +6,7 @@ use std::path::Path;
 use gputrace_tests::{Finished, Sandbox};
 
 use crate::captures;
-use crate::measure::{at_least, at_most, spread};
+use crate::measure::{at_least, at_most, quartiles};
 use crate::usage::Usage;
 
 const MAX_MEGABYTES: f64 = 300.0;
@@ -213,7 +213,7 @@ fn page(sandbox: &Sandbox) -> impl FnOnce() -> bool + use<> {
         let line = format!(
             "chromium --headless {sandbox_flag} --disable-background-networking --user-data-dir=browser --screenshot {page}"
         );
-        spread([(); 5].map(|()| crate::measure::seconds(sandbox, &line)))[1]
+        quartiles([(); 5].map(|()| crate::measure::seconds(sandbox, &line)))[1]
     };
     let seconds = open("out/report.html") - open("about:blank");
     move || {

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use gputrace_tests::{Finished, Sandbox, peers};
+use gputrace_tests::{Sandbox, peers};
 
-use crate::measure::{at_least, at_most, seconds, spread};
+use crate::measure::{at_least, at_most, quartiles, seconds};
 use crate::turns::{Medians, added};
 
 fn with_and_without_samples(heading: &str, unit: f64, alone: &str) -> Medians<2> {
@@ -52,7 +52,7 @@ pub fn answer(sandbox: &Sandbox) -> bool {
         seconds(sandbox, &format!("@gputrace {flags} -- {PROGRAM}"))
             + seconds(sandbox, "@gputrace annotate .")
     };
-    let [_, ours, _] = spread([(); 3].map(|()| to_annotation("--pc-sampling")));
+    let [_, ours, _] = quartiles([(); 3].map(|()| to_annotation("--pc-sampling")));
     let with_counts = to_annotation("--set source --launch-count 10");
 
     let limit = (1.1 * TARGET * ours).ceil();
@@ -61,7 +61,7 @@ pub fn answer(sandbox: &Sandbox) -> bool {
         peers::NCU
     );
     let start = Instant::now();
-    let said = Finished::of(&mut sandbox.command(&ncu)).stdout;
+    let said = sandbox.run(&ncu).stdout;
     let theirs = start.elapsed().as_secs_f64().min(limit);
     let launches_done = said.lines().filter(|line| line.contains("100%")).count();
     assert!(launches_done > 0, "{said}");

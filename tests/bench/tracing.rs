@@ -1,9 +1,9 @@
 //! Whole traced runs: the time to an answer, the capture's size, markers, and a very long run.
 
-use gputrace_tests::{Finished, Sandbox, peers};
+use gputrace_tests::{Sandbox, peers};
 
 use crate::host::marker_cost;
-use crate::measure::{at_most, bytes_on_disk, seconds, spread};
+use crate::measure::{at_most, bytes_on_disk, quartiles, seconds};
 
 pub fn answer(sandbox: &Sandbox) -> bool {
     const LAUNCHES: f64 = 300_000.0;
@@ -24,7 +24,7 @@ pub fn answer(sandbox: &Sandbox) -> bool {
     let rounds = [round(), round(), round()];
     println!("\n| Start to statistics | Seconds | Range |\n| --- | --- | --- |");
     let [_, ours, theirs] = [(0, "alone"), (1, "gputrace"), (2, "nsys")].map(|(index, name)| {
-        let [least, median, most] = spread(rounds.map(|round| round[index]));
+        let [least, median, most] = quartiles(rounds.map(|round| round[index]));
         println!("| {name} | {median:.2} | {least:.2} to {most:.2} |");
         median
     });
@@ -50,7 +50,7 @@ pub fn soak(sandbox: &Sandbox) -> bool {
     );
     let run = |name: &str, profiler: &str, thousands: u32| {
         let line = format!("{profiler} @workloads soak {thousands}");
-        let finished = Finished::of(&mut sandbox.command(&line)).succeeded().without_warnings();
+        let finished = sandbox.run(&line).succeeded().without_warnings();
         let figures: Vec<f64> =
             finished.stdout.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
         let [early, early_gpu, late, late_gpu] = std::array::from_fn(|index| figures[index] / 1e6);

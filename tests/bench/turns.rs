@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use gputrace_tests::{Sandbox, peers, program};
 
-use crate::measure::{at_most, spread};
+use crate::measure::{at_most, quartiles};
 
 /// How many times a measurement is repeated with new processes. A process's speed depends on where it lands, so one
 /// set of them is not enough.
@@ -18,13 +18,14 @@ fn sets() -> usize {
     std::env::var("BENCH_SETS").map_or(3, |sets| sets.parse().unwrap())
 }
 
-struct Copy {
+/// One running copy of the program, which takes a turn whenever it is asked to over its socket.
+struct ProgramCopy {
     sandbox: Sandbox,
     child: Child,
     listener: UnixListener,
 }
 
-impl Copy {
+impl ProgramCopy {
     fn start(line: &str) -> Self {
         let sandbox = Sandbox::default();
         let listener = UnixListener::bind(sandbox.path("turns")).unwrap();
@@ -88,8 +89,8 @@ pub fn added_after<const N: usize>(
     let mut rounds = Vec::new();
     for _ in 0..sets() {
         let all = lines.iter().map(|line| line.1.as_str()).chain([alone]);
-        let mut copies: Vec<_> = all.map(Copy::start).collect();
-        let streams: Vec<_> = copies.iter_mut().map(Copy::connect).collect();
+        let mut copies: Vec<_> = all.map(ProgramCopy::start).collect();
+        let streams: Vec<_> = copies.iter_mut().map(ProgramCopy::connect).collect();
         for (((name, _), copy), stream) in lines.iter().zip(&copies).zip(&streams) {
             prepare(name, &copy.sandbox, &|| _ = take_turn(stream));
         }
@@ -97,12 +98,12 @@ pub fn added_after<const N: usize>(
         let round = |_| streams.iter().map(|stream| take_turn(stream) / unit).collect::<Vec<_>>();
         rounds.extend((0..=turns).map(round).collect::<Vec<_>>().split_off(1));
         drop(streams);
-        copies.into_iter().for_each(Copy::finish);
+        copies.into_iter().for_each(ProgramCopy::finish);
     }
-    let [_, base, _] = spread(rounds.iter().map(|round| round[N]));
+    let [_, base, _] = quartiles(rounds.iter().map(|round| round[N]));
     println!("\n| {heading}, {base:.2} alone | Added | Quartiles |\n| --- | --- | --- |");
     let added = std::array::from_fn(|index| {
-        let [low, median, high] = spread(rounds.iter().map(|round| round[index] - round[N]));
+        let [low, median, high] = quartiles(rounds.iter().map(|round| round[index] - round[N]));
         println!("| {} | {median:.2} | {low:.2} to {high:.2} |", lines[index].0);
         median
     });
@@ -113,20 +114,22 @@ pub fn added_after<const N: usize>(
 pub fn savings_of_twins(pairs: Vec<[String; 2]>) -> Vec<(f64, f64)> {
     const TURNS: usize = 5;
     // Starting takes longest, so all start together.
-    let mut pairs =
-        Vec::from_iter(pairs.iter().map(|pair| pair.each_ref().map(|line| Copy::start(line))));
-    let streams = Vec::from_iter(pairs.iter_mut().map(|pair| pair.each_mut().map(Copy::connect)));
+    let mut pairs = Vec::from_iter(
+        pairs.iter().map(|pair| pair.each_ref().map(|line| ProgramCopy::start(line))),
+    );
+    let streams =
+        Vec::from_iter(pairs.iter_mut().map(|pair| pair.each_mut().map(ProgramCopy::connect)));
     let measure = |twins: [UnixStream; 2]| {
         // The first turn warms up.
         let rounds =
             Vec::from_iter((0..=TURNS).map(|_| twins.each_ref().map(take_turn))).split_off(1);
-        let [_, time, _] = spread(rounds.iter().map(|[ill, _]| *ill));
-        let [_, saving, _] = spread(rounds.iter().map(|[ill, cured]| ill - cured));
+        let [_, time, _] = quartiles(rounds.iter().map(|[ill, _]| *ill));
+        let [_, saving, _] = quartiles(rounds.iter().map(|[ill, cured]| ill - cured));
         (time, saving)
     };
-    let finish = |(twins, copies): (_, [Copy; 2])| {
+    let finish = |(twins, copies): (_, [ProgramCopy; 2])| {
         let measured = measure(twins);
-        copies.into_iter().for_each(Copy::finish);
+        copies.into_iter().for_each(ProgramCopy::finish);
         measured
     };
     streams.into_iter().zip(pairs).map(finish).collect()

@@ -30,7 +30,7 @@ impl Usage {
             runs.push(Self::of_one_run(sandbox, line));
         }
         Self {
-            seconds: crate::measure::spread(runs.iter().map(|run| run.seconds))[1],
+            seconds: crate::measure::quartiles(runs.iter().map(|run| run.seconds))[1],
             megabytes: runs.iter().map(|run| run.megabytes).fold(0.0, f64::max),
         }
     }
@@ -39,7 +39,7 @@ impl Usage {
         let _ = std::fs::remove_dir_all(sandbox.path("out"));
         std::fs::create_dir(sandbox.path("out")).unwrap();
         // Pages that an earlier run left to be written would slow this one.
-        Finished::of(&mut sandbox.command("sync -f .")).succeeded();
+        sandbox.run("sync -f .").succeeded();
         let measured = sandbox.command(line);
         let mut command = sandbox.command("python3 -c");
         command.arg(MEASURE).arg(measured.get_program()).args(measured.get_args());

@@ -23,7 +23,7 @@ pub fn with_rocm(version: u32) -> Sandbox {
         "cc -shared -fPIC roctx.c -o rocm/lib/librocprofiler-sdk-roctx.so",
         "cc -std=gnu17 program.c -ldl -o rocm-program",
     ] {
-        Finished::of(&mut sandbox.command(line)).succeeded();
+        sandbox.run(line).succeeded();
     }
     sandbox
 }
@@ -352,7 +352,7 @@ fn both_vendors_can_start_in_one_process() {
     let line = format!(
         "env LD_LIBRARY_PATH=. @gputrace --kernel-trace --strict -f json --cupti libcuda.so.1 {PROGRAM} both"
     );
-    Finished::of(&mut sandbox.command(&line)).succeeded().said("recorded 16 kernels");
+    sandbox.run(&line).succeeded().said("recorded 16 kernels");
     let libraries = results(&sandbox, "results.json")["metadata"]["libraries"].take();
     assert_eq!([&libraries[0]["name"], &libraries[1]["name"]], ["rocprofiler-sdk", "CUPTI"]);
 }
@@ -509,7 +509,7 @@ fn a_rocm_wheel_is_found_through_the_virtual_environment() {
         "mkdir -p venv/lib/python3.12/dist-packages",
         "mv rocm venv/lib/python3.12/dist-packages/_rocm_sdk_core",
     ] {
-        Finished::of(&mut sandbox.command(line)).succeeded();
+        sandbox.run(line).succeeded();
     }
     sandbox.write(
         "questions",

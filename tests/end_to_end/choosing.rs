@@ -4,13 +4,6 @@ use gputrace_tests::{Finished, Sandbox, program};
 
 const TRACE: &str = "marker_api_trace.csv";
 
-/// When the program was started.
-fn origin(sandbox: &Sandbox) -> u64 {
-    let manifest: serde_json::Value =
-        serde_json::from_str(&sandbox.read("capture.gputrace/manifest.json")).unwrap();
-    manifest["runs"][0]["start"].as_u64().unwrap()
-}
-
 #[test]
 fn other_processes_record_nothing() {
     let sandbox = Sandbox::default();
@@ -53,7 +46,7 @@ fn periods_keep_every_mark_in_their_windows_and_no_other() {
         "--marker-trace -P 150:100:0 --collection-period-unit msec -- @markers ticks 800",
     );
     let marks = sandbox.table(TRACE).rows;
-    let origin = origin(&sandbox);
+    let origin = sandbox.run_start();
     let placed: Vec<_> = marks
         .iter()
         .map(|mark| (mark.integer("Start_Timestamp") - origin, mark.integer("Function")))
@@ -69,7 +62,7 @@ fn a_window_keeps_what_overlaps_it() {
     let sandbox = Sandbox::with_capture("pytorch");
     sandbox.gputrace("report .");
     let all = sandbox.table("kernel_trace.csv").rows;
-    let origin = origin(&sandbox);
+    let origin = sandbox.run_start();
     let from = all[50].integer("End_Timestamp") - 1 - origin;
     let to = all[99].integer("Start_Timestamp") + 1 - origin;
     let length = to - from;

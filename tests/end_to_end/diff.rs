@@ -4,7 +4,7 @@ use gputrace_tests::Sandbox;
 use serde_json::{Value, json};
 
 /// A sandbox with a folder for each capture.
-pub fn runs() -> Sandbox {
+fn runs() -> Sandbox {
     let sandbox = Sandbox::default();
     for name in ["base", "same", "short", "long", "counted", "counted-more"] {
         sandbox.add_capture(&format!("gated/{name}"), name);
@@ -27,7 +27,7 @@ fn standing(sandbox: &Sandbox, arguments: &str, status: i32, wanted: &str) -> Ve
 }
 
 /// Saves a baseline of the run `base`, with the `metrics` of the item `name` multiplied by `factor`.
-fn scaled(sandbox: &Sandbox, file: &str, name: &str, metrics: &[&str], factor: f64) {
+fn save_scaled_baseline(sandbox: &Sandbox, file: &str, name: &str, metrics: &[&str], factor: f64) {
     sandbox.gputrace(&format!("report base --save-baseline {file}"));
     sandbox.edit(file, |baseline| {
         let items = baseline["items"].as_array_mut().unwrap();
@@ -99,8 +99,8 @@ fn repeats_that_disagree_widen_the_noise() {
 #[test]
 fn more_launches_count_however_little_each_adds() {
     let sandbox = runs();
-    scaled(&sandbox, "fewer.json", SHORT, &["time", "launches"], 0.97);
-    scaled(&sandbox, "quicker.json", SHORT, &["time"], 0.97);
+    save_scaled_baseline(&sandbox, "fewer.json", SHORT, &["time", "launches"], 0.97);
+    save_scaled_baseline(&sandbox, "quicker.json", SHORT, &["time"], 0.97);
     sandbox.attempt("diff fewer.json base --fail-above 2%").exited(1);
     sandbox
         .gputrace("diff quicker.json base --fail-above 2%")
@@ -257,7 +257,7 @@ fn rocprofv3s_kernel_stats_can_be_either_side() {
     sandbox.attempt("diff hip_api_stats.csv same").exited(2).said("does not hold kernels");
 }
 
-fn totals(sandbox: &Sandbox, file: &str, milliseconds: u64, deviation: u64) {
+fn write_kernel_stats(sandbox: &Sandbox, file: &str, milliseconds: u64, deviation: u64) {
     sandbox.write(
         file,
         format!("Name,Calls,TotalDurationNs,StdDev\nk,100,{milliseconds}000000,{deviation}\n"),
@@ -274,12 +274,12 @@ fn a_regression_cannot_hide_in_the_scatter_that_it_makes() {
         ("twice", 200, 1000),
         ("fourfold", 400, 1000),
     ] {
-        totals(&sandbox, file, milliseconds, deviation);
+        write_kernel_stats(&sandbox, file, milliseconds, deviation);
     }
     sandbox.attempt("diff base few --fail-above 5%").exited(1);
     sandbox.attempt("diff --base base base --new twice fourfold --fail-above 5%").exited(1);
-    totals(&sandbox, "mixed", 100, 2_000_000);
-    totals(&sandbox, "slower", 110, 2_200_000);
+    write_kernel_stats(&sandbox, "mixed", 100, 2_000_000);
+    write_kernel_stats(&sandbox, "slower", 110, 2_200_000);
     sandbox
         .attempt("diff mixed slower --fail-above 5%")
         .exited(2)

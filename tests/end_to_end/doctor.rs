@@ -4,7 +4,7 @@ use gputrace_tests::{Finished, Sandbox, oracles};
 
 fn build_static(sandbox: &Sandbox) {
     sandbox.write("alone.c", "#include <unistd.h>\nint main(void) { return usleep(500000); }");
-    Finished::of(&mut sandbox.command("cc -static alone.c -o alone")).succeeded();
+    sandbox.run("cc -static alone.c -o alone").succeeded();
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_static_program_that_maps_a_gpus_device_file_is_a_loss() {
          int main(void) { mmap(0, 1, PROT_READ, MAP_PRIVATE, open(\"dev/kfd\", O_RDONLY), 0); return sleep(1); }",
     );
     for line in ["mkdir dev", "touch dev/kfd", "cc -static maps.c -o maps"] {
-        Finished::of(&mut sandbox.command(line)).succeeded();
+        sandbox.run(line).succeeded();
     }
     sandbox
         .gputrace("-- ./maps")
@@ -93,12 +93,11 @@ fn what_can_be_followed_or_was_not_wanted_is_not_blamed() {
 #[test]
 fn an_amd_machine_is_checked_too() {
     let sandbox = crate::amd::with_rocm(10_000);
-    Finished::of(
-        &mut sandbox.command("env ROCP_TOOL_LIBRARIES=libm.so.6 @gputrace doctor --rocm-root rocm"),
-    )
-    .printed("ok versions rocprofiler-sdk 1.0")
-    .printed("permission")
-    .printed("unset ROCP_TOOL_LIBRARIES");
+    sandbox
+        .run("env ROCP_TOOL_LIBRARIES=libm.so.6 @gputrace doctor --rocm-root rocm")
+        .printed("ok versions rocprofiler-sdk 1.0")
+        .printed("permission")
+        .printed("unset ROCP_TOOL_LIBRARIES");
 }
 
 #[test]
@@ -123,8 +122,7 @@ fn bash_completes_flags_and_subcommands() {
 fn the_man_page_renders_with_every_subcommand() {
     let sandbox = Sandbox::default();
     sandbox.write("gputrace.1", sandbox.gputrace("man").stdout);
-    let page =
-        Finished::of(&mut sandbox.command("groff -man -Tutf8 -P-cbou gputrace.1")).succeeded();
+    let page = sandbox.run("groff -man -Tutf8 -P-cbou gputrace.1").succeeded();
     page.printed("profile a GPU program")
         .printed("--sys-trace")
         .printed("GPUTRACE DIFF")

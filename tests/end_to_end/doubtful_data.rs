@@ -130,7 +130,7 @@ fn an_empty_or_missing_file_is_noticed_in_format_1() {
     for (folder, spoil) in [("a", "markers -exec truncate -s0 {} +"), ("b", "records -delete")] {
         sandbox.add_capture("training", folder);
         sandbox.gputrace(&format!("check --budget budget.yaml {folder}"));
-        Finished::of(&mut sandbox.command(&format!("find {folder} -name {spoil}"))).succeeded();
+        sandbox.run(&format!("find {folder} -name {spoil}")).succeeded();
         sandbox.attempt(&format!("check --budget budget.yaml {folder}")).exited(2);
         sandbox.attempt(&format!("report --strict {folder}")).exited(125);
     }

@@ -28,7 +28,7 @@ fn no_way_of_ending_loses_a_marker() {
     for (kind, status) in [3, 0, 128 + 6, 128 + 11, 128 + 15, 128 + 2].into_iter().enumerate() {
         let sandbox = Sandbox::default();
         let line = format!("env --default-signal @gputrace --marker-trace -- @markers ends {kind}");
-        Finished::of(&mut sandbox.command(&line)).exited(status);
+        sandbox.run(&line).exited(status);
         assert_eq!(sandbox.table(TRACE).cells("Function"), ["even", "odd", "even", "open"]);
         assert!(!sandbox.path("incomplete.csv").exists());
     }
@@ -99,11 +99,11 @@ fn a_timeout_finds_orphans_and_a_process_whose_first_thread_has_ended() {
 fn a_nearly_full_disk_stops_the_recording_and_skips_what_would_not_fit() {
     let sandbox = Sandbox::default();
     sandbox.write("disk.c", include_str!("../doubles/small_disk.c"));
-    Finished::of(&mut sandbox.command("cc -shared -fPIC disk.c -o disk.so")).succeeded();
+    sandbox.run("cc -shared -fPIC disk.c -o disk.so").succeeded();
     let with_spare = |kib: u32, line: &str| {
-        Finished::of(&mut sandbox.command(&format!(
+        sandbox.run(&format!(
             "env LD_PRELOAD=./disk.so SPARE_KIB={kib} @gputrace --marker-trace {line}"
-        )))
+        ))
     };
     let finished = with_spare(100, "-f none -- @markers timed 100000")
         .exited(125)

@@ -9,7 +9,7 @@ const MANY: u64 = 50_000;
 #[track_caller]
 fn assert_unharmed_and_whole(program: &str, marks: u64) -> Sandbox {
     let command = format!("@hazards {program} {marks}");
-    Finished::of(&mut Sandbox::default().command(&command)).succeeded();
+    Sandbox::default().run(&command).succeeded();
     let sandbox = Sandbox::default();
     sandbox.gputrace(&format!("--marker-trace --stats --strict -- {command}")).without_warnings();
     let statistics = sandbox.table("marker_api_stats.csv");
@@ -19,7 +19,7 @@ fn assert_unharmed_and_whole(program: &str, marks: u64) -> Sandbox {
 
 /// Only root can change its user or its root folder.
 fn is_root() -> bool {
-    let is_root = Finished::of(&mut Sandbox::default().command("id -u")).stdout == "0\n";
+    let is_root = Sandbox::default().run("id -u").stdout == "0\n";
     if !is_root {
         eprintln!("skipped, since it needs root");
     }

@@ -26,7 +26,7 @@ pub fn add_double(sandbox: Sandbox) -> Sandbox {
         "cc -shared -fPIC double.c -o libcuda.so.1",
         "cc hooked.c libcuda.so.1 -pthread -ldl -o hooked",
     ] {
-        Finished::of(&mut sandbox.command(line)).succeeded();
+        sandbox.run(line).succeeded();
     }
     sandbox
 }

@@ -141,7 +141,6 @@ fn a_folder_can_be_reported_again_with_the_first_reports_outputs_in_it() {
 #[test]
 fn a_cut_file_gets_its_position_and_passes_no_gate() {
     let sandbox = with_traces();
-    sandbox.write("budget.yaml", "rules:\n  - launches: 1000000\n");
     sandbox.gputrace("report traces/capture.gputrace -f csv json rocpd -d theirs");
     shell(&sandbox, "gunzip -k traces/torch.json.gz");
     for (file, position) in [

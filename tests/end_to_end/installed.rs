@@ -12,7 +12,7 @@ const CUPTI_FOLDER: &str = "lib/python3.12/site-packages/nvidia/cu13/lib";
 /// Installs gputrace as pipx does: in a folder of its own, `own/`, with a link from elsewhere.
 fn installed(sandbox: Sandbox) -> Sandbox {
     for line in ["mkdir -p own/bin", "cp @gputrace own/bin", "ln -s own/bin/gputrace link"] {
-        Finished::of(&mut sandbox.command(line)).succeeded();
+        sandbox.run(line).succeeded();
     }
     sandbox
 }

@@ -44,7 +44,7 @@ fn stage() -> Sandbox {
     sandbox.write("input.yaml", blocks(&read("docs/input-files.md"), "yaml")[0]);
     sandbox.write("budget.yaml", blocks(&read("docs/ci.md"), "yaml")[0]);
     sandbox.write("app", format!("#!/bin/sh\nexec {} many 3\n", program("markers")));
-    Finished::of(&mut sandbox.command("chmod +x app")).succeeded();
+    sandbox.run("chmod +x app").succeeded();
     std::fs::copy(sandbox.path("app"), sandbox.path("app-base")).unwrap();
     std::os::unix::fs::symlink(root().join("tests"), sandbox.path("tests")).unwrap();
     sandbox

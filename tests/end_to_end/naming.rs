@@ -73,8 +73,7 @@ fn rocprofv3s_variables_fill_what_flags_leave_unset() {
         sandbox.list("out"),
         ["my_capture.gputrace", "my_config.json", "my_results.json", "my_results.pftrace"]
     );
-    let config: serde_json::Value =
-        serde_json::from_str(&sandbox.read("out/my_config.json")).unwrap();
+    let config = sandbox.json("out/my_config.json");
     assert_eq!(config["rocprofiler-sdk-tool"][0]["metadata"]["config"]["pftrace_output"], true);
 }
 

@@ -27,9 +27,7 @@ fn otf2_print_reads_every_event_of_an_archive() {
     }
     assert!(sandbox.list("").iter().all(|name| !name.contains("bak") && !name.contains("otf2-")));
     let printed =
-        Finished::of(&mut sandbox.command("otf2-print --warnings-as-errors run_results.otf2"))
-            .succeeded()
-            .stdout;
+        sandbox.run("otf2-print --warnings-as-errors run_results.otf2").succeeded().stdout;
     let entered = |time: u64, name: &str| {
         printed.lines().any(|line| {
             line.starts_with("ENTER") && line.contains(&format!(" {time} ")) && line.contains(name)
@@ -65,7 +63,7 @@ fn a_kokkos_programs_labels_become_ranges() {
     let sandbox = Sandbox::default();
     sandbox.write("solver.cpp", include_str!("../programs/kokkos.cpp"));
     let compile = "c++ -isystem /usr/include/trilinos solver.cpp -ltrilinos_kokkoscore -o solver";
-    Finished::of(&mut sandbox.command(compile)).succeeded();
+    sandbox.run(compile).succeeded();
     sandbox.gputrace("--kokkos-trace --stats -- ./solver").printed("4950");
     let markers = sandbox.table("marker_api_trace.csv").tally("Function Marker_Kind");
     for expected in [

@@ -2,7 +2,7 @@
 
 use gputrace_tests::made_up::{self, JOB_START};
 use gputrace_tests::oracles::sql;
-use gputrace_tests::{Finished, Sandbox, clusters};
+use gputrace_tests::{Sandbox, clusters};
 use serde_json::json;
 
 #[test]
@@ -129,7 +129,7 @@ fn every_pass_and_step_has_a_partition_of_its_own() {
         let flags = "-i two.yaml -f parquet --run-name try";
         let line =
             format!("env SLURM_JOB_ID=7 SLURM_STEP_ID={step} @gputrace {flags} -- @markers many 1");
-        Finished::of(&mut sandbox.command(&line)).succeeded();
+        sandbox.run(&line).succeeded();
     }
     let query = "select run, count(*) from '**/markers/*/*/*.parquet' group by all order by all";
     let runs =

@@ -4,7 +4,7 @@ use gputrace_tests::{Finished, Sandbox};
 
 /// A pattern that does not end would hang the test, so this gives the command a minute of processor time.
 fn with_limited_time(sandbox: &Sandbox, arguments: &str) -> Finished {
-    Finished::of(&mut sandbox.command(&format!("prlimit --cpu=60 @gputrace {arguments}")))
+    sandbox.run(&format!("prlimit --cpu=60 @gputrace {arguments}"))
 }
 
 #[test]

@@ -86,12 +86,10 @@ fn it_inherits_the_signals_that_are_ignored() {
     let sandbox = Sandbox::default();
     for setting in ["--ignore-signal=PIPE,CHLD,HUP", "--default-signal"] {
         let [alone, traced] = ["", "@gputrace --marker-trace --"].map(|profiler| {
-            Finished::of(
-                &mut sandbox
-                    .command(&format!("env {setting} {profiler} grep SigIgn /proc/self/status")),
-            )
-            .succeeded()
-            .stdout
+            sandbox
+                .run(&format!("env {setting} {profiler} grep SigIgn /proc/self/status"))
+                .succeeded()
+                .stdout
         });
         assert_eq!(alone, traced);
     }

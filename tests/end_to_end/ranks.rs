@@ -12,14 +12,10 @@ fn job(ranks: u64, straggler: u64) -> Sandbox {
     sandbox
 }
 
-fn run(sandbox: &Sandbox, line: &str) -> Finished {
-    Finished::of(&mut sandbox.command(line))
-}
-
 #[test]
 fn under_a_real_mpirun_ranks_are_labelled_whichever_comes_first() {
     let sandbox = Sandbox::default();
-    run(&sandbox, &format!("{MPIRUN} @gputrace -d apart -- @markers many 1")).succeeded();
+    sandbox.run(&format!("{MPIRUN} @gputrace -d apart -- @markers many 1")).succeeded();
     assert_eq!(sandbox.list("apart"), ["rank_0", "rank_1", "rank_2"]);
     sandbox
         .gputrace("report apart")
@@ -39,7 +35,7 @@ fn under_a_real_mpirun_ranks_are_labelled_whichever_comes_first() {
 fn slurms_steps_and_array_tasks_never_overwrite_each_other() {
     let sandbox = Sandbox::default();
     let task = |variables: &str, flags: &str| {
-        run(&sandbox, &format!("env SLURM_JOB_ID=9 SLURM_PROCID=1 SLURM_NTASKS=2 {variables} @gputrace {flags} -- @markers many 1")).succeeded();
+        sandbox.run(&format!("env SLURM_JOB_ID=9 SLURM_PROCID=1 SLURM_NTASKS=2 {variables} @gputrace {flags} -- @markers many 1")).succeeded();
     };
     for variables in ["SLURM_STEP_ID=0", "SLURM_STEP_ID=1", "SLURM_STEP_ID=0 SLURM_ARRAY_TASK_ID=7"]
     {
@@ -70,7 +66,7 @@ fn slurms_steps_and_array_tasks_never_overwrite_each_other() {
 fn a_launcher_that_would_leave_this_host_gets_the_right_form() {
     let sandbox = Sandbox::default();
     sandbox.write("hosts", "# two\nlocalhost slots=2\nelsewhere slots=2\n");
-    let host = run(&sandbox, "uname -n").stdout;
+    let host = sandbox.run("uname -n").stdout;
     for (variables, launcher, status) in [
         ("", "srun -n 2 ./app", 2),
         ("SLURM_JOB_NODELIST=node[1-2]", "srun ./app", 2),
@@ -97,7 +93,8 @@ fn a_launcher_that_would_leave_this_host_gets_the_right_form() {
         ("", "mpirun -wdir /tmp --default-hostfile hosts ./app", 2),
         ("", "env srun ./app", 0),
     ] {
-        let finished = run(&sandbox, &format!("env {variables} @gputrace --dry-run -- {launcher}"))
+        let finished = sandbox
+            .run(&format!("env {variables} @gputrace --dry-run -- {launcher}"))
             .exited(status);
         assert_eq!(
             finished.stderr.contains("[ITS OPTIONS] gputrace -- ./app"),
@@ -178,9 +175,9 @@ fn a_job_is_gated_whole_and_never_with_a_rank_missing_or_left_over() {
     sandbox.write("budget.yaml", "total: {launches: {min: 80, max: 80}}");
     sandbox.gputrace("check --budget budget.yaml out");
     made_up::job(&sandbox.path("larger"), 6, 1);
-    run(&sandbox, "mv larger/rank_5 out").succeeded();
+    sandbox.run("mv larger/rank_5 out").succeeded();
     sandbox.attempt("check --budget budget.yaml out").exited(2).said("from different jobs");
-    run(&sandbox, "rm -r out/rank_5 out/rank_2").succeeded();
+    sandbox.run("rm -r out/rank_5 out/rank_2").succeeded();
     sandbox.attempt("check --budget budget.yaml out").exited(2).said("the first is rank 2");
 }
 
@@ -200,7 +197,7 @@ fn a_thousand_captures_merge_with_few_open_files_and_little_memory() {
 #[test]
 fn merging_does_not_repeat_the_ranks_parquet_tables() {
     let sandbox = Sandbox::default();
-    run(&sandbox, &format!("{MPIRUN} @gputrace -d out -f parquet -- @markers many 1")).succeeded();
+    sandbox.run(&format!("{MPIRUN} @gputrace -d out -f parquet -- @markers many 1")).succeeded();
     sandbox.gputrace("report out");
     assert!(!sandbox.path("out/parquet").exists());
     assert_eq!(sandbox.table("out/marker_api_trace.csv").rows.len(), 12);
@@ -211,12 +208,10 @@ fn parts_left_by_an_earlier_job_are_noticed() {
     let sandbox = Sandbox::default();
     for (job, step) in [(7, 0), (9, 1)] {
         let variables = format!("SLURM_JOB_ID={job} SLURM_STEP_ID={step}");
-        run(&sandbox, &format!("env {variables} @gputrace -d steps -- @markers many 1"))
-            .succeeded();
+        sandbox.run(&format!("env {variables} @gputrace -d steps -- @markers many 1")).succeeded();
     }
     for flags in ["", "--profile-mpi-ranks 0"] {
-        run(&sandbox, &format!("{MPIRUN} @gputrace {flags} -d ranks -- @markers many 1"))
-            .succeeded();
+        sandbox.run(&format!("{MPIRUN} @gputrace {flags} -d ranks -- @markers many 1")).succeeded();
     }
     for folder in ["steps", "ranks"] {
         sandbox.gputrace(&format!("report {folder}")).said("from different jobs");
@@ -227,7 +222,8 @@ fn parts_left_by_an_earlier_job_are_noticed() {
 fn variables_that_ranks_share_do_not_stand_for_a_folder() {
     let sandbox = Sandbox::default();
     let task = |variables: &str, folder: &str| {
-        run(&sandbox, &format!("env {variables} @gputrace -d {folder} -- @markers many 1"))
+        sandbox
+            .run(&format!("env {variables} @gputrace -d {folder} -- @markers many 1"))
             .succeeded();
     };
     task("RANK=2 WORLD_SIZE=4 LOCAL_RANK=0 LOCAL_WORLD_SIZE=2", "local/%env{LOCAL_RANK}%");
@@ -239,14 +235,14 @@ fn variables_that_ranks_share_do_not_stand_for_a_folder() {
 fn ranks_are_found_in_folders_that_placeholders_named() {
     let sandbox = Sandbox::default();
     for folder in ["out/%hostname%/%rank%", "other/%rank%"] {
-        run(&sandbox, &format!("{MPIRUN} @gputrace -d {folder} -- @markers many 1")).succeeded();
+        sandbox.run(&format!("{MPIRUN} @gputrace -d {folder} -- @markers many 1")).succeeded();
     }
     sandbox.attempt("report .").exited(2).said("holds several captures, from different jobs");
     sandbox
         .gputrace("report other/0 other/1 out")
         .said("note: these captures are from different jobs");
     sandbox.gputrace("report out").said("merging 3 captures").without_warnings();
-    run(&sandbox, "rm -r other/1").succeeded();
+    sandbox.run("rm -r other/1").succeeded();
     sandbox.attempt("report other --strict").exited(125).said("the first is rank 1");
 }
 
@@ -280,7 +276,7 @@ fn a_rank_that_failed_before_its_last_run_is_merged_as_far_as_it_got() {
     sandbox.write("app.sh", "\"$@\" && [ $RANK = 1 ]");
     for rank in [0, 1] {
         let line = "@gputrace -i two.yaml -d out -- sh app.sh @markers many 1";
-        run(&sandbox, &format!("env RANK={rank} WORLD_SIZE=2 {line}")).exited(1 - rank);
+        sandbox.run(&format!("env RANK={rank} WORLD_SIZE=2 {line}")).exited(1 - rank);
     }
     sandbox
         .gputrace("report out")
@@ -308,10 +304,10 @@ fn chosen_ranks_are_those_of_the_inner_launcher() {
     for launcher in ["torchrun", "accelerate-launch", "deepspeed"] {
         let sandbox = Sandbox::default();
         sandbox.write(launcher, "#!/bin/sh\nfor r in 2 3; do RANK=$r WORLD_SIZE=4 \"$@\"; done");
-        run(&sandbox, &format!("chmod +x {launcher}")).succeeded();
+        sandbox.run(&format!("chmod +x {launcher}")).succeeded();
         let line =
             format!("{node} @gputrace --profile-mpi-ranks 3 -- ./{launcher} @markers many 1");
-        run(&sandbox, &line).succeeded();
+        sandbox.run(&line).succeeded();
         assert_eq!(sandbox.table("step_0/rank_1/process_info.csv").cells("Rank"), ["3"]);
     }
 }
@@ -331,10 +327,10 @@ fn a_rank_is_called_remote_by_its_boot_and_not_by_its_hosts_name() {
 fn a_job_may_be_spread_over_several_folders() {
     let sandbox = job(4, 0);
     for line in ["mkdir more", "mv out/rank_2 out/rank_3 more"] {
-        run(&sandbox, line).succeeded();
+        sandbox.run(line).succeeded();
     }
     sandbox.gputrace("report out more --strict").without_warnings();
-    run(&sandbox, "rm -r more/rank_2").succeeded();
+    sandbox.run("rm -r more/rank_2").succeeded();
     sandbox.attempt("report out more --strict").exited(125).said("the first is rank 2");
 }
 
@@ -344,7 +340,7 @@ fn the_step_that_starts_open_mpis_daemons_is_not_the_jobs() {
     let mpi =
         "SLURM_JOB_ID=7 OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=1 OMPI_COMM_WORLD_RANK";
     for rank in ["0", "1 SLURM_STEP_ID=0"] {
-        run(&sandbox, &format!("env {mpi}={rank} @gputrace -d out -- @markers many 1")).succeeded();
+        sandbox.run(&format!("env {mpi}={rank} @gputrace -d out -- @markers many 1")).succeeded();
     }
     assert_eq!(sandbox.list("out"), ["rank_0", "rank_1"]);
     sandbox.gputrace("report out").without_warnings();
@@ -356,14 +352,14 @@ fn a_missing_host_of_torchruns_is_noticed() {
     let sandbox = Sandbox::default();
     sandbox.write("torchrun", "shift 2; RANK=0 WORLD_SIZE=2 \"$@\"");
     sandbox.gputrace("-d out/%hostname% -- sh -e -u torchrun --nnodes 2 @markers many 1");
-    let host = run(&sandbox, "uname -n").stdout;
+    let host = sandbox.run("uname -n").stdout;
     assert!(sandbox.path(format!("out/{}/capture.gputrace", host.trim())).exists());
     // Older captures have only the command to say how many hosts there are.
     sandbox.edit(&format!("out/{}/capture.gputrace/manifest.json", host.trim()), |it| {
         it.as_object_mut().unwrap().remove("fewest_hosts").unwrap();
     });
     sandbox.attempt("report out --strict").exited(125).said("no capture for 1 host");
-    run(&sandbox, &format!("cp -r out/{} out/other", host.trim())).succeeded();
+    sandbox.run(&format!("cp -r out/{} out/other", host.trim())).succeeded();
     sandbox
         .edit("out/other/capture.gputrace/manifest.json", |it| it["host"]["name"] = json!("other"));
     sandbox.gputrace("report out").said("merging 2 captures").without_warnings();
@@ -378,7 +374,7 @@ fn ranks_with_no_size_are_kept_apart_and_a_gap_among_them_is_noticed() {
         let rank = |number: u32| {
             let line =
                 format!("env {variable}={number} @gputrace {flags} -d out -- @markers many 1");
-            run(&sandbox, &line).succeeded();
+            sandbox.run(&line).succeeded();
         };
         rank(0);
         rank(2);
@@ -398,7 +394,8 @@ fn ranks_with_no_size_can_be_chosen() {
     let sandbox = Sandbox::default();
     for rank in 0..2 {
         let flags = "--profile-mpi-ranks 1,9 -d out";
-        run(&sandbox, &format!("env PALS_RANKID={rank} @gputrace {flags} -- @markers many 1"))
+        sandbox
+            .run(&format!("env PALS_RANKID={rank} @gputrace {flags} -- @markers many 1"))
             .succeeded();
     }
     assert_eq!(sandbox.list("out"), ["rank_1"]);
@@ -408,8 +405,8 @@ fn ranks_with_no_size_can_be_chosen() {
 fn a_count_of_hosts_from_the_environment_is_remembered_by_the_capture() {
     let sandbox = Sandbox::default();
     sandbox.write("torchrun", "RANK=0 WORLD_SIZE=3 \"$@\"");
-    run(&sandbox, "env PET_NNODES=3 @gputrace -d out -- sh torchrun @markers many 1").succeeded();
-    let host = run(&sandbox, "uname -n").stdout;
+    sandbox.run("env PET_NNODES=3 @gputrace -d out -- sh torchrun @markers many 1").succeeded();
+    let host = sandbox.run("uname -n").stdout;
     assert_eq!(sandbox.list("out"), [format!("host_{}", host.trim())]);
     sandbox.attempt("report out --strict").exited(125).said("no capture for 2 hosts");
 }
@@ -419,7 +416,7 @@ fn a_launcher_that_runs_on_each_of_several_hosts_gets_a_folder_for_its_host() {
     let sandbox = Sandbox::default();
     sandbox.write("hosts", "a slots=8\nb slots=8\n");
     sandbox.write("two.json", r#"{"num_machines": 2}"#);
-    run(&sandbox, "mkdir -p hub/accelerate").succeeded();
+    sandbox.run("mkdir -p hub/accelerate").succeeded();
     sandbox.write("hub/accelerate/default_config.yaml", "debug: false\nnum_machines: 4\n");
     for (variables, launcher, has_twins) in [
         ("PET_NNODES=1:4", "torchrun train.py", true),
@@ -439,7 +436,7 @@ fn a_launcher_that_runs_on_each_of_several_hosts_gets_a_folder_for_its_host() {
         ("", "deepspeed -H hosts --exclude b train.py", false),
     ] {
         let line = format!("env HF_HOME=none {variables} @gputrace --dry-run -- {launcher}");
-        let plan = run(&sandbox, &line).succeeded().stdout;
+        let plan = sandbox.run(&line).succeeded().stdout;
         assert_eq!(plan.contains("folder host_"), has_twins, "{variables} {launcher}");
     }
     sandbox

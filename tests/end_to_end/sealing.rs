@@ -75,8 +75,7 @@ fn assert_no_gate_passes_after(sandbox: &Sandbox, spoil: impl Fn(&Path, &[u8])) 
         ["report . --strict -d out -f none", "diff base.json .", "check --budget budget.yaml"];
     sandbox.write("budget.yaml", "total: {launches: 1000000}");
     sandbox.gputrace("report . --save-baseline base.json");
-    let files =
-        Finished::of(&mut sandbox.command("find capture.gputrace -type f")).succeeded().stdout;
+    let files = sandbox.run("find capture.gputrace -type f").succeeded().stdout;
     assert!(files.lines().count() >= 6, "{files}");
     for file in files.lines() {
         let path = sandbox.path(file);
@@ -129,7 +128,7 @@ fn a_named_pipe_in_place_of_a_file_does_not_block_a_report() {
     ] {
         fs::remove_file(&path).unwrap();
         Finished::of(sandbox.command("mkfifo").arg(path)).succeeded();
-        let finished = Finished::of(&mut sandbox.command("timeout 60 @gputrace report . --strict"));
+        let finished = sandbox.run("timeout 60 @gputrace report . --strict");
         assert!([2, 125].contains(&finished.status), "{finished:?}");
     }
 }
@@ -182,7 +181,7 @@ fn a_process_that_has_lost_its_name_is_not_filtered_out_silently() {
 fn a_copy_that_has_lost_its_empty_folders_still_says_that_recording_stopped() {
     let sandbox = Sandbox::default();
     sandbox.gputrace("--marker-trace --max-size 8K -f none -- @markers many 10000");
-    Finished::of(&mut sandbox.command("find . -type d -empty -delete")).succeeded();
+    sandbox.run("find . -type d -empty -delete").succeeded();
     sandbox.gputrace("report .").said("stopped recording at --max-size");
 }
 

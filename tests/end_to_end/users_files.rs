@@ -91,7 +91,7 @@ fn outputs_that_were_not_edited_are_replaced_without_backups() {
             sandbox.gputrace(&format!("report {capture} -d elsewhere {flags} {EVERY_OUTPUT}"));
         }
     }
-    assert_eq!(Finished::of(&mut sandbox.command("find . -name *.bak")).succeeded().stdout, "");
+    assert_eq!(sandbox.run("find . -name *.bak").succeeded().stdout, "");
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_baseline_is_written_through_a_link_or_a_device_or_to_standard_output() {
     assert_eq!(sandbox.read("shared.json"), printed);
     sandbox.gputrace("diff link.json .");
 
-    Finished::of(&mut sandbox.command("mkfifo pipe")).succeeded();
+    sandbox.run("mkfifo pipe").succeeded();
     let pipe = sandbox.path("pipe");
     let reader = std::thread::spawn(|| fs::read_to_string(pipe).unwrap());
     sandbox.gputrace("report . --save-baseline pipe");

@@ -43,7 +43,7 @@ fn a_range_has_the_counters_of_its_kernels() {
     let gpu = OnGpu::counting();
     gpu.gputrace("--pmc inst_executed --marker-trace -- @workloads gated 0").without_warnings();
     gpu.gputrace("report . --save-baseline baseline.json");
-    let baseline: serde_json::Value = serde_json::from_str(&gpu.read("baseline.json")).unwrap();
+    let baseline = gpu.json("baseline.json");
     let sum = |kind: &str| -> f64 {
         let items = baseline["items"].as_array().unwrap().iter().filter(|it| it["kind"] == kind);
         items.map(|item| item["values"]["inst_executed"].as_f64().unwrap()).sum()

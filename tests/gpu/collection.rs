@@ -1,17 +1,9 @@
 //! Collecting only some of the time, or only some calls, and watching it happen.
 
-use gputrace_tests::{Finished, Sandbox, Table};
+use gputrace_tests::cuda::report_without;
+use gputrace_tests::{Finished, Table};
 
 use crate::{OnGpu, waves};
-
-/// Reports all that the capture holds, whatever `key` of the request had left out.
-fn report_without(sandbox: &Sandbox, key: &str) {
-    let path = "capture.gputrace/manifest.json";
-    let mut manifest: serde_json::Value = serde_json::from_str(&sandbox.read(path)).unwrap();
-    manifest["runs"][0]["request"].as_object_mut().unwrap().remove(key).unwrap();
-    sandbox.write(path, manifest.to_string());
-    sandbox.gputrace("report . -d all");
-}
 
 fn launches(table: &Table) -> Vec<String> {
     table.tally("Kernel_Name Grid_Size_X")
@@ -122,9 +114,7 @@ fn periods_keep_every_launch_in_their_windows_and_no_other() {
 fn check_periods(flags: &str, first_end: u64) {
     let gpu = OnGpu::alone();
     gpu.gputrace(&format!("{flags} -- @workloads ticks 2500")).without_warnings();
-    let manifest: serde_json::Value =
-        serde_json::from_str(&gpu.read("capture.gputrace/manifest.json")).unwrap();
-    let origin = manifest["runs"][0]["start"].as_u64().unwrap();
+    let origin = gpu.run_start();
     let in_windows = |calls: Table| {
         let rows = calls.with("Function", "cudaLaunchKernel").rows.into_iter();
         let (inside, outside): (Vec<_>, Vec<_>) = rows

@@ -15,7 +15,7 @@ const GPUTRACE: &str = "env --default-signal @gputrace -T";
 
 fn run(sandbox: &Sandbox, arguments: &str) -> Finished {
     println!("{arguments}");
-    Finished::of(&mut sandbox.command(&format!("{GPUTRACE} {arguments}")))
+    sandbox.run(&format!("{GPUTRACE} {arguments}"))
 }
 
 fn timed_kernels(sandbox: &Sandbox) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! Well-known frameworks and launchers, whose counts must equal nsys's.
 
-use gputrace_tests::{Finished, Row, Sandbox, peers};
+use gputrace_tests::{Row, Sandbox, peers};
 
 use crate::OnGpu;
 
@@ -23,9 +23,8 @@ fn beside_nsys(program: &str, lines: &[&str]) -> OnGpu {
         let nsys =
             scope.spawn(|| peers::nsys_counts(&theirs, &format!("{} {program}", cold(&theirs))));
         for line in lines {
-            let finished = Finished::of(&mut gpu.command(&format!("{} {line}", cold(&gpu))))
-                .succeeded()
-                .without_warnings();
+            let finished =
+                gpu.run(&format!("{} {line}", cold(&gpu))).succeeded().without_warnings();
             println!("{line}\n{}{}", finished.stdout, finished.stderr);
         }
         nsys.join().unwrap()

@@ -1,6 +1,5 @@
 //! Each fault inside a kernel is found at its line, and the kernel's cured twin has no finding.
 
-use gputrace_tests::Finished;
 use serde_json::Value;
 
 use crate::OnGpu;
@@ -19,7 +18,7 @@ const IDS: [&str; 7] = [
 /// The findings of a run that are about the inside of a kernel.
 fn findings(gpu: &OnGpu, flags: &str, program: &str) -> Vec<Value> {
     gpu.gputrace(&format!("{flags} --format json -- {program}")).without_warnings();
-    let summary: Value = serde_json::from_str(&gpu.read("summary.json")).unwrap();
+    let summary = gpu.json("summary.json");
     let mut findings = summary["findings"].as_array().unwrap().clone();
     findings.retain(|finding| IDS.iter().any(|id| finding["id"] == *id));
     findings
@@ -28,9 +27,7 @@ fn findings(gpu: &OnGpu, flags: &str, program: &str) -> Vec<Value> {
 #[track_caller]
 fn check_twins(name: &str, id: &str) {
     let gpu = OnGpu::alone();
-    let times = Finished::of(&mut gpu.command(&format!("@kernel_faults 50 {name} {name}_cured")))
-        .succeeded()
-        .stdout;
+    let times = gpu.run(&format!("@kernel_faults 50 {name} {name}_cured")).succeeded().stdout;
     let times = Vec::from_iter(
         times.lines().map(|line| line.split(' ').nth(1).unwrap().parse::<f64>().unwrap()),
     );

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gputrace_tests::peers::{self, SourcePage};
-use gputrace_tests::{Finished, Row, Sandbox, Table, line_with};
+use gputrace_tests::{Row, Sandbox, Table, line_with};
 
 use crate::OnGpu;
 use crate::on_gpu::cupti_folder;
@@ -172,7 +172,7 @@ fn nvrtc_and_torch_compile_get_lines_and_only_sampled_code_is_stored() {
         compiled.text("File").contains("torchinductor") && !compiled.text("Text").is_empty(),
         "{compiled:?}"
     );
-    let size = Finished::of(&mut gpu.command("du -sk capture.gputrace")).succeeded().stdout;
+    let size = gpu.run("du -sk capture.gputrace").succeeded().stdout;
     assert!(size.split_whitespace().next().unwrap().parse::<u32>().unwrap() < 1024, "{size}");
 }
 

@@ -1,12 +1,12 @@
 //! The SDK crate's examples, which trace `vector-ops` from inside.
 
-use gputrace_tests::{Finished, Sandbox, assert_within};
+use gputrace_tests::{Sandbox, assert_within};
 
 use crate::OnGpu;
 
 /// Runs an example, and returns the words of each line that it printed, leaving out the lines of `vector-ops`.
 fn run(sandbox: &Sandbox, example: &str) -> Vec<Vec<String>> {
-    let printed = Finished::of(&mut sandbox.command(example)).succeeded().stdout;
+    let printed = sandbox.run(example).succeeded().stdout;
     println!("{printed}");
     assert!(printed.contains("16 launches gave the right results"));
     let own = printed.lines().filter(|line| !line.starts_with("vector-ops"));

@@ -1,7 +1,7 @@
 //! The three main commands, on a driver-API program, a CUDA C++ program and PyTorch.
 
 use gputrace_tests::cuda::main_commands::{self, assert_work_follows_its_call};
-use gputrace_tests::{Finished, Sandbox, peers};
+use gputrace_tests::{Sandbox, peers};
 
 use crate::{OnGpu, waves};
 
@@ -71,7 +71,7 @@ fn pytorch_is_traced() {
 fn pytorch_is_counted() {
     // Python's first start compiles PyTorch's modules, and the other tests of counters need not wait for that.
     let warming = OnGpu::shared();
-    Finished::of(&mut warming.command("python3 @train.py 1")).succeeded();
+    warming.run("python3 @train.py 1").succeeded();
     drop(warming);
     assert_eq!(count("python3 @train.py 20", "vectorized_layer_norm_kernel").len(), 20);
 }
@@ -124,7 +124,7 @@ fn doctor_finds_all_well_and_notices_what_is_not() {
             .printed("ok versions")
             .stdout
     );
-    let hidden = Finished::of(&mut gpu.command("env CUDA_VISIBLE_DEVICES=-1 @gputrace doctor"));
+    let hidden = gpu.run("env CUDA_VISIBLE_DEVICES=-1 @gputrace doctor");
     hidden.exited(1).printed("PROBLEM driver the NVIDIA driver has no usable GPU");
 }
 

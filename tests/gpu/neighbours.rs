@@ -1,6 +1,6 @@
 //! Python's workers and Ctrl-C, and other profilers in the program.
 
-use gputrace_tests::{Finished, Sandbox, peers};
+use gputrace_tests::{Sandbox, peers};
 
 use crate::OnGpu;
 
@@ -39,11 +39,9 @@ fn torchrun_ranks_appear_once() {
 #[test]
 fn an_uncaught_keyboard_interrupt_loses_nothing() {
     let gpu = OnGpu::shared();
-    Finished::of(
-        &mut gpu.command("env --default-signal @gputrace -- python3 @awkward.py interrupted"),
-    )
-    .exited(128 + 2)
-    .said("KeyboardInterrupt");
+    gpu.run("env --default-signal @gputrace -- python3 @awkward.py interrupted")
+        .exited(128 + 2)
+        .said("KeyboardInterrupt");
     assert_eq!(sines(&gpu), ["5"]);
 }
 

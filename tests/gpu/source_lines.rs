@@ -42,7 +42,7 @@ fn check_launches(sandbox: &Sandbox, source: &str, count: usize) {
 
 /// Runs a command line, and shows what it said.
 fn run(sandbox: &Sandbox, line: &str) -> Finished {
-    let finished = Finished::of(&mut sandbox.command(line)).succeeded().without_warnings();
+    let finished = sandbox.run(line).succeeded().without_warnings();
     println!("{line}\n{}{}", finished.stdout, finished.stderr);
     finished
 }

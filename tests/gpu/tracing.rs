@@ -1,7 +1,7 @@
 //! Traces against what the programs are known to do.
 
+use gputrace_tests::assert_within;
 use gputrace_tests::cuda::{CudaHost, main_commands, tracing};
-use gputrace_tests::{Finished, assert_within};
 
 use crate::OnGpu;
 
@@ -79,11 +79,7 @@ fn agents_agree_with_nvidia_smi() {
     assert!(!gpu.path("cuda_driver_api_trace.csv").exists());
     let agent = gpu.table("agent_info.csv").only("Node_Id", "1");
     let query = "nvidia-smi -i 0 --query-gpu=name,compute_cap,uuid --format=csv,noheader";
-    let smi = Finished::of(&mut gpu.command(query))
-        .succeeded()
-        .stdout
-        .replace("GPU-", "")
-        .replace([',', '-'], "");
+    let smi = gpu.run(query).succeeded().stdout.replace("GPU-", "").replace([',', '-'], "");
     assert_eq!(agent.cells("Product_Name Compute_Capability Uuid").replace('-', ""), smi.trim());
     assert_eq!(agent.cells("Agent_Type Wave_Front_Size Cpu_Cores_Count"), "GPU 32 0");
 }

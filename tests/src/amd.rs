@@ -2,15 +2,14 @@
 //! the double of its SDK.
 
 use crate::Sandbox;
+use crate::cuda::main_commands::KERNELS;
 
 /// Runs the three main commands and checks their files. `launch` is what follows gputrace's own flags.
 pub fn check_main_commands(sandbox: &Sandbox, launch: &str) {
-    const EACH_KERNEL: [&str; 4] =
-        ["addition_kernel", "divide_kernel", "multiply_kernel", "subtract_kernel"];
     // HIP may copy with kernels of its own.
     let ours = |file| {
         let mut kernels = sandbox.table(file);
-        kernels.rows.retain(|kernel| EACH_KERNEL.contains(&kernel.text("Kernel_Name")));
+        kernels.rows.retain(|kernel| KERNELS.contains(&kernel.text("Kernel_Name")));
         kernels
     };
     sandbox.gputrace(&format!("--sys-trace -T {launch}")).without_warnings();
@@ -18,7 +17,7 @@ pub fn check_main_commands(sandbox: &Sandbox, launch: &str) {
     let calls = sandbox.table("hip_api_trace.csv");
     assert_eq!(
         kernels.tally("Kernel_Name Grid_Size_X Workgroup_Size_X"),
-        EACH_KERNEL.map(|name| format!("4 x {name} 1048576 256"))
+        KERNELS.map(|name| format!("4 x {name} 1048576 256"))
     );
     for kernel in &kernels.rows {
         let call = calls.only("Correlation_Id", kernel.text("Correlation_Id"));

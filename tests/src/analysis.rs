@@ -37,7 +37,7 @@ pub fn summary(sandbox: &Sandbox, folder: &str, command: &str) -> (Value, f64) {
     if let Some(kept) = std::env::var_os("GPUTRACE_KEEP_CAPTURES") {
         Finished::of(sandbox.command("cp -R").arg(folder).arg(kept)).succeeded();
     }
-    let summary = serde_json::from_str(&sandbox.read(&format!("{folder}/summary.json"))).unwrap();
+    let summary = sandbox.json(&format!("{folder}/summary.json"));
     (summary, finished.stdout.trim().parse().unwrap())
 }
 

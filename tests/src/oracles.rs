@@ -54,20 +54,24 @@ pub fn trace_analysis<const N: usize>(
     ask(sandbox, "trace_analysis.py", folder, figures)
 }
 
+/// Reads a JSON file, which must be valid by the schema of that name in `schemas`.
+#[track_caller]
+fn validated(sandbox: &Sandbox, file: &str, schema: &str) -> Value {
+    let schema = format!("{HERE}/../schemas/{schema}.schema.json");
+    assert_eq!(ask(sandbox, "violations.py", file, [&schema]), [Value::Array(Vec::new())]);
+    sandbox.json(file)
+}
+
 /// The one object in a `results.json`, which must be valid by our schema.
 #[track_caller]
 pub fn results(sandbox: &Sandbox, file: &str) -> Value {
-    let schema = format!("{HERE}/../schemas/results.schema.json");
-    assert_eq!(ask(sandbox, "violations.py", file, [&schema]), [Value::Array(Vec::new())]);
-    serde_json::from_str::<Value>(&sandbox.read(file)).unwrap()["rocprofiler-sdk-tool"][0].take()
+    validated(sandbox, file, "results")["rocprofiler-sdk-tool"][0].take()
 }
 
 /// A `summary.json`, which must be valid by our schema.
 #[track_caller]
 pub fn summary(sandbox: &Sandbox, file: &str) -> Value {
-    let schema = format!("{HERE}/../schemas/summary.schema.json");
-    assert_eq!(ask(sandbox, "violations.py", file, [&schema]), [Value::Array(Vec::new())]);
-    serde_json::from_str(&sandbox.read(file)).unwrap()
+    validated(sandbox, file, "summary")
 }
 
 /// The value of each Playwright expression, on a page that must log no error and make no request.

@@ -41,9 +41,9 @@ pub fn ncu_source_pages(
     let collect = format!(
         "{NCU} --section SourceCounters --import-source yes -f -o source {flags} {program}"
     );
-    Finished::of(&mut sandbox.command(&collect)).succeeded();
+    sandbox.run(&collect).succeeded();
     let print = "ncu -i source.ncu-rep --page source --print-source cuda,sass --csv";
-    let text = Finished::of(&mut sandbox.command(print)).succeeded().stdout;
+    let text = sandbox.run(print).succeeded().stdout;
     let mut reader =
         csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text.as_bytes());
     let mut pages = BTreeMap::<String, SourcePage>::new();
@@ -99,8 +99,7 @@ for what, kind in ('count(*)', 'KERNEL'), ('count(*)', 'MEMCPY'), ('count(*)', '
     // With NVTX too, nsys 2025.3 fails on a JAX program and keeps no GPU work.
     let nsys = nsys_tracing("cuda");
     let options = "--cuda-graph-trace=node --export=sqlite -o nsys";
-    let run =
-        Finished::of(&mut sandbox.command(&format!("{nsys} {options} {program}"))).succeeded();
+    let run = sandbox.run(&format!("{nsys} {options} {program}")).succeeded();
     // nsys exits with 0 even when it makes no report.
     assert!(
         sandbox.path("nsys.sqlite").exists(),
@@ -124,8 +123,7 @@ fn nsys_tracing(apis: &str) -> String {
 /// The path of the CUPTI that gputrace picks for a program that brings none.
 pub fn cupti(sandbox: &Sandbox) -> String {
     sandbox.gputrace("-d cupti -f json -- @workloads launches 1");
-    let results: serde_json::Value =
-        serde_json::from_str(&sandbox.read("cupti/results.json")).unwrap();
+    let results = sandbox.json("cupti/results.json");
     results["rocprofiler-sdk-tool"][0]["metadata"]["libraries"][0]["path"]
         .as_str()
         .unwrap()

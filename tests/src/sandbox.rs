@@ -77,7 +77,7 @@ impl Sandbox {
 
     /// Changes a file that holds JSON.
     pub fn edit(&self, name: &str, change: impl FnOnce(&mut serde_json::Value)) {
-        let mut value = serde_json::from_str(&self.read(name)).unwrap();
+        let mut value = self.json(name);
         change(&mut value);
         self.write(name, value.to_string());
     }
@@ -92,6 +92,15 @@ impl Sandbox {
 
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// When the first run of the sandbox's capture started its program.
+    pub fn run_start(&self) -> u64 {
+        self.json("capture.gputrace/manifest.json")["runs"][0]["start"].as_u64().unwrap()
     }
 
     pub fn table(&self, name: &str) -> Table {
@@ -117,14 +126,20 @@ impl Sandbox {
         command
     }
 
+    /// Runs a line as [`Self::command`] reads it, whatever status it ends with.
+    pub fn run(&self, line: &str) -> Finished {
+        Finished::of(&mut self.command(line))
+    }
+
     /// Runs gputrace with these arguments, and requires success.
     #[track_caller]
     pub fn gputrace(&self, arguments: &str) -> Finished {
         self.attempt(arguments).succeeded()
     }
 
+    /// As [`Self::gputrace`], but it may fail.
     pub fn attempt(&self, arguments: &str) -> Finished {
-        Finished::of(&mut self.command(&format!("@gputrace {arguments}")))
+        self.run(&format!("@gputrace {arguments}"))
     }
 }
 

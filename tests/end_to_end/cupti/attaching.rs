@@ -2,7 +2,7 @@
 #![cfg(target_arch = "x86_64")]
 
 use gputrace_tests::cuda::double::Double;
-use gputrace_tests::{Finished, Server, wait_until};
+use gputrace_tests::{Server, wait_until};
 
 use super::servers::{TICKS, assert_has_launches, double};
 
@@ -124,8 +124,7 @@ fn a_process_with_no_safe_thread_is_refused_and_left_alone() {
 fn an_amd_process_that_has_not_allowed_it_is_told_how_to() {
     let double = Double::usual();
     double.write("empty.c", "void hsa_init(void) {}");
-    Finished::of(&mut double.command("cc -shared -fPIC empty.c -o libhsa-runtime64.so.1"))
-        .succeeded();
+    double.run("cc -shared -fPIC empty.c -o libhsa-runtime64.so.1").succeeded();
     let mut shell = double.command("sh -c");
     shell.arg("echo ready; read line").env("LD_PRELOAD", double.path("libhsa-runtime64.so.1"));
     let server = Server::start(shell);

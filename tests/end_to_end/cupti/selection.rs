@@ -1,16 +1,7 @@
 //! Only what was asked for is switched on, and a pause drops what was issued during it.
 
-use gputrace_tests::Sandbox;
 use gputrace_tests::cuda::double::Double;
-use gputrace_tests::cuda::{CudaHost, waves};
-
-/// Reports all that the capture holds, into `all`, whatever the timeline would have left out for `key`.
-fn report_without(sandbox: &Sandbox, key: &str) {
-    sandbox.edit("capture.gputrace/manifest.json", |manifest| {
-        manifest["runs"][0]["request"].as_object_mut().unwrap().remove(key).unwrap();
-    });
-    sandbox.gputrace("report . -d all");
-}
+use gputrace_tests::cuda::{CudaHost, report_without, waves};
 
 #[test]
 fn each_flag_records_its_own_domain() {

@@ -83,8 +83,7 @@ fn a_window_with_a_duration_ends_by_itself_and_a_pid_names_the_run() {
     server.send(399);
     let finished = double.gputrace(&format!("start {} --duration 300ms", server.pid()));
     finished.printed("thread_kernel").said("saved in");
-    let manifest: serde_json::Value =
-        serde_json::from_str(&double.read("out/window_1/capture.gputrace/manifest.json")).unwrap();
+    let manifest = double.json("out/window_1/capture.gputrace/manifest.json");
     let [start, end] = ["start", "end"].map(|key| manifest["runs"][0][key].as_u64().unwrap());
     assert_eq!(end - start, 300_000_000);
     double.gputrace("status out").printed("standing by");

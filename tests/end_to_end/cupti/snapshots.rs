@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use gputrace_tests::cuda::double::Double;
-use gputrace_tests::{Finished, Sandbox, Server, oracles, wait_until};
+use gputrace_tests::{Sandbox, Server, oracles, wait_until};
 
 use super::servers::{TICKS, assert_has_launches, double, serve, two_ranks};
 
@@ -36,7 +36,7 @@ fn what_is_older_than_the_kept_time_is_left_out() {
 }
 
 fn bytes_in(sandbox: &Sandbox, folder: &str) -> u64 {
-    let used = Finished::of(&mut sandbox.command(&format!("du -sb {folder}"))).stdout;
+    let used = sandbox.run(&format!("du -sb {folder}")).stdout;
     used.split_whitespace().next().unwrap().parse().unwrap()
 }
 
@@ -59,7 +59,7 @@ fn markers_take_bounded_space_and_an_open_range_outlives_their_deletion() {
     // Each round writes about 15 MB.
     server.ask("");
     wait_until(|| bytes_in(&double, "out") < 4 << 20);
-    let live = Finished::of(&mut double.command("grep -rl oldest out")).succeeded().stdout;
+    let live = double.run("grep -rl oldest out").succeeded().stdout;
     assert!(live.trim().ends_with(".deleted"), "{live}");
 
     double.gputrace("start out");

@@ -18,13 +18,6 @@ fn page(capture: &str) -> Sandbox {
     sandbox
 }
 
-/// The page counts its times from this moment.
-fn run_start(sandbox: &Sandbox) -> u64 {
-    let manifest: Value =
-        serde_json::from_str(&sandbox.read("capture.gputrace/manifest.json")).unwrap();
-    manifest["runs"][0]["start"].as_u64().unwrap()
-}
-
 #[track_caller]
 fn assert_has(text: &Value, parts: &[&str]) {
     for part in parts {
@@ -37,7 +30,7 @@ fn column(rows: &Value, index: usize) -> Vec<&str> {
     rows.as_array().unwrap().iter().map(|row| row[index].as_str().unwrap()).collect()
 }
 
-/// The ends of the timeline in what `view()` gave.
+/// The ends of the timeline in what `view()` gave. The page counts its times from the start of the run.
 fn ends(view: &Value) -> [f64; 2] {
     ["from", "to"].map(|key| view[key].as_f64().unwrap())
 }

@@ -3,7 +3,7 @@
 use gputrace_tests::oracles::browser;
 use serde_json::{Value, json};
 
-use super::{DETAILS, assert_has, ends, page, run_start};
+use super::{DETAILS, assert_has, ends, page};
 
 const SHOW_EVIDENCE: &str = "page.get_by_text('Show the evidence').first.click()";
 const LIT_SECTIONS: &str = "page.evaluate(\"[...new Set([...document.querySelectorAll('section .selected')].map(link => link.closest('section').id))]\")";
@@ -76,7 +76,7 @@ fn a_launch_shows_its_call_ranges_and_stack() {
     let kernels = sandbox.table("kernel_trace.csv");
     let kernel = &kernels.rows[kernels.rows.len() / 2];
     let [start, end] =
-        ["Start_Timestamp", "End_Timestamp"].map(|time| kernel.integer(time) - run_start(&sandbox));
+        ["Start_Timestamp", "End_Timestamp"].map(|time| kernel.integer(time) - sandbox.run_start());
     let window = format!("--from {}ns --to {}ns", start - 5_000_000, end + 5_000_000);
     sandbox.gputrace(&format!("report . -f html -d part {window}"));
     let [_, _, details] = browser(
@@ -129,7 +129,7 @@ fn a_range_and_a_step_zoom_to_themselves_and_list_their_kernels() {
     assert_has(&range, &["of 100 on the timeline", "Ranges: step > forward", "sgemm"]);
     // Each of the 100 steps has 8 kernels in that range.
     assert_eq!(launches_in_range, 8);
-    let origin = run_start(&sandbox) as f64;
+    let origin = sandbox.run_start() as f64;
     let forwards = sandbox.table("marker_api_trace.csv").with("Function", "forward");
     let [from, to] = ends(&range_view).map(|time| time + origin);
     let is_in_view = |row: &&gputrace_tests::Row| {

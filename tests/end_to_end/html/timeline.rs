@@ -2,7 +2,7 @@
 
 use gputrace_tests::oracles::browser;
 
-use super::{DETAILS, assert_has, ends, length, page, run_start};
+use super::{DETAILS, assert_has, ends, length, page};
 
 #[track_caller]
 fn assert_near(actual: f64, expected: f64) {
@@ -98,7 +98,7 @@ fn it_opens_on_the_kernel_that_hung() {
     let kernels = sandbox.table("kernel_trace.csv");
     let finished =
         kernels.rows.iter().filter_map(|row| row.text("End_Timestamp").parse::<u64>().ok());
-    let last_end = finished.max().unwrap() - run_start(&sandbox);
+    let last_end = finished.max().unwrap() - sandbox.run_start();
     assert!(ends(&view)[1] > last_end as f64 + 1e9, "{view}");
 }
 

@@ -21,7 +21,7 @@ fn with_hip() -> Sandbox {
 }
 
 fn run(sandbox: &Sandbox, line: &str) -> Finished {
-    Finished::of(&mut sandbox.command(line)).succeeded()
+    sandbox.run(line).succeeded()
 }
 
 /// Profiles a Python script, as `app.py`. Its own lines begin at 2, after one that defines `hip`.
@@ -34,7 +34,7 @@ fn profile_script(sandbox: &Sandbox, flags: &str, script: &str) -> Finished {
 
 /// The frames of each kernel in `results.json`, from the outermost in, by the kernel's number of blocks.
 fn stacks_of_kernels(sandbox: &Sandbox) -> BTreeMap<u64, Vec<Value>> {
-    let document: Value = serde_json::from_str(&sandbox.read("results.json")).unwrap();
+    let document = sandbox.json("results.json");
     let results = &document["rocprofiler-sdk-tool"][0];
     let entry = |table: &str, id: &Value| &results[table][id.as_u64().unwrap() as usize - 1];
     let stack_of = |kernel: &Value| {

@@ -1,4 +1,4 @@
-//! Where a CUDA program runs, and what every check of its counters shares.
+//! Where a CUDA program runs, and what the checks on a GPU and on the double share.
 
 use std::ops::Deref;
 
@@ -14,6 +14,15 @@ pub trait CudaHost: Deref<Target = Sandbox> {
     fn profile_whole(&self, flags: &str, program: &str) -> Finished {
         self.profile(&format!("--strict {flags}"), program).succeeded().without_warnings()
     }
+}
+
+/// Removes `key` from the run's request, and reports the capture into the folder `all`. That report shows everything
+/// that was recorded, including what the timeline would have left out because of `key`.
+pub fn report_without(sandbox: &Sandbox, key: &str) {
+    sandbox.edit("capture.gputrace/manifest.json", |manifest| {
+        manifest["runs"][0]["request"].as_object_mut().unwrap().remove(key).unwrap();
+    });
+    sandbox.gputrace("report . -d all");
 }
 
 /// Requires each SQ_WAVES value to be that of its own kernel, and returns the kernels' wave counts.

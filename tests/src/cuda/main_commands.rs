@@ -6,7 +6,8 @@ use super::host::{CudaHost, waves};
 use crate::{Sandbox, peers};
 
 const ELEMENTS: u64 = 1 << 20;
-const KERNELS: [&str; 4] =
+/// The kernels of `vector-ops` and of its HIP version, in the order of their names.
+pub(crate) const KERNELS: [&str; 4] =
     ["addition_kernel", "divide_kernel", "multiply_kernel", "subtract_kernel"];
 
 /// Every kernel and copy has the id and thread of a recorded call, and starts after that call does.

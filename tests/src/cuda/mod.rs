@@ -6,4 +6,4 @@ mod host;
 pub mod main_commands;
 pub mod tracing;
 
-pub use host::{CudaHost, waves};
+pub use host::{CudaHost, report_without, waves};
