@@ -11,7 +11,7 @@ const LONGEST_LATENCY_NS: u64 = 1_000_000;
 /// How one GPU spent the time from its first work to its last.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GpuActivity {
-    /// The union of its kernels, copies and memsets.
+    /// The time in the union of its kernels, copies and memsets.
     pub busy: u64,
     /// The gaps between them. Time during a pause counts as neither busy nor idle, because gputrace cannot see what
     /// the GPU did then.
@@ -46,7 +46,7 @@ pub struct Activity {
 }
 
 impl Activity {
-    /// `None` unless the event is timed GPU work. Otherwise returns whether it is the first after a pause.
+    /// Returns whether the event is the first work after a pause, or `None` if it is not timed GPU work.
     #[inline]
     pub(crate) fn add(&mut self, catalog: &Catalog, event: &Event) -> Option<bool> {
         let agent = event.placement()?.device;

@@ -12,7 +12,8 @@ use timeline::{Catalog, Event};
 use crate::steps::{length, overlap};
 use crate::{WorkGroup, WorkKind};
 
-/// The kernels of one collective end within this time of each other, or within this share of the longer one's duration.
+/// The kernels of one collective end within this time of each other, or within the longer one's duration over this
+/// divisor.
 const END_TOLERANCE_NS: u64 = 200_000;
 const END_TOLERANCE_SHARE: u64 = 4;
 
@@ -153,7 +154,7 @@ impl Collectives {
         }
     }
 
-    /// By the group of work, over all processes. The longest comes first.
+    /// The totals of each group of work over all processes, the longest first.
     pub fn by_kernel(&self) -> Vec<(usize, CollectiveTimes)> {
         let mut totals = BTreeMap::<usize, CollectiveTimes>::new();
         self.rows
@@ -164,7 +165,7 @@ impl Collectives {
         totals
     }
 
-    /// Over all of one process's communication kernels.
+    /// The totals over all of one process's communication kernels.
     pub fn of_process(&self, process: u32) -> CollectiveTimes {
         let mut total = CollectiveTimes::default();
         self.rows

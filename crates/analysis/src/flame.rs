@@ -31,7 +31,7 @@ pub struct FlameNode {
     pub label: String,
     /// What the node is matched by in another run. It has no line number, since that moves with every edit.
     pub key: String,
-    /// Both times include the nodes inside.
+    /// This time and the idle time both include the nodes inside this one.
     pub gpu_time: f64,
     pub idle_time: f64,
 }

@@ -2,7 +2,8 @@
 
 use crate::KernelCounters;
 
-/// The mean for one dispatch. `None` if the counter has no ideal, or the run lacks the counters that give it.
+/// The counter's ideal, as a mean for one dispatch. `None` if the counter has no ideal, or the run lacks the counters
+/// that give it.
 pub fn ideal_of(kernel: &KernelCounters, counter: &str) -> Option<f64> {
     match counter {
         "global_sectors" => kernel.mean("ideal_sectors"),

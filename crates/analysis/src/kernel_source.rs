@@ -72,7 +72,7 @@ pub struct Scope {
     pub rank: Option<u64>,
 }
 
-/// The function with the most time comes first.
+/// Gathers the samples and exact counts of each function. The function with the most time comes first.
 pub(crate) fn kernel_sources(
     catalog: &Catalog,
     work: &WorkStatistics,
@@ -129,7 +129,7 @@ fn gather(
 ) -> KernelSource {
     let mut total = Measured::default();
     let mut samples_by_stack = BTreeMap::<_, u64>::new();
-    // By place, each line with the weight of each function that it calls.
+    // By place, each line with what was measured in each function that it calls.
     let mut by_place =
         BTreeMap::<Option<&str>, (KernelLine, BTreeMap<&str, (FrameId, Measured)>)>::new();
     for (&stack, measured) in values.iter().flat_map(|values| &values.by_location) {
@@ -183,8 +183,9 @@ fn gather(
     }
 }
 
-/// The time in a function that is compiled apart is inside its callers' times, and a graph that is traced whole has
-/// no times for its kernels.
+/// Splits all of the GPU's time by the number of samples, if too many samples are in functions with no traced time. The
+/// time in a function that is compiled apart is inside its callers' times, and a graph that is traced whole has no
+/// times for its kernels.
 fn share_out_time(kernels: &mut [KernelSource], work: &WorkStatistics) {
     let samples_of = |kernel: &KernelSource| kernel.total.samples() as f64;
     let all_samples: f64 = kernels.iter().map(samples_of).sum();

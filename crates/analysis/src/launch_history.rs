@@ -4,7 +4,7 @@ use std::ops::Range;
 
 const MOST_BATCHES: usize = 128;
 
-/// Launches in a row, all batches but the last having equally many.
+/// Some consecutive launches. Every batch but the last has the same number of them.
 #[derive(Clone, Copy)]
 struct Batch {
     first_start: u64,
@@ -16,7 +16,7 @@ struct Batch {
 #[derive(Default)]
 pub(crate) struct LaunchHistory {
     batches: Vec<Batch>,
-    /// A full batch has 2 to this power of launches.
+    /// A full batch has `1 << doublings` launches.
     doublings: u32,
 }
 

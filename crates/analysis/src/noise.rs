@@ -41,7 +41,7 @@ impl Scatter {
         self.transfer_shift += more.transfer_shift;
     }
 
-    /// The square of the noise. The squares of different kernels add up.
+    /// The square of the noise, which can be added up over different kernels.
     pub fn noise_squared(self) -> f64 {
         let shift = Self::SHIFT_NS * self.launches as f64 + self.transfer_shift;
         Self::STANDARD_ERRORS.powi(2) * self.squares + shift.powi(2)

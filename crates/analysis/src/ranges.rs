@@ -18,7 +18,7 @@ pub struct Amounts {
     pub graph_launches: u64,
     /// The time of kernels, graphs, copies and memsets, added up even where they overlap.
     pub gpu_time: u128,
-    /// The part of that in copies and memsets.
+    /// The part of `gpu_time` in copies and memsets.
     pub copy_time: u128,
     /// The bytes that were copied. Memsets do not count.
     pub bytes: u128,
@@ -77,7 +77,7 @@ impl Amounts {
 #[derive(Default)]
 pub struct RangeRow {
     pub path: u32,
-    /// This includes the ranges that never ended, which have no host time.
+    /// The number of calls includes the ranges that never ended, which have no host time.
     pub calls: u64,
     pub host: Durations,
     /// The work that was launched inside the range, and in no range within it.
@@ -160,7 +160,7 @@ impl RangeStatistics {
         &self.rows[Paths::OUTSIDE as usize]
     }
 
-    /// Each range followed by those in it, and of siblings the one with the most GPU time first.
+    /// Lists each range followed by those in it. Among siblings, the one with the most GPU time comes first.
     pub fn rows(&self) -> Vec<&RangeRow> {
         let mut rows = Vec::new();
         let mut waiting = vec![self.outside()];

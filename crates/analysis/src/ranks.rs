@@ -29,7 +29,7 @@ pub struct RankRow {
 pub enum Straggling {
     /// The other ranks wait for the straggler inside their communication kernels.
     CommunicatesLeast,
-    /// If some rank has no communication kernels, this is all that there is to go by.
+    /// If some rank has no communication kernels, the time in computing is the only evidence.
     ComputesLongest,
 }
 
@@ -95,7 +95,7 @@ impl RankStatistics {
         BTreeSet::from_iter(numbers).len().max(1)
     }
 
-    /// Empty unless several ranks or captures ran kernels.
+    /// There are no rows unless several ranks or captures ran kernels.
     pub fn rows(&self) -> &[RankRow] {
         &self.rows
     }

@@ -53,7 +53,8 @@ impl Spread {
     }
 }
 
-/// The same for durations, with percentiles. Its sums are whole numbers, so they are exact, and two series can be merged.
+/// Like [`Spread`], but for durations, and with percentiles. Its sums are whole numbers, so they are exact, and two
+/// series can be merged.
 #[derive(Clone, Debug)]
 pub struct Durations {
     pub count: u64,
@@ -132,7 +133,7 @@ impl Durations {
         (from_mean.max(0.0) / (self.count - 1) as f64).sqrt()
     }
 
-    /// The least value that `percent` of them do not exceed.
+    /// The least value that `percent` of the durations do not exceed.
     pub fn percentile(&self, percent: u64) -> u64 {
         let rank = (self.count * percent).div_ceil(100);
         let mut seen = 0;

@@ -30,14 +30,14 @@ pub struct Statistics {
     pub sources: Option<SourceStatistics>,
     /// This is `None` where an idle gap may hide work that was left out, or may be the profiler's own doing.
     pub activity: Option<Activity>,
-    /// It is there whenever `activity` is.
+    /// This is `None` whenever `activity` is.
     pub steps: Option<StepStatistics>,
     /// The kernels that have samples or exact counts, the one with the most time first.
     pub kernel_sources: Vec<KernelSource>,
     /// The finding whose cure would save the most comes first.
     pub findings: Vec<Finding>,
     pub(crate) memory: MemoryInUse,
-    /// By the catalog's kernel. It is there only in a run with samples.
+    /// A history for each of the catalog's kernels. Only a run with samples has them.
     pub(crate) launch_histories: Option<Vec<LaunchHistory>>,
     pinned_bytes_per_second: f64,
     /// Whether filters or windows leave some launches out.
@@ -64,7 +64,7 @@ pub struct Options {
 struct CategoryTotals {
     /// The rows of a category that is not GPU work.
     by_name: DurationsByName,
-    /// The rows of a category that is, as indices into the groups of work.
+    /// The rows of a category that is GPU work, as indices into the groups of work.
     groups: Vec<usize>,
 }
 
@@ -82,7 +82,7 @@ pub struct Row<'a> {
     pub occupancy: Option<Occupancy>,
     /// The bytes that copies or memsets moved.
     pub bytes: Option<u128>,
-    /// Their rate while one of them was under way.
+    /// The rate of the copies or memsets while they were under way.
     pub bytes_per_second: Option<f64>,
 }
 
@@ -250,7 +250,7 @@ impl Statistics {
     }
 }
 
-/// The category of an event and its duration, unless the event is hidden or has no duration.
+/// The totals of an event's category, and the event's duration, unless the event is hidden or has no duration.
 #[inline(always)]
 fn category_totals<'a>(
     categories: &'a mut [Vec<CategoryTotals>],

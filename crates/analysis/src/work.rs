@@ -29,7 +29,7 @@ pub enum WorkKind {
 pub struct WorkGroup {
     pub kind: WorkKind,
     pub name: String,
-    /// This includes the launches that have no times.
+    /// The number of launches includes those that have no times.
     pub launches: u64,
     pub durations: Durations,
     pub bytes: u128,
@@ -50,7 +50,7 @@ pub(crate) struct Shape {
     pub group: usize,
     /// For a kernel, its index in the catalog.
     pub kernel: Option<u32>,
-    /// These two are of the launches that have times.
+    /// The time and the count both cover only the launches that have times.
     pub total_time: u128,
     pub timed_launches: u64,
     pub launch: Option<LaunchConfiguration>,
@@ -58,7 +58,8 @@ pub(crate) struct Shape {
 
 pub(crate) struct LaunchConfiguration {
     pub blocks: u64,
-    /// The mean, which is less than a full wave if the workgroup's size is no multiple of that.
+    /// The mean number of threads in a wave. It is less than a full wave if the workgroup's size is not a multiple of
+    /// the wave's.
     pub threads_per_wave: f64,
     /// An index into the catalog's agents.
     pub agent: u32,
@@ -113,7 +114,7 @@ pub struct WorkStatistics {
     pub(crate) shapes: Vec<Shape>,
     group_index: HashMap<(WorkKind, String), usize>,
     shape_index: HashMap<ShapeKey, usize>,
-    /// It is there only if the noise is to be judged.
+    /// Positions are tracked only if the noise is to be judged.
     positions: Option<Positions>,
 }
 
@@ -123,7 +124,8 @@ impl WorkStatistics {
         Self { style: options.names, group_by: options.group_by, positions, ..Self::default() }
     }
 
-    /// If a shape of the user's own has blocks for half of the multiprocessors at most, the share that it leaves empty.
+    /// The share of the multiprocessors that a shape leaves empty. `None` if the kernel is a library's, or has blocks
+    /// for more than half of them.
     pub(crate) fn empty_share(&self, shape: usize) -> Option<f64> {
         let shape = &self.shapes[shape];
         let launch =
@@ -169,7 +171,7 @@ impl WorkStatistics {
         Some(AddedWork { group: group_number, shape, bytes, scatter })
     }
 
-    /// Once there are too many shapes, a new one is told apart only by its name, and is no longer `exact`.
+    /// Once there are too many shapes, a new one is told apart only by its name, and is no longer exact.
     #[cold]
     fn find_or_add_shape(&mut self, catalog: &Catalog, event: &Event) -> usize {
         let is_exact = self.shapes.len() < MAX_SHAPES;
@@ -302,7 +304,7 @@ fn suffix(group_by: GroupBy, kernel: &Kernel, symbol: &KernelSymbol, is_exact: b
     }
 }
 
-/// Such as `4x2`. The last axes are left out if their size is 1.
+/// Writes sizes as in `4x2`. The last axes are left out if their size is 1.
 fn sizes_text(sizes: [u64; 3]) -> String {
     let last_axis = sizes.iter().rposition(|&size| size != 1).unwrap_or(0);
     Vec::from_iter(sizes[..=last_axis].iter().map(u64::to_string)).join("x")

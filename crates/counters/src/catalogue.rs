@@ -18,19 +18,19 @@ pub struct Entry {
     pub names: Vec<String>,
     pub unit: String,
     pub description: String,
-    /// Whether the names match only as spelt, because another entry's differs only in letter case.
+    /// Whether the names match only as spelt, because another entry has a name that differs only in letter case.
     pub exact_case: bool,
-    /// By [`crate::CounterRules::vocabulary`].
+    /// What the entry means on each vendor's chips, by [`crate::CounterRules::vocabulary`].
     pub meanings: BTreeMap<&'static str, Meaning>,
 }
 
 /// An entry on one vendor's chips.
 #[derive(Clone, Debug, Default)]
 pub struct Meaning {
-    /// The first that the chip can measure is used.
+    /// The first formula that the chip can measure is used.
     pub formulas: Vec<String>,
     pub approximate: Option<String>,
-    /// Why there is no formula, if there is more to say than that.
+    /// Why there is no formula, if the entry gives a reason.
     pub refused: Option<String>,
 }
 
@@ -160,7 +160,7 @@ impl Catalogue {
         self.entries().flat_map(|entry| &entry.names).map(String::as_str)
     }
 
-    /// The entry, with its own spelling of the name. Letter case matters only where it must.
+    /// The entry, with its own spelling of the name. Letter case matters only where it tells two entries apart.
     pub fn find(&self, name: &str) -> Option<(String, Cow<'_, Entry>)> {
         self.find_in(name, false)
     }

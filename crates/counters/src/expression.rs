@@ -49,7 +49,7 @@ impl Reduction {
 
 type Constant = (&'static str, fn(&Device) -> f64);
 
-/// Under the names that rocprofv3's expressions use, where it has one.
+/// The device constants, under the names that rocprofv3's expressions use, where rocprofv3 has one.
 const CONSTANTS: [Constant; 9] = [
     ("CU_NUM", |device| device.compute_units.into()),
     ("SM_COUNT", |device| device.compute_units.into()),
@@ -71,7 +71,7 @@ impl Expression {
         Self::Binary(Box::new(left), operator, Box::new(right))
     }
 
-    /// The counters that it reads, each once.
+    /// The counters that the expression reads, each once.
     pub fn counters(&self) -> Vec<&str> {
         match self {
             Self::Name(name) if constant(name).is_none() => vec![name],
@@ -114,7 +114,7 @@ impl Expression {
         value.is_finite().then_some(value)
     }
 
-    /// Whether it has a reduction across instances in it.
+    /// Whether the expression contains a reduction across instances.
     pub fn reduces(&self) -> bool {
         match self {
             Self::Reduce(..) => true,
@@ -123,7 +123,7 @@ impl Expression {
         }
     }
 
-    /// Whether it is a weighted sum of plain counts.
+    /// Whether the expression is a weighted sum of plain counts.
     pub fn is_additive(&self) -> bool {
         match self {
             Self::Name(name) => name

@@ -78,7 +78,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// `sum(X)` and the like, or rocprofv3's `reduce(X, sum)`.
+    /// Reads the rest of `sum(X)` and the like, or rocprofv3's `reduce(X, sum)`.
     fn call(&mut self, function: &str) -> Parsed {
         let inner = self.sum()?;
         let word =

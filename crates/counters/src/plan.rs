@@ -11,7 +11,8 @@ use crate::{Error, Resolver, Result};
 /// Plans for every kind of chip in a machine at once, since they all share the program's runs.
 pub struct Planner<'a> {
     pub chips: Vec<Resolver<'a>>,
-    /// By chip and raw counters. Each answer takes the vendor's library up to 40 ms.
+    /// The known numbers of passes, by chip and raw counters. They are cached because each answer takes the vendor's
+    /// library up to 40 ms.
     passes: HashMap<(usize, BTreeSet<String>), u32>,
 }
 
@@ -20,7 +21,7 @@ impl<'a> Planner<'a> {
         Self { chips, passes: HashMap::new() }
     }
 
-    /// Whether every chip can measure this counter.
+    /// Fails unless every chip can measure this counter.
     pub fn check(&mut self, name: &str) -> Result<()> {
         let (name, _) = split_device(name)?;
         self.chips.iter_mut().try_for_each(|chip| chip.resolve(name).map(drop))
@@ -89,7 +90,7 @@ impl<'a> Planner<'a> {
         if self.fits(names)? {
             return Ok(vec![names.to_vec()]);
         }
-        // Each with whether it is costly, and its number of raw counters.
+        // `small` has each counter that fits a pass, with whether it is costly and its number of raw counters.
         let mut small = Vec::new();
         let mut oversized = Vec::new();
         for name in names {
@@ -186,7 +187,7 @@ impl<'a> Planner<'a> {
                 counters.push(counter);
             }
         }
-        // One that is wanted on every GPU need not be repeated for a single one.
+        // A counter that is wanted on every GPU need not be repeated for a single one.
         let everywhere: Vec<_> = counters
             .iter()
             .filter(|counter| counter.device.is_none())

@@ -11,7 +11,7 @@ use crate::{Catalogue, Error, Oracle, Result};
 
 /// What a native name with no suffix gets: the first of these that it has.
 const USUAL_SUFFIXES: [&str; 4] = [".sum", ".pct", ".ratio", ".avg.pct_of_peak_sustained_elapsed"];
-/// Bounds what a few definitions that each use the next twice can grow to.
+/// Bounds an expanded formula, which doubles at each definition that uses the next one twice.
 const MAX_FORMULA_BYTES: usize = 8192;
 const MAX_NESTING: usize = 32;
 const NO_EQUIVALENT: &str = "this GPU has no such counter, and no honest equivalent";
@@ -26,7 +26,7 @@ pub struct Resolver<'a> {
     described: HashMap<String, NativeCounter>,
     /// The definitions that are being expanded, outermost first.
     expanding: Vec<String>,
-    /// Within a built-in definition, the user's do not hide others.
+    /// Whether a built-in definition is being expanded. Inside one, the user's definitions do not hide other counters.
     in_built_in: bool,
     /// The first caveat among the definitions that have been expanded for this counter.
     caveat: Option<String>,
@@ -96,7 +96,8 @@ impl<'a> Resolver<'a> {
         entry.meaning(self.oracle.rules().vocabulary)
     }
 
-    /// A built-in entry gives way to the chip's own counter of that name, and cannot be defined by itself.
+    /// The catalogue's entry for a name. The chip's own counter of that name comes before a built-in entry, and a
+    /// built-in entry's formula never refers to the entry itself.
     fn entry(&self, name: &str, only_built_in: bool) -> Option<(String, Cow<'a, Entry>)> {
         let is_own = self.is_native(name)
             || only_built_in && self.expanding.last().is_some_and(|outer| outer == name);
@@ -110,7 +111,8 @@ impl<'a> Resolver<'a> {
         self.native.contains_key(&name.to_ascii_lowercase())
     }
 
-    /// The chip's own spelling of a name without a suffix. Letter case decides only between two such.
+    /// The chip's own spelling of a name without a suffix. Letter case matters only if the chip has two names that
+    /// differ in nothing else.
     fn native_spelling(&self, name: &str) -> Option<String> {
         let spellings = self.native.get(&name.to_ascii_lowercase())?;
         spellings.iter().find(|spelling| *spelling == name).or(spellings.first()).cloned()

@@ -17,7 +17,7 @@ pub use shortening::{bare_name, shortened_apart};
 
 /// Up to three of `candidates` that are most like `wanted`, best first.
 pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    /// Keeps the comparison, which is quadratic, quick on template names.
+    /// The comparison takes quadratic time, so this limit keeps it quick on long template names.
     const COMPARED_CHARACTERS: usize = 200;
     let fold =
         |name: &str| name.chars().take(COMPARED_CHARACTERS).collect::<String>().to_lowercase();

@@ -8,7 +8,7 @@ use crate::shortening::{ANONYMOUS, bare_name};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelNames {
     pub mangled: String,
-    /// With its return type, template arguments and parameters.
+    /// The name with its return type, template arguments and parameters.
     pub demangled: String,
     /// The bare identifier, as `-T` shows it.
     pub short: String,
@@ -30,7 +30,7 @@ impl KernelNames {
         }
     }
 
-    /// Whether it looks like a kernel that waits for its twin on another GPU, and so cannot run alone.
+    /// Whether this looks like a kernel that waits for its twin on another GPU, and so cannot run alone.
     pub fn communicates(&self) -> bool {
         const LIBRARIES: [&str; 4] = ["nccl", "rccl", "msccl", "nvshmem"];
         const OPERATIONS: [&str; 4] =
@@ -41,14 +41,15 @@ impl KernelNames {
             || OPERATIONS.iter().any(|operation| joined.contains(operation))
     }
 
-    /// Spaces are ignored in the demangled form, because demanglers place them differently.
+    /// Whether `name` is one of the three spellings. Spaces are ignored in the demangled form, because demanglers place
+    /// them differently.
     pub fn is_called(&self, name: &str) -> bool {
         let unspaced = |text: &str| text.replace(' ', "");
         name == self.short || name == self.mangled || unspaced(name) == unspaced(&self.demangled)
     }
 }
 
-/// Some other tools' traces have only demangled names.
+/// The short form of a name that is not mangled. Some other tools' traces have only demangled names.
 fn short_name(name: &str) -> &str {
     Some(name)
         .filter(|name| name.contains(['(', '<']))

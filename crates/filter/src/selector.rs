@@ -9,9 +9,9 @@ pub struct Selector {
     filter: KernelFilter,
     include: Option<Pattern>,
     exclude: Option<Pattern>,
-    /// By the caller's number for a kernel.
+    /// Whether each kernel's name passes the filter, by the caller's number for the kernel.
     name_passes: HashMap<u32, bool>,
-    /// By mangled name and device, so that variants of one kernel are counted together.
+    /// The launches so far, by mangled name and device, so that variants of one kernel are counted together.
     launches: HashMap<(String, u32), u64>,
     seen: u64,
     taken: u64,

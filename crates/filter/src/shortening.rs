@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 pub(crate) const ANONYMOUS: &str = "(anonymous namespace)";
 
-/// Each in at most `width` characters. Names that differ stay different, given room for that.
+/// Shortens each name to at most `width` characters. Names that differ stay different, given room for that.
 pub fn shortened_apart(names: &[&str], width: usize) -> Vec<String> {
     // What is cut goes in this order: the return type and namespaces, the parameters, and then the tail.
     let mut shown: Vec<_> =
@@ -38,7 +38,7 @@ fn without_return_type(name: &str) -> &str {
     name.strip_prefix("void ").or_else(conditional).unwrap_or(name)
 }
 
-/// The positions of those that are shown alike, where they are not all the same.
+/// Each group of positions whose names are shown alike, although the full names are not all the same.
 fn collisions(shown: &[String], names: &[&str]) -> Vec<Vec<usize>> {
     let mut groups: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
     shown.iter().enumerate().for_each(|(at, text)| groups.entry(text).or_default().push(at));
@@ -79,7 +79,7 @@ fn without_last_word(text: &str) -> &str {
     text.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_')
 }
 
-/// What `--group-by` adds is never cut.
+/// Splits off the suffix that `--group-by` adds to a name, so that shortening can keep it.
 fn split_suffix(name: &str) -> (&str, &str) {
     let is_suffix = |&at: &usize| name.ends_with(']') && name[at + 2..].contains(' ');
     name.split_at(name.rfind(" [").filter(is_suffix).unwrap_or(name.len()))
@@ -95,7 +95,7 @@ fn cut(name: &str, width: usize) -> String {
         + suffix
 }
 
-/// The name's start, and then from the word in which it parts from the name that is most like it.
+/// Keeps the name's start, and then skips to the word in which it first differs from the name that is most like it.
 fn around_difference(name: &str, all: &[String], width: usize) -> String {
     let shared =
         |other: &String| name.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();

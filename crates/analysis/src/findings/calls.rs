@@ -1,4 +1,5 @@
-//! The findings whose cure changes some of the program's calls. Each says what its cure does to them in a replay.
+//! The findings whose cure changes some of the program's calls. Each says what its cure does to those calls in a
+//! replay.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +22,7 @@ const NEIGHBOURING_CALLS: usize = 32;
 /// Some operations that one cure would change.
 #[derive(Default)]
 struct Selection {
-    /// In their order.
+    /// The operations' indices, in call order.
     indices: Vec<usize>,
     /// The time that their calls and their work took.
     time: u64,
@@ -30,7 +31,8 @@ struct Selection {
 impl Experiment<'_> {
     pub(super) fn findings_in_calls(&self) -> Vec<Finding> {
         let mut findings = [self.small_copies(), self.pageable_copies()].concat();
-        // Those two cures remove the waits on their lines as well, and say better how.
+        // The cures for copies also remove the waits on their lines, and give better advice than a finding of waits
+        // would.
         let is_covered = |wait: &Finding| {
             findings.iter().any(|copy| copy.line == wait.line && copy.saving >= wait.saving)
         };
@@ -42,7 +44,8 @@ impl Experiment<'_> {
         findings
     }
 
-    /// The operations that `is_wanted` takes, at the places where they take the most time. `place_without_line` is given an index.
+    /// Groups the operations that `is_wanted` accepts by place, and returns the places where they take the most time.
+    /// For an operation that has no line, `place_without_line` is given its index and returns the token to group it by.
     fn select(
         &self,
         is_wanted: impl Fn(&Operation) -> bool,
@@ -64,7 +67,7 @@ impl Experiment<'_> {
         }))
     }
 
-    /// What it saves to apply `cure` to the operations at some indices.
+    /// The time saved by applying `cure` to the operations at some indices.
     fn saving_at(&self, indices: &[usize], cure: impl Fn(&Operation, &mut Task)) -> Option<f64> {
         let mut is_selected = vec![false; self.operations.len()];
         indices.iter().for_each(|&index| is_selected[index] = true);
@@ -193,7 +196,8 @@ impl Experiment<'_> {
         findings
     }
 
-    /// Adds the launches of the lines that take turns with a line's own, since one cure would be for the whole loop.
+    /// Adds to one line's launches those of the other lines that take turns with it, since one cure would be for the
+    /// whole loop.
     fn with_rest_of_inner_loop(
         &self,
         own: Vec<usize>,
@@ -294,7 +298,8 @@ impl Experiment<'_> {
         self.select(is_wanted, |_| 0).into_iter().filter_map(finding).collect()
     }
 
-    /// One finding for all of them, since an allocation and its free are cured together. It names the slowest line.
+    /// Makes one finding for all allocations, since an allocation and its free are cured together. It names the slowest
+    /// line.
     fn allocations(&self) -> Option<Finding> {
         let is_wanted = |it: &Operation| matches!(it.action, Action::Allocate | Action::Free);
         let indices = Vec::from_iter(

@@ -4,10 +4,10 @@ use super::{Finding, FindingKind};
 use crate::words::duration;
 use crate::{Part, Statistics};
 
-/// The share of a step from which it is told.
+/// Communication is reported only if it runs alone for this share of a step.
 const LEAST_SHARE: f64 = 0.1;
 
-/// Its saving is not predicted, since a trace of one rank does not show what the others would do after a cure.
+/// The finding has no predicted saving, since a trace of one rank does not show what the others would do after a cure.
 pub fn finding(statistics: &Statistics) -> Option<Finding> {
     let steps = statistics.steps.as_ref()?;
     let lead = steps.lead_loop()?;

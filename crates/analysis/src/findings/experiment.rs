@@ -18,8 +18,8 @@ const LEAST_SAVING_NS: u64 = 1_000_000;
 const MOST_REPLAYED_OVER_REAL: f64 = 1.25;
 /// Each try is a replay, so for each kind of finding only this many places are tried.
 const PLACES_TRIED: usize = 3;
-/// Without a loop, start-up cannot be told from the rest. The host's own work then counts for this at most, or it would
-/// hide everything else.
+/// Without a loop, start-up cannot be told from the rest. Each stretch of the host's own work is then cut to this
+/// length, or start-up would hide everything else.
 const LONGEST_HOST_TIME_NS: u64 = 2_000_000;
 
 /// What one cure applies to: a line of the user's, or in a run without stacks, a token that stands for a place in the step.
@@ -41,7 +41,7 @@ pub struct Experiment<'a> {
     /// The operations' indices in the log. Tasks, and the slice below, count from the first of them.
     pub indices: Range<usize>,
     pub operations: Cow<'a, [Operation]>,
-    /// The steps that they make, by indices in the log, if they are a loop's.
+    /// If the operations are a loop's, its steps, as ranges of indices in the log.
     pub steps: Option<&'a [Range<usize>]>,
     /// By token, the user's line.
     pub lines: Vec<Option<FrameId>>,
@@ -110,7 +110,8 @@ pub(crate) fn predict_savings(
     let findings = match experiment.step_count() {
         // A replay says nothing if it has to guess when most of the work was issued.
         _ if 2 * without_calls > experiment.operations.len() => Vec::new(),
-        // Nor does one that is much slower than the real steps were. The trace then lacks some dependency.
+        // A replay that is much slower than the real steps says nothing either, since the trace then lacks some
+        // dependency.
         Some(_) if experiment.uncured as f64 > MOST_REPLAYED_OVER_REAL * real_time as f64 => {
             Vec::new()
         }
@@ -167,7 +168,7 @@ impl Experiment<'_> {
         total as f64 / self.step_count().unwrap_or(1) as f64
     }
 
-    /// Such as `12 waits a step`, given their number in all.
+    /// Writes how often something happens, such as `12 waits a step`, given its `total` over all the operations.
     pub fn rate(&self, total: usize, noun: &str) -> String {
         match self.step_count() {
             None => count(total, noun),

@@ -15,7 +15,8 @@ use crate::{KernelCounters, KernelLine, KernelSource, Statistics, ideal_of, stal
 const LEAST_GAIN: f64 = 0.1;
 /// With fewer samples than this, the shares of the stall reasons are mostly chance.
 const LEAST_SAMPLES: u64 = 200;
-/// How many times the ideal an exact count must be. An ideal that is worked out from other counters is less sure.
+/// A count is a fault only if it is this many times its ideal. An ideal that is estimated from other counters is less
+/// sure than an exact one, so it needs a larger factor.
 const LEAST_EXACT_EXCESS: f64 = 1.25;
 const LEAST_ESTIMATED_EXCESS: f64 = 2.0;
 /// What one needless sector costs a multiprocessor at most, in cycles. Scattered stores come nearest to it.
@@ -83,7 +84,7 @@ impl MemoryUse<'_> {
     }
 
     /// The share of the time that is left over once the needed bytes have been moved at full speed. It is negative if
-    /// they come from a cache.
+    /// the bytes come from a cache.
     fn gain_at_full_bandwidth(&self) -> f64 {
         let bytes_per_ns = REACHABLE_BANDWIDTH * self.gpu.memory_bytes_per_second as f64 / 1e9;
         1.0 - self.sectors.ideal * SECTOR_BYTES / bytes_per_ns / self.nanoseconds
@@ -256,7 +257,7 @@ impl<'a> SampledKernel<'a> {
         })
     }
 
-    /// `None` without exact counts.
+    /// Returns `None` if the kernel has no exact counts.
     fn memory_use(&self) -> Option<MemoryUse<'a>> {
         let total = &self.source.total;
         let launches =

@@ -13,9 +13,10 @@ use crate::words::{duration, grouped};
 /// A thread that is blocked in one of these files of Python's waits for another thread or process.
 const WAITING_FILES: [&str; 5] =
     ["queue.py", "threading.py", "selectors.py", "connection.py", "synchronize.py"];
-/// Such waits set the pace once they take this share of the time. Below it, the other side is mostly ahead.
+/// Waits for another thread or process set the pace once they take this share of the time. Below it, the other side is
+/// mostly ahead.
 const PACING_SHARE: f64 = 0.05;
-/// Where nothing says what the host did, this share is needed for it to be taken as such a wait.
+/// Host time of which nothing is known is taken for such a wait only if it has this share of the time.
 const PACING_SHARE_IF_UNKNOWN: f64 = 0.2;
 /// A saving of this many times the traced wait would look like a mistake, unless the evidence explains it.
 const NOTABLY_MORE: f64 = 1.02;
@@ -23,16 +24,16 @@ const NOTABLY_MORE: f64 = 1.02;
 /// The host's own work at one place.
 #[derive(Default)]
 pub struct HostWork {
-    /// By the index of the task that it comes before.
+    /// The time of each stretch of this work, by the index of the task that follows the stretch.
     times: HashMap<usize, u64>,
     total: HostTime,
-    /// The part of that in which the thread was seen waiting for another thread or process.
+    /// The part of the total in which the thread was seen waiting for another thread or process.
     waiting_for_others: u64,
     /// The part in which the GPU still had work.
     beside_gpu: u64,
-    /// The stacks that have the most of it, with their time.
+    /// The stacks of the longest single piece of this work, with that piece's time.
     commonest: (HostPlace, u64),
-    /// Whether it is a wait for something that goes at its own pace.
+    /// Whether this work is a wait for something that goes at its own pace.
     is_paced: bool,
 }
 
@@ -151,7 +152,7 @@ impl Experiment<'_> {
             && !is_most(work.waiting_for_others)
     }
 
-    /// Native code is known only by the calls around it.
+    /// Says where the host was. Native code is not sampled, so it is known only by the calls around it.
     fn whereabouts(&self, work: &HostWork) -> String {
         let stacks = self.context.stacks;
         let HostPlace { sampled, previous_call, next_call } = work.commonest.0;

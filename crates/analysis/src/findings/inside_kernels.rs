@@ -15,11 +15,11 @@ const LEAST_SHARE_IN_STEPS: f64 = 0.05;
 /// A fault whose gain is not known is weighed as if it took this share of its kernel's time.
 const ASSUMED_GAIN: f64 = 0.5;
 
-/// A kernel that has a fault.
+/// One fault of a kernel, with the times by which it is weighed.
 struct KernelFault<'a> {
     name: &'a str,
     fault: Fault,
-    /// The time of all its launches, and of those in the steady steps.
+    /// The time of all the kernel's launches, and of those in the steady steps.
     time: f64,
     time_in_steps: f64,
 }
@@ -72,7 +72,7 @@ fn time_in_steps(statistics: &Statistics, kernel: &KernelSource) -> f64 {
         .sum()
 }
 
-/// `None` if the cure would do too little for the program. `gpu_time` is that of all kernels.
+/// `None` if the cure would do too little for the program. `gpu_time` is the time of all kernels.
 fn weigh(
     statistics: &Statistics,
     gpu_time: f64,

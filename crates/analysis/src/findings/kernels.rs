@@ -9,7 +9,7 @@ use crate::{Statistics, Throughput, WorkKind};
 
 /// Less local memory than this is only the stack frame of a maths function's rare path.
 const LEAST_LOCAL_BYTES: u32 = 64;
-/// Such kernels are pointed out only if they take this share of the time, and this many nanoseconds.
+/// The kernels with a fault are reported only if together they take this share of the time, and this many nanoseconds.
 const LEAST_SHARE: f64 = 0.1;
 const LEAST_TIME_NS: f64 = 1e6;
 

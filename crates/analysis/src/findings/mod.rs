@@ -41,7 +41,7 @@ pub enum FindingKind {
 }
 
 impl FindingKind {
-    /// The id that scripts know it by, which never changes, and its title.
+    /// The id by which scripts know this kind, which never changes, and the kind's title.
     pub fn id_and_title(self) -> (&'static str, &'static str) {
         match self {
             Self::HostBusy => ("host-busy", "The host is busy"),
@@ -114,7 +114,7 @@ impl Finding {
         }
     }
 
-    /// Such as `Pageable copies at train.py:12 (curing it saves 9.10 ms a step, 14%)`.
+    /// The finding in one line, such as `Pageable copies at train.py:12 (curing it saves 9.10 ms a step, 14%)`.
     pub fn heading(&self, stacks: &Stacks, statistics: &Statistics) -> String {
         let (_, title) = self.kind.id_and_title();
         let place = self.line.map(|line| format!(" at {}", stacks.frame(line).short_place()));
@@ -142,14 +142,14 @@ pub(crate) struct Context<'a> {
     pub sees_inside_kernels: bool,
 }
 
-/// What a copy from pinned memory reaches. The trace does not say which link a GPU has, so its generation decides:
-/// PCIe 5 from NVIDIA's Hopper on, and PCIe 4 otherwise.
+/// The bandwidth that a copy from pinned memory reaches. The trace does not say which link a GPU has, so its generation
+/// decides: PCIe 5 from NVIDIA's Hopper on, and PCIe 4 otherwise.
 pub(crate) fn pinned_bytes_per_second(catalog: &Catalog) -> f64 {
     let has_pcie_5 = |agent: &Agent| matches!(agent, Agent::Gpu(gpu) if gpu.capability[0] >= 9);
     if catalog.agents.iter().any(has_pcie_5) { 50e9 } else { 25e9 }
 }
 
-/// Those with a prediction come first, the largest saving at the top.
+/// The run's findings. Those with a prediction come first, the largest saving at the top.
 pub(crate) fn ranked(catalog: &Catalog, statistics: &Statistics) -> Vec<Finding> {
     let mut findings =
         statistics.steps.as_ref().map(|steps| steps.findings.clone()).unwrap_or_default();

@@ -1,8 +1,8 @@
 //! Predicting how long some operations would take with one thing changed, by replaying what each waits for.
 //!
 //! The host makes its calls one after another. Work starts once it is issued, its stream is free, and any work on
-//! another stream that it was seen to wait for has ended. A call that waits returns once the work has ended that had
-//! ended when it really returned.
+//! another stream that it was seen to wait for has ended. A call that waits is held up by all the work that had ended
+//! when the call returned in the real run.
 
 use std::ops::Range;
 
@@ -30,12 +30,14 @@ pub const LAUNCH_CALL_NS: u64 = 4_000;
 /// Two events that are closer than this are taken to be cause and effect. It also allows for the clocks' error.
 const COINCIDENCE_NS: u64 = 10_000;
 
-/// One operation as the untraced program would have made it. All times are in nanoseconds. A cure changes the public ones.
+/// One operation as the untraced program would have made it. All times are in nanoseconds. A cure changes the public
+/// fields.
 #[derive(Clone, Copy, Default)]
 pub struct Task {
     /// The host's own work before the call.
     pub host_time: u64,
-    /// If that work is a wait for another thread or process, the moment before which it cannot end. Otherwise it is 0.
+    /// If the host's own work is a wait for another thread or process, the moment before which it cannot end. Otherwise
+    /// it is 0.
     pub paced_until: u64,
     /// The time in the call, apart from waiting for the GPU.
     pub call_time: u64,

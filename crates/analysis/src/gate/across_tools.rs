@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::profile::{Profile, STEP_TIME, Subject, TIME};
 
-/// Runs have other kernels if the names that they share have less than this share of some run's kernel time.
+/// Runs count as having different kernels if the names that they share cover less than this share of some run's kernel
+/// time.
 const LEAST_SHARED_TIME: f64 = 0.5;
 
 /// Whether the runs cannot be compared kernel by kernel, because another tool or another GPU gave other names. A new

@@ -25,7 +25,8 @@ pub struct Verdict {
     pub passed: bool,
 }
 
-/// `filters` are those that the budget was written for. Fails, saying why, if a limit cannot be judged.
+/// Judges a profile by each limit. `filters` are the flags that the budget was written for. Fails, saying why, if a
+/// limit cannot be judged.
 pub fn check(profile: &Profile, rules: &[Rule], filters: &str) -> Result<Vec<Verdict>, String> {
     let mut verdicts = Vec::new();
     for rule in rules {

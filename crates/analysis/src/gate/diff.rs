@@ -14,7 +14,8 @@ pub const METHOD: &str = "A time has changed if it moved by more than its noise.
     for each run, 3 standard errors of the scatter between launches at one place in the step, 0.35 µs a launch and 35% of a \
     copy's time (all of a pageable one's), and then 2%. Repeats shrink it, down to 3 standard errors of their own spread, \
     which is the only noise in counts. For step time it is 25%, or with repeats on both sides 2 standard errors of their spread.";
-/// A regression in a few launches would otherwise pass for scatter, and excuse itself.
+/// The new runs' noise counts for at most this many times the base's. A regression in a few launches would otherwise
+/// pass for scatter, and excuse itself.
 const MOST_NEW_NOISE_OVER_BASE: f64 = 2.0;
 const DRIFT: f64 = 0.02;
 /// The host's speed differs by up to this from one run to the next, and one run cannot show by how much it did.
@@ -59,11 +60,11 @@ pub struct Change {
 pub struct Comparison {
     /// The gated metrics, as the profiles spell them.
     pub gated: Vec<String>,
-    /// The gated metrics first. Within a metric the total, and then by the size of the change.
+    /// The gated metrics come first. Within a metric, the totals come first, and then the largest changes.
     pub changes: Vec<Change>,
     /// What accounts for a change in step time.
     pub explanations: Vec<Explanation>,
-    /// The step time of each side's first run. It is there even if the two cannot be compared.
+    /// The step time of each side's first run. These are given even if they cannot be compared.
     pub step_times: [Option<f64>; 2],
     pub warnings: Vec<String>,
 }

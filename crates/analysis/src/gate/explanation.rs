@@ -17,7 +17,8 @@ const LEAST_SHARE: f64 = 0.1;
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepCost {
     kind: Subject,
-    /// What it is matched by. A line goes by its file, function and text, since its number moves with every edit.
+    /// What the row is matched by in another run. A line goes by its file, function and text, since its number moves
+    /// with every edit.
     key: String,
     name: String,
     time: f64,
@@ -27,14 +28,14 @@ pub struct StepCost {
 pub struct Explanation {
     pub kind: Subject,
     pub name: String,
-    /// In nanoseconds for each step.
+    /// The change, in nanoseconds for each step.
     pub change: f64,
 }
 
 /// What to multiply a run's times by, to get those of one rank's step.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StepScale {
-    /// For GPU time, which is known only for the whole run.
+    /// The factor for GPU time, which is known only for the whole run.
     pub gpu_time: f64,
     pub steady_idle: f64,
 }
@@ -85,7 +86,7 @@ pub(super) fn step_costs(
                 .map(|row| named(Subject::Operator, &row.name, row.costs.work.gpu_time)),
         );
     }
-    // With the modules inside it, the model itself would explain every change.
+    // Only a module's exclusive time counts. With the modules inside it, the model itself would explain every change.
     costs.extend(
         sources
             .modules

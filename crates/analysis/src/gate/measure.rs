@@ -238,7 +238,7 @@ fn metrics<'a>(
             Metric { unit: unit.into(), combines, filters: filters.into(), serialised },
         )
     };
-    // A total over only some of the kernels would pass for a smaller one.
+    // An additive counter that some kernels lack is left out, since its total would seem smaller than it is.
     let counters = counters.filter_map(|counter| {
         let counted = everything.counters.get(&counter.name).map_or(0, |(_, kernels)| *kernels);
         let combines = if crate::is_additive(counter) { Combines::Sum } else { Combines::Mean };

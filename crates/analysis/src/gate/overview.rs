@@ -12,7 +12,8 @@ const MOST_SCALING_ERROR: f64 = 0.1;
 pub struct Overview {
     /// The time of each part of a mean steady step. It is empty if the run has no loop.
     pub step: Vec<(Part, f64)>,
-    /// It is there only if the loop has nearly all of the GPU's work, since the flame's GPU time is that of the whole run.
+    /// The scale is given only if the loop has nearly all of the GPU's work, since the flame's GPU time is that of the
+    /// whole run.
     pub step_scale: Option<StepScale>,
     pub findings: Vec<String>,
     pub flame: Flame,

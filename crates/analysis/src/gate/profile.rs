@@ -11,7 +11,7 @@ use super::overview::Overview;
 
 /// The time of kernels, graphs, copies and memsets, added up.
 pub const TIME: &str = "time";
-/// The part of that in copies and memsets.
+/// The part of [`TIME`] in copies and memsets.
 pub const COPY_TIME: &str = "copy_time";
 pub const LAUNCHES: &str = "launches";
 pub const BYTES: &str = "bytes";
@@ -22,11 +22,11 @@ pub const REGISTERS: &str = "registers";
 pub(super) const KERNEL_TOTAL: &str = "total of kernels";
 /// How often a range was entered.
 pub const CALLS: &str = "calls";
-/// The mean of the steady steps. Only the total has these three.
+/// The mean time of the steady steps. Only the total has this metric and the next two.
 pub const STEP_TIME: &str = "step_time";
-/// The part of that in which the GPU is idle.
+/// The part of [`STEP_TIME`] in which the GPU is idle.
 pub const IDLE: &str = "idle";
-/// The kernels in such a step. If that differs much, two runs' steps may be turns of different loops.
+/// The number of kernels in a steady step. If that differs much, two runs' steps may be turns of different loops.
 pub const STEP_LAUNCHES: &str = "step_launches";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,19 +39,19 @@ pub struct Profile {
     pub group_by: GroupBy,
     /// Whether markers were traced.
     pub has_ranges: bool,
-    /// The kinds of item from stacks that it has.
+    /// Which kinds of item from stacks the profile has: lines, operators or modules.
     #[serde(default)]
     pub breakdowns: BTreeSet<Subject>,
     /// The value of `--step-range`.
     #[serde(default)]
     pub step_range: Option<String>,
-    /// Only a capture with a loop has this.
+    /// The number of steady steps. Only a capture with a loop has it.
     #[serde(skip)]
     pub(super) steady_steps: Option<u64>,
     /// The tool that recorded the run, if that was not gputrace.
     #[serde(skip)]
     pub(super) tool: Option<String>,
-    /// The other run of a comparison has other kernels, so these get no rows.
+    /// Whether this run's kernels get no rows in a comparison, because the other run has different kernels.
     #[serde(skip)]
     pub(super) compares_kernels_only_in_total: bool,
     /// The metrics that were measured for all of the work.
@@ -61,7 +61,7 @@ pub struct Profile {
     /// What a step costs by line, operator and module. Only a capture with stacks has this.
     #[serde(skip)]
     pub(super) step_costs: Vec<StepCost>,
-    /// Only a capture or a trace has this.
+    /// What a page shows of the run. Only a capture or a trace has it.
     #[serde(skip)]
     pub overview: Option<Overview>,
 }
@@ -85,7 +85,7 @@ pub struct Metric {
 pub enum Combines {
     Sum,
     Max,
-    /// A rate or a share. Only kernels have one, and neither way is sure to be better.
+    /// A rate or a share. Only kernels have one, and neither a rise nor a fall is sure to be better.
     Mean,
 }
 
@@ -98,7 +98,7 @@ pub struct Item {
     pub values: BTreeMap<String, f64>,
     /// How far the item's time may differ in another run, in nanoseconds.
     pub noise: f64,
-    /// The part of that in its copies, which is worked out for a comparison.
+    /// The part of the noise in the item's copies, which is worked out for a comparison.
     #[serde(skip)]
     pub(super) copy_noise: f64,
 }
@@ -126,7 +126,7 @@ impl Item {
 }
 
 impl Profile {
-    /// The metric's own spelling, which may differ in case.
+    /// Finds a metric, and returns it with its own spelling of the name, which may differ in case.
     pub fn metric(&self, name: &str) -> Option<(&String, &Metric)> {
         let name = match name {
             "synchronisations" | "synchronizations" => SYNCS,

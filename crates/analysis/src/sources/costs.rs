@@ -14,7 +14,7 @@ pub struct Costs {
     pub wait_time: u128,
     /// The time for which a GPU was idle, and this code was what it waited for.
     pub idle_time: u128,
-    /// The part of that in steady steps.
+    /// The part of `idle_time` in steady steps.
     pub steady_idle_time: u128,
     /// By group of work.
     pub(super) groups: BTreeMap<usize, GroupCosts>,

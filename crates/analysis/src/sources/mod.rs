@@ -46,7 +46,7 @@ pub struct LineRow {
 
 pub struct OperatorRow {
     pub name: String,
-    /// This leaves out the operators that it called.
+    /// The costs leave out the operators that this one called.
     pub costs: Costs,
 }
 
@@ -54,7 +54,7 @@ pub struct OperatorRow {
 pub struct ModuleRow {
     /// The paths of the modules around this one, from the outermost in, and then its own.
     pub nesting: Vec<String>,
-    /// This includes the modules that it called.
+    /// The costs include the modules that this one called.
     pub costs: Costs,
     pub exclusive_gpu_time: u128,
 }

@@ -48,7 +48,7 @@ impl Part {
         Self::Unknown,
     ];
 
-    /// Files have these names.
+    /// The name that output files give this part.
     pub fn id(self) -> &'static str {
         match self {
             Self::Compute => "compute",
@@ -64,7 +64,7 @@ impl Part {
         }
     }
 
-    /// What the summary and the HTML report call it.
+    /// What the summary and the HTML report call this part.
     pub fn description(self) -> &'static str {
         match self {
             Self::Compute => "compute",
@@ -121,7 +121,7 @@ impl Breakdown {
 /// Where the host was while it was busy with work of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HostPlace {
-    /// It is empty for native code, which is not sampled.
+    /// The stack at which the host was sampled. It is empty for native code, which is not sampled.
     pub sampled: CallSite,
     pub previous_call: CallSite,
     pub next_call: CallSite,
@@ -140,7 +140,7 @@ pub struct Stretch {
     pub start: u64,
     pub breakdown: Breakdown,
     pub kernels: u64,
-    /// The longest of the host's own work that left the GPU idle.
+    /// The longest piece of the host's own work that left the GPU idle.
     pub longest_host_work: (HostPlace, HostTime),
 }
 

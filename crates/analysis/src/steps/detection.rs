@@ -11,7 +11,7 @@ use super::operation::TokenId;
 const LEAST_TURNS: usize = 3;
 /// A turn is regular if its number of calls is within this share of the median.
 const LENGTH_TOLERANCE: f64 = 0.2;
-/// And if this share of its calls were in the turn before it too.
+/// A turn is like the turn before it if this share of its calls were in that turn too.
 const LEAST_LIKENESS: f64 = 0.7;
 /// A loop's regular turns must cover this share of the run.
 const LEAST_COVERAGE: f64 = 0.15;
@@ -49,7 +49,7 @@ pub struct Work {
 /// How to cut a sequence into steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern {
-    /// It comes once in each step.
+    /// The token that comes once in each step.
     pub anchor: TokenId,
     /// How many calls of a step come before the anchor.
     lead: usize,
@@ -112,8 +112,8 @@ impl Sequence {
         Self { tokens, work_before }
     }
 
-    /// The main loop, with the index at which its first step begins. `is_in_a_layer` tells of a token whether it is
-    /// known to come from inside a model.
+    /// The main loop, with the index at which its first step begins. `is_in_a_layer` says whether a token is known to
+    /// come from inside a model.
     pub fn find_loop(&self, is_in_a_layer: impl Fn(TokenId) -> bool) -> Option<(Pattern, usize)> {
         let mut positions = vec![Vec::new(); *self.tokens.iter().max()? as usize + 1];
         for (index, &token) in (0..).zip(&self.tokens) {
@@ -252,7 +252,8 @@ impl Sequence {
         }
     }
 
-    /// Phases that each end with the same copy have turns of equal length, but of different kernels.
+    /// Whether at least half of the turns repeat the calls of the turn before. Length alone is not enough: phases that
+    /// each end with the same copy can have turns of equal length, but of different kernels.
     fn has_turns_alike(&self, candidate: &Candidate, token_count: usize) -> bool {
         let mut last_turn_with = vec![None; token_count];
         let mut alike_turns = 0;
@@ -283,14 +284,16 @@ impl Sequence {
         let inner_turns = inner.positions.len() as u64 - 1;
         let is_slight = calls <= CHORE_CALL_SHARE * inner.length as f64
             && time <= CHORE_TIME_SHARE * inner_work.gpu_time as f64 / inner_turns as f64;
-        // Reading a few results back is a chore in a short step too. Layers neither copy nor wait, so they are safe.
+        // Reading a few results back is a chore in a short step too. Layers neither copy nor wait, so this test cannot
+        // take them for steps.
         let only_reads_results = calls <= inner.length as f64
             && own_work.clone().all(|work| work.copies_and_waits > 0)
             && inner_work.copies_and_waits >= inner_turns;
         is_slight || only_reads_results
     }
 
-    /// The calls before the first anchor belong to the first step for as long as they match those before the second.
+    /// How many calls of a step come before its anchor. The calls before the first anchor belong to the first step for
+    /// as long as they match those before the second.
     fn lead(&self, candidate: &Candidate) -> usize {
         let [first, second] = [0, 1].map(|turn| candidate.positions[turn] as usize);
         let pairs =
@@ -313,7 +316,7 @@ impl Candidate<'_> {
         self.positions[0] as usize..self.positions[self.positions.len() - 1] as usize
     }
 
-    /// Those of another token's positions that lie in this loop.
+    /// The positions of another token that lie in this loop.
     fn within<'p>(&self, positions: &'p [u32]) -> &'p [u32] {
         let Range { start, end } = self.extent();
         let index_of =

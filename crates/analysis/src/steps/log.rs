@@ -27,7 +27,7 @@ enum CallKind {
 
 #[derive(Default)]
 pub struct Log {
-    /// In the order of their events, until [`Self::put_in_call_order`].
+    /// The operations are in the order of their events, until [`Self::put_in_call_order`].
     pub operations: Vec<Operation>,
     pub tokens: Vec<Token>,
     pub samples: Samples,
@@ -43,7 +43,8 @@ pub struct Log {
     /// The index of the latest kernel's operation, and what a full grid would save it unless the next one overlaps it.
     latest_small_grid: Option<(usize, u64)>,
     last_range_end: u64,
-    /// A full log does not fit the processor's cache, so these two are noted on the way in, to save a pass over it each.
+    /// A full log does not fit the processor's cache, so these flags are set as operations come in, and each saves a
+    /// pass over the log.
     is_out_of_order: bool,
     pub has_seen_pause: bool,
     has_work_without_call: bool,
@@ -175,7 +176,8 @@ impl Log {
         }
     }
 
-    /// A small grid wastes nothing while other kernels use the rest of the GPU.
+    /// Notes what a kernel with a small grid would save with a full one. A small grid wastes nothing while other
+    /// kernels use the rest of the GPU, so the saving is taken back if the next kernel overlaps it.
     fn note_grid(
         &mut self,
         index: usize,
@@ -222,7 +224,8 @@ impl Log {
         }
     }
 
-    /// Afterwards no two calls overlap, as if one thread had made them all. Returns the calls' tokens.
+    /// Sorts the operations by their calls. Afterwards no two calls overlap, as if one thread had made them all.
+    /// Returns the calls' tokens.
     pub fn put_in_call_order(&mut self) -> Vec<TokenId> {
         self.open_graphs.clear();
         self.latest_small_grid = None;
@@ -253,7 +256,7 @@ impl Log {
         tokens
     }
 
-    /// Forgets the first `count` operations, and what only they had a use for.
+    /// Forgets the first `count` operations, and the samples and ranges that only they needed.
     pub fn forget(&mut self, count: usize) {
         self.previous = self.operations.drain(..count).next_back().or(self.previous);
         let horizon = self.previous.map_or(0, |previous| previous.call.end);

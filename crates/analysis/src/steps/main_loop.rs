@@ -19,7 +19,8 @@ const SETTLED_STEPS: usize = 3;
 /// An early step that takes this many times the median, and a second or more, is a wait for the real work to begin.
 const STANDSTILL_OVER_MEDIAN: u64 = 50;
 const LEAST_STANDSTILL_NS: u64 = 1_000_000_000;
-/// Only among this many first steps. A later one, such as a checkpoint, is a part of the run.
+/// A standstill counts as warm-up only among this many first steps. A later one, such as a checkpoint, is a part of the
+/// run.
 const EARLY_STEPS: usize = 10;
 
 /// A row of `steps.csv`.
@@ -50,11 +51,11 @@ pub struct MainLoop {
     pub steps: Vec<Step>,
     pub warm_up_steps: u64,
     pub warm_up_time: u64,
-    /// These three are of the steady steps.
+    /// The durations, the breakdown and the kernels cover only the steady steps.
     pub durations: Durations,
     pub breakdown: Breakdown,
     pub kernels: u64,
-    /// It is made from the first of the steady steps, as many as a log holds.
+    /// The prediction is made from the first of the steady steps, as many as a log holds.
     pub(crate) prediction: Prediction,
     /// The slowest steady steps with their numbers, the slowest first.
     slowest: Vec<(u64, Stretch)>,
@@ -114,7 +115,7 @@ impl MainLoop {
         total as f64 / self.steady_steps() as f64
     }
 
-    /// The slowest first.
+    /// The steady steps that took much longer than the rest, the slowest first.
     pub fn outliers(&self) -> Vec<Outlier> {
         let median = self.durations.percentile(50);
         // Among few steps, the 90th percentile would be the outlier itself.
@@ -144,7 +145,7 @@ impl MainLoop {
 }
 
 /// How many of a loop's first steps are warm-up, given their durations. The very first always is, since nothing marks
-/// its start. Past the early ones, a quarter of them are at most.
+/// its start. Warm-up can take a quarter of the steps, or `EARLY_STEPS` if that is more, but never more than half.
 pub fn warm_up_steps(durations: &[u64]) -> usize {
     let mut later_half = durations[durations.len() / 2..].to_vec();
     later_half.sort_unstable();

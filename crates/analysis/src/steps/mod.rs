@@ -67,14 +67,14 @@ pub struct StepStatistics {
     pub loops: BTreeMap<u32, MainLoop>,
     /// The process whose steps stand for the run's.
     pub lead_process: Option<u32>,
-    /// The longest first.
+    /// The idle time by cause, the longest first.
     pub idle: Vec<(IdleCause, HostTime)>,
-    /// By site, and by whether it lies in a steady step.
+    /// The idle time by site, and by whether that time lies in a steady step.
     pub(crate) idle_by_site: BTreeMap<(CallSite, bool), u64>,
     pub(crate) findings: Vec<Finding>,
     /// The name of the ranges that mark the steps, if the user gave one.
     pub step_range: Option<String>,
-    /// They are kept only if [`Options::keeps_gaps`] is set.
+    /// Single gaps are kept only if [`Options::keeps_gaps`] is set.
     pub gaps: Option<Gaps>,
     processes: Vec<ProcessSteps>,
     log_capacity: usize,

@@ -9,7 +9,7 @@ pub type TokenId = u32;
 /// What is the same each time that a loop comes round to one of its calls.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Token {
-    /// It is empty in a run without stacks.
+    /// The call's stack, which is empty in a run without stacks.
     pub site: CallSite,
     /// The latest of its kernels that left most of the GPU empty.
     pub small_grid: Option<SmallGrid>,
@@ -19,7 +19,7 @@ pub struct Token {
 pub struct SmallGrid {
     /// An index into the shapes of work.
     pub shape: usize,
-    /// For a graph's kernel, this differs from the launch's.
+    /// The kernel's own site. For a graph's kernel, it differs from the site of the graph's launch.
     pub site: CallSite,
 }
 

@@ -12,7 +12,7 @@ pub const HOST_BUSY_NS: u64 = 250_000;
 /// This bounds a thread's samples while its process leaves the GPU alone.
 const MAX_SAMPLES: usize = 1 << 16;
 
-/// Some of the host's time, by the state in which its thread was seen. Time with no sample is in none of the three.
+/// Some of the host's time, by the state in which its thread was seen. Time with no sample counts only in the total.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HostTime {
     pub total: u64,

@@ -15,7 +15,7 @@ const SURROGATES: RangeInclusive<u32> = 0xd800..=0xdfff;
 
 pub enum Characters {
     One(u32),
-    /// A class such as `\d`, already in the crates' syntax. Theirs would take all of Unicode's digits.
+    /// A class such as `\d`, already in the crates' syntax. The crates' own `\d` would match all of Unicode's digits.
     Class(String),
 }
 
@@ -103,7 +103,7 @@ impl<'a> Input<'a> {
         })
     }
 
-    /// `\u{1f600}`, `\u00e9`, or two of the second form that make a surrogate pair.
+    /// Reads the rest of `\u{1f600}`, `\u00e9`, or two of the second form that make a surrogate pair.
     fn unicode_escape(&mut self) -> Option<u32> {
         let braced = |input: &mut Self| {
             let digits = input.take("{").then(|| input.take_while(|it| it.is_ascii_hexdigit()))?;
@@ -121,7 +121,7 @@ impl<'a> Input<'a> {
         self.attempt(braced).or_else(|| self.attempt(pair)).or_else(|| self.hexadecimal(4))
     }
 
-    /// Up to three digits, as long as the value fits a byte.
+    /// Reads an octal escape, which has up to three digits as long as the value fits a byte.
     fn octal(&mut self, first_digit: char) -> u32 {
         let most_further_digits = if first_digit <= '3' { 2 } else { 1 };
         let further = std::iter::from_fn(|| self.take_if(|digit| digit.is_digit(8)));

@@ -48,12 +48,12 @@ impl Pattern {
         compile(pattern, "", "").map(drop)
     }
 
-    /// One that [`Self::check`] refuses matches nothing.
+    /// A pattern that [`Self::check`] refuses matches nothing.
     pub fn new(pattern: &str) -> Self {
         Self::between("", pattern, "")
     }
 
-    /// One that must match the whole text.
+    /// A pattern that must match the whole text.
     pub fn whole(pattern: &str) -> Self {
         Self::between("^(?:", pattern, ")$")
     }
@@ -66,7 +66,8 @@ impl Pattern {
         Self(compile(pattern, before, after).unwrap_or(Engine::Invalid))
     }
 
-    /// See also [`abandoned_match`].
+    /// Whether the pattern matches `text`. A pattern that has run out of steps matches nothing: see
+    /// [`abandoned_match`].
     pub fn is_in(&self, text: &str) -> bool {
         match &self.0 {
             Engine::Linear(regex) => regex.is_match(text),

@@ -76,7 +76,7 @@ struct Scope {
 #[derive(Default)]
 struct Part {
     text: String,
-    /// Whether it can match any characters, unlike an anchor or an empty group.
+    /// Whether the part can match any characters, unlike an anchor or an empty group.
     consumes: bool,
 }
 
@@ -129,7 +129,8 @@ impl Translator<'_> {
         let most = most.map(|most| most.to_string()).unwrap_or_default();
         Ok(match (atom.consumes, least) {
             (true, _) => Part::consuming(format!("{}{{{least},{most}}}{laziness}", atom.text)),
-            // `fancy-regex` refuses to repeat an assertion. Once is the same as many times, and its groups must stay.
+            // `fancy-regex` refuses to repeat an assertion. Asserting once is the same as asserting many times, but the
+            // assertion cannot be dropped, since its groups must stay.
             (false, 0) => Part::assertion(format!("(?:|{})", atom.text)),
             (false, _) => atom,
         })
