@@ -21,7 +21,7 @@ impl Error {
         Self::Unfit { path: path.to_owned(), why: why.to_string() }
     }
 
-    /// `fault` must say where in the file it lies.
+    /// `fault` must say what is wrong, and where in the file.
     pub(crate) fn damaged(path: &Path, fault: impl Display) -> Self {
         Self::unfit(path, format!("is damaged or cut short: {fault}"))
     }

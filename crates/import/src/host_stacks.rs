@@ -82,7 +82,7 @@ impl StackTable {
         })
     }
 
-    /// The stack of one frame on top of `outer`, which is 0 for none.
+    /// The stack that has `frame` on top of the stack `outer`. An `outer` of 0 is the empty stack.
     fn extend(&mut self, outer: u32, frame: u32) -> u32 {
         *self.stack_ids.entry((outer, frame)).or_insert_with(|| {
             self.stacks.push((outer, frame));
@@ -141,7 +141,7 @@ struct Thread {
 }
 
 impl Thread {
-    /// It is 0 if no scope is open.
+    /// The stack of the open scopes, or 0 if none is open.
     fn stack(&mut self, table: &mut StackTable) -> u32 {
         let known = self.open.iter().rposition(|scope| scope.stack.is_some()).unwrap_or(0);
         let extend = |outer, scope: &mut OpenScope| {
@@ -198,7 +198,7 @@ pub fn add_stacks(
     records: &mut Sorter<ProcessRecord>,
 ) -> Result<()> {
     let mut threads = HashMap::<(u32, u32), Thread>::default();
-    // By process and sequence number, the stack of the forward operator.
+    // The stack of each forward operator, by its sequence number and its process.
     let mut forward_stacks = BTreeMap::<(u64, u32), u32>::new();
     while let Some(HostEvent { process, thread: thread_id, span, activity }) = events.pop()? {
         let table = &mut processes.entry(process).or_default().stacks;

@@ -15,7 +15,7 @@ pub type ItemResult = std::result::Result<(), String>;
 
 /// Takes the members of an object as they come.
 pub trait ObjectReader {
-    /// It must take the member's value from `object`, if only to [`skip`] it.
+    /// Reads one member. It must take the member's value from `object`, if only to [`skip`] it.
     fn member<'de, A: MapAccess<'de>>(
         &mut self,
         key: &str,

@@ -44,7 +44,7 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
         reader.add_call(row)
     })?;
     database.each_row("CUDA_GRAPH_NODE_EVENTS", |row| reader.add_node(row))?;
-    // The names of domains are wanted first.
+    // The rows that name domains are read first, since the ranges need those names.
     let text = "LEFT JOIN StringIds registered ON registered.id = own.textId";
     for operator in ["=", "!="] {
         let joins = format!("{text} WHERE eventType {operator} {DOMAIN_NAME}");
@@ -59,7 +59,7 @@ struct Reader<'a> {
     trace: &'a mut Trace,
     /// The file's times count from this moment, and can be negative.
     session_start: u64,
-    /// By pid and id, the names of NVTX's domains.
+    /// The names of NVTX's domains, by pid and domain id.
     domains: HashMap<(u32, u32), String>,
 }
 
@@ -316,7 +316,7 @@ fn gpu(row: &Row) -> Device {
     }
 }
 
-/// The host, the command, the rank, and nsys's own complaints.
+/// Reads the host's name, the command, the rank, and nsys's own complaints.
 fn describe_run(database: &Database, trace: &mut Trace) -> Result<()> {
     database.each_row("TARGET_INFO_SYSTEM_ENV", |row| {
         if row.text("name") == Some("Hostname") {

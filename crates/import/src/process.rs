@@ -62,7 +62,7 @@ impl Api {
 #[derive(Default)]
 pub struct ProcessTables {
     pub identity: Process,
-    /// By the number that the trace's records give them.
+    /// The GPUs, by the number that the trace's records give them.
     pub devices: BTreeMap<u32, Device>,
     /// Entries that need no table, such as the names of threads.
     pub metadata: Vec<Metadata>,
@@ -70,7 +70,7 @@ pub struct ProcessTables {
     /// A function's id is its index here.
     pub functions: Vec<Function>,
     function_ids: HashMap<Api, HashMap<String, u32>>,
-    /// By name, the symbols that have it.
+    /// The kernel symbols by name. Those that share a name differ in their registers or memory.
     symbols: HashMap<String, Vec<KernelSymbol>>,
     symbol_count: u32,
 }
@@ -121,7 +121,7 @@ impl ProcessTables {
         id
     }
 
-    /// In the order of their ids.
+    /// The kernel symbols, in the order of their ids.
     pub fn symbols(&self) -> Vec<KernelSymbol> {
         let mut symbols = Vec::from_iter(self.symbols.values().flatten().cloned());
         symbols.sort_by_key(|symbol| symbol.id);

@@ -8,7 +8,7 @@ use crate::rocprofv3::csv::{KERNEL_FILE, is_trace_file};
 use crate::sqlite::{self, Database};
 use crate::text;
 
-/// Each tool names its format in its first few members.
+/// How much of a file is read to recognise it. Each tool names its format in its first few members.
 const OPENING_BYTES: u64 = 16 << 10;
 /// rocprofv3 puts its files in a folder for each host.
 const DEEPEST_FOLDER: usize = 1;
@@ -99,7 +99,7 @@ fn files_in(folder: &Path, depth: usize) -> Vec<PathBuf> {
     files
 }
 
-/// A pipe is left unread, since whoever asks may want its content.
+/// The first bytes of a file's text. A pipe is left unread, since the caller may still want its content.
 fn opening_of(file: &Path) -> Option<Vec<u8>> {
     let text = file.is_file().then(|| text::open(file).ok())??;
     let mut opening = Vec::new();

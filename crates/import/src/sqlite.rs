@@ -38,7 +38,7 @@ impl<'a> Database<'a> {
         Ok(Self { path, connection })
     }
 
-    /// Whether it has a table or a view of this name. Both tools leave out the tables that would be empty.
+    /// Whether the database has a table or a view of this name. nsys and rocprofv3 leave out the tables that would be empty.
     pub fn has(&self, table: &str) -> Result<bool> {
         let query = "SELECT count(*) > 0 FROM sqlite_master WHERE name = ?";
         self.connection.query_row(query, [table], |row| row.get(0)).map_err(|fault| {

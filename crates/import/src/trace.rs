@@ -20,9 +20,9 @@ pub struct Trace {
     pub has_whole_graphs: bool,
     /// What the tool itself said had gone wrong.
     pub complaints: Vec<Metadata>,
-    /// From the first record to the last.
+    /// The time from the first record to the last.
     pub span: Option<Span>,
-    /// By pid. A format that names no process on its GPU records has a single one, under [`ONLY_PROCESS`].
+    /// The processes by pid. A format that names no process on its GPU records has a single one, under [`ONLY_PROCESS`].
     pub processes: BTreeMap<u32, ProcessTables>,
     /// Calls wait here, beside the functions and operators around them, until they can be given their stacks.
     pub host_events: Sorter<HostEvent>,
@@ -31,7 +31,7 @@ pub struct Trace {
 
 pub const ONLY_PROCESS: u32 = 0;
 
-/// These are sorted so that each call comes just before the work that it issued.
+/// A record with its process. These are sorted so that each call comes just before the work that it issued.
 #[derive(Serialize, Deserialize)]
 pub struct ProcessRecord {
     pub process: u32,
@@ -112,7 +112,7 @@ impl Trace {
         }
     }
 
-    /// gputrace's own files say why they are incomplete, and must then not pass a gate.
+    /// Notes why the trace is incomplete, so that it cannot pass a gate. Only gputrace's own files give such reasons.
     pub fn mark_incomplete(&mut self, reason: &str) {
         self.complaints
             .push(Metadata::Problem { message: format!("the trace is incomplete: {reason}") });

@@ -148,7 +148,7 @@ fn write_records(
 struct GraphNumbers(HashMap<u64, u32>);
 
 impl GraphNumbers {
-    /// `work` is all that one launch ran.
+    /// Gives a graph and a node to each piece of work that lacks them. `work` is all that one launch ran.
     fn mark_as_nodes(&mut self, work: &mut [Record]) {
         // A sum does not depend on the order in which parallel branches ran.
         let kernels = work

@@ -89,7 +89,7 @@ impl Binary {
     }
 }
 
-/// The places where gdb would look. Such a file is known to be the right one only by its build id.
+/// The places where gdb would look for a separate debug file. Such a file is known to be the right one only by its build id.
 fn separate_debug_files(path: &Path, elf: &Elf, build_id: &str) -> Vec<PathBuf> {
     let Some((first_byte, rest)) = build_id.split_at_checked(2) else { return Vec::new() };
     let mut files = vec![format!("/usr/lib/debug/.build-id/{first_byte}/{rest}.debug").into()];
@@ -100,7 +100,8 @@ fn separate_debug_files(path: &Path, elf: &Elf, build_id: &str) -> Vec<PathBuf> 
     files
 }
 
-/// A symbol must span the address. In a stripped library, the nearest one before it usually belongs to other code.
+/// Names each address after a symbol that spans it. The nearest symbol before the address will not do, since in a
+/// stripped library it usually belongs to other code.
 fn find_symbols(elf: &Elf, addresses: &[u64], names: &mut [Option<String>]) {
     let all = elf.symbols().chain(elf.dynamic_symbols());
     for symbol in all.filter(|symbol| symbol.kind() == SymbolKind::Text) {

@@ -33,11 +33,11 @@ pub struct Cubin {
     pub loaded_at: SystemTime,
     /// The source files whose size is no longer what the compiler saw.
     pub edited_files: BTreeSet<String>,
-    /// By name, each function's section and its address in that.
+    /// Each function's section and its address in that section, by the function's name.
     functions: HashMap<String, (usize, u64)>,
-    /// By section. Functions that are not inlined can share their caller's section.
+    /// The sequences of rows in each section. Functions that are not inlined can share their caller's section.
     sequences: HashMap<usize, Vec<Vec<Row>>>,
-    /// By section, the addresses of its barrier instructions.
+    /// The addresses of the barrier instructions in each section.
     barriers: HashMap<usize, Vec<u64>>,
     /// The names of files and inlined functions.
     names: Interned<String>,
@@ -177,7 +177,7 @@ impl Cubin {
         let folder = file.directory(header).map(text).unwrap_or_default();
         let path = Path::new(&folder).join(text(file.path_name()));
         let name = path.to_string_lossy().into_owned();
-        // The time of the last change is recorded too, but copying a source tree moves that.
+        // The cubin also has the time of the last change, but that is no guide, since copying a source tree moves it.
         if file.size() != 0 && path.metadata().is_ok_and(|about| about.len() != file.size()) {
             self.edited_files.insert(name.clone());
         }

@@ -22,7 +22,7 @@ pub use text::read_lines;
 /// Resolves the frames of one run. It keeps each binary open, since a job's ranks all have the same ones.
 pub struct Symbolizer {
     run_began: SystemTime,
-    /// By path and build id. `None` is for a file that is gone or is no longer the one that ran.
+    /// The binaries by path and build id. `None` is for a file that is gone or is no longer the one that ran.
     binaries: HashMap<(String, String), Option<Binary>>,
 }
 
@@ -57,7 +57,8 @@ impl Symbolizer {
     }
 }
 
-/// Goes by the time at which the file's status changed, which also moves when an older file is renamed into its place.
+/// Whether a file is as it was at `time`. This goes by the time at which its status changed, which also moves when an
+/// older file is renamed into its place.
 fn is_unchanged_since(file: &File, time: SystemTime) -> bool {
     file.metadata().is_ok_and(|about| {
         let since_epoch = Duration::new(about.ctime().max(0) as u64, about.ctime_nsec() as u32);

@@ -59,7 +59,7 @@ fn index_of_name(names: &mut Vec<String>, name: &str) -> u32 {
 /// What the kernel's text says about the call behind a line of a library.
 #[derive(Clone, Copy, PartialEq)]
 enum Call<'a> {
-    /// The line's function is named nowhere in the kernel, as a helper such as `_sum_combine` is not.
+    /// The kernel never names the line's function. That is usual for a helper such as `_sum_combine`.
     Unnamed,
     Ambiguous,
     At {

@@ -53,7 +53,7 @@ fn nvcc(folder: &TempDir, arguments: &str) {
     run(nvcc.args(arguments.split(' ')).args(["-o", "built.cubin"]).current_dir(folder));
 }
 
-/// By the name of each function that has a section of its own, its instructions.
+/// The instructions of each function that has a section of its own, by its name.
 fn disassemble(cubin: &Path) -> BTreeMap<String, Vec<Instruction>> {
     let nvdisasm = wheels("amd/triton/backends/nvidia/bin/nvdisasm");
     let mut functions = BTreeMap::<String, Vec<Instruction>>::new();

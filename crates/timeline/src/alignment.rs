@@ -17,7 +17,7 @@ use crate::sorter::{Sortable, Sorter};
 
 /// One process's launches of one kernel in one shape on one GPU.
 pub struct Series {
-    /// Numbered from 1. The nth process to run a command with a rank has the same role in every run.
+    /// The process's role, numbered from 1. The nth process to run a command with a rank has the same role in every run.
     pub role: u32,
     pub names: KernelNames,
     pub grid: [u64; 3],
@@ -59,7 +59,7 @@ struct Role {
     command: Vec<String>,
     /// The variables that give a rank.
     environment: Vec<(String, String)>,
-    /// How many such processes came before this one.
+    /// How many processes with this command and these variables came before this one.
     predecessors: usize,
 }
 

@@ -22,7 +22,7 @@ use crate::view::View;
 /// that older bookmarks are ignored.
 pub const BOOKMARKS_BLOB: &str = "bookmarks-1";
 
-/// The records and ranges between two bookmarks.
+/// A stretch can end once it has this many records and ranges.
 const STRETCH_STEPS: u32 = 8192;
 /// A process with fewer stretches is quick to read whole.
 const LEAST_STRETCHES: usize = 4;
@@ -99,7 +99,7 @@ impl Totals {
     }
 }
 
-/// Times are on the process's own clock.
+/// The content of one process's blob. Its times are on the process's own clock.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Bookmarks {
     /// The parts of the request that decide which events get ids.
@@ -117,7 +117,7 @@ pub(crate) struct Bookmarks {
 }
 
 impl Bookmarks {
-    /// `None` unless the bookmarks can serve the view. `request` is the process's own, on its own clock.
+    /// Gives `None` unless the bookmarks can serve the view. `request` is the process's own, on its own clock.
     pub fn decode(blob: &[u8], index: &Index, request: &Request, view: &View) -> Option<Self> {
         // Filters that count launches, and the pairing of passes, need every launch from the first.
         let counts_launches = request.counters.is_some()
@@ -235,7 +235,7 @@ impl MarkerNotes {
         }
     }
 
-    /// Has a chunk read for `span` too, because it holds a sample or a payload that belongs to those times.
+    /// Notes that a chunk must also be read for `span`, because it holds a sample or a payload that belongs to those times.
     pub fn widen(&mut self, chunk: u32, span: Span) {
         let extent = &mut self.extents[chunk as usize];
         *extent = extent.joined(span);

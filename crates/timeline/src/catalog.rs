@@ -24,7 +24,7 @@ pub enum Agent {
 
 #[derive(Clone, Debug, Default)]
 pub struct ProcessInfo {
-    /// The pid in here is unique in the run.
+    /// The process's identity, with a pid that is unique in the run.
     pub process: Process,
     /// The pid that the process's own host gave it.
     pub own_pid: u32,
@@ -37,7 +37,7 @@ pub struct ProcessInfo {
     pub last_time: u64,
     pub has_markers: bool,
     pub windows: Windows,
-    /// In the order of time. Each `device` is an index into the catalog's agents.
+    /// The sizes of memory pools, in the order of time. Each `device` is an index into the catalog's agents.
     pub pool_sizes: Vec<PoolSize>,
 }
 
@@ -78,11 +78,11 @@ pub struct Catalog {
     pub instructions: InstructionProfile,
     families: Vec<ApiFamily>,
     function_traits: Vec<FunctionTraits>,
-    /// By host and UUID.
+    /// Each GPU's index in `agents`, by its host and its [`identity`].
     agent_index: HashMap<(u32, String), u32>,
-    /// By domain and name.
+    /// Each function's index, by its domain and name.
     function_index: HashMap<(String, String), u32>,
-    /// By symbol and carve-out.
+    /// Each kernel's index, by its symbol and carve-out.
     kernel_index: HashMap<(KernelSymbol, Option<u32>), u32>,
 }
 
@@ -99,7 +99,7 @@ pub(crate) struct LocalIds {
 }
 
 impl LocalIds {
-    /// A stack that the capture lacks is unknown, which is no loss.
+    /// The run's id for one of the process's stacks. A stack that the capture lacks is unknown, and does not count as a loss.
     #[inline]
     pub fn stack(&self, own: Option<StackId>) -> Option<StackId> {
         self.stacks.get(&own?).copied()

@@ -18,7 +18,7 @@ const OWN_CLOCKS: [u64; 2] = [1, 17];
 #[derive(Clone, Debug, Default)]
 pub struct Definitions {
     domains: HashMap<String, DomainDefinitions>,
-    /// Each value of each counter.
+    /// A series for each value of each counter.
     pub series: Vec<CounterSeries>,
 }
 
@@ -177,7 +177,7 @@ pub struct PayloadFields {
     pub values: Vec<(String, Scalar)>,
     /// For a call of NCCL's, the size of its message.
     pub message_bytes: Option<u64>,
-    /// Something in the payloads could not be decoded.
+    /// Whether something in the payloads could not be decoded.
     pub is_partial: bool,
 }
 

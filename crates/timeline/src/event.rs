@@ -49,7 +49,7 @@ pub struct Event {
     pub body: Body,
 }
 
-/// What few events have. It is kept apart so that the rest stay small.
+/// The fields that few events have. They are kept in a box, so that the other events stay small.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Extras {
     pub counters: Option<CounterValues>,

@@ -75,7 +75,7 @@ impl Measured {
     }
 }
 
-/// A capture may come from anywhere, and its numbers must not overflow.
+/// The sum saturates, since a capture may come from anywhere and hold any numbers.
 fn add_to(total: &mut u64, more: u64) {
     *total = total.saturating_add(more);
 }
@@ -83,7 +83,7 @@ fn add_to(total: &mut u64, more: u64) {
 /// One function's values on one GPU of one rank. Variants of a kernel that share its name are taken together.
 #[derive(Clone, Debug, Default)]
 pub struct FunctionValues {
-    /// By the stack of inlined calls. Code that has no line is under `None`.
+    /// What was measured, by the stack of inlined calls. Code that has no line is under `None`.
     pub by_location: BTreeMap<Option<StackId>, Measured>,
     /// How many launches the exact counts are of.
     pub counted_launches: u64,
@@ -98,7 +98,7 @@ pub struct FunctionKey {
     pub mangled_name: String,
     /// An index into the catalog's agents.
     pub agent: u32,
-    /// It is 0 for a process that has no rank.
+    /// The process's rank, or 0 if it has none.
     pub rank: u64,
 }
 
@@ -132,7 +132,8 @@ struct LocatedFunction<'a> {
 }
 
 impl LocatedFunction<'_> {
-    /// A warp goes on past a barrier for a few instructions, and only then waits for it.
+    /// The barrier that a warp at `offset` may be waiting for. A warp goes on past a barrier for a few instructions, and
+    /// only then waits for it.
     fn barrier_before(&self, offset: u32) -> Option<u32> {
         const FURTHEST_BYTES: u32 = 256;
         let earlier = &self.barriers[..self.barriers.partition_point(|&barrier| barrier <= offset)];

@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 use crate::event::Event;
 use crate::sorter::Sortable;
 
-/// The ids in its two events are their process's own, and are not meant to be shown.
+/// A call, with the GPU work that it issued added up. The ids in its two events are their process's own, and are not
+/// meant to be shown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct IssuingCall {
     pub call: Event,
     pub first_work: Event,
     /// How many kernels, copies and memsets the call issued. A graph launch has many.
     pub pieces: u64,
-    /// Their durations added up, if all are known.
+    /// The durations of those pieces added up, if all are known.
     pub gpu_time: Option<u64>,
     pub bytes: Option<u64>,
     /// The operations of its copies and memsets, such as `HOST_TO_DEVICE`, each once.

@@ -16,7 +16,7 @@ use crate::parallel::map_in_parallel;
 use crate::prefetch::SendBatch;
 use crate::sorter::{Merge, Sortable};
 
-/// Each process that is being joined has several threads and sorters, so this bounds the memory on a large machine.
+/// Each process that is being joined has several threads and sorters, so this limit bounds the memory on a large machine.
 pub const PROCESSES_AT_ONCE: usize = 4;
 
 /// One process whose events have been set aside.
@@ -45,7 +45,7 @@ fn join_and_set_aside(input: Arc<ProcessInput>) -> Result<JoinedProcess> {
     Ok(JoinedProcess { events, paths, outcome })
 }
 
-/// What the processes before one have used of each kind of number.
+/// How many numbers of each kind the earlier processes have used. These are added to a process's own numbers.
 #[derive(Clone, Copy, Default)]
 pub struct Offsets {
     id: u64,
@@ -159,7 +159,7 @@ pub struct Translator {
     next_offsets: Offsets,
     /// For each pid and thread id, the capture that had it first.
     id_owners: HashMap<u32, usize>,
-    /// By capture and id.
+    /// The stand-ins that have been given out, by capture and id.
     stand_ins: HashMap<(usize, u32), u32>,
 }
 

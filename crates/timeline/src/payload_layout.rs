@@ -11,7 +11,7 @@ use model::{CounterUnit, Payload, PayloadEnum, PayloadSchema, Scalar, SchemaEntr
 const MAX_FIELDS: usize = 256;
 const STATIC_SCHEMA: u64 = 1;
 const UTF32_STRING: u64 = 78;
-/// The entry is a pointer, or an offset, to its value.
+/// These flags say that the entry is a pointer, or an offset, to its value.
 const INDIRECT_FLAGS: u64 = 0b111 << 1;
 const ARRAY_FLAGS: u64 = 0b111 << 4;
 const FIXED_ARRAY: u64 = 1 << 4;
@@ -30,7 +30,7 @@ enum Encoding {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Field {
-    /// Such as `shape[1]` or `tile.rows`. Empty for a bare value.
+    /// The name, such as `shape[1]` or `tile.rows`. It is empty for a bare value.
     pub name: String,
     pub unit: Option<CounterUnit>,
     pub is_timestamp: bool,
@@ -79,9 +79,9 @@ impl Field {
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
     pub fields: Vec<Field>,
-    /// Some entry has no field, because it cannot be decoded.
+    /// Whether some entry has no field, because it cannot be decoded.
     pub is_partial: bool,
-    /// `None` if it is not known, as then nothing can be placed after it.
+    /// The type's size, or `None` if it is not known. An entry that follows must then give its own offset.
     size: Option<u64>,
     alignment: u64,
 }
@@ -96,7 +96,7 @@ impl Layout {
         Self { fields: vec![field], is_partial: false, size: Some(size), alignment }
     }
 
-    /// Takes up room, but is not decoded.
+    /// The layout of a type that takes up room, but is not decoded.
     fn opaque(size: u64) -> Self {
         Self { size: Some(size), alignment: size, ..Self::UNKNOWN }
     }
@@ -134,7 +134,7 @@ impl Layout {
         }
     }
 
-    /// Of a payload of `size` bytes that has a predefined type in place of a schema.
+    /// The layout of a payload of `size` bytes that has a predefined type in place of a schema.
     pub fn of_bare_value(entry_type: u64, size: u64) -> Self {
         let length = if entry_type == UTF32_STRING { size / 4 } else { size };
         Self::predefined(entry_type).or(Self::string(entry_type, length)).unwrap_or(Self::UNKNOWN)

@@ -35,12 +35,12 @@ impl Sortable for Projection {
     }
 }
 
-/// Something that the host did at one time.
+/// Something that the host did at one time. Sweeping over these in order finds the work that each range issued.
 #[derive(Serialize, Deserialize)]
 struct SweepEvent {
     time: u64,
     process: u32,
-    /// `None` for a start/end range, which covers every thread.
+    /// The thread, or `None` for a start/end range, which covers every thread.
     thread: Option<u32>,
     action: Action,
 }
@@ -70,7 +70,7 @@ impl Sortable for SweepEvent {
     }
 }
 
-/// Takes the events that are shown, in any order.
+/// Works out the projections from the events that are shown, which may come in any order.
 pub struct Projector<'a> {
     catalog: &'a Catalog,
     sweep: Sorter<SweepEvent>,
@@ -181,7 +181,7 @@ impl OpenRanges {
 /// an entry, and a new value merges only the latest entries. No step therefore looks at all the open ranges.
 #[derive(Clone, Default)]
 struct MinimumSince {
-    /// By the time at which the first of its ranges opened.
+    /// Each shared minimum, by the time at which the first of its ranges opened.
     entries: BTreeMap<u64, SharedMinimum>,
     /// The ranges that have seen no value yet: when the first of them opened, and how many they are.
     fresh: Option<(u64, u64)>,

@@ -25,13 +25,14 @@ pub struct RecordedRun<'a> {
     pub source: &'a Source<'a>,
     /// The run's index in the manifest.
     pub index: usize,
-    /// In the order in which they began to record.
+    /// The run's processes, in the order in which they began to record.
     members: Vec<Member>,
-    /// It holds the GPUs of every process, so that an agent has the same number in every view.
+    /// The catalog that each timeline starts from. It holds the GPUs of every process, so that an agent has the same
+    /// number in every view.
     empty_catalog: Catalog,
     /// What each capture's run was asked to record, on the shared clock.
     requests: BTreeMap<usize, Arc<Request>>,
-    /// The files of processes whose whole folders are missing.
+    /// The damage from processes whose whole folders are missing.
     damage: Damage,
 }
 
@@ -209,7 +210,8 @@ impl<'a> RecordedRun<'a> {
         Ok(())
     }
 
-    /// gputrace itself may have been given the rank's variables, and the process not.
+    /// A process's own rank, or else its capture's. gputrace may have been given the rank's variables when the process
+    /// was not.
     fn rank_of(&self, member: &Member) -> Option<model::Rank> {
         member.process.rank().or(self.source.captures[member.capture].manifest.position.rank)
     }

@@ -38,7 +38,7 @@ pub struct TimelineSummary {
     /// The processes' bookmarks. Store each as its process's blob, under [`crate::BOOKMARKS_BLOB`].
     pub bookmarks: Vec<(ProcessReader, Vec<u8>)>,
     samples: Merge<CounterSample>,
-    /// By process. It is empty if there is only one.
+    /// Each process's translation. There are none if the timeline has only one process.
     translations: Vec<Translation>,
 }
 
@@ -61,7 +61,7 @@ impl TimelineSummary {
 }
 
 impl Timeline {
-    /// `tally` holds what the processes' metadata say. Nothing but `processes` may share the catalog.
+    /// `tally` holds what the processes' metadata say. Only `processes` should share the catalog, or it is cloned.
     pub(crate) fn start(
         catalog: Arc<Catalog>,
         mut processes: Vec<(ProcessInput, ProcessReader)>,

@@ -40,7 +40,7 @@ pub enum InFlightWork {
     Transfer,
 }
 
-/// Processes are given by their indices in the catalog.
+/// What was lost or went wrong in a run. Processes are given by their indices in the catalog.
 #[derive(Debug, Default)]
 pub struct Tally {
     /// The vendors' libraries that traced a GPU. It is empty if no process started one.

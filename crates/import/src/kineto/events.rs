@@ -58,7 +58,7 @@ struct Arguments {
 pub fn add(trace: &mut Trace, event: Event) -> ItemResult {
     let Event { phase, category, name, arguments, .. } = &event;
     if phase == "M" && name == "thread_name" {
-        // Streams have such names too, which begin otherwise.
+        // Streams are named by such events too, but their names do not begin with `thread `.
         let given =
             arguments.name.as_str().and_then(|name| name.strip_prefix("thread ")?.split_once(" ("));
         if let Some((_, name)) = given {
@@ -70,7 +70,7 @@ pub fn add(trace: &mut Trace, event: Event) -> ItemResult {
     if phase != "X" {
         return Ok(());
     }
-    // PyTorch 1 has the names that begin with a capital.
+    // The categories that begin with a capital are PyTorch 1's.
     let body = match category.as_str() {
         "kernel" | "Kernel" => event.kernel(trace),
         "gpu_memcpy" | "Memcpy" => event.copy(),
@@ -153,7 +153,7 @@ impl Event {
         })
     }
 
-    /// Its name is like `Memcpy HtoD (Pageable -> Device)`.
+    /// The event of a copy has a name like `Memcpy HtoD (Pageable -> Device)`.
     fn copy(&self) -> Body {
         let placement = self.placement();
         let direction = self.name.split(' ').nth(1).unwrap_or_default();

@@ -18,7 +18,8 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
     json::read_file(path, &mut file)?;
     let File { trace, gpus } = file;
     for (&number, device) in &mut trace.process(ONLY_PROCESS).devices {
-        // On AMD, events number the GPUs after the CPUs, so only a list of like GPUs says which one they mean.
+        // On AMD, events number the GPUs after the CPUs, so a number does not pick an entry from the list. Such a GPU is
+        // described only if all the listed GPUs have the same name.
         let alike = gpus.first().filter(|first| gpus.iter().all(|gpu| gpu.name == first.name));
         let numbered = || gpus.iter().find(|gpu| gpu.id == number && !gpu.is_amd());
         *device = alike.or_else(numbered).map(Gpu::describe).unwrap_or_default();

@@ -148,7 +148,7 @@ fn agent(row: &Row, column: &str) -> std::result::Result<u32, String> {
 }
 
 struct Row<'a> {
-    /// By their names in lower case.
+    /// The index of each column, by its name in lower case.
     columns: &'a HashMap<String, usize>,
     cells: &'a csv::StringRecord,
 }

@@ -118,7 +118,7 @@ fn read_kernels(database: &Database, trace: &mut Trace) -> Result<()> {
     })
 }
 
-/// Calls and marker ranges. A range's name is that of the ROCTx function, and its text is the event's `message`.
+/// Reads calls and marker ranges. A range's name is that of the ROCTx function, and its text is the event's `message`.
 fn read_regions(database: &Database, trace: &mut Trace) -> Result<()> {
     let columns = format!(
         "{CORRELATION}, category.string AS domain, coalesce(json_extract(event.extdata, '$.message'), name.string) AS text"

@@ -36,14 +36,14 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
     Ok(())
 }
 
-/// All that the first reading takes.
+/// What the first reading collects: the run's metadata, and all that records refer to by number.
 #[derive(Default)]
 struct Names {
     metadata: Value,
     gpus: HashMap<u32, Device>,
-    /// By a record's `kind`.
+    /// The names of each kind and its operations, indexed by a record's `kind`.
     kinds: Vec<KindNames>,
-    /// By kernel id, each with its name.
+    /// The kernel symbols, each with its name, by kernel id.
     symbols: HashMap<u64, KernelSymbol>,
     /// The correlation id of each marker, with the index of its text. Most markers repeat a few texts.
     markers: Vec<(u64, u32)>,
@@ -122,11 +122,11 @@ impl ObjectReader for Strings<'_> {
     }
 }
 
-/// The second reading.
+/// The second reading, which adds the records to the trace.
 struct Records<'a> {
     trace: &'a mut Trace,
     names: &'a Names,
-    /// Whether this is inside `buffer_records`, each of whose members is a list of records.
+    /// Whether the reader is inside `buffer_records`, each of whose members is a list of records.
     is_in_lists: bool,
 }
 

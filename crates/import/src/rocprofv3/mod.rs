@@ -75,7 +75,7 @@ fn memset(agent: u32, stream: Option<u32>, bytes: Option<u64>, value: Option<u64
     })
 }
 
-/// An agent, from the names that JSON gives its fields.
+/// Describes an agent whose fields have the names that the JSON format gives them.
 fn gpu(agent: &impl Fields) -> Device {
     let text = |field| agent.text(field).unwrap_or_default().to_owned();
     let target = agent.u32_or_zero("gfx_target_version");

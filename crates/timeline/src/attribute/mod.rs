@@ -24,10 +24,11 @@ pub(crate) struct CallContext {
     pub innermost_text: Option<Text>,
 }
 
-/// Must be given ranges and nodes in the order of time, and a call only after the ranges that began before it.
+/// Finds the ranges around one process's calls. It must be given ranges and nodes in the order of time, and a call only
+/// after the ranges that began before it.
 pub(crate) struct Attribution {
     pub paths: Paths,
-    /// `None` unless events are to have paths.
+    /// The open ranges, or `None` unless events are to have paths.
     nesting: Option<Nesting>,
     /// For the run's filter and for the view's, the ranges that `--marker-include` matches.
     chosen: [Option<ChosenRanges>; 2],

@@ -185,7 +185,8 @@ impl<'a> EventMaker<'a> {
         Some(Issuer { thread: call.thread, span: call.span, site: CallSite { node, ..call.site } })
     }
 
-    /// Replayed kernels have no times even if they finish, and nor has a graph that was built for replay.
+    /// Whether a record can lack times even though its work finished. Replayed kernels have none, and nor has a graph
+    /// that was built for replay.
     fn may_lack_times(&self, record: &Record) -> bool {
         let Some(counters) = &self.input.request.counters else { return false };
         counters.groups.iter().any(|group| group.replay)
@@ -206,7 +207,7 @@ impl<'a> EventMaker<'a> {
                 self.add_call(record, call);
             }
             Body::Kernel(kernel) => self.add_kernel(record, kernel)?,
-            // These belong among the markers, or have no correlation id.
+            // These kinds belong among the markers, or have no correlation id.
             Body::Marker(_)
             | Body::MarkerData(_)
             | Body::NewNode(_)
@@ -250,7 +251,7 @@ impl<'a> EventMaker<'a> {
         let mut body = record.body.clone();
         body.renumber(&mut self.ids)?;
         match body {
-            // These two describe work that comes later in the group.
+            // Counter values and batches describe work that comes later in the group.
             Body::Counters(values) => {
                 let key = CounterKey { graph_position: values.position, start: record.span.start };
                 self.group.counter_values.insert(key, values);
@@ -267,7 +268,7 @@ impl<'a> EventMaker<'a> {
         Some(())
     }
 
-    /// A sample is a hidden event with the dispatch of the group's kernel that is nearest to it in time.
+    /// Adds a sample as a hidden event, with the dispatch of the group's kernel that is nearest to it in time.
     fn add_wave_sample(&mut self, record: &Record, sample: WaveSample) {
         let time = record.span.start;
         let distance = |kernel: &&SampledKernel| {
@@ -461,7 +462,7 @@ impl<'a> EventMaker<'a> {
         }
     }
 
-    /// A sample is a hidden event, which analysis lays over the GPU's idle time.
+    /// Adds a sample as a hidden event, which analysis lays over the GPU's idle time.
     pub fn add_host_sample(
         &mut self,
         &ThreadSample { span, thread, stack, sample }: &ThreadSample,

@@ -33,7 +33,7 @@ struct Suspect {
 /// Follows one process's records in the order of their calls.
 #[derive(Default)]
 pub struct InFlightTracker {
-    /// By the process's own context and stream.
+    /// The suspect on each stream, by the process's own context and stream.
     suspects: BTreeMap<(u32, u32), Suspect>,
 }
 

@@ -112,7 +112,7 @@ struct Walk<'a> {
     open_correlation: u64,
     /// No record that has yet to be added starts before this time.
     earliest_record: u64,
-    /// The ranges, and their text, that have been added since events were last sent.
+    /// How many ranges have been added since events were last sent, and the memory that their texts take.
     unsent_ranges: usize,
     unsent_range_bytes: usize,
     bookmarks: Option<BookmarkWriter>,

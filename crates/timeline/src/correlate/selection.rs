@@ -55,7 +55,7 @@ impl Selection {
         self.of_run.is_some() || self.of_view.is_some()
     }
 
-    /// Every launch must be asked about, in order, since filters count them.
+    /// Whether the filters take a launch. Every launch must be asked about, in order, since filters count them.
     pub fn takes(&mut self, launch: &Launch) -> bool {
         let &Launch { kernel, names, device_ordinal, was_counted, .. } = launch;
         let [is_in_runs_range, is_in_views_range] = launch.is_in_chosen_range;

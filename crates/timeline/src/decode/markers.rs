@@ -55,7 +55,7 @@ struct PendingPayloads {
 struct MarkerReader<'a> {
     input: &'a ProcessInput,
     pairer: RangePairer,
-    /// By thread.
+    /// The payloads that wait for each thread's next marker.
     pending: HashMap<u32, PendingPayloads>,
     output: RangeOutput<'a>,
     findings: MarkerFindings,
@@ -198,7 +198,8 @@ impl<'a> MarkerReader<'a> {
         Ok(())
     }
 
-    /// Payloads with another time belong to a marker that was lost, and are dropped.
+    /// The payloads of a thread's marker at `time`. Payloads with another time belong to a marker that was lost, and
+    /// are dropped.
     fn take_payloads(&mut self, thread: u32, time: u64) -> Vec<RawPayload> {
         let pending = self.pending.remove(&thread).filter(|pending| pending.time == time);
         let Some(PendingPayloads { first_chunk, payloads, .. }) = pending else {

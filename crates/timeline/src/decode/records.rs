@@ -16,7 +16,7 @@ use crate::input::ProcessInput;
 use crate::prefetch::{BATCH_ITEMS, SendBatch};
 use crate::sorter::{Sortable, Sorter};
 
-/// Batches are held back for at most this long to learn their exact [`RecordBatch::earliest_later`].
+/// At most this many batches are held back to learn their exact [`RecordBatch::earliest_later`].
 const MOST_HELD_BATCHES: usize = 16;
 
 pub struct RecordBatch {
@@ -119,7 +119,7 @@ impl Uncorrelated {
                             supplements.samples.push(ThreadSample { span, thread, stack, sample });
                         }
                     }
-                    // These have been read into the catalog already.
+                    // Instruction values have been read into the catalog already.
                     Some(Record { body: Body::InstructionValues(_), .. }) => {}
                     Some(record) => uncorrelated.add(record),
                     None => damage.count_unread(&frame),

@@ -19,7 +19,7 @@ pub struct Supplements {
 pub struct CapturedNode {
     pub time: u64,
     pub thread: u32,
-    /// It is in the run's numbering.
+    /// The stack, in the run's numbering.
     pub stack: Option<StackId>,
     pub node: NewNode,
 }
@@ -40,7 +40,7 @@ impl Sortable for CapturedNode {
 pub struct ThreadSample {
     pub span: Span,
     pub thread: u32,
-    /// It is in the run's numbering.
+    /// The stack, in the run's numbering.
     pub stack: Option<StackId>,
     pub sample: HostSample,
 }

@@ -16,7 +16,7 @@ const KEPT_CAPACITY: usize = 4096;
 const LEAST_CAPACITY: usize = 4;
 
 pub struct Lanes<T: Sortable> {
-    /// Those past the end of `last_keys` are empty.
+    /// The lanes past the end of `last_keys` are empty.
     lanes: Vec<VecDeque<T>>,
     last_keys: Vec<T::Key>,
     /// The first key of each lane. An item never joins an earlier lane than an equal item before it, so taking the

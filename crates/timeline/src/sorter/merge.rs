@@ -8,7 +8,8 @@ use super::sortable::Sortable;
 use super::spill::{Spool, SpoolReader};
 use crate::error::Result;
 
-/// A run is not read until its first item is due, so runs that follow each other take no memory while they wait.
+/// Gives the items of several sorted runs in one order. A run is not read until its first item is due, so runs that
+/// follow each other take no memory while they wait.
 pub struct Merge<T: Sortable> {
     runs: Vec<SortedRun<T>>,
     /// Each run's next key. On a tie the earlier run wins, which keeps a sort stable.

@@ -93,8 +93,8 @@ impl<T: Sortable> Sorter<T> {
         }
     }
 
-    /// Moves items to `batch` while their keys are due and `has_room` allows. That is asked after each item, and the
-    /// batch never grows past its capacity.
+    /// Moves items to `batch` while their keys are due and `has_room` allows. `has_room` is asked after each item,
+    /// and the batch never grows past its capacity.
     #[inline]
     pub(crate) fn fill(
         &mut self,

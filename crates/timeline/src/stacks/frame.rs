@@ -58,12 +58,13 @@ impl SourceFrame {
         self.file.rsplit('/').next().unwrap_or_default()
     }
 
-    /// Such as `train.py:12`.
+    /// The file's name and the line, such as `train.py:12`.
     pub fn short_place(&self) -> String {
         self.place_in(self.file_name())
     }
 
-    /// Such as `train.py:12`, with `file` as its first part. Code that has no lines gives its function instead.
+    /// The frame's place, such as `train.py:12`, with `file` as its first part. Code that has no lines gives its
+    /// function instead.
     pub fn place_in(&self, file: &str) -> String {
         match self.line {
             Some(line) => format!("{file}:{line}"),
@@ -72,7 +73,7 @@ impl SourceFrame {
     }
 }
 
-/// Such as `step (train.py:12)` or `MmBackward0 (backward)`.
+/// Shows a frame as in `step (train.py:12)` or `MmBackward0 (backward)`.
 impl fmt::Display for SourceFrame {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let name = &self.name;

@@ -57,7 +57,7 @@ pub struct Stacks {
     /// Whether any frame is a module, which takes `--pytorch`.
     has_modules: bool,
     frame_index: HashMap<SourceFrame, FrameId>,
-    /// By place, the first frame that was seen there.
+    /// The first frame that was seen at each place.
     place_index: HashMap<String, FrameId>,
     /// The stack with id `n` is at index `n - 1`.
     stacks: Vec<Stack>,
@@ -68,7 +68,7 @@ pub struct Stacks {
 struct FrameEntry {
     frame: SourceFrame,
     ownership: Ownership,
-    /// Such as `/work/train.py:12`.
+    /// The frame's file and line, such as `/work/train.py:12`.
     place: String,
     /// The frame that stands for that place. A line with a lambda or a comprehension on it has several.
     line: FrameId,
@@ -187,7 +187,7 @@ impl Stacks {
         (self.ownership(id) != Ownership::Library).then(|| self.line_of(id))
     }
 
-    /// Such as `train.py:12  loss.backward()`.
+    /// A frame's place and its text, such as `train.py:12  loss.backward()`.
     pub fn line_with_text(&self, id: FrameId) -> String {
         let place = self.frame(id).short_place();
         self.text(id).map_or_else(|| place.clone(), |text| format!("{place}  {text}"))
@@ -217,7 +217,7 @@ impl Stacks {
         line.map(|line| self.place(line)).or(is_unknown.then_some(UNKNOWN))
     }
 
-    /// From the outermost frame in.
+    /// A site's frames, from the outermost in.
     pub fn frames_of(&self, site: CallSite) -> Vec<FrameId> {
         let outwards = |innermost: Option<StackId>| {
             std::iter::successors(innermost, |&id| self.stack(id).outer)
@@ -228,7 +228,8 @@ impl Stacks {
         frames
     }
 
-    /// A node that was captured by library code alone takes the line that launched its graph.
+    /// Where the work at a site came from. A node that was captured by library code alone takes the line that launched
+    /// its graph.
     #[inline]
     pub fn origin(&self, site: CallSite) -> Origin {
         let of_call = self.origin_of_stack(site.call);

@@ -9,17 +9,17 @@ const LIBRARY_PATHS: &str = "/site-packages/ /dist-packages/ /lib/python3. /lib6
     /include/c++/ /lib/gcc/ /lib/clang/ /.cargo/registry/ /.cargo/git/ /.rustup/ /lib/rustlib/ \
     /nvidia/cu /include/crt/ /include/cuda /include/cccl/ /include/thrust/ /include/cub/ /include/hip/ /include/cutlass/ /include/cute/ /tmpxft_ \
     .cudafe1.";
-/// And so is one that begins with one of these.
+/// A path that begins with one of these is a library's too.
 const SYSTEM_FOLDERS: &str = "/usr/include/ /usr/lib/ /usr/lib64/ /usr/local/include/ /usr/local/lib/ /usr/local/cuda \
     /usr/local/nvidia/ /lib/ /lib64/ /opt/rocm /opt/nvidia/ /rustc/ /rust/deps/";
-/// How the names begin of the vendors' and languages' own binaries, wherever they are installed.
+/// The prefixes of the names of the vendors' and languages' own binaries, wherever they are installed.
 const LIBRARY_BINARIES: &str = "libcuda. libcudart. libcublas libcudnn libcufft libcurand. libcusolver libcusparse \
     libcutensor libnccl. libnvinfer libnvrtc libnvshmem libamdhip64. libhipblas libhsa-runtime libMIOpen. librccl. \
     librocblas. librocfft. libtorch. libtorch_cpu. libtorch_cuda libtorch_hip. libtorch_python. libc10 libpython3. \
     python3. libstdc++. libgomp libgfortran libmpi. libc.so";
 /// Names that Python gives to what is typed at a prompt.
 const PROMPTS: &str = "<stdin <python-input <ipython-input";
-/// How functions begin that a compiler or the CUDA runtime puts into the user's own binary.
+/// The prefixes of the functions that a compiler or the CUDA runtime puts into the user's own binary.
 const GENERATED_FUNCTIONS: &str =
     "__device_stub_ __wrapper__device_stub_ __cuda __sti__ __nv libcudart_static __hip 0x";
 
