@@ -32,7 +32,7 @@ pub fn tables(
             if domain.category.kind == Kind::Kernel {
                 table.cell(row.occupancy.map(|occupancy| Decimal::Percentage(occupancy.percent)));
                 table.cell(row.occupancy.and_then(|occupancy| occupancy.limit));
-            } else if row.bytes.is_some() {
+            } else if matches!(domain.category.kind, Kind::Copy | Kind::Memset) {
                 table.cell(row.bytes).cell(row.bytes_per_second.map(|rate| rate.round() as u64));
             }
             table.end_row()?;
