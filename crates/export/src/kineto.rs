@@ -18,7 +18,8 @@ pub struct Kineto<'a> {
     run: &'a RunContext<'a>,
     destination: Destination,
     has_several_ranks: bool,
-    files: BTreeMap<Option<Rank>, RankFile>,
+    /// The files by the rank in their names. `kineto.json` has none.
+    files: BTreeMap<Option<u64>, RankFile>,
 }
 
 struct RankFile {
@@ -30,11 +31,11 @@ struct RankFile {
 impl<'a> Kineto<'a> {
     pub fn new(run: &'a RunContext<'a>, destination: Destination) -> Self {
         let mut ranks = run.catalog.processes.iter().filter_map(|info| info.position.rank);
-        let first = ranks.next();
+        let first = ranks.next().map(|rank| rank.number);
         Self {
             run,
             destination,
-            has_several_ranks: ranks.any(|rank| Some(rank) != first),
+            has_several_ranks: ranks.any(|rank| Some(rank.number) != first),
             files: BTreeMap::new(),
         }
     }
@@ -47,13 +48,18 @@ impl<'a> Kineto<'a> {
     fn file_of(&mut self, event: &Event) -> Result<&mut RankFile> {
         let rank = self.run.catalog.process(event).position.rank;
         let origin = self.origin();
-        match self.files.entry(rank) {
+        let number = rank.filter(|_| self.has_several_ranks).map(|rank| rank.number);
+        match self.files.entry(number) {
             Entry::Occupied(known) => Ok(known.into_mut()),
             Entry::Vacant(place) => {
-                let name = match rank.filter(|_| self.has_several_ranks) {
-                    Some(rank) => format!("rank_{}_kineto.json", rank.number),
+                let name = match number {
+                    Some(number) => format!("rank_{number}_kineto.json"),
                     None => "kineto.json".into(),
                 };
+                // A process with no rank, such as a launcher, shares the file of a run's only rank.
+                let processes = self.run.catalog.processes.iter();
+                let mut ranks = processes.filter_map(|info| info.position.rank);
+                let rank = if self.has_several_ranks { rank } else { ranks.next() };
                 let unwritten = header(self.run, rank, origin).into_bytes();
                 Ok(place.insert(RankFile {
                     file: self.destination.create(&name)?,
