@@ -89,6 +89,7 @@ impl Exporter for Parquet<'_> {
 
     fn finish(mut self: Box<Self>, results: &RunResults) -> Result<Vec<FinishedFile>> {
         let mut files = Vec::new();
+        let mut ranks_with_source = BTreeSet::new();
         for (index, mut partition) in self.partitions.into_iter().enumerate() {
             while let Some(waiting) = &mut self.waiting
                 && let Some(next) = waiting.pop_if(|owner| owner == index)?
@@ -98,7 +99,10 @@ impl Exporter for Parquet<'_> {
             if index == 0 {
                 results.gaps.iter().try_for_each(|gap| partition.add_gap(gap))?;
             }
-            if let Some(statistics) = results.statistics {
+            // A rank's samples are added up over its job steps and tasks, so only its first partition gets them.
+            if let Some(statistics) = results.statistics
+                && ranks_with_source.insert(partition.rank())
+            {
                 partition.add_kernel_source(statistics)?;
             }
             files.extend(partition.finish(results.paths)?);

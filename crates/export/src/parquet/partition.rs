@@ -130,10 +130,14 @@ impl<'a> Partition<'a> {
         Ok(())
     }
 
+    pub fn rank(&self) -> u64 {
+        self.tables.key.rank
+    }
+
     /// Adds a row for each line inside the kernels of this partition's rank.
     pub fn add_kernel_source(&mut self, statistics: &Statistics) -> Result<()> {
         let catalog = self.tables.run.catalog;
-        let kernels = statistics.kernel_sources_of(catalog, Some(self.tables.key.rank));
+        let kernels = statistics.kernel_sources_of(catalog, Some(self.rank()));
         for row in kernel_source::rows(&catalog.stacks, &kernels) {
             let cells = Vec::from_iter(kernel_source::FIELDS.into_iter().zip(row));
             self.tables.add_row("kernel_source", &cells)?;
