@@ -44,6 +44,16 @@ fn otf2_print_reads_every_event_of_an_archive() {
 }
 
 #[test]
+fn an_archive_of_an_incomplete_run_says_so() {
+    for (capture, is_incomplete) in [("hang", true), ("overlap", false)] {
+        let sandbox = Sandbox::with_capture(capture);
+        sandbox.gputrace("report . -f otf2");
+        let about = sandbox.run("otf2-print --show-info results.otf2").succeeded().stdout;
+        assert_eq!(about.contains("Incomplete: "), is_incomplete, "{about}");
+    }
+}
+
+#[test]
 fn without_libotf2_that_format_is_left_out_or_refused() {
     let sandbox = Sandbox::with_capture("overlap");
     let report = |flags: &str| {

@@ -96,6 +96,7 @@ functions! {
     fn OTF2_Archive_Open(folder: *const c_char, name: *const c_char, mode: u8, event_chunk: u64, definition_chunk: u64, substrate: u8, compression: u8) -> Handle;
     fn OTF2_Archive_SetFlushCallbacks(archive: Handle, callbacks: *const FlushCallbacks, data: Handle) -> i32;
     fn OTF2_Archive_SetSerialCollectiveCallbacks(archive: Handle) -> i32;
+    fn OTF2_Archive_SetDescription(archive: Handle, description: *const c_char) -> i32;
     fn OTF2_Archive_OpenEvtFiles(archive: Handle) -> i32;
     fn OTF2_Archive_GetEvtWriter(archive: Handle, location: u64) -> Handle;
     fn OTF2_Archive_CloseEvtWriter(archive: Handle, writer: Handle) -> i32;
@@ -206,6 +207,12 @@ impl Archive {
                 last_time: 0,
             })
         }
+    }
+
+    pub fn describe(&mut self, description: &str) -> io::Result<()> {
+        let description = CString::new(description.replace('\0', " "))?;
+        // SAFETY: the archive is open, and the library copies the text.
+        unsafe { OTF2_Archive_SetDescription(self.handle, description.as_ptr()) }.map(drop)
     }
 
     fn string(&mut self, text: &str) -> u32 {

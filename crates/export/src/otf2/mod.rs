@@ -102,9 +102,12 @@ impl<'a> Otf2<'a> {
         self.locations.len() - 1
     }
 
-    fn write_archive(&mut self, folder: &Path) -> io::Result<()> {
+    fn write_archive(&mut self, folder: &Path, gaps: &[String]) -> io::Result<()> {
         let catalog = self.run.catalog;
         let mut archive = Archive::create(folder, ARCHIVE_NAME)?;
+        if !gaps.is_empty() {
+            archive.describe(&format!("Incomplete: {}", gaps.join("; ")))?;
+        }
         let mut regions = Vec::from_iter(&self.regions);
         regions.sort_by_key(|(_, (number, _))| *number);
         for ((name, category), (_, role)) in regions {
@@ -180,14 +183,14 @@ impl Exporter for Otf2<'_> {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, _: &RunResults) -> Result<Vec<FinishedFile>> {
+    fn finish(mut self: Box<Self>, results: &RunResults) -> Result<Vec<FinishedFile>> {
         (0..self.locations.len()).for_each(|location| self.leave_regions(location, u64::MAX));
         let anchor = self.destination.folder.join(format!("{ARCHIVE_NAME}.otf2"));
         let folder = tempfile::Builder::new()
             .prefix(".gputrace-otf2-")
             .tempdir_in(self.run.spill_folder)
             .map_err(failed(&anchor))?;
-        self.write_archive(folder.path()).map_err(failed(&anchor))?;
+        self.write_archive(folder.path(), results.gaps).map_err(failed(&anchor))?;
         let mut files = Vec::new();
         self.take_files(folder.path(), "", &mut files)?;
         Ok(files)
