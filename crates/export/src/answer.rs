@@ -46,6 +46,11 @@ pub(crate) fn part_name(part: Part) -> String {
     format!("{state}{}", part.description())
 }
 
+/// Whether only a part of the run is known, so that its start and its peak memory are not.
+pub(crate) fn is_partial(request: &Request, is_narrowed: bool) -> bool {
+    is_narrowed || request.imported.is_some() || request.collection != Collection::Always
+}
+
 impl Answer {
     /// `is_narrowed` says that only some of the run's time or processes were read.
     pub fn new(
@@ -56,7 +61,7 @@ impl Answer {
         is_narrowed: bool,
     ) -> Self {
         let is_imported = request.imported.is_some();
-        let is_partial = is_narrowed || is_imported || request.collection != Collection::Always;
+        let is_partial = is_partial(request, is_narrowed);
         Subject { catalog, statistics, run_start, is_partial, is_imported }.answer()
     }
 }
@@ -66,7 +71,6 @@ struct Subject<'a> {
     catalog: &'a Catalog,
     statistics: &'a Statistics,
     run_start: u64,
-    /// Whether only a part of the run is shown, so that its start and its peak memory are not known.
     is_partial: bool,
     /// Whether another tool recorded the run, in which case the overhead of tracing is not known.
     is_imported: bool,

@@ -7,6 +7,8 @@ use capture::{Manifest, Run};
 use model::{Body, NameStyle};
 use timeline::{Catalog, Event, Paths, Tally};
 
+use crate::answer::is_partial;
+
 /// The nominal size of a record, for `--minimum-output-data` and in JSON's `size` fields.
 pub const RECORD_BYTES: u64 = 128;
 
@@ -51,7 +53,8 @@ impl RunContext<'_> {
 
     /// The most that was allocated on the GPUs at once, if all allocations were seen.
     pub(crate) fn peak_memory(&self, statistics: &Statistics) -> Option<u128> {
-        statistics.peak_memory().filter(|_| self.selection.is_empty())
+        let is_narrowed = !self.selection.is_empty();
+        statistics.peak_memory().filter(|_| !is_partial(&self.about.request, is_narrowed))
     }
 
     /// Whether kernels ran one at a time, as they do while counters are collected.
