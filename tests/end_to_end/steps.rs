@@ -104,7 +104,9 @@ fn steps_of_different_loops_are_not_gated_against_each_other() {
     write_loop(&sandbox, "short-steps", 100, 9, |_| MS);
     write_loop(&sandbox, "long-steps", 10, 99, |_| MS);
     let diff = "diff long-steps short-steps --fail-above 10%";
-    sandbox.attempt(&format!("{diff} --metric step_time")).exited(2).said("different loops");
+    for metric in ["step_time", "STEP_TIME"] {
+        sandbox.attempt(&format!("{diff} --metric {metric}")).exited(2).said("different loops");
+    }
     sandbox.attempt(diff).printed("different loops");
 }
 
@@ -188,6 +190,19 @@ fn jaxs_autotuning_is_not_its_loop_and_its_wait_is_not_the_hosts_own_work() {
     // The program takes 105 steps, of which the first few launch other kernels than the rest.
     assert!((100..105).contains(&summary["steps"]["steady"].as_u64().unwrap()));
     assert_eq!(summary["findings"][0]["id"], "sync-in-loop");
+}
+
+#[test]
+fn no_output_gives_a_peak_of_memory_for_a_run_that_was_recorded_in_part() {
+    let sandbox = Sandbox::with_capture("advice/slow-loader");
+    sandbox.edit("capture.gputrace/manifest.json", |manifest| {
+        manifest["runs"][0]["request"]["collection"] = "controlled".into();
+    });
+    let printed = sandbox.gputrace("report . --format table").stdout;
+    assert!(!printed.contains("Peak GPU memory"), "{printed}");
+    sandbox.write("summary.json", sandbox.gputrace("report . --format json").stdout);
+    let summary = sandbox.json("summary.json");
+    assert!(summary["peak_memory_bytes"].is_null());
 }
 
 #[test]

@@ -199,7 +199,7 @@ pub fn compare(
         });
     }
     explain_step_time(&mut comparison, &sides);
-    check_steps_are_alike(&mut comparison, &sides, gated)?;
+    check_steps_are_alike(&mut comparison, &sides)?;
     Ok(comparison)
 }
 
@@ -220,7 +220,6 @@ fn explain_step_time(comparison: &mut Comparison, sides: &[Vec<(String, Profile)
 fn check_steps_are_alike(
     comparison: &mut Comparison,
     sides: &[Vec<(String, Profile)>; 2],
-    gated: &[String],
 ) -> Result<(), String> {
     let [Some((_, base)), Some((_, new))] = sides.each_ref().map(|runs| runs.first()) else {
         return Ok(());
@@ -237,7 +236,7 @@ fn check_steps_are_alike(
         "a step has {base_kernels} kernels in the base and {new_kernels} in the new run. If those are turns of \
          different loops, mark the steps with a range and give --step-range"
     );
-    let is_gated = gated.iter().any(|metric| drifts_with_host(metric));
+    let is_gated = comparison.gated.iter().any(|metric| drifts_with_host(metric));
     let counts = base.steady_steps.zip(new.steady_steps);
     if is_gated && counts.is_some_and(|(base, new)| differ_much(base as f64, new as f64)) {
         return Err(message);
