@@ -68,7 +68,7 @@ fn time_in_steps(statistics: &Statistics, kernel: &KernelSource) -> f64 {
     );
     variants
         .into_iter()
-        .map(|variant| histories[variant as usize].time_within(&lead_loop.steady_period()))
+        .map(|variant| histories[variant as usize].time_within(&lead_loop.steady_period))
         .sum()
 }
 
@@ -96,8 +96,11 @@ fn weigh(
         None => (Some(gain * time), share_of_gpu_time),
     };
     let percent = 100.0 * time / gpu_time;
-    let mut evidence =
-        format!("{} {}. It takes {percent:.0}% of the GPU time", kernel_name(name), fault.evidence);
+    let mut evidence = format!(
+        "{} {}. It takes {percent:.0}% of all kernels' time",
+        kernel_name(name),
+        fault.evidence
+    );
     evidence.extend(
         fault.gain.map(|gain| format!(", and would likely take {:.0}% less", 100.0 * gain)),
     );

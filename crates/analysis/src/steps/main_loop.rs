@@ -57,6 +57,8 @@ pub struct MainLoop {
     pub kernels: u64,
     /// The prediction is made from the first of the steady steps, as many as a log holds.
     pub(crate) prediction: Prediction,
+    /// The time from the start of the first steady step to the end of the last, with any gaps between steps.
+    pub(crate) steady_period: std::ops::Range<u64>,
     /// The slowest steady steps with their numbers, the slowest first.
     slowest: Vec<(u64, Stretch)>,
 }
@@ -75,6 +77,10 @@ impl MainLoop {
             self.warm_up_time += duration;
             return;
         }
+        if self.steady_steps() == 0 {
+            self.steady_period.start = step.start;
+        }
+        self.steady_period.end = step.start.saturating_add(duration);
         self.durations.add(duration);
         self.breakdown.add(&step.breakdown);
         self.kernels += step.kernels;
@@ -101,13 +107,6 @@ impl MainLoop {
     /// How long after `run_start` the first step began.
     pub fn time_to_first_step(&self, run_start: u64) -> u64 {
         self.steps.first().map_or(0, |first| first.start.saturating_sub(run_start))
-    }
-
-    /// From the start of the first steady step to the end of the last.
-    pub(crate) fn steady_period(&self) -> std::ops::Range<u64> {
-        let start =
-            self.steps.first().map_or(0, |first| first.start).saturating_add(self.warm_up_time);
-        start..start.saturating_add(self.durations.total as u64)
     }
 
     /// A total over the steady steps, as a mean for one of them.
