@@ -217,7 +217,9 @@ impl Experiment<'_> {
             let between = indices.iter().filter(|&&index| is_between_own(index)).count();
             *indices == own || 5 * between >= 4 * indices.len()
         });
-        by_line.into_values().flatten().collect()
+        let mut indices = Vec::from_iter(by_line.into_values().flatten());
+        indices.sort_unstable();
+        indices
     }
 
     fn small_copies(&self) -> Vec<Finding> {

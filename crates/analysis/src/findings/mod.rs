@@ -157,11 +157,13 @@ pub(crate) fn ranked(catalog: &Catalog, statistics: &Statistics) -> Vec<Finding>
     findings.extend(communication::finding(statistics));
     findings.extend(inside_kernels::findings(catalog, statistics));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.saving.map(|saving| saving as u64)));
-    // Without lines, two findings of one kind would read alike.
+    // Two findings of one kind would read alike, unless they name different lines or different kernels.
     let mut seen = Vec::new();
     findings.retain(|finding| {
-        let is_new = !seen.contains(&(finding.kind, finding.line));
-        seen.push((finding.kind, finding.line));
+        let kernel = finding.kernel.clone().filter(|_| finding.line.is_none());
+        let key = (finding.kind, finding.line, kernel);
+        let is_new = !seen.contains(&key);
+        seen.push(key);
         is_new
     });
     findings.truncate(MOST_FINDINGS);
