@@ -108,6 +108,16 @@ fn a_launcher_that_would_leave_this_host_gets_the_right_form() {
 }
 
 #[test]
+fn a_host_file_that_is_a_pipe_is_left_for_the_launcher() {
+    let sandbox = Sandbox::default();
+    sandbox.write("mpirun", "#!/bin/sh\ncat \"$2\"\n");
+    let script = "chmod +x mpirun; $0 --marker-trace -- ./mpirun --hostfile <(echo localhost)";
+    let mut shell = sandbox.command("bash -c");
+    shell.args([script, &gputrace_tests::program("gputrace")]);
+    assert_eq!(Finished::of(&mut shell).succeeded().stdout, "localhost\n");
+}
+
+#[test]
 fn hosts_are_merged_onto_one_clock_and_the_straggler_is_named() {
     let sandbox = job(6, 4);
     let finished = sandbox.gputrace("report out -f csv json pftrace rocpd").without_warnings();

@@ -60,6 +60,10 @@ fn split_short_flag(word: &str) -> Option<(&str, &str)> {
 }
 
 pub fn hosts_in_file(path: &str) -> Vec<String> {
+    // Reading a pipe would leave nothing in it for the launcher.
+    if !std::path::Path::new(path).is_file() {
+        return Vec::new();
+    }
     std::fs::read_to_string(path).unwrap_or_default().lines().filter_map(host_of).collect()
 }
 
