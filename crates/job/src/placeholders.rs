@@ -47,7 +47,7 @@ impl Placeholders<'_> {
                 }
                 _ => {
                     return Err(Error(format!(
-                        "-d {}: `..` cannot follow a part that differs by process",
+                        "{}: `..` cannot follow a part of the path that differs by process",
                         template.display()
                     )));
                 }

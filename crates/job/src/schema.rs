@@ -31,6 +31,7 @@ pub fn input_schema() -> Value {
         "title": "gputrace input file",
         "type": "object",
         "properties": {
+            "$schema": { "description": "Where an editor finds this schema; gputrace ignores it", "type": "string" },
             "jobs": runs("Each is one run of the program, written to pass_1, pass_2, ..."),
             "metrics": runs("Each is one run of the program, written to pmc_1, pmc_2, ..."),
         },
