@@ -37,7 +37,7 @@ pub fn run(mut jobs: Vec<Job>, program: &[OsString], inputs: &[PathBuf]) -> Resu
     if let [job] = &jobs[..]
         && let Some(attach) = job.launch.control.as_ref().and_then(|control| control.attach)
     {
-        return attach::profile(job, attach)
+        return attach::profile(job, attach, inputs)
             .inspect_err(|_| folder::mark_superseded(&folder::capture_path(job)));
     }
     let captures = Vec::from_iter(jobs.iter().map(folder::capture_path));

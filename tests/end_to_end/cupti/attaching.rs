@@ -117,6 +117,11 @@ fn a_process_with_no_safe_thread_is_refused_and_left_alone() {
         .exited(2)
         .said("none of its threads is waiting");
     assert!(double.list("out").is_empty());
+    double.write("job.yaml", "jobs: [{kernel_trace: true}]");
+    double
+        .attempt(&format!("--attach {} -i job.yaml --live-file job.yaml", server.pid()))
+        .exited(2)
+        .said("would be overwritten");
     server.finish().succeeded();
 }
 

@@ -8,6 +8,7 @@ mod target;
 
 use std::io::{IsTerminal, Read};
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use capture::ProcessTail;
@@ -27,7 +28,7 @@ use crate::{display, launch, live, processes, run};
 const ARRIVAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Returns the exit status.
-pub fn profile(job: &Job, attach: Attach) -> Result<u8> {
+pub fn profile(job: &Job, attach: Attach, inputs: &[PathBuf]) -> Result<u8> {
     let root = processes::open(attach.pid).ok_or_else(|| {
         Failure::bad_input(format!("--attach: there is no process {}", attach.pid))
     })?;
@@ -35,7 +36,8 @@ pub fn profile(job: &Job, attach: Attach) -> Result<u8> {
     let targets = choose_targets(attach)?;
     let injector = launch::unpack_injector()?;
     OutputFolder::check_for(job)?;
-    job.launch.live.iter().try_for_each(|target| live::prepare(target, &[]))?;
+    let protected = Vec::from_iter(inputs.iter().map(PathBuf::as_path));
+    job.launch.live.iter().try_for_each(|target| live::prepare(target, &protected))?;
     // From here on, Ctrl-C ends the attachment in good order.
     let mut user = UserInput::new().map_err(Failure::tool)?;
 
