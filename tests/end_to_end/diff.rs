@@ -203,6 +203,15 @@ fn with_no_paths_it_compares_the_last_two_runs() {
 }
 
 #[test]
+fn a_baseline_that_is_replaced_keeps_its_permissions() {
+    let sandbox = runs();
+    sandbox.write("shared.json", "{}");
+    sandbox.run("chmod 666 shared.json").succeeded();
+    sandbox.gputrace("report base --save-baseline shared.json");
+    assert_eq!(sandbox.run("stat -c %a shared.json").stdout, "666\n");
+}
+
+#[test]
 fn a_baseline_is_stable_and_that_of_format_1_still_opens() {
     const STORED: &str = include_str!("../captures/baseline-1.json");
     let sandbox = runs();

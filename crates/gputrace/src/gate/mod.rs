@@ -114,8 +114,11 @@ fn write_through(path: &Path, content: &[u8]) -> std::io::Result<()> {
     }
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
-    let permissions = about.map_or(PermissionsExt::from_mode(0o666), |about| about.permissions());
-    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+    let before_umask = PermissionsExt::from_mode(0o666);
+    let mut file = tempfile::Builder::new().permissions(before_umask).tempfile_in(folder)?;
+    if let Some(old) = about {
+        file.as_file().set_permissions(old.permissions())?;
+    }
     file.write_all(content)?;
     file.persist(path).map(drop).map_err(|error| error.error)
 }
