@@ -90,6 +90,7 @@ impl Conversion<'_> {
             let part = pass.run(Some(destination), None)?;
             whole.files.extend(part.files);
             whole.report.skipped_formats.extend(part.report.skipped_formats);
+            whole.report.omissions.extend(part.report.omissions);
             whole.report.is_below_minimum |= part.report.is_below_minimum;
         }
         Ok(whole)

@@ -115,9 +115,13 @@ impl ControlFolder {
             let reply = ReplyFile(self.0.join(format!("{REPLY_PREFIX}{id}")));
             let request = read_json(&path);
             // A request that cannot be removed would be carried out again and again.
-            match request.ok().zip(fs::remove_file(&path).ok()) {
-                Some((request, ())) => requests.push((request, reply)),
-                None => reply.write(&Reply::Refused(
+            match (request, fs::remove_file(&path)) {
+                (Ok(request), Ok(())) => requests.push((request, reply)),
+                (_, Err(error)) => reply.write(&Reply::Refused(format!(
+                    "its gputrace cannot remove {}: {error}",
+                    path.display()
+                ))),
+                (Err(_), Ok(())) => reply.write(&Reply::Refused(
                     "its gputrace is another release, and does not know this request".into(),
                 )),
             }
