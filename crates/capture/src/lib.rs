@@ -46,7 +46,7 @@ pub use room::spare_bytes;
 pub use seal::has_ended;
 pub use segments::{Log, delete_segments_before};
 pub use sources::{LineTable, SourceLocation, Sources, TableLocation};
-pub use store::{CONTROL_FOLDER, Capture, LEDGER_NAME};
+pub use store::{CONTROL_FOLDER, Capture, OUTPUT_LIST_FILE};
 pub use switch::{LauncherWatch, Switch, SwitchState};
 pub use wire::{Frame, Frames, append_postcard, encode_records};
 pub use writer::{PageItem, ProcessWriter, announcement_path, finish_request_path, read_request};

@@ -13,6 +13,7 @@ use crate::format1;
 use crate::index::{Damage, UnfinishedEnd};
 use crate::json::{UnknownValue, damaged, parse_leniently, read_json, write_json};
 use crate::manifest::{FORMAT_VERSION, FileSeal, Host, Manifest, Run};
+use crate::modules::MODULES_FOLDER;
 use crate::reader::ProcessReader;
 use crate::segments::{LIMITED_FOLDER, Log, METADATA_FILE, STOPPED_FOLDER};
 use crate::writer::{REQUEST_FILE, is_run_file};
@@ -22,7 +23,7 @@ const SUPERSEDED_FILE: &str = "superseded";
 /// Through this folder, other commands talk to the launcher of a controlled run.
 pub const CONTROL_FOLDER: &str = "control";
 /// The file that lists the outputs in a folder which has no capture beside them.
-pub const LEDGER_NAME: &str = ".gputrace-outputs";
+pub const OUTPUT_LIST_FILE: &str = ".gputrace-outputs";
 
 #[derive(Debug)]
 pub struct Capture {
@@ -111,6 +112,7 @@ impl Capture {
                     METADATA_FILE,
                     "metadata.part",
                     format1::METADATA_FILE,
+                    MODULES_FOLDER,
                     STOPPED_FOLDER,
                     LIMITED_FOLDER,
                 ]

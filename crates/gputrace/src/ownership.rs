@@ -85,7 +85,7 @@ pub fn note_in_ledger(directory: &Path, files: &[Published]) {
     // Several reports may write to one folder at once.
     let _lock = File::open(directory).inspect(|folder| drop(folder.lock()));
     let ledger = read_ledger(directory);
-    let path = directory.join(capture::LEDGER_NAME);
+    let path = directory.join(capture::OUTPUT_LIST_FILE);
     let is_the_users = ledger.is_none() && path.symlink_metadata().is_ok();
     if is_the_users && move_aside(&path).is_err() {
         return;
@@ -96,7 +96,8 @@ pub fn note_in_ledger(directory: &Path, files: &[Published]) {
     let destination =
         Destination { root: directory.to_owned(), folder: directory.to_owned(), prefix: None };
     if let Ok(content) = serde_json::to_vec(&ledger) {
-        let _ = destination.write(capture::LEDGER_NAME, &content).and_then(FinishedFile::publish);
+        let _ =
+            destination.write(capture::OUTPUT_LIST_FILE, &content).and_then(FinishedFile::publish);
     }
 }
 
@@ -137,7 +138,8 @@ fn noted_seals(directory: &Path) -> BTreeSet<(PathBuf, u64, u32)> {
 }
 
 fn read_ledger(directory: &Path) -> Option<BTreeMap<PathBuf, FileSeal>> {
-    serde_json::from_slice(&capture::read_regular(&directory.join(capture::LEDGER_NAME)).ok()?).ok()
+    serde_json::from_slice(&capture::read_regular(&directory.join(capture::OUTPUT_LIST_FILE)).ok()?)
+        .ok()
 }
 
 fn relative_to(directory: &Path, files: &[Published]) -> Vec<(PathBuf, FileSeal)> {

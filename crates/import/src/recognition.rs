@@ -87,7 +87,7 @@ fn files_in(folder: &Path, depth: usize) -> Vec<PathBuf> {
         let path = entry.path();
         let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
         // An earlier report's CSV files would pass for a trace of rocprofv3's.
-        let holds_our_outputs = path.join(capture::LEDGER_NAME).exists();
+        let holds_our_outputs = path.join(capture::OUTPUT_LIST_FILE).exists();
         if is_hidden || holds_our_outputs {
             continue;
         } else if path.is_file() {
