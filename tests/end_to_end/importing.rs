@@ -153,7 +153,10 @@ fn a_cut_file_gets_its_position_and_passes_no_gate() {
     ] {
         let whole = std::fs::read(sandbox.path(file)).unwrap();
         sandbox.write(file, &whole[..whole.len() * 2 / 3]);
-        for command in ["report -f none", "diff traces/capture.gputrace"] {
+        sandbox.write("budget.yaml", "total: {launches: 1000}");
+        for command in
+            ["report -f none", "diff traces/capture.gputrace", "check --budget budget.yaml"]
+        {
             let (verb, rest) = command.split_once(' ').unwrap();
             sandbox
                 .attempt(&format!("{verb} {file} {rest}"))
@@ -264,6 +267,7 @@ fn what_a_trace_lacks_is_unknown_and_other_kernels_are_compared_by_operator() {
         ["8 x   "]
     );
     assert_eq!(sandbox.table("out/memory_copy_trace.csv").tally("Bytes"), ["4 x "]);
+    assert_eq!(sandbox.table("out/memory_copy_stats.csv").tally("Calls Bytes"), ["1 x 4 "]);
     assert_eq!(
         oracles::results(&sandbox, "out/results.json")["buffer_records"]["memory_copy"][0]["bytes"],
         Value::Null
@@ -293,6 +297,61 @@ fn a_graph_launch_does_not_pass_for_many_tiny_launches() {
     };
     assert!(is_in_a_graph(".").contains(&true));
     assert_eq!(is_in_a_graph("again"), is_in_a_graph("."));
+}
+
+#[test]
+fn a_copy_within_the_host_adds_no_gpu() {
+    let sandbox = with_traces();
+    sandbox.gputrace("report traces/capture.gputrace --stats -d theirs");
+    let copies = sandbox.read("theirs/memory_copy_trace.csv");
+    assert!(copies.contains("HOST_TO_DEVICE"));
+    sandbox.write("theirs/memory_copy_trace.csv", copies.replace("HOST_TO_DEVICE", "HOST_TO_HOST"));
+    sandbox.gputrace("report theirs/kernel_trace.csv --stats -d again");
+    let gpus =
+        |folder: &str| sandbox.table(&format!("{folder}/gpu_stats.csv")).cells("Agent_Id BusyNs");
+    assert_eq!(gpus("again"), gpus("theirs"));
+}
+
+#[test]
+fn an_annotation_that_never_ended_is_left_out_with_a_warning() {
+    let sandbox = Sandbox::default();
+    sandbox.write("trace.json", made_up_trace(0, 1, "gemm", 5));
+    sandbox.edit("trace.json", |trace| {
+        let open = json!({ "ph": "X", "cat": "user_annotation", "name": "epoch", "pid": 70, "tid": 70, "ts": 5, "dur": -1 });
+        trace["traceEvents"].as_array_mut().unwrap().push(open);
+    });
+    sandbox.gputrace("report trace.json -f none").said("8 kernels").said("had not ended");
+}
+
+#[test]
+fn an_unfinished_range_of_nsys_lasts_as_long_as_the_ranges_after_it() {
+    let sandbox = with_traces();
+    // Both new ranges begin after everything else, and the outer one has no end.
+    let insert = "INSERT INTO NVTX_EVENTS (start, end, eventType, text, globalTid, domainId) \
+        SELECT 9e11 + delay, 9e11 + stop, 59, name, (SELECT globalTid FROM CUPTI_ACTIVITY_KIND_RUNTIME), 0 \
+        FROM (SELECT 0 AS delay, NULL AS stop, 'outer' AS name UNION ALL SELECT 10, 20, 'inner')";
+    Finished::of(sandbox.command("sqlite3 traces/nsys.sqlite").arg(insert)).succeeded();
+    sandbox.gputrace("report traces/nsys.sqlite --stats -d out");
+    assert_eq!(
+        sandbox.table("out/range_stats.csv").only("Name", "inner").text("Path"),
+        "outer > inner"
+    );
+}
+
+#[test]
+fn what_one_rank_lacks_is_not_gated_whichever_rank_it_is() {
+    for rank_with_bytes in 0..2 {
+        let sandbox = Sandbox::default();
+        shell(&sandbox, "mkdir job");
+        for rank in 0..2 {
+            let mut trace = made_up_trace(rank, 2, "gemm", 2);
+            if rank == rank_with_bytes {
+                trace = trace.replace("\"correlation\"", "\"bytes\":8,\"correlation\"");
+            }
+            sandbox.write(&format!("job/{rank}.json"), trace);
+        }
+        sandbox.attempt("diff job job --metric bytes").exited(2).said("has no");
+    }
 }
 
 /// A trace of each format, by the file's name.

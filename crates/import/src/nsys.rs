@@ -44,10 +44,14 @@ pub fn read(path: &Path, trace: &mut Trace) -> Result<()> {
         reader.add_call(row)
     })?;
     database.each_row("CUDA_GRAPH_NODE_EVENTS", |row| reader.add_node(row))?;
-    // The rows that name domains are read first, since the ranges need those names.
+    // The rows that name domains are read first, since the ranges need those names. Unfinished ranges are read last,
+    // since they last until the end of everything else.
+    let names_domain = format!("eventType = {DOMAIN_NAME}");
+    let is_unfinished = format!("eventType IN ({PUSH_POP}, {START_END}) AND own.end IS NULL");
+    let is_other = format!("NOT ({names_domain}) AND NOT ({is_unfinished})");
     let text = "LEFT JOIN StringIds registered ON registered.id = own.textId";
-    for operator in ["=", "!="] {
-        let joins = format!("{text} WHERE eventType {operator} {DOMAIN_NAME}");
+    for condition in [names_domain, is_other, is_unfinished + " ORDER BY own.start DESC"] {
+        let joins = format!("{text} WHERE {condition}");
         let columns = "coalesce(own.text, registered.value) AS message";
         database.each_joined_row("NVTX_EVENTS", columns, &joins, |row| reader.add_marker(row))?;
     }

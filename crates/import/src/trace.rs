@@ -30,6 +30,8 @@ pub struct Trace {
 }
 
 pub const ONLY_PROCESS: u32 = 0;
+/// The device of a copy within the host's memory, whose trace names no GPU. It is shown on the process's first GPU.
+pub const ANY_GPU: u32 = u32::MAX;
 
 /// A record with its process. These are sorted so that each call comes just before the work that it issued.
 #[derive(Serialize, Deserialize)]
@@ -75,7 +77,7 @@ impl Trace {
         })
     }
 
-    pub fn add(&mut self, process: u32, record: Record) {
+    pub fn add(&mut self, process: u32, mut record: Record) {
         if record.span != Span::UNTIMED {
             self.span = Some(self.span.map_or(record.span, |span| span.joined(record.span)));
         }
@@ -90,6 +92,11 @@ impl Trace {
         self.about.lacks_bytes |=
             matches!(record.body, Body::Copy(copy) if copy.known_bytes().is_none());
         let devices = &mut self.process(process).devices;
+        if let Body::Copy(copy) = &mut record.body
+            && copy.placement.device == ANY_GPU
+        {
+            copy.placement.device = devices.keys().next().copied().unwrap_or(0);
+        }
         let sides = match record.body {
             Body::Copy(copy) => [copy.source.device, copy.destination.device],
             _ => [None; 2],
@@ -109,6 +116,14 @@ impl Trace {
             });
         } else {
             self.records.push(ProcessRecord { process, record });
+        }
+    }
+
+    /// Adds a warning, unless the trace has it already.
+    pub fn warn(&mut self, message: &str) {
+        let warning = Metadata::Warning { message: message.into() };
+        if !self.complaints.contains(&warning) {
+            self.complaints.push(warning);
         }
     }
 

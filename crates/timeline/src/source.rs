@@ -143,6 +143,14 @@ impl<'a> Source<'a> {
             whole.unfollowed.extend(run.unfollowed.into_iter().filter(is_new).collect::<Vec<_>>());
             whole.request.domains.extend(run.request.domains);
             whole.request.stacks |= run.request.stacks;
+            whole.request.pytorch |= run.request.pytorch;
+            whole.request.whole_graphs |= run.request.whole_graphs;
+            if let (Some(all), Some(own)) = (&mut whole.request.imported, run.request.imported) {
+                all.lacks_bytes |= own.lacks_bytes;
+                all.lacks_registers |= own.lacks_registers;
+                all.lacks_calls |= own.lacks_calls;
+                all.lacks_python &= own.lacks_python;
+            }
             if whole.request.filter == Default::default() {
                 whole.request.filter = run.request.filter;
             }

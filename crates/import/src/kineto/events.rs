@@ -78,6 +78,10 @@ pub fn add(trace: &mut Trace, event: Event) -> ItemResult {
         "cuda_runtime" | "Runtime" | "cuda_driver" => {
             trace.process(ONLY_PROCESS).call(api_of(name), name, None)
         }
+        "user_annotation" if event.duration.as_f64().is_some_and(|it| it < 0.0) => {
+            trace.warn("an annotation that had not ended when the profiler stopped was left out");
+            return Ok(());
+        }
         "user_annotation" => event.annotation(trace),
         "cpu_op" | "Operator" if name.starts_with(Import::STEP_RANGE) => event.annotation(trace),
         "cpu_op" | "Operator" | "python_function" => return event.add_as_scope(trace),

@@ -12,7 +12,7 @@ use model::{
 use serde_json::Value;
 
 use crate::process::{Api, Fields, ProcessTables};
-use crate::trace::{Trace, range};
+use crate::trace::{ANY_GPU, Trace, range};
 
 /// Work that did not finish has no times in gputrace's own files.
 fn span(start: Option<u64>, end: Option<u64>) -> Span {
@@ -56,7 +56,7 @@ fn copy(direction: &str, agents: [u32; 2], stream: Option<u32>, bytes: Option<u6
     };
     let source = side(direction.contains("HOST_TO"), agents[0]);
     let destination = side(direction.ends_with("TO_HOST"), agents[1]);
-    let device = source.device.or(destination.device).unwrap_or(agents[0]);
+    let device = source.device.or(destination.device).unwrap_or(ANY_GPU);
     Body::Copy(MemoryCopy {
         placement: placement(device, 0, stream),
         source,
