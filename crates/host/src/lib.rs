@@ -12,7 +12,7 @@ pub use identity::{boot_id, command_line, hostname, process_start_ticks, thread_
 pub use wall_clock::wall_clock_error;
 
 use std::ffi::{CStr, CString, c_void};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -53,6 +53,15 @@ pub fn is_loaded(library: &CStr) -> bool {
 /// Locks without regard to poisoning: one contained panic must not cause more.
 pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Like [`lock`], but returns `None` if another thread holds the lock.
+pub fn try_lock<T: ?Sized>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    match mutex.try_lock() {
+        Ok(guard) => Some(guard),
+        Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
+    }
 }
 
 /// Starts a thread that blocks every signal, so the program's signals go to its own threads.

@@ -120,7 +120,7 @@ impl PcSampling {
         }
         (0..10).find_map(|_| {
             host::sleep(DECODING_TIME);
-            let mut state = self.state.try_lock().ok()?;
+            let mut state = host::try_lock(&self.state)?;
             self.read_all(&mut state);
             Some(state)
         })
@@ -244,7 +244,7 @@ impl Service for PcSampling {
             }
             // Samples refer to their module, whose place may next be taken by another.
             ResourceChange::ModuleUnloading if self.is_active() => {
-                if let Ok(mut state) = self.state.try_lock() {
+                if let Some(mut state) = host::try_lock(&self.state) {
                     self.read_all(&mut state);
                 }
             }

@@ -148,9 +148,15 @@ unsafe extern "C" fn buffer_completed(
             {
                 activities.push(current);
             }
-            buffers.reader.read(&activities);
             let _ = cupti.cuptiActivityGetNumDroppedRecords(context, stream, &mut dropped);
         }
+        // Even after a panic the buffer must come back, or every later flush would wait for it.
+        let unread = host::contain_panic(activities.len(), || {
+            // SAFETY: the records are in the buffer, which is still ours.
+            unsafe { buffers.reader.read(&activities) };
+            0
+        });
+        buffers.client.report_loss(LossCause::Unreadable, unread as u64);
         buffers.client.report_loss(LossCause::DroppedByVendor, dropped as u64);
         host::lock(&buffers.pool).take_back(buffer);
     });
