@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use model::{
-    Allocation, Body, Call, Function, LossCause, Marker, MarkerAction, Memory, MemoryCopy,
-    MemoryKind, MemoryOperation, Metadata, Record, Scratch, Span,
+    Allocation, Body, Call, Function, LossCause, Marker, MarkerAction, MarkerEvent, Memory,
+    MemoryCopy, MemoryKind, MemoryOperation, Metadata, Record, Scratch, Span,
 };
 
 use crate::abi::{self, Common, Fields, Header, Pointer, dispatch_info};
@@ -35,13 +35,21 @@ pub unsafe extern "C" fn on_buffer(
         let Some(tracer) = Tracer::running().filter(|tracer| !tracer.is_finished()) else { return };
         let mut translator = host::lock(&tracer.translator);
         let mut records = Vec::new();
+        let mut collectives = Vec::new();
         let mut unreadable = 0;
         let mut has_samples = false;
         // SAFETY: there are that many headers, and each payload begins with its size.
         for header in unsafe { items(headers, count).iter().filter_map(|header| header.as_ref()) } {
             // SAFETY: as above.
             let fields = unsafe { Fields::sized(header.payload) };
-            if header.category == abi::CATEGORY_TRACING {
+            let is_tracing = header.category == abi::CATEGORY_TRACING;
+            let kind = tracer.buffer_kinds.get(header.kind).filter(|_| is_tracing);
+            if let Some(kind) = kind.filter(|kind| kind.name == "RCCL_API") {
+                match collective_markers(tracer, kind, fields) {
+                    Some(markers) => collectives.extend(markers),
+                    None => unreadable += 1,
+                }
+            } else if is_tracing {
                 unreadable +=
                     u64::from(translator.add(tracer, header.kind, fields, &mut records).is_none());
             } else if header.category == abi::CATEGORY_PC_SAMPLING {
@@ -54,7 +62,9 @@ pub unsafe extern "C" fn on_buffer(
         }
         let dropped =
             dropped.saturating_sub(translator.dropped.insert(buffer, dropped).unwrap_or(0));
+        // A client's callback may call HIP, and tracing that call takes this lock.
         drop(translator);
+        collectives.iter().for_each(|marker| tracer.sink.marker(marker));
         tracer.sink.records(&records);
         // Samples have a buffer of their own.
         let drop_cause =
@@ -62,6 +72,23 @@ pub unsafe extern "C" fn on_buffer(
         tracer.report_loss(drop_cause, dropped);
         tracer.report_loss(LossCause::Unreadable, unreadable);
     });
+}
+
+/// The push and the pop for a call to RCCL. Its calls become ranges in a domain of their own, as NCCL's are on NVIDIA.
+fn collective_markers<'a>(
+    tracer: &Tracer,
+    kind: &'a Kind,
+    fields: Fields,
+) -> Option<[MarkerEvent<'a>; 2]> {
+    let at = tracer.abi.call();
+    let name = kind.operations.get(&(fields.u32(abi::OPERATION)? as i32))?;
+    let thread = fields.u32(at.thread)?;
+    let marker = |action, time, text| {
+        callbacks::marker(action, time, thread, 0, Marker::COLLECTIVE_DOMAIN, text)
+    };
+    let push = marker(MarkerAction::Push, fields.u64(at.start)?, name);
+    let pop = marker(MarkerAction::Pop, fields.u64(at.start + 8)?, "");
+    Some([push, pop])
 }
 
 impl Translator {
@@ -134,25 +161,6 @@ impl Translator {
                 let bytes = fields.u64(flags + 8).filter(|&bytes| bytes > 0);
                 let scratch = Scratch::of_queue(operation, queue, fields.u32(flags)?, bytes);
                 records.push(record(at, Body::Scratch(scratch))?);
-            }
-            // RCCL's calls become ranges in a domain of their own, as NCCL's are on NVIDIA.
-            "RCCL_API" => {
-                let at = tracer.abi.call();
-                let name = kind.operations.get(&operation)?.as_str();
-                let thread = fields.u32(at.thread)?;
-                let (start, end) = (fields.u64(at.start)?, fields.u64(at.start + 8)?);
-                for (action, time, text) in
-                    [(MarkerAction::Push, start, name), (MarkerAction::Pop, end, "")]
-                {
-                    tracer.sink.marker(&callbacks::marker(
-                        action,
-                        time,
-                        thread,
-                        0,
-                        Marker::COLLECTIVE_DOMAIN,
-                        text,
-                    ));
-                }
             }
             _ => {
                 let body = self.describe_call(tracer, number, operation)?;
