@@ -1,6 +1,6 @@
 //! Handing markers to the contexts, on the thread that makes them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::{ArcSwapAny, Cache};
@@ -17,6 +17,8 @@ use crate::services::Services;
 thread_local! {
     /// This thread's copy of the started contexts. Loading from an `ArcSwap` takes two locked instructions, a sixth of a marker's cost.
     static STARTED: RefCell<Option<Cache<&'static ArcSwapAny<StartedContexts>, StartedContexts>>> = const { RefCell::new(None) };
+    /// Whether a marker is being delivered after `STARTED` was destroyed. This flag has no destructor, so it lasts longer.
+    static IS_DELIVERING_LATE: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Takes every marker in place of the contexts. Their cache and their guard against recursion are not safe in a signal
@@ -74,8 +76,9 @@ fn with_started(visit: impl Fn(&[Arc<Services>])) {
     });
     // An error means that the thread is ending, and its cache is gone. If instead the cache was in use, a callback made
     // this marker, and it is dropped.
-    if cached.is_err() {
+    if cached.is_err() && !IS_DELIVERING_LATE.replace(true) {
         callback::restricted(|| visit(&hub.started.load()));
+        IS_DELIVERING_LATE.set(false);
     }
 }
 
@@ -139,6 +142,16 @@ mod tests {
     use super::*;
     use crate::{Context, Error};
 
+    struct MarksWhenDropped;
+
+    impl Drop for MarksWhenDropped {
+        fn drop(&mut self) {
+            mark("last");
+        }
+    }
+
+    thread_local!(static MARKS_AT_END: MarksWhenDropped = const { MarksWhenDropped });
+
     #[test]
     fn a_marker_callback_can_neither_recurse_nor_flush() {
         let mut context = Context::new();
@@ -153,10 +166,17 @@ mod tests {
         context.on_marker(on_marker).unwrap();
         context.start().unwrap();
         std::panic::catch_unwind(|| range("fails", || panic!("in the body"))).unwrap_err();
+        // A thread's locals are destroyed in the reverse order of their first use, so this marker outlives the cache.
+        let ending_thread = std::thread::spawn(|| {
+            MARKS_AT_END.with(|_| {});
+            mark("first");
+        });
+        ending_thread.join().unwrap();
         context.stop().unwrap();
         assert_eq!(
             Vec::from_iter(seen.try_iter()),
-            [(MarkerAction::Push, true), (MarkerAction::Pop, true)]
+            [MarkerAction::Push, MarkerAction::Pop, MarkerAction::Mark, MarkerAction::Mark]
+                .map(|action| (action, true))
         );
         assert!(matches!(context.on_fact(|_| {}), Err(Error::ConfigurationLocked)));
     }
