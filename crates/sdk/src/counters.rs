@@ -6,6 +6,7 @@ use counters::{Catalogue, Expression, Planner, Resolver};
 use model::CounterGroup;
 
 use crate::hub::Hub;
+use crate::vendors::Search;
 use crate::{
     CounterChoice, CounterValues, Dispatch, Error, Result, Verdict, names, probe, vendors,
 };
@@ -21,7 +22,7 @@ impl Counters {
         let hub = Hub::get();
         let refused = |error: counters::Error| Error::Counter(error.to_string());
         // The back ends start first, because asking ROCm anything starts it, and it then accepts no new services.
-        hub.change(|| vendors::start_present(&hub.search()))?;
+        hub.change(|| vendors::start_present(&Search { for_counters: true, ..hub.search() }))?;
         let search = hub.search();
         let catalogue = Catalogue::built_in();
         let resolver = |chip: String| {
