@@ -17,7 +17,7 @@ pub fn all(run: &RunContext, paths: &Paths, statistics: &Statistics, links: &mut
     let request = &run.about.request;
     let sources = statistics.sources.as_ref();
     let has_code = request.imported.as_ref().is_none_or(|import| !import.lacks_python);
-    let has_steps = statistics.steps.as_ref().is_some_and(|steps| steps.lead_loop().is_some());
+    let has_steps = statistics.lead_loop().is_some();
     let lines = sources
         .filter(|_| has_code)
         .map(|sources| sources.ranked_lines(has_steps))

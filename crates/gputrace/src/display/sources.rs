@@ -46,8 +46,7 @@ struct LineNames<'a> {
 impl LineNames<'_> {
     /// A short table of a program with steps leaves out the idle time of start-up, which would outweigh the rest.
     fn table(&self, statistics: &Statistics, most_rows: usize, is_short: bool) -> TextTable {
-        let is_steady =
-            is_short && statistics.steps.as_ref().is_some_and(|steps| steps.lead_loop().is_some());
+        let is_steady = is_short && statistics.lead_loop().is_some();
         let idle_time =
             |costs: &Costs| if is_steady { costs.steady_idle_time } else { costs.idle_time };
         let rows = self.sources.ranked_lines(is_steady);

@@ -39,7 +39,7 @@ pub fn short_tables(catalog: &Catalog, statistics: &Statistics) -> Vec<Block> {
         work.map(|domain| domain_table(catalog, &domain, ROWS_SHOWN_IF_SHORT)).collect(),
     )];
     blocks.extend(super::ranks::blocks(statistics));
-    let has_steps = statistics.steps.as_ref().is_some_and(|steps| steps.lead_loop().is_some());
+    let has_steps = statistics.lead_loop().is_some();
     blocks.extend((!has_steps).then(|| Block::Lines(activity(catalog, statistics))));
     blocks
 }

@@ -78,7 +78,7 @@ impl Figures {
 
 fn headline(statistics: &Statistics, window_ns: f64) -> String {
     let window = duration(window_ns);
-    match statistics.steps.as_ref().and_then(|steps| steps.lead_loop()) {
+    match statistics.lead_loop() {
         Some(main_loop) => {
             let [median, p99] =
                 [50, 99].map(|percent| duration(main_loop.durations.percentile(percent) as f64));
