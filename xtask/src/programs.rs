@@ -49,7 +49,11 @@ pub fn build_cached(
     let modified =
         |path: &PathBuf| fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
     if sources.iter().map(modified).max().flatten() > modified(&built) {
-        build(&built)?;
+        // An interrupted build must not leave a part of the file, which would then count as up to date.
+        let folder = Path::new("target/unfinished");
+        fs::create_dir_all(folder)?;
+        build(&folder.join(name))?;
+        fs::rename(folder.join(name), &built)?;
     }
     fs::copy(built, into.join(name))?;
     Ok(())
