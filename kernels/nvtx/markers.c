@@ -100,17 +100,6 @@ static void hostile(int number) {
   for (int i = 0; i < 4; i++) nvtxRangePushA(names[i]), nvtxRangePop();
 }
 
-// NUMBER ranges, each with a long name of its own.
-static void distinct(int number) {
-  char text[500] = {0};
-  for (int i = 0; i < number; i++) {
-    memset(text, '<', sizeof text - 1);
-    text[sprintf(text, "%d", i)] = ' ';
-    nvtxRangePushA(text);
-    nvtxRangePop();
-  }
-}
-
 // NUMBER ranges, each with a name of its own that takes 1 MiB.
 static void huge_names(int number) {
   static char text[1 << 20];
@@ -216,7 +205,7 @@ int main(int argc, char **argv) {
   struct { const char *name; void (*run)(int); } programs[] = {
       {"every-form", every_form}, {"many", many}, {"killed", killed}, {"family", family}, {"awkward-text", awkward_text},
       {"ticks", ticks}, {"waits", waits}, {"collective", collective}, {"staggered", staggered},
-      {"timed", timed}, {"ends", ends}, {"headless", headless}, {"hostile", hostile}, {"distinct", distinct},
+      {"timed", timed}, {"ends", ends}, {"headless", headless}, {"hostile", hostile},
       {"huge-names", huge_names}, {"unpopped", unpopped}, {"domains", domains}};
   for (size_t i = 0; argc > 1 && i < sizeof programs / sizeof *programs; i++)
     if (strcmp(argv[1], programs[i].name) == 0) return programs[i].run(argc > 2 ? atoi(argv[2]) : 0), 0;

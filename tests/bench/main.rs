@@ -33,6 +33,12 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let sandbox = Sandbox::default();
     let parts = arguments.get(1..).unwrap_or_default();
+    let is_known = |part: &String| USAGE.contains(&format!("[{part}]"));
+    let takes_programs = arguments.first().is_some_and(|group| group == "advice");
+    if !takes_programs && !parts.iter().all(is_known) {
+        eprintln!("{USAGE}");
+        return ExitCode::from(2);
+    }
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|asked| asked == part);
     let met = match arguments.first().map(String::as_str) {
         Some("counters") => counters(&sandbox, &wanted),

@@ -21,13 +21,15 @@ fn files(sandbox: &Sandbox) -> Vec<PathBuf> {
     files
 }
 
-/// The content of each chunk in a compressed file.
+/// The content of each chunk in a compressed file, apart from its index.
 fn unpack(mut bytes: &[u8]) -> Vec<Vec<u8>> {
     let mut contents = Vec::new();
     while !bytes.is_empty() {
         let (chunk, rest) = bytes
             .split_at(HEADER_BYTES + u32::from_le_bytes(bytes[4..8].try_into().unwrap()) as usize);
-        contents.push(zstd::decode_all(&chunk[HEADER_BYTES..]).unwrap());
+        if !chunk.starts_with(b"GTCx") {
+            contents.push(zstd::decode_all(&chunk[HEADER_BYTES..]).unwrap());
+        }
         bytes = rest;
     }
     contents
@@ -58,7 +60,19 @@ pub fn seeded(usual_cases: u32) -> ProptestConfig {
     }
 }
 
-const CAPTURES: &[&str] = &["mixed", "steps", "scratch", "graph-counters", "regions", "overlap"];
+/// The first six have format 1, and the rest format 2.
+const CAPTURES: &[&str] = &[
+    "mixed",
+    "steps",
+    "scratch",
+    "graph-counters",
+    "regions",
+    "overlap",
+    "advice/slow-loader",
+    "kernels/memory-set",
+    "kernels/no-lines",
+    "kernels/triton",
+];
 
 proptest! {
     #![proptest_config(seeded(60))]
@@ -87,9 +101,10 @@ proptest! {
         let sandbox = Sandbox::with_capture(capture);
         let path = file.get(&files(&sandbox)).clone();
         let mut contents = unpack(&fs::read(&path).unwrap());
+        prop_assume!(!contents.is_empty());
         for (chunk, at, byte, repeats) in changes {
             let content = chunk.get_mut(&mut contents);
-            if path.ends_with("facts") {
+            if path.ends_with("facts") || path.ends_with("metadata") {
                 // Only a digit is replaced, with other digits, so that the content is still JSON.
                 let digits: Vec<_> = (0..content.len()).filter(|&at| content[at].is_ascii_digit()).collect();
                 let at = *at.get(&digits);

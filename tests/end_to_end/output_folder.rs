@@ -120,7 +120,7 @@ fn an_edited_output_and_the_last_good_capture_are_kept() {
     for _ in 0..2 {
         sandbox.attempt("--marker-trace -- ./script").exited(127);
     }
-    assert!(sandbox.path("marker_api_trace.csv").exists());
+    assert!(sandbox.read("marker_api_trace.csv").ends_with("my note\n"));
     sandbox.gputrace("report .gputrace-previous").said("recorded 4 markers");
 }
 

@@ -75,7 +75,8 @@ fn a_signal_arrives_once_whether_it_is_for_gputrace_or_for_its_group() {
 #[test]
 fn a_long_conversion_shows_progress_only_on_a_terminal() {
     let sandbox = Sandbox::default();
-    let piped = sandbox.gputrace("--marker-trace -f none -- @markers many 100000");
+    sandbox.gputrace("--marker-trace -f none -- @markers many 100000");
+    let piped = sandbox.gputrace("report . -f rocpd -d piped");
     assert!(!piped.stderr.contains(['\r', '%']), "{}", piped.stderr);
     at_a_terminal(&sandbox, &["$G report . -f rocpd\n", "gputrace: writing", "\x03", ""]);
 }

@@ -127,7 +127,7 @@ fn excess_counts_are_the_same_on_a_busy_gpu() {
     count("cured", "strided_load bank_conflicts_cured");
     let mut neighbour = gpu.command("@kernel_faults 10000 divergence").spawn().unwrap();
     count("busy", "strided_load bank_conflicts");
-    neighbour.wait().unwrap();
+    assert!(neighbour.wait().unwrap().success());
     let gate = "--metric excess_sectors --metric excess_wavefronts --fail-above 0%";
     gpu.gputrace(&format!("diff quiet busy {gate}"));
     gpu.gputrace(&format!("diff busy quiet {gate}"));

@@ -149,7 +149,7 @@ fn child_processes_are_followed() {
         .table("kernel_trace.csv")
         .tally("Process_Id")
         .iter()
-        .map(|line| line[..1].to_owned())
+        .map(|line| line.split_once(' ').unwrap().0.to_owned())
         .collect();
     kernels_by_process.sort();
     assert_eq!(kernels_by_process, ["1", "2", "3"]);

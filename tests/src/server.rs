@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -77,7 +78,8 @@ impl Server {
     pub fn finish(mut self) -> Finished {
         drop(self.child.stdin.take());
         let stdout = std::io::read_to_string(&mut self.stdout).unwrap();
-        let status = self.child.wait().unwrap().code().unwrap_or(-1);
+        let ending = self.child.wait().unwrap();
+        let status = ending.code().or(ending.signal().map(|signal| -signal)).unwrap();
         Finished { status, stdout, stderr: self.stderr() }
     }
 }
