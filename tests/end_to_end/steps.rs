@@ -193,10 +193,10 @@ fn jaxs_autotuning_is_not_its_loop_and_its_wait_is_not_the_hosts_own_work() {
 }
 
 #[test]
-fn no_output_gives_a_peak_of_memory_for_a_run_that_was_recorded_in_part() {
+fn no_output_gives_a_peak_of_memory_for_a_run_whose_start_may_be_missing() {
     let sandbox = Sandbox::with_capture("advice/slow-loader");
     sandbox.edit("capture.gputrace/manifest.json", |manifest| {
-        manifest["runs"][0]["request"]["collection"] = "controlled".into();
+        manifest["runs"][0]["request"]["imported"] = serde_json::json!({ "tool": "rocprofv3" });
     });
     let printed = sandbox.gputrace("report . --format table").stdout;
     assert!(!printed.contains("Peak GPU memory"), "{printed}");
