@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use counting::{CounterChoice, Dispatch, DispatchChooser, Verdict};
-use model::{Kind, KindSet, Layer, MarkerEvent, Metadata, Record, Sampling, StackId};
+use model::{Kind, KindSet, Layer, LossCause, MarkerEvent, Metadata, Record, Sampling, StackId};
 pub use oracle::{CounterRules, Oracle};
 pub use platform::{
     Answer, Check, FoundLibrary, Health, LaunchNeeds, Platform, Readiness, Survey, Vendor,
@@ -23,6 +23,12 @@ pub trait Sink: Sync {
     /// Something stopped or limited recording. The message gives the cause and the cure.
     fn problem(&self, message: String) {
         self.metadata(Metadata::Problem { message });
+    }
+    /// Reports `count` things as lost at the current time, unless `count` is 0.
+    fn loss(&self, cause: LossCause, count: u64) {
+        if count > 0 {
+            self.metadata(Metadata::Loss { cause, count, time: host::now() });
+        }
     }
     /// Notes the program's call to start or to stop profilers. Returns false if the call is nested inside another
     /// region, and so has no effect.

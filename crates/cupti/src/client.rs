@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use backend::{Sink, StackSource};
-use model::{Body, Device, Layer, LossCause, Metadata, Record, Span};
+use model::{Body, Device, Layer, Metadata, Record, Span};
 
 use crate::abi::Handle;
 use crate::api::Cupti;
@@ -112,13 +112,6 @@ impl Client {
     pub fn record_now_with_stack(&self, body: Body) {
         let stack = self.stacks.get().and_then(|stacks| stacks.current_stack());
         self.sink.records(&[Record { stack, ..record_of_this_moment(body) }]);
-    }
-
-    /// Sends a [`Metadata::Loss`] at the current time, unless `count` is 0.
-    pub fn report_loss(&self, cause: LossCause, count: u64) {
-        if count > 0 {
-            self.sink.metadata(Metadata::Loss { cause, count, time: host::now() });
-        }
     }
 
     /// Sends a [`Metadata::Warning`], unless it has been sent already.

@@ -81,7 +81,7 @@ impl CounterCollection {
     }
 
     pub fn give_up(&mut self, tracer: &Tracer) {
-        tracer.report_loss(LossCause::CountersMismatched, self.counted.drain().count() as u64);
+        tracer.sink.loss(LossCause::CountersMismatched, self.counted.drain().count() as u64);
     }
 
     fn config(
@@ -153,7 +153,7 @@ extern "C" fn on_dispatch<const WORDS: usize>(
                 );
             }
             Verdict::Avoid { wanted } => {
-                tracer.report_loss(LossCause::CommunicationSkipped, wanted.into())
+                tracer.sink.loss(LossCause::CommunicationSkipped, wanted.into())
             }
             Verdict::Skip => {}
         }

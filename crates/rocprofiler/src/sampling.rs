@@ -39,7 +39,7 @@ pub fn configure(tracer: &Tracer, choice: &SamplingChoice, context: u64, buffer:
                 gpu.ordinal
             );
             tracer.sink.metadata(Metadata::Warning { message });
-            tracer.report_loss(LossCause::NotSampled, 1);
+            tracer.sink.loss(LossCause::NotSampled, 1);
         }
     }
 }

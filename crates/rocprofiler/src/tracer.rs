@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use backend::{Backend, Calls, Selection, Sink, StackSource, is_essential};
 use foldhash::HashMap;
 use host::ForkLocal;
-use model::{Device, Domain, Kind, Layer, Library, LossCause, Metadata, Placement};
+use model::{Device, Domain, Kind, Layer, Library, Metadata, Placement};
 
 use crate::abi::{self, Abi, Fields};
 use crate::api::{Api, Callback};
@@ -393,12 +393,6 @@ impl Tracer {
 
     pub(crate) fn is_finished(&self) -> bool {
         self.finished.load(Ordering::Acquire)
-    }
-
-    pub(crate) fn report_loss(&self, cause: LossCause, count: u64) {
-        if count > 0 {
-            self.sink.metadata(Metadata::Loss { cause, count, time: host::now() });
-        }
     }
 
     /// Our correlation id for the SDK's id in a buffer's record. An id of 0 means none, so it stays 0.

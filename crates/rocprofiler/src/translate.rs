@@ -69,8 +69,8 @@ pub unsafe extern "C" fn on_buffer(
         // Samples have a buffer of their own.
         let drop_cause =
             if has_samples { LossCause::SamplesDropped } else { LossCause::DroppedByVendor };
-        tracer.report_loss(drop_cause, dropped);
-        tracer.report_loss(LossCause::Unreadable, unreadable);
+        tracer.sink.loss(drop_cause, dropped);
+        tracer.sink.loss(LossCause::Unreadable, unreadable);
     });
 }
 

@@ -157,7 +157,7 @@ impl Results {
         }
         let losses = std::mem::take(&mut *host::lock(&self.losses));
         for (cause, count) in losses {
-            self.client.report_loss(cause, count);
+            self.client.sink.loss(cause, count);
         }
     }
 }

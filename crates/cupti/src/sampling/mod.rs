@@ -212,7 +212,7 @@ impl PcSampling {
 
     fn report_failure(&self, message: String) {
         self.client.warn(format!("{message}. The program and its trace go on"));
-        self.client.report_loss(LossCause::NotSampled, 1);
+        self.client.sink.loss(LossCause::NotSampled, 1);
     }
 }
 

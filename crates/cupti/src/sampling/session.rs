@@ -196,6 +196,6 @@ impl Totals {
     }
 
     fn lose(&self, count: u64) {
-        self.client.report_loss(LossCause::SamplesDropped, count);
+        self.client.sink.loss(LossCause::SamplesDropped, count);
     }
 }

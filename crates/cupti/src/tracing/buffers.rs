@@ -156,8 +156,8 @@ unsafe extern "C" fn buffer_completed(
             unsafe { buffers.reader.read(&activities) };
             0
         });
-        buffers.client.report_loss(LossCause::Unreadable, unread as u64);
-        buffers.client.report_loss(LossCause::DroppedByVendor, dropped as u64);
+        buffers.client.sink.loss(LossCause::Unreadable, unread as u64);
+        buffers.client.sink.loss(LossCause::DroppedByVendor, dropped as u64);
         host::lock(&buffers.pool).take_back(buffer);
     });
 }
