@@ -17,7 +17,8 @@ const FLUSH_BYTES: usize = 1 << 16;
 pub struct Kineto<'a> {
     run: &'a RunContext<'a>,
     destination: Destination,
-    has_several_ranks: bool,
+    /// The run's rank, if it has just one. A process with no rank, such as a launcher, shares that rank's file.
+    only_rank: Option<Rank>,
     /// The files by the rank in their names. `kineto.json` has none.
     files: BTreeMap<Option<u64>, RankFile>,
 }
@@ -31,13 +32,8 @@ struct RankFile {
 impl<'a> Kineto<'a> {
     pub fn new(run: &'a RunContext<'a>, destination: Destination) -> Self {
         let mut ranks = run.catalog.processes.iter().filter_map(|info| info.position.rank);
-        let first = ranks.next().map(|rank| rank.number);
-        Self {
-            run,
-            destination,
-            has_several_ranks: ranks.any(|rank| Some(rank.number) != first),
-            files: BTreeMap::new(),
-        }
+        let only_rank = ranks.next().filter(|first| ranks.all(|rank| rank.number == first.number));
+        Self { run, destination, only_rank, files: BTreeMap::new() }
     }
 
     /// The time from which the file's times count. Readers use doubles, which would lose the nanoseconds of a large time.
@@ -46,9 +42,9 @@ impl<'a> Kineto<'a> {
     }
 
     fn file_of(&mut self, event: &Event) -> Result<&mut RankFile> {
-        let rank = self.run.catalog.process(event).position.rank;
+        let rank = self.only_rank.or(self.run.catalog.process(event).position.rank);
         let origin = self.origin();
-        let number = rank.filter(|_| self.has_several_ranks).map(|rank| rank.number);
+        let number = rank.filter(|_| self.only_rank.is_none()).map(|rank| rank.number);
         match self.files.entry(number) {
             Entry::Occupied(known) => Ok(known.into_mut()),
             Entry::Vacant(place) => {
@@ -56,10 +52,6 @@ impl<'a> Kineto<'a> {
                     Some(number) => format!("rank_{number}_kineto.json"),
                     None => "kineto.json".into(),
                 };
-                // A process with no rank, such as a launcher, shares the file of a run's only rank.
-                let processes = self.run.catalog.processes.iter();
-                let mut ranks = processes.filter_map(|info| info.position.rank);
-                let rank = if self.has_several_ranks { rank } else { ranks.next() };
                 let unwritten = header(self.run, rank, origin).into_bytes();
                 Ok(place.insert(RankFile {
                     file: self.destination.create(&name)?,
