@@ -144,11 +144,15 @@ impl Sandbox {
 }
 
 impl Finished {
+    pub(crate) fn status_of(ending: std::process::ExitStatus) -> i32 {
+        ending.code().or(ending.signal().map(|signal| -signal)).unwrap()
+    }
+
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Self {
-            status: output.status.code().or(output.status.signal().map(|signal| -signal)).unwrap(),
+            status: Self::status_of(output.status),
             stdout: text(&output.stdout),
             stderr: text(&output.stderr),
         }

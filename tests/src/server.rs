@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -78,8 +77,7 @@ impl Server {
     pub fn finish(mut self) -> Finished {
         drop(self.child.stdin.take());
         let stdout = std::io::read_to_string(&mut self.stdout).unwrap();
-        let ending = self.child.wait().unwrap();
-        let status = ending.code().or(ending.signal().map(|signal| -signal)).unwrap();
+        let status = Finished::status_of(self.child.wait().unwrap());
         Finished { status, stdout, stderr: self.stderr() }
     }
 }

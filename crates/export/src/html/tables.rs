@@ -100,7 +100,7 @@ fn untimed(statistics: &Statistics, links: &Links) -> Value {
     let groups = Vec::from_iter(groups.filter(|(_, group)| group.launches > group.durations.count));
     let rows = groups.into_iter().map(|(index, group)| {
         let counters = statistics.counters.kernels().iter().find(|kernel| kernel.group == index);
-        let counted_time = counters.and_then(|kernel| kernel.spread("gpu_time")?.mean());
+        let counted_time = counters.and_then(|kernel| kernel.mean("gpu_time"));
         let figures =
             json!({ "calls": group.launches - group.durations.count, "counted": counted_time });
         with_kernel(figures, &group.name, links)
