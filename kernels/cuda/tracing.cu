@@ -107,6 +107,38 @@ WORKLOAD(scratch) {
   }
 }
 
+// A graph's node is given one kernel and then another, and neither is ever launched by itself. Prints the driver's
+// figure for the local bytes per thread of each.
+WORKLOAD(scratch_in_graph) {
+  float *device = zeroed_floats(1);
+  int index = 3;
+  void *arguments[] = {&device, &index};
+  auto node_of = [&](auto kernel) {
+    cudaFuncAttributes attributes;
+    CHECK(cudaFuncGetAttributes(&attributes, kernel));
+    std::printf("%zu\n", attributes.localSizeBytes);
+    cudaGraphNodeParams node = {cudaGraphNodeTypeKernel};
+    node.kernel.func = (void *)kernel;
+    node.kernel.gridDim = dim3(1);
+    node.kernel.blockDim = dim3(32);
+    node.kernel.kernelParams = arguments;
+    return node;
+  };
+  cudaGraph_t graph;
+  cudaGraphNode_t node;
+  cudaGraphExec_t executable;
+  CHECK(cudaGraphCreate(&graph, 0));
+  cudaGraphNodeParams first = node_of(stack_kernel<16>);
+  CHECK(cudaGraphAddNode(&node, graph, nullptr, nullptr, 0, &first));
+  CHECK(cudaGraphInstantiate(&executable, graph, 0));
+  CHECK(cudaGraphLaunch(executable, 0));
+  CHECK(cudaDeviceSynchronize());
+  cudaGraphNodeParams second = node_of(stack_kernel<512>);
+  CHECK(cudaGraphExecNodeSetParams(executable, node, &second));
+  CHECK(cudaGraphLaunch(executable, 0));
+  CHECK(cudaDeviceSynchronize());
+}
+
 // Two children, which launch 1 and 2 kernels and leave without running atexit. Then 3 more, and a
 // child that is forked with CUDA already running.
 WORKLOAD(children) {

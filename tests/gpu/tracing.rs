@@ -142,6 +142,14 @@ fn scratch_growth_is_the_memory_that_the_driver_took() {
 }
 
 #[test]
+fn kernels_that_run_only_as_nodes_have_their_scratch_sizes() {
+    let gpu = OnGpu::shared();
+    let printed = gpu.gputrace("--kernel-trace -- @workloads scratch_in_graph").stdout;
+    let kernels = gpu.table("kernel_trace.csv");
+    assert_eq!(kernels.cells("Scratch_Size"), Vec::from_iter(printed.lines()));
+}
+
+#[test]
 fn child_processes_are_followed() {
     let gpu = OnGpu::shared();
     gpu.gputrace("--kernel-trace -- @workloads children").without_warnings();

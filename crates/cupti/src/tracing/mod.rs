@@ -204,7 +204,8 @@ impl Tracing {
         unsafe { self.translator.local_memory.learn(self.client, function, identify) }
     }
 
-    /// While tracing is off, launches are not watched. So the kernels that a graph captures then are first seen here.
+    /// A graph's kernels may never have been seen in a launch: the program can add them as nodes, or capture them
+    /// while tracing is off.
     fn learn_local_memory_of_graph(&self, call: &DriverCall) {
         for kernel in self.graphs.contents_being_built().iter().flat_map(|it| &it.kernels) {
             let name = || Some(kernel.name.as_ref()?.to_string_lossy().into_owned());
@@ -260,10 +261,12 @@ impl Service for Tracing {
                     self.translator.launches.begin_uncertain(call.correlation);
                 }
             }
-            Action::Instantiate { .. } | Action::UpdateGraph { .. } if !self.is_on() => {
-                self.learn_local_memory_of_graph(call)
+            Action::Instantiate { .. } | Action::UpdateGraph { .. } => {
+                self.learn_local_memory_of_graph(call);
+                self.watch_scratch(call);
             }
-            Action::AddKernelNode { function } => {
+            Action::AddKernelNode { function }
+            | Action::ChangeNode { function: Some(function), .. } => {
                 let name = || {
                     // SAFETY: the function is the one that the program is passing to the driver.
                     let name = unsafe { self.client.driver.function_name(function) }?;
@@ -271,10 +274,7 @@ impl Service for Tracing {
                 };
                 self.learn_local_memory(call, function, name);
             }
-            Action::LegacyLaunch
-            | Action::Instantiate { .. }
-            | Action::UpdateGraph { .. }
-            | Action::ResizeScratch => self.watch_scratch(call),
+            Action::LegacyLaunch | Action::ResizeScratch => self.watch_scratch(call),
             _ => {}
         }
     }
