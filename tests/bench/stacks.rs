@@ -3,7 +3,7 @@
 use gputrace_tests::{Sandbox, peers};
 
 use crate::measure::{at_most, bytes_on_disk};
-use crate::turns::added;
+use crate::turns::{added, floor};
 
 /// The commands that trace `program` with stacks and without them.
 fn with_and_without(program: &str) -> [String; 2] {
@@ -52,13 +52,16 @@ pub fn per_step() -> bool {
 pub fn across_models() {
     for model in ["wide_encoder", "convolutions", "llama"] {
         let alone = format!("python3 @turns.py {model}");
+        let [with, without] = with_and_without(&alone);
         let lines = [
-            ("gputrace", format!("@gputrace -f none -- {alone}")),
+            ("floor", floor("libcupti.so.13", "essential", &alone)),
+            ("gputrace --stacks=no", without),
+            ("gputrace", with),
             ("nsys", format!("{} {alone}", peers::nsys_profile())),
             ("torch.profiler", format!("{alone} torch")),
         ];
-        let [ours, nsys, torch] =
-            added(&format!("ms a step of {model}"), 1e6, 10, &alone, lines).added;
+        let [_, _, ours, nsys, torch] =
+            added(&format!("ms a step of {model}"), 1e6, 15, &alone, lines).added;
         println!(
             "gputrace adds {:.2} of what nsys adds, and {:.2} of what torch.profiler adds.",
             ours / nsys,
