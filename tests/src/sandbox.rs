@@ -55,6 +55,16 @@ impl Default for Sandbox {
     }
 }
 
+impl Drop for Sandbox {
+    /// A failed test's files are kept, since a failure on a GPU may not come again.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.folder.disable_cleanup(true);
+            eprintln!("the test's files are kept in {}", self.folder.path().display());
+        }
+    }
+}
+
 impl Sandbox {
     /// A sandbox that holds a copy of a capture from `tests/captures`, as a run would have left it.
     pub fn with_capture(name: &str) -> Self {
