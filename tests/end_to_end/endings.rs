@@ -179,6 +179,13 @@ fn a_program_built_with_the_address_sanitizer_runs() {
 }
 
 #[test]
+fn a_run_that_hung_is_not_called_free_of_problems() {
+    let sandbox = Sandbox::with_capture("hang");
+    let summary = sandbox.gputrace("report . --format table").printed("A step takes").stdout;
+    assert!(!summary.contains("No findings"), "{summary}");
+}
+
+#[test]
 fn unfinished_kernels_are_named_and_get_no_time() {
     for (capture, message, untimed) in [
         (

@@ -51,18 +51,32 @@ pub(crate) fn is_partial(request: &Request, is_narrowed: bool) -> bool {
     is_narrowed || request.imported.is_some() || request.collection != Collection::Always
 }
 
+/// How much of a run the statistics cover.
+#[derive(Clone, Copy)]
+pub struct Coverage {
+    /// Whether only some of the run's time or processes were read.
+    pub is_narrowed: bool,
+    /// Whether the capture stops short or lacks records.
+    pub is_incomplete: bool,
+}
+
 impl Answer {
-    /// `is_narrowed` says that only some of the run's time or processes were read.
     pub fn new(
         catalog: &Catalog,
         statistics: &Statistics,
         request: &Request,
         run_start: u64,
-        is_narrowed: bool,
+        coverage: Coverage,
     ) -> Self {
         let is_imported = request.imported.is_some();
-        let is_partial = is_partial(request, is_narrowed);
-        Subject { catalog, statistics, run_start, is_partial, is_imported }.answer()
+        let is_partial = is_partial(request, coverage.is_narrowed);
+        let mut answer =
+            Subject { catalog, statistics, run_start, is_partial, is_imported }.answer();
+        if coverage.is_incomplete {
+            // The problem may lie in what is missing, such as a kernel that never ended.
+            answer.all_clear = None;
+        }
+        answer
     }
 }
 

@@ -28,7 +28,7 @@ mod summary_tables;
 pub mod text_table;
 mod wave_samples;
 
-pub use answer::{Answer, StepPart};
+pub use answer::{Answer, Coverage, StepPart};
 pub use context::{RECORD_BYTES, RunContext, RunResults, Style};
 pub use csv::{Csv, DispatchTable};
 pub use files::{Destination, Error, FinishedFile, Result, link_out_of, remove_abandoned_files};

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::budget::{LIST_BYTES, LONGEST_NAME, NAME_WIDTH, cut, fitting};
 use super::links::Links;
-use crate::{Answer, RunContext, RunResults};
+use crate::{Answer, Coverage, RunContext, RunResults};
 
 /// The chart of steps has this many bars at most.
 const MOST_STEPS: usize = 2000;
@@ -21,9 +21,11 @@ pub fn overview(
     statistics: &Statistics,
     links: &mut Links,
 ) -> Value {
-    let is_narrowed = !run.selection.is_empty();
+    let incomplete = [results.gaps, results.losses].concat();
+    let coverage =
+        Coverage { is_narrowed: !run.selection.is_empty(), is_incomplete: !incomplete.is_empty() };
     let answer =
-        Answer::new(run.catalog, statistics, &run.about.request, run.about.start, is_narrowed);
+        Answer::new(run.catalog, statistics, &run.about.request, run.about.start, coverage);
     let step_parts = answer.step_parts.iter().map(|part| {
         json!({
             "id": part.part.map(Part::id), "name": part.name, "line": links.line(part.line), "time": part.time,
@@ -51,7 +53,7 @@ pub fn overview(
     json!({
         "command": cut(&run.manifest.command.join(" "), LONGEST_NAME),
         "gpus": messages(BTreeSet::from_iter(gpus.filter(|name| !name.is_empty()))),
-        "incomplete": messages([results.gaps, results.losses].concat()),
+        "incomplete": messages(incomplete),
         "warnings": messages(warnings(run, results)),
         "notes": messages(notes(run, results, statistics)),
         "headline": answer.headline,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use capture::Run;
-use export::Answer;
+use export::{Answer, Coverage};
 use job::{Output, Presentation};
 use model::Kind;
 use report::{Diagnostic, RunReport, Severity};
@@ -77,7 +77,9 @@ impl Closing<'_> {
                 .iter()
                 .map(|it| Block::Paragraph(format!("This snapshot was taken because {it}."))),
         );
-        let answer = Answer::new(catalog, statistics, request, *start, self.is_narrowed);
+        let coverage =
+            Coverage { is_narrowed: self.is_narrowed, is_incomplete: !diagnostics.has_no_loss() };
+        let answer = Answer::new(catalog, statistics, request, *start, coverage);
         blocks.extend(steps::blocks(answer, &catalog.stacks, statistics));
         // With no GPU work, the tables of calls and ranges are all that there is to say.
         let is_short = !output.stats && !statistics.work.groups.is_empty();
