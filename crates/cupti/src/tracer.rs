@@ -181,7 +181,7 @@ impl Tracer {
     /// while its kernel runs makes CUPTI's thread slower for good.
     fn switch_off_if_paused(&self) {
         let Some(pause) = &mut *host::lock(&self.pause) else { return };
-        // Few calls have callbacks now, and the ids must be seen often enough to notice when they wrap.
+        // Few calls may have callbacks now, and the ids must be seen often enough to notice when they wrap.
         self.regions.current_id();
         if self.tracing.is_on()
             && self.tracing.can_switch_off()
@@ -193,7 +193,6 @@ impl Tracer {
                 self.client
                     .warn(format!("tracing goes on slowing the program during pauses: {error}"));
             }
-            self.subscriber.switch_off_costly_callbacks();
         }
     }
 

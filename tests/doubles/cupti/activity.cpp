@@ -115,8 +115,8 @@ CUPTI_FUNCTION(cuptiEnableCallback, uint32_t is_on, void *, int domain, uint32_t
   std::lock_guard held(state_lock);
   if (recording().refused_callbacks.count({domain, id}) || fault("refuse-domain") == std::to_string(domain))
     return CUPTI_ERROR_INVALID_PARAMETER;
-  if (is_on) enabled_callbacks.insert({domain, id});
-  else enabled_callbacks.erase({domain, id});
+  if (!is_on) misuse("a callback was switched off, which loses the later work of a thread that is inside the call");
+  enabled_callbacks.insert({domain, id});
   return 0;
 }
 
@@ -155,15 +155,10 @@ CUPTI_FUNCTION(cuptiActivityEnableAndDump, int kind) {
   return 0;
 }
 
-// For a test's program: `unused` before anyone subscribes, `on` while kernels are traced, `watching` while launches only
-// have callbacks, and otherwise `off`.
+// For a test's program: `unused` before anyone subscribes, and then whether kernels are traced.
 extern "C" const char *cupti_state() {
   std::lock_guard held(state_lock);
-  if (!subscriber) return "unused";
-  if (kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)) return "on";
-  bool is_watching = enabled_callbacks.count({CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel}) ||
-                     enabled_callbacks.count({CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000});
-  return is_watching ? "watching" : "off";
+  return !subscriber ? "unused" : kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) ? "on" : "off";
 }
 
 CUPTI_FUNCTION(cuptiActivityDisable, int kind) {

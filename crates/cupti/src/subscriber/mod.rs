@@ -86,10 +86,10 @@ impl Subscriber {
         Ok(subscriber)
     }
 
-    /// Switches on the callbacks that a selection needs. It switches none off, since a thread that is inside the
-    /// call would miss its exit.
+    /// Switches on the callbacks that a selection needs. None is ever switched off: a thread that is inside the call
+    /// would miss its exit, and CUPTI would then lose that thread's later calls and kernels.
     pub fn select(&self, wanted: &Selection) {
-        // While tracing is off, only what builds graphs is watched. That costs a launch nothing.
+        // Until tracing first comes on, only what builds graphs is watched. That costs a launch nothing.
         let may_be_off = self.tracing.may_be_off(wanted);
         if wanted.gpu_work || wanted.traces(Kind::Scratch) {
             self.enable(CUPTI_CB_DOMAIN_RESOURCE, resources::WORK_CALLBACKS);
@@ -120,24 +120,6 @@ impl Subscriber {
         }
     }
 
-    /// Switches off the callbacks that slow each launch, until a selection needs them again. It is for when tracing
-    /// has been switched off, since no service then waits for the exit of such a call.
-    pub fn switch_off_costly_callbacks(&self) {
-        if self.announces_calls.load(Ordering::Relaxed) {
-            return;
-        }
-        self.has_stack_callbacks.store(false, Ordering::Relaxed);
-        let is_needed =
-            |function: WatchedFunction| !function.launches() && !function.waits_for_gpu();
-        for layer in LAYERS {
-            for (id, _) in self.client.functions(layer).iter() {
-                if layer != Layer::Driver || !self.watched[id as usize].is_some_and(is_needed) {
-                    let _ = self.switch(callback_domain(layer), id, false);
-                }
-            }
-        }
-    }
-
     fn call_back_for(&self, wanted: &BTreeMap<Layer, Calls>) {
         for layer in LAYERS {
             let Some(calls) = wanted.get(&layer) else { continue };
@@ -150,7 +132,7 @@ impl Subscriber {
     fn watch(&self, is_wanted: impl Fn(WatchedFunction) -> bool) {
         for (id, name) in self.client.functions(Layer::Driver).iter() {
             if self.watched[id as usize].is_some_and(&is_wanted)
-                && let Err(error) = self.switch(CUPTI_CB_DOMAIN_DRIVER_API, id, true)
+                && let Err(error) = self.enable_one(CUPTI_CB_DOMAIN_DRIVER_API, id)
                 && REQUIRED_FUNCTIONS.contains(&name)
             {
                 self.client.problem(format!(
@@ -164,13 +146,13 @@ impl Subscriber {
     /// Refusals are ignored, since every release makes some. An older CUPTI lacks callbacks, and a newer one
     /// names functions that the driver does not have, so that no program can call them.
     fn enable(&self, domain: u32, ids: impl IntoIterator<Item = u32>) {
-        ids.into_iter().for_each(|id| drop(self.switch(domain, id, true)));
+        ids.into_iter().for_each(|id| drop(self.enable_one(domain, id)));
     }
 
-    fn switch(&self, domain: u32, id: u32, is_on: bool) -> Result<()> {
+    fn enable_one(&self, domain: u32, id: u32) -> Result<()> {
         let handle = std::ptr::with_exposed_provenance_mut(self.handle);
         // SAFETY: the subscriber is ours.
-        unsafe { self.client.cupti.cuptiEnableCallback(is_on.into(), handle, domain, id) }
+        unsafe { self.client.cupti.cuptiEnableCallback(1, handle, domain, id) }
     }
 
     /// # Safety
