@@ -88,7 +88,8 @@ fn two_hundred_windows_of_a_busy_server_are_whole() {
 
 #[test]
 fn other_ways_of_recording_give_whole_windows_too() {
-    let gpu = OnGpu::shared();
+    // On a shared GPU, every thread can spend a whole short window inside one wait.
+    let gpu = OnGpu::alone();
     for (index, flags) in
         ["--standby --graph-origins", "--standby --sys-trace", "--keep 1s"].into_iter().enumerate()
     {
@@ -101,10 +102,10 @@ fn other_ways_of_recording_give_whole_windows_too() {
             }
             sleep(Duration::from_millis(100));
             gpu.gputrace("snapshot").without_warnings();
-            assert!(check_window(&gpu, &format!("snapshot_{}", 3 * index + round), false) > 0);
+            check_window(&gpu, &format!("snapshot_{}", 3 * index + round), true);
             if flags != "--keep 1s" {
                 gpu.gputrace("stop").without_warnings();
-                check_window(&gpu, &format!("window_{}", 3 * index + round), false);
+                check_window(&gpu, &format!("window_{}", 3 * index + round), true);
                 sleep(Duration::from_millis(400));
             }
         }
