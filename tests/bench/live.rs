@@ -24,6 +24,7 @@ pub fn resting(mode: &str) -> bool {
         (AFTER_STOP, ours("--standby")),
         // PyTorch has loaded its own CUPTI.
         ("a bare client that traces nothing", floor("libcupti.so.13", "idle", alone)),
+        ("a bare client that has stopped", floor("libcupti.so.13", "stopped", alone)),
         (
             "nsys launch",
             format!("{} {NSYS_LAUNCH} --session-new=bench-%p {alone}", peers::nsys().display()),
@@ -42,7 +43,7 @@ pub fn resting(mode: &str) -> bool {
     };
     let Medians { alone, added } =
         added_after(&format!("µs a decode step, {mode}"), 1e3, 100, alone, lines, record_a_window);
-    let [standby, period, late_period, stopped, _, _, _, traced, kept] =
+    let [standby, period, late_period, stopped, _, _, _, _, traced, kept] =
         added.map(|it| 100.0 * it / alone);
     at_most("Percent added by --standby", standby, 1.0)
         & at_most("Percent added before a window of -P", period, 1.0)
