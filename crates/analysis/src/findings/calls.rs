@@ -179,7 +179,7 @@ impl Experiment<'_> {
             let mean =
                 duration(self.total(&indices, |it| length(it.work)) as f64 / indices.len() as f64);
             let evidence = format!(
-                "the host cannot keep up with {} of {mean} on average",
+                "the host cannot keep up with {}, which take {mean} on average",
                 self.rate(indices.len(), "kernel")
             );
             let cure =
@@ -244,8 +244,10 @@ impl Experiment<'_> {
                 drop_loop_overhead(task);
             })?;
             let mean = bytes(self.total(&indices, |it| it.copied_bytes) as f64 / copies as f64);
-            let evidence =
-                format!("the program makes {} of {mean} on average", self.rate(copies, "copy"));
+            let evidence = format!(
+                "the program makes {}, which move {mean} on average",
+                self.rate(copies, "copy")
+            );
             let cure = "Pack them into one large copy";
             Some(Finding::predicted(
                 FindingKind::SmallCopies,
@@ -284,7 +286,7 @@ impl Experiment<'_> {
                 bandwidth(1e9 * moved / self.total(&indices, |it| length(it.work)).max(1) as f64);
             let size = bytes(moved / indices.len() as f64);
             let evidence = format!(
-                "the host waits for {} of {size}, at {rate}",
+                "the host waits for {}, moving {size} each at {rate}",
                 self.rate(indices.len(), "copy")
             );
             let cure = "Pin the host's memory and copy asynchronously (pin_memory=True and non_blocking=True, or cudaMallocHost)";
