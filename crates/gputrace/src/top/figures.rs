@@ -8,6 +8,7 @@ use timeline::Catalog;
 
 const PLAIN_ROWS: usize = 3;
 const PLAIN_NAME_WIDTH: usize = 100;
+const KERNEL_NAME_WIDTH: usize = 80;
 /// No terminal has room for more rows than this.
 const MAX_ROWS: usize = 100;
 
@@ -53,7 +54,7 @@ impl Figures {
         Self {
             headline: headline(statistics, length),
             gpus: gpus.collect(),
-            kernels: rows(kernels.collect(), length),
+            kernels: with_short_kernel_names(rows(kernels.collect(), length)),
             lines: rows(lines.collect(), length),
         }
     }
@@ -116,4 +117,11 @@ fn rows(mut totals: Vec<(String, u128, u64)>, window_ns: f64) -> Vec<Row> {
         launches_per_second: launches as f64 * 1e9 / window_ns,
     };
     totals.into_iter().take(MAX_ROWS).map(row).collect()
+}
+
+/// A template's full name is cut off before the part that tells it from others, so names are shortened as in the summary.
+fn with_short_kernel_names(rows: Vec<Row>) -> Vec<Row> {
+    let names = Vec::from_iter(rows.iter().map(|row| row.name.as_str()));
+    let short_names = filter::shortened_apart(&names, KERNEL_NAME_WIDTH);
+    rows.into_iter().zip(short_names).map(|(row, name)| Row { name, ..row }).collect()
 }
