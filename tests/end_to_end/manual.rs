@@ -162,7 +162,7 @@ fn each_output_in_the_tutorial_is_that_of_the_command_before_it() {
         }
         checked += 1;
     }
-    assert_eq!(checked, 4);
+    assert_eq!(checked, 5);
 }
 
 #[test]
