@@ -185,6 +185,28 @@ fn a_planted_problem_is_the_only_finding_and_saves_what_its_cure_did() {
 }
 
 #[test]
+fn a_step_of_compute_with_no_findings_points_to_its_longest_kernel() {
+    let summary_of = |capture| {
+        let printed = Sandbox::with_capture(capture).gputrace("report . --format table").stdout;
+        Vec::from_iter(printed.split_whitespace()).join(" ")
+    };
+    // That program has 50 launches of about 1 ms beside 250 of about 10 µs.
+    let own_kernel = summary_of("gated/base");
+    assert!(
+        own_kernel.contains("has 95% of their time. If it is your own kernel, --set source"),
+        "{own_kernel}"
+    );
+    // Lines 27 and 28 launch this kernel equally often, but nearly all its time is from line 27.
+    let library_kernel = summary_of("advice/indexing");
+    assert!(
+        library_kernel.contains("from train.py:27, has 96% of their time. It is a library's"),
+        "{library_kernel}"
+    );
+    // Exact counts have looked inside these kernels already.
+    assert!(summary_of("kernels/cured").contains("No findings: no cure"));
+}
+
+#[test]
 fn jaxs_autotuning_is_not_its_loop_and_its_wait_is_not_the_hosts_own_work() {
     let summary = summary(&Sandbox::with_capture("advice/jax"), "");
     // The program takes 105 steps, of which the first few launch other kernels than the rest.

@@ -251,7 +251,7 @@ pub(crate) fn is_from_a_library(kernel: &KernelNames) -> bool {
     const NAMESPACES: [&str; 6] =
         ["_ZN2at6native", "_ZN3cub", "_ZN6thrust", "at::native::", "cub::", "thrust::"];
     const NAME_PARTS: &str = "cublas cudnn cutlass cufft cusparse xmma nvjet gemv2 gemmSN pytorch_flash \
-        ampere_ turing_ volta_ triton_poi triton_per triton_red Cijk_";
+        indexing_backward_kernel ampere_ turing_ volta_ triton_poi triton_per triton_red Cijk_";
     kernel.communicates()
         || NAMESPACES
             .iter()

@@ -6,7 +6,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use analysis::words::{bytes, count, duration, grouped};
-use analysis::{HostTime, IdleCause, MainLoop, Outlier, Part, Statistics, StepStatistics};
+use analysis::{
+    HostTime, IdleCause, MainLoop, Outlier, Part, Statistics, StepStatistics, longest_kernel,
+};
 use model::{Collection, Request};
 use timeline::{Catalog, FrameId};
 
@@ -24,7 +26,7 @@ pub struct Answer {
     pub headline: Option<String>,
     pub step_parts: Vec<StepPart>,
     /// What is said in place of findings, if there is nothing to find.
-    pub all_clear: Option<&'static str>,
+    pub all_clear: Option<String>,
     /// Outliers, start-up and peak memory.
     pub remarks: Vec<String>,
 }
@@ -113,13 +115,36 @@ impl Subject<'_> {
         if lead.steady_steps() == 1 {
             answer.remarks.push("One step does not show what repeats, so record more for advice on the host's part.".into());
         } else if self.statistics.findings.is_empty() && is_explained {
-            answer.all_clear = Some("No findings: no cure that gputrace knows would save much.");
+            answer.all_clear = Some(self.all_clear(lead));
         }
         answer
             .remarks
             .extend(lead.outliers().iter().take(OUTLIERS_SHOWN).map(|it| self.outlier(it)));
         answer.remarks.extend((!self.is_partial).then(|| self.start_up(all, lead)));
         answer
+    }
+
+    /// A trace cannot show a fault inside a kernel. So if kernels take most of the step, this says where to look next.
+    fn all_clear(&self, lead: &MainLoop) -> String {
+        let is_mostly_compute = 2 * lead.breakdown.of(Part::Compute) > lead.breakdown.total();
+        let has_exact_counts = self.statistics.kernel_sources.iter().any(|it| it.has_counts());
+        let Some(kernel) =
+            longest_kernel(self.statistics).filter(|_| is_mostly_compute && !has_exact_counts)
+        else {
+            return "No findings: no cure that gputrace knows would save much.".into();
+        };
+        let place = kernel.line.map(|line| self.catalog.stacks.frame(line).short_place());
+        let origin = place.map(|place| format!(", from {place},")).unwrap_or_default();
+        let next_step = if kernel.is_from_a_library {
+            "It is a library's kernel, so a gain must come from calling another operation, or from other inputs."
+        } else {
+            "If it is your own kernel, --set source (on AMD, --pc-sampling) looks for faults inside it."
+        };
+        format!(
+            "No findings around the kernels, which take most of the step. {}{origin} has {:.0}% of their time. {next_step}",
+            kernel.name,
+            100.0 * kernel.share
+        )
     }
 
     fn without_loop(&self, all: &StepStatistics) -> Answer {

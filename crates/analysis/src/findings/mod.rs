@@ -11,6 +11,7 @@ mod replay;
 
 pub(crate) use experiment::{Prediction, predict_savings};
 pub use faults::{Fault, faults_of};
+pub use kernels::{LongestKernel, longest_kernel};
 use model::Span;
 use timeline::{Agent, Catalog, FrameId, Stacks};
 
