@@ -88,6 +88,29 @@ fn a_loop_has_its_closed_form_warm_up_outlier_and_saving() {
 }
 
 #[test]
+fn only_a_long_stop_of_the_host_suggests_data_loading() {
+    for (host_time, suggests_loading) in [(MS / 2, false), (5 * MS, true)] {
+        let sandbox = Sandbox::default();
+        write_loop(&sandbox, ".", 50, 2, |_| host_time);
+        let finding = &summary(&sandbox, "")["findings"][0];
+        assert_eq!(finding["id"], "host-busy");
+        assert_eq!(finding["cure"].as_str().unwrap().contains("Data loading"), suggests_loading);
+    }
+}
+
+#[test]
+fn a_thread_that_waits_for_autograd_is_not_told_to_move_its_io() {
+    let summary = summary(&Sandbox::with_capture("advice/indexing-cured"), "");
+    let findings = summary["findings"].as_array().unwrap();
+    let in_backward = findings.iter().find(|finding| finding["id"] == "host-busy").unwrap();
+    let evidence = in_backward["evidence"].as_str().unwrap();
+    assert!(
+        evidence.ends_with("in Tensor.backward, while autograd runs on the host"),
+        "{evidence}"
+    );
+}
+
+#[test]
 fn a_step_range_leaves_out_what_lies_between_the_ranges() {
     let sandbox = Sandbox::default();
     write_loop(&sandbox, ".", 20, 9, |_| 5 * MS);

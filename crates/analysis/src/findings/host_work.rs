@@ -13,6 +13,10 @@ use crate::words::{duration, grouped};
 /// A thread that is blocked in one of these files of Python's waits for another thread or process.
 const WAITING_FILES: [&str; 5] =
     ["queue.py", "threading.py", "selectors.py", "connection.py", "synchronize.py"];
+/// A thread whose innermost frame is in this folder has handed a backward pass to PyTorch's own thread.
+const AUTOGRAD_FOLDER: &str = "/torch/autograd/";
+/// Stretches of host work that are shorter than this on average are too short to suggest that data is being loaded.
+const LEAST_LOADING_NS: u64 = 1_000_000;
 /// Waits for another thread or process set the pace once they take this share of the time. Below it, the other side is
 /// mostly ahead.
 const PACING_SHARE: f64 = 0.05;
@@ -122,7 +126,7 @@ impl Experiment<'_> {
             } else {
                 format!("{} a step", duration(self.per_step(work.total.total)))
             };
-            let (state, cure) = state_and_cure(work, is_rare);
+            let (state, cure) = state_and_cure(self.context.stacks, work, is_rare);
             // Traced, the rest of a step is slower, which leaves less of a wait for something that keeps its own pace.
             let grows = work.is_paced && saving > NOTABLY_MORE * self.per_step(work.total.total);
             let untraced = if grows { " (longer untraced)" } else { "" };
@@ -150,6 +154,7 @@ impl Experiment<'_> {
             && is_most(work.total.blocked)
             && is_most(work.beside_gpu)
             && !is_most(work.waiting_for_others)
+            && !waits_for_autograd(self.context.stacks, work.commonest.0.sampled)
     }
 
     /// Says where the host was. Native code is not sampled, so it is known only by the calls around it.
@@ -160,6 +165,9 @@ impl Experiment<'_> {
         match [previous_call, next_call].map(|site| stacks.origin(site).line) {
             _ if let Some(callee) = stacks.origin(sampled).callee => {
                 format!(" in {}", stacks.frame(callee).name)
+            }
+            [Some(previous), Some(next)] if sampled.is_empty() && previous == next => {
+                format!(" between two calls from {}", short(next))
             }
             [Some(previous), Some(next)] if sampled.is_empty() => {
                 format!(" between {} and {}", short(previous), short(next))
@@ -174,7 +182,13 @@ fn waits_for_others(stacks: &Stacks, sampled: CallSite) -> bool {
     innermost.is_some_and(|frame| WAITING_FILES.contains(&stacks.frame(frame).file_name()))
 }
 
-fn state_and_cure(work: &HostWork, is_rare: bool) -> (&'static str, &'static str) {
+fn waits_for_autograd(stacks: &Stacks, sampled: CallSite) -> bool {
+    let innermost = stacks.frames_of(sampled).pop();
+    innermost.is_some_and(|frame| stacks.frame(frame).file.contains(AUTOGRAD_FOLDER))
+}
+
+/// What the thread was seen doing, as the end of the finding's evidence, and the cure for that.
+fn state_and_cure(stacks: &Stacks, work: &HostWork, is_rare: bool) -> (&'static str, &'static str) {
     let is_most = |time: u64| 2 * time > work.total.total;
     if is_most(work.total.garbage_collection) {
         (", collecting garbage", "Call gc.freeze() after start-up, or collect less often")
@@ -182,6 +196,11 @@ fn state_and_cure(work: &HostWork, is_rare: bool) -> (&'static str, &'static str
         (
             ", waiting for another thread or process",
             "Give the loader more workers, or make each batch cheaper to prepare",
+        )
+    } else if waits_for_autograd(stacks, work.commonest.0.sampled) {
+        (
+            ", while autograd runs on the host",
+            "Give the backward pass fewer and larger operations, as torch.compile does, or capture the step as a CUDA graph",
         )
     } else if is_most(work.total.blocked) {
         (", blocked", "Move the I/O or the wait to another thread, or do it less often")
@@ -197,6 +216,8 @@ fn state_and_cure(work: &HostWork, is_rare: bool) -> (&'static str, &'static str
             "",
             "Do that work less often, or on another thread. Garbage collection and writing files are the usual causes",
         )
+    } else if work.total.total < LEAST_LOADING_NS * work.times.len() as u64 {
+        ("", "Make the code between those calls quicker, or give each call more work")
     } else {
         (
             "",
