@@ -18,7 +18,6 @@ fn trace_with(release: &str) -> OnGpu {
     tracing::check_mixed(&gpu);
     tracing::check_graph_memory(&gpu);
     tracing::check_launches_without_work(&gpu);
-    gpu.profile_whole("--cuda-graph-trace graph", "mixed").said("11 kernels, 4 graph launches");
     gpu.profile_whole("--selected-regions", "regions").said("recorded 8 kernels");
     gpu.profile_whole("--runtime-trace", "launches 100000").said("recorded 100,000 kernels");
     gpu
@@ -65,6 +64,15 @@ fn cupti_13_2_traces() {
 #[test]
 fn cupti_13_5_traces() {
     trace_everything_with("13.5");
+}
+
+#[test]
+fn every_release_traces_whole_graphs() {
+    for release in ["12.1", "12.4", "12.6", "12.8", "13.0", "13.2", "13.5"] {
+        // On a shared GPU, CUPTI 12.8 sometimes gives a graph's launch no times.
+        let gpu = OnGpu::alone().with_cupti(release);
+        gpu.profile_whole("--cuda-graph-trace graph", "mixed").said("11 kernels, 4 graph launches");
+    }
 }
 
 #[test]
