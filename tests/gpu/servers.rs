@@ -15,7 +15,8 @@ fn serve(gpu: &Sandbox, flags: &str, program: &str) -> Server {
 }
 
 /// Checks a window of `busy_server` against what that program does. Returns the number of its kernels.
-/// Kernels take longer than their spin only if they share the GPU, so `is_alone` decides whether that is checked.
+/// On a shared GPU, a kernel can take longer than its spin and a thread can wait through a whole window. So the longest
+/// durations and the number of threads are checked only if `is_alone`.
 #[track_caller]
 fn check_window(gpu: &Sandbox, folder: &str, is_alone: bool) -> usize {
     let mut calls = gpu.table(&format!("{folder}/cuda_api_trace.csv")).rows;

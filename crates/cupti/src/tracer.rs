@@ -181,7 +181,7 @@ impl Tracer {
     /// while its kernel runs makes CUPTI's thread slower for good.
     fn switch_off_if_paused(&self) {
         let Some(pause) = &mut *host::lock(&self.pause) else { return };
-        // Few calls may have callbacks now, and the ids must be seen often enough to notice when they wrap.
+        // Before the first window, few calls have callbacks. So the id is read here, often enough to notice when it wraps.
         self.regions.current_id();
         if self.tracing.is_on()
             && self.tracing.can_switch_off()
