@@ -74,9 +74,17 @@ pub struct SourceStatistics {
     /// The GPU time of each group of work at each site.
     pub(crate) time_by_site: Vec<(CallSite, usize, u128)>,
     by_site: HashMap<CallSite, Costs>,
-    /// By group of work, the user's line that has the most of its GPU time. That time and the line's launches come first.
-    /// The launches decide where the work has no times, as with replayed kernels.
-    busiest_lines: BTreeMap<usize, (u128, u64, FrameId)>,
+    /// By group of work, the user's line that has the most of it.
+    busiest_lines: BTreeMap<usize, LineLoad>,
+}
+
+/// How much of a group's work one line has. Loads are ordered by GPU time, and by launches where the work has no times,
+/// as with replayed kernels.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct LineLoad {
+    gpu_time: u128,
+    launches: u64,
+    line: FrameId,
 }
 
 impl SourceStatistics {
@@ -115,7 +123,7 @@ impl SourceStatistics {
     }
 
     pub(crate) fn line_of_group(&self, group: usize) -> Option<FrameId> {
-        self.busiest_lines.get(&group).map(|&(_, _, line)| line)
+        self.busiest_lines.get(&group).map(|load| load.line)
     }
 
     /// `idle` has the idle time that is charged to each site, in steady steps and outside them.
@@ -143,8 +151,10 @@ impl SourceStatistics {
         for row in &self.lines {
             let Line::User(line) = row.line else { continue };
             for (&group, costs) in &row.costs.groups {
-                let busiest = self.busiest_lines.entry(group).or_insert((0, 0, line));
-                *busiest = (*busiest).max((costs.gpu_time, costs.scatter.launches, line));
+                let load =
+                    LineLoad { gpu_time: costs.gpu_time, launches: costs.scatter.launches, line };
+                let busiest = self.busiest_lines.entry(group).or_insert(load);
+                *busiest = load.max(*busiest);
             }
         }
     }
