@@ -181,7 +181,8 @@ fn a_program_built_with_the_address_sanitizer_runs() {
 #[test]
 fn a_run_that_hung_is_not_called_free_of_problems() {
     let sandbox = Sandbox::with_capture("hang");
-    let summary = sandbox.gputrace("report . --format table").printed("A step takes").stdout;
+    let summary =
+        sandbox.gputrace("report . --format table").printed("The capture is incomplete").stdout;
     assert!(!summary.contains("No findings"), "{summary}");
 }
 

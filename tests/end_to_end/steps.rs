@@ -215,18 +215,37 @@ fn a_step_of_compute_with_no_findings_points_to_its_longest_kernel() {
     };
     // That program has 50 launches of about 1 ms beside 250 of about 10 µs.
     let own_kernel = summary_of("gated/base");
-    assert!(
-        own_kernel.contains("has 95% of their time. If it is your own kernel, --set source"),
-        "{own_kernel}"
-    );
+    assert!(own_kernel.contains("with 95% of the compute. To find faults inside"), "{own_kernel}");
     // Lines 27 and 28 launch this kernel equally often, but nearly all its time is from line 27.
     let library_kernel = summary_of("advice/indexing");
     assert!(
-        library_kernel.contains("from train.py:27, has 96% of their time. It is a library's"),
+        library_kernel.contains("from train.py:27, with 96% of the compute. It is a library's"),
         "{library_kernel}"
     );
     // Exact counts have looked inside these kernels already.
     assert!(summary_of("kernels/cured").contains("No findings: no cure"));
+}
+
+#[test]
+fn a_long_kernel_of_start_up_is_not_the_longest_of_the_steps() {
+    let sandbox = Sandbox::default();
+    let names = ["initialise", "advance"].map(String::from);
+    let made = MadeUp::new(&sandbox.path("."), Host::default(), None, names);
+    let mut time = 1000 * MS;
+    for id in 1..=50 {
+        let is_start_up = id == 1;
+        let call = Span { start: 999 * MS + 5000 * id, end: 999 * MS + 5000 * id + 4000 };
+        let work = Span { start: time, end: time + if is_start_up { 200 * MS } else { 2 * MS } };
+        made.write(&[
+            made_up::call(id, call),
+            made_up::kernel(id, work, (!is_start_up).into(), 1000),
+        ]);
+        time = work.end;
+    }
+    made.seal();
+    let printed = sandbox.gputrace("report . --format table").stdout;
+    let summary = Vec::from_iter(printed.split_whitespace()).join(" ");
+    assert!(summary.contains("The longest is advance, with 100% of the compute"), "{summary}");
 }
 
 #[test]

@@ -31,9 +31,7 @@ pub use activity::{Activity, GpuActivity};
 pub use collectives::{CollectiveTimes, Collectives};
 pub use counter_statistics::{CounterStatistics, KernelCounters, is_additive};
 pub use evaluator::{CounterEvaluator, CounterValue};
-pub use findings::{
-    Example, Fault, Finding, FindingKind, LongestKernel, faults_of, longest_kernel,
-};
+pub use findings::{Example, Fault, Finding, FindingKind, LongestKernel, faults_of};
 pub use flame::{Flame, FlameNode, FlameSubject};
 pub use ideals::ideal_of;
 pub use kernel_source::{KernelLine, KernelSource, hottest_lines};

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use analysis::words::{bytes, count, duration, grouped};
 use analysis::{
-    HostTime, IdleCause, MainLoop, Outlier, Part, Statistics, StepStatistics, longest_kernel,
+    HostTime, IdleCause, LongestKernel, MainLoop, Outlier, Part, Statistics, StepStatistics,
 };
 use model::{Collection, Request};
 use timeline::{Catalog, FrameId};
@@ -25,7 +25,7 @@ pub struct Answer {
     /// How long a step takes, or why there are no steps.
     pub headline: Option<String>,
     pub step_parts: Vec<StepPart>,
-    /// What is said in place of findings, if there is nothing to find.
+    /// What is said in place of findings, if there are none.
     pub all_clear: Option<String>,
     /// Outliers, start-up and peak memory.
     pub remarks: Vec<String>,
@@ -72,13 +72,8 @@ impl Answer {
     ) -> Self {
         let is_imported = request.imported.is_some();
         let is_partial = is_partial(request, coverage.is_narrowed);
-        let mut answer =
-            Subject { catalog, statistics, run_start, is_partial, is_imported }.answer();
-        if coverage.is_incomplete {
-            // The problem may lie in what is missing, such as a kernel that never ended.
-            answer.all_clear = None;
-        }
-        answer
+        let is_incomplete = coverage.is_incomplete;
+        Subject { catalog, statistics, run_start, is_partial, is_incomplete, is_imported }.answer()
     }
 }
 
@@ -88,6 +83,7 @@ struct Subject<'a> {
     statistics: &'a Statistics,
     run_start: u64,
     is_partial: bool,
+    is_incomplete: bool,
     /// Whether another tool recorded the run, in which case the overhead of tracing is not known.
     is_imported: bool,
 }
@@ -115,7 +111,7 @@ impl Subject<'_> {
         if lead.steady_steps() == 1 {
             answer.remarks.push("One step does not show what repeats, so record more for advice on the host's part.".into());
         } else if self.statistics.findings.is_empty() && is_explained {
-            answer.all_clear = Some(self.all_clear(lead));
+            answer.all_clear = Some(self.without_findings(lead));
         }
         answer
             .remarks
@@ -124,24 +120,35 @@ impl Subject<'_> {
         answer
     }
 
-    /// A trace cannot show a fault inside a kernel. So if kernels take most of the step, this says where to look next.
-    fn all_clear(&self, lead: &MainLoop) -> String {
+    /// What is said in place of findings. A trace cannot show every problem, so this says where one could still be.
+    fn without_findings(&self, lead: &MainLoop) -> String {
+        if self.is_incomplete {
+            return "The capture is incomplete, so a problem may lie in what it lacks. The warnings say what that is.".into();
+        }
         let is_mostly_compute = 2 * lead.breakdown.of(Part::Compute) > lead.breakdown.total();
-        let has_exact_counts = self.statistics.kernel_sources.iter().any(|it| it.has_counts());
-        let Some(kernel) =
-            longest_kernel(self.statistics).filter(|_| is_mostly_compute && !has_exact_counts)
-        else {
+        let has_seen_inside_kernels = !self.statistics.kernel_sources.is_empty();
+        if !is_mostly_compute || has_seen_inside_kernels {
             return "No findings: no cure that gputrace knows would save much.".into();
-        };
-        let place = kernel.line.map(|line| self.catalog.stacks.frame(line).short_place());
-        let origin = place.map(|place| format!(", from {place},")).unwrap_or_default();
-        let next_step = if kernel.is_from_a_library {
+        }
+        let kernel = lead.longest_kernel();
+        let longest = kernel.map(|kernel| self.longest_kernel(kernel)).unwrap_or_default();
+        let next_step = if kernel.is_some_and(|kernel| kernel.is_from_a_library) {
             "It is a library's kernel, so a gain must come from calling another operation, or from other inputs."
         } else {
-            "If it is your own kernel, --set source (on AMD, --pc-sampling) looks for faults inside it."
+            "To find faults inside your own kernels, run with --set source (on AMD, --pc-sampling)."
         };
         format!(
-            "No findings around the kernels, which take most of the step. {}{origin} has {:.0}% of their time. {next_step}",
+            "No findings, but kernels take most of the step, and a trace cannot see inside them. {longest}{next_step}"
+        )
+    }
+
+    fn longest_kernel(&self, kernel: &LongestKernel) -> String {
+        // Code without line information is known only by its function, whose name can be very long.
+        let frame = kernel.line.map(|line| self.catalog.stacks.frame(line));
+        let place = frame.filter(|frame| frame.line.is_some()).map(|frame| frame.short_place());
+        let origin = place.map(|place| format!(" from {place}")).unwrap_or_default();
+        format!(
+            "The longest is {}{origin}, with {:.0}% of the compute. ",
             kernel.name,
             100.0 * kernel.share
         )

@@ -7,7 +7,7 @@ use std::ops::Range;
 use timeline::FrameId;
 
 use super::replay::{Replay, Task};
-use super::{Context, Finding};
+use super::{Context, Finding, LongestKernel};
 use crate::steps::{Action, Log, Operation};
 use crate::words::{count, grouped};
 
@@ -56,6 +56,7 @@ pub(crate) struct Prediction {
     /// How long a step would take untraced, or all of the operations if they have no loop.
     pub untraced_time: f64,
     pub findings: Vec<Finding>,
+    pub longest_kernel: Option<LongestKernel>,
     /// For a few amounts of GPU time that quicker kernels could take out of a step, what the step would then save.
     gpu_savings: Vec<(f64, f64)>,
 }
@@ -122,7 +123,12 @@ pub(crate) fn predict_savings(
     let shares =
         [0.05, 0.15, 0.3, 0.5, 0.75, 1.0].into_iter().filter(|_| context.sees_inside_kernels);
     let gpu_savings = shares.map(|share| experiment.with_quicker_gpu(share)).collect();
-    Prediction { untraced_time: experiment.per_step(experiment.uncured), findings, gpu_savings }
+    Prediction {
+        untraced_time: experiment.per_step(experiment.uncured),
+        findings,
+        longest_kernel: experiment.longest_kernel(),
+        gpu_savings,
+    }
 }
 
 impl Experiment<'_> {

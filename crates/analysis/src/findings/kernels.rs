@@ -1,9 +1,6 @@
-//! Kernels that use local memory, run at one of the GPU's peaks, or take longest.
-//! What a cure would save cannot be predicted for these.
+//! Kernels that use local memory, or run at one of the GPU's peaks. What a cure would save cannot be predicted for these.
 
 use std::collections::{BTreeMap, BTreeSet};
-
-use timeline::FrameId;
 
 use super::{Finding, FindingKind, kernel_name};
 use crate::roofline::NEAR_PEAK;
@@ -119,34 +116,5 @@ fn finding(
         evidence,
         cure,
         is_outside_steps: false,
-    })
-}
-
-/// The kernel with the most time. It is no finding, since nothing is known to be wrong with it.
-pub struct LongestKernel {
-    pub name: String,
-    /// The line that has most of its time.
-    pub line: Option<FrameId>,
-    /// Its share of the time of all kernels and graphs.
-    pub share: f64,
-    pub is_from_a_library: bool,
-}
-
-/// `None` if even the longest kernel is too small a part of the time to be worth a look.
-pub fn longest_kernel(statistics: &Statistics) -> Option<LongestKernel> {
-    let groups = &statistics.work.groups;
-    let running = groups.iter().filter(|group| group.kind != WorkKind::Transfer);
-    let running_time: f64 = running.map(|group| group.durations.total as f64).sum();
-    let (index, group) = groups
-        .iter()
-        .enumerate()
-        .filter(|(_, group)| group.kind == WorkKind::Kernel && !group.communicates)
-        .max_by_key(|(_, group)| group.durations.total)?;
-    let share = group.durations.total as f64 / running_time;
-    (share >= LEAST_SHARE).then(|| LongestKernel {
-        name: kernel_name(&group.name),
-        line: statistics.sources.as_ref().and_then(|sources| sources.line_of_group(index)),
-        share,
-        is_from_a_library: group.is_from_a_library,
     })
 }

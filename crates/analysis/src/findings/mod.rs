@@ -7,11 +7,12 @@ mod faults;
 mod host_work;
 mod inside_kernels;
 mod kernels;
+mod longest_kernel;
 mod replay;
 
 pub(crate) use experiment::{Prediction, predict_savings};
 pub use faults::{Fault, faults_of};
-pub use kernels::{LongestKernel, longest_kernel};
+pub use longest_kernel::LongestKernel;
 use model::Span;
 use timeline::{Agent, Catalog, FrameId, Stacks};
 

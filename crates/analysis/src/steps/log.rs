@@ -70,7 +70,8 @@ impl Log {
             return 0;
         }
         let id = self.tokens.len() as TokenId;
-        self.tokens.push(Token { site: CallSite::of_call(stack), small_grid: None });
+        let group = if let CallKind::Group(group) = kind { Some(group) } else { None };
+        self.tokens.push(Token { site: CallSite::of_call(stack), group, small_grid: None });
         self.token_ids.insert((kind, stack), id);
         id
     }

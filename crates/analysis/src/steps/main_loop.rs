@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::account::{Breakdown, HostPlace, Part, Stretch};
 use super::samples::HostTime;
 use crate::Durations;
-use crate::findings::Prediction;
+use crate::findings::{LongestKernel, Prediction};
 
 const OUTLIERS_KEPT: usize = 5;
 /// An outlier takes this many times the median step, and is slower than the 90th percentile by a quarter. The second
@@ -102,6 +102,10 @@ impl MainLoop {
     /// An estimate of the mean steady step, with what tracing added to it taken out.
     pub fn untraced_time(&self) -> f64 {
         self.prediction.untraced_time
+    }
+
+    pub fn longest_kernel(&self) -> Option<&LongestKernel> {
+        self.prediction.longest_kernel.as_ref()
     }
 
     /// How long after `run_start` the first step began.

@@ -11,6 +11,8 @@ pub type TokenId = u32;
 pub struct Token {
     /// The call's stack, which is empty in a run without stacks.
     pub site: CallSite,
+    /// The group of work that the call issues. A graph's launch has none, and nor has a call that issues no work.
+    pub group: Option<u32>,
     /// The latest of its kernels that left most of the GPU empty.
     pub small_grid: Option<SmallGrid>,
 }
