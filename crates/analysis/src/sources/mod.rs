@@ -209,3 +209,34 @@ fn by_module(stacks: &Stacks, sites: &BTreeMap<CallSite, Costs>) -> Vec<ModuleRo
     rows.sort_by_key(|row| (Reverse(row.costs.work.gpu_time), row.nesting.len()));
     rows
 }
+
+#[cfg(test)]
+mod tests {
+    use model::{Frame, Metadata, NewStacks, StackId};
+
+    use super::*;
+
+    #[test]
+    fn a_kernels_line_is_the_one_with_most_of_its_time_and_not_most_of_its_launches() {
+        let frame = |line| Frame::Python { file: "train.py".into(), function: "step".into(), line };
+        let new_stacks = NewStacks {
+            first_frame: 1,
+            frames: vec![frame(27), frame(28)],
+            first_stack: 1,
+            stacks: vec![(0, 1), (0, 2)],
+            whole_stacks: vec![1, 2],
+            ..NewStacks::default()
+        };
+        let mut stacks = Stacks::new([]);
+        let ids = stacks.add_process(&[Metadata::Stacks(new_stacks)], &Default::default());
+        let mut sources = SourceStatistics::default();
+        for (stack, gpu_time, launches) in [(1, 9000, 1), (2, 100, 5)] {
+            let site = CallSite::of_call(Some(ids[&StackId::new(stack).unwrap()]));
+            let costs = sources.by_site.entry(site).or_default().groups.entry(0).or_default();
+            costs.gpu_time = gpu_time;
+            costs.scatter.launches = launches;
+        }
+        sources.finish(&stacks, [].into_iter());
+        assert_eq!(stacks.frame(sources.line_of_group(0).unwrap()).line, Some(27));
+    }
+}
