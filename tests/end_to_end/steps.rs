@@ -209,21 +209,14 @@ fn a_planted_problem_is_the_only_finding_and_saves_what_its_cure_did() {
 
 #[test]
 fn a_step_of_compute_with_no_findings_points_to_its_longest_kernel() {
-    let summary_of = |capture| {
-        let printed = Sandbox::with_capture(capture).gputrace("report . --format table").stdout;
-        Vec::from_iter(printed.split_whitespace()).join(" ")
-    };
-    // That program has 50 launches of about 1 ms beside 250 of about 10 µs.
-    let own_kernel = summary_of("gated/base");
-    assert!(own_kernel.contains("with 95% of the compute. To find faults inside"), "{own_kernel}");
-    // Lines 27 and 28 launch this kernel equally often, but nearly all its time is from line 27.
-    let library_kernel = summary_of("advice/indexing");
-    assert!(
-        library_kernel.contains("from train.py:27, with 96% of the compute. It is a library's"),
-        "{library_kernel}"
-    );
-    // Exact counts have looked inside these kernels already.
-    assert!(summary_of("kernels/cured").contains("No findings: no cure"));
+    let summary_of = |capture| Sandbox::with_capture(capture).gputrace("report . --format table");
+    // The program in this capture has 50 launches of about 1 ms beside 250 of about 10 µs.
+    summary_of("gated/base").printed("with 95% of the compute. To find faults inside");
+    // Lines 27 and 28 launch the longest kernel equally often, but nearly all its time is from line 27.
+    summary_of("advice/indexing")
+        .printed("from train.py:27, with 96% of the compute. It is a library's");
+    // This capture has samples and exact counts, so gputrace has looked inside its kernels already.
+    summary_of("kernels/cured").printed("No findings: no cure");
 }
 
 #[test]
@@ -243,9 +236,9 @@ fn a_long_kernel_of_start_up_is_not_the_longest_of_the_steps() {
         time = work.end;
     }
     made.seal();
-    let printed = sandbox.gputrace("report . --format table").stdout;
-    let summary = Vec::from_iter(printed.split_whitespace()).join(" ");
-    assert!(summary.contains("The longest is advance, with 100% of the compute"), "{summary}");
+    sandbox
+        .gputrace("report . --format table")
+        .printed("The longest is advance, with 100% of the compute");
 }
 
 #[test]
