@@ -234,7 +234,7 @@ options! {
     Servers {
         /// Launch with tracing off, and record only between `gputrace start` and `gputrace stop`
         standby: bool,
-        /// Watch CUDA graphs being captured even before recording begins, so that their nodes get ranges and lines. It adds up to 0.7 µs to each node of every graph launch [default: only with -P, --selected-regions or --pc-sampling]
+        /// Watch CUDA graphs being captured even before recording begins, so that their nodes get ranges and lines. It adds roughly 0.7 µs to each node of every graph launch [default: only with -P, --selected-regions or --pc-sampling]
         graph_origins: bool,
         /// Keep only the latest records, such as the last 30s or 200M. `gputrace snapshot` saves them
         keep: Keep = "TIME|SIZE",

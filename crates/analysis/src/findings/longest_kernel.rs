@@ -22,6 +22,7 @@ pub struct LongestKernel {
 }
 
 impl Experiment<'_> {
+    /// The kernel with the most compute time among the operations.
     /// A graph's launch is a single operation, so the kernels inside graphs are never chosen.
     pub(super) fn longest_kernel(&self) -> Option<LongestKernel> {
         let mut time_by_token = vec![0; self.log.tokens.len()];

@@ -119,7 +119,8 @@ fn rows(mut totals: Vec<(String, u128, u64)>, window_ns: f64) -> Vec<Row> {
     totals.into_iter().take(MAX_ROWS).map(row).collect()
 }
 
-/// A template's full name is cut off before the part that tells it from others, so names are shortened as in the summary.
+/// Shortens kernel names as the summary does. The screen would otherwise cut a template's name off before the part that
+/// tells it from others.
 fn with_short_kernel_names(rows: Vec<Row>) -> Vec<Row> {
     let names = Vec::from_iter(rows.iter().map(|row| row.name.as_str()));
     let short_names = filter::shortened_apart(&names, KERNEL_NAME_WIDTH);
