@@ -34,8 +34,11 @@ fn check_window(gpu: &Sandbox, folder: &str, is_alone: bool) -> usize {
 
     let width = |kernel: &&Row| kernel.integer("Grid_Size_X") / 32;
     let mut last_widths = BTreeMap::new();
+    let mut overlaps = Vec::new();
     for call in &calls {
-        let own = by_call.remove(&call.integer("Correlation_Id")).unwrap_or_default();
+        let mut own = by_call.remove(&call.integer("Correlation_Id")).unwrap_or_default();
+        // Rows are in the order of their starts, which a correction of the clock can disturb.
+        own.sort_by_key(|kernel| kernel.integer("Graph_Node_Id"));
         let widths = Vec::from_iter(own.iter().map(width));
         let expected = match last_widths
             .insert(call.integer("Thread_Id"), widths.last().copied().unwrap_or(0))
@@ -45,19 +48,25 @@ fn check_window(gpu: &Sandbox, folder: &str, is_alone: bool) -> usize {
             None => vec![widths.first().copied().unwrap_or(1)],
         };
         assert_eq!(widths, expected, "{folder}: {call:?}");
-        let mut earliest_start = call.integer("Start_Timestamp") - CLOCK_ERROR_NS;
+        let mut ready_at = call.integer("Start_Timestamp");
+        let mut previous_end = 0;
         for kernel in own {
             let [start, end] =
                 ["Start_Timestamp", "End_Timestamp"].map(|column| kernel.integer(column));
             let spin = 10_000 * kernel.integer("Grid_Size_Y");
             let longest = if is_alone { spin + 200_000 } else { u64::MAX };
-            assert!(
-                start >= earliest_start && (spin..longest).contains(&(end - start + 1000)),
-                "{folder}: {kernel:?} of {call:?}"
-            );
-            earliest_start = end - 2000;
+            assert!(start + CLOCK_ERROR_NS >= ready_at, "{folder}: {kernel:?} of {call:?}");
+            assert!((spin..longest).contains(&(end - start + 1000)), "{folder}: {kernel:?}");
+            if start + 2000 < previous_end {
+                overlaps.push(kernel);
+            }
+            ready_at = ready_at.max(end);
+            previous_end = end;
         }
     }
+    // The graph's nodes run one after another. They seem to overlap only where CUPTI corrects its mapping of the GPU's
+    // clock, and it does that less often than once in a window.
+    assert!(overlaps.len() <= 1, "{folder}: nodes that overlap the node before: {overlaps:?}");
     assert!(by_call.is_empty(), "{folder}: kernels with no call: {:?}", by_call.values().next());
     if is_alone {
         assert_eq!(last_widths.len(), 4, "{folder}");
