@@ -8,7 +8,7 @@ mod selector;
 mod shortening;
 
 pub use model::NameStyle;
-pub use names::KernelNames;
+pub use names::{KernelNames, comparable_name};
 pub use pattern::{Pattern, abandoned_match};
 pub use ranges::OpenRanges;
 pub use scope::{CallFilter, pids, takes_process};

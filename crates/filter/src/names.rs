@@ -41,12 +41,17 @@ impl KernelNames {
             || OPERATIONS.iter().any(|operation| joined.contains(operation))
     }
 
-    /// Whether `name` is one of the three spellings. Spaces are ignored in the demangled form, because demanglers place
-    /// them differently.
+    /// Whether `name` is one of the three spellings.
     pub fn is_called(&self, name: &str) -> bool {
-        let unspaced = |text: &str| text.replace(' ', "");
-        name == self.short || name == self.mangled || unspaced(name) == unspaced(&self.demangled)
+        name == self.short
+            || name == self.mangled
+            || comparable_name(name) == comparable_name(&self.demangled)
     }
+}
+
+/// The form in which demangled names are compared. It has no spaces, because demanglers place them differently.
+pub fn comparable_name(demangled: &str) -> String {
+    demangled.replace(' ', "")
 }
 
 /// The short form of a name that is not mangled. Some other tools' traces have only demangled names.

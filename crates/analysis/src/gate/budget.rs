@@ -45,11 +45,9 @@ fn matching<'a>(profile: &'a Profile, rule: &Rule) -> Result<Vec<&'a Item>, Stri
     let pattern = Pattern::new(&rule.pattern);
     let candidates = Vec::from_iter(profile.items.iter().filter(|item| item.kind == rule.subject));
     let is_a_full_name = |item: &Item| {
-        // Demanglers place spaces differently.
-        let without_spaces = |name: &str| name.replace(' ', "");
         item.kind == Subject::Kernel
             && rule.pattern.contains('(')
-            && without_spaces(own_name(item)) == without_spaces(&rule.pattern)
+            && filter::comparable_name(own_name(item)) == filter::comparable_name(&rule.pattern)
     };
     let names_one_kernel = candidates.iter().any(|item| is_a_full_name(item));
     let is_match = |item: &Item| match item.kind {

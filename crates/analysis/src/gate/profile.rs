@@ -104,10 +104,10 @@ pub struct Item {
 }
 
 impl Item {
-    /// What items are matched by. Spaces in a kernel's name are ignored, since demanglers place them differently.
+    /// What items are matched by.
     pub fn key(&self) -> (Subject, Vec<String>) {
         let part = |part: &String| {
-            if self.kind == Subject::Kernel { part.replace(' ', "") } else { part.clone() }
+            if self.kind == Subject::Kernel { filter::comparable_name(part) } else { part.clone() }
         };
         (self.kind, self.name.iter().map(part).collect())
     }
