@@ -25,8 +25,8 @@ pub struct Answer {
     /// How long a step takes, or why there are no steps.
     pub headline: Option<String>,
     pub step_parts: Vec<StepPart>,
-    /// What is said in place of findings, if there are none.
-    pub all_clear: Option<String>,
+    /// What the summary says if there are no findings, such as why there are none and what to try next.
+    pub in_place_of_findings: Option<String>,
     /// Outliers, start-up and peak memory.
     pub remarks: Vec<String>,
 }
@@ -111,7 +111,7 @@ impl Subject<'_> {
         if lead.steady_steps() == 1 {
             answer.remarks.push("One step does not show what repeats, so record more for advice on the host's part.".into());
         } else if self.statistics.findings.is_empty() && is_explained {
-            answer.all_clear = Some(self.without_findings(lead));
+            answer.in_place_of_findings = Some(self.without_findings(lead));
         }
         answer
             .remarks

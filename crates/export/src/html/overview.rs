@@ -58,7 +58,7 @@ pub fn overview(
         "notes": messages(notes(run, results, statistics)),
         "headline": answer.headline,
         "stepParts": step_parts,
-        "allClear": answer.all_clear,
+        "inPlaceOfFindings": answer.in_place_of_findings,
         "findings": Vec::from_iter(findings),
         "remarks": messages(trigger.chain(answer.remarks)),
         "figures": figures(run, statistics),

@@ -17,7 +17,7 @@ pub fn blocks(answer: Answer, stacks: &Stacks, statistics: &Statistics) -> Vec<B
         }
         blocks.push(Block::SourceTable(table));
     }
-    blocks.extend(answer.all_clear.map(Block::Paragraph));
+    blocks.extend(answer.in_place_of_findings.map(Block::Paragraph));
     let findings = statistics.findings.iter().map(|finding| {
         let heading = finding.heading(stacks, statistics);
         format!("{heading}: {}. {}.", finding.evidence, finding.cure)

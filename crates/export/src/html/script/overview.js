@@ -9,12 +9,12 @@ function findingItem(finding) {
   return element("li", {}, title, `: ${finding.evidence}. `, cure, button("Show the evidence", () => showEvidence(finding)));
 }
 
-function showAnswer({ headline, stepParts, findings, allClear, remarks }) {
+function showAnswer({ headline, stepParts, findings, inPlaceOfFindings, remarks }) {
   const section = byId("answer");
   if (headline) section.append(element("p", { class: "headline" }, headline));
   if (stepParts.length > 0) section.append(...stepBar(stepParts, { label: ({ line, name }) => link("line", line, name) }));
   if (findings.length > 0) section.append(element("ol", { id: "findings" }, ...findings.map(findingItem)));
-  if (allClear) section.append(paragraph(allClear));
+  if (inPlaceOfFindings) section.append(paragraph(inPlaceOfFindings));
   section.append(...remarks.map(note));
 }
 
