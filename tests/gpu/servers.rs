@@ -14,11 +14,17 @@ fn serve(gpu: &Sandbox, flags: &str, program: &str) -> Server {
     server
 }
 
-/// Checks a window of `busy_server` against what that program does. Returns the number of its kernels.
+struct Window {
+    kernels: usize,
+    /// Whether a node of the graph seems to start before the node before it has ended.
+    has_clock_jump: bool,
+}
+
+/// Checks a window of `busy_server` against what that program does.
 /// On a shared GPU, a kernel can take longer than its spin and a thread can wait through a whole window. So the longest
 /// durations and the number of threads are checked only if `is_alone`.
 #[track_caller]
-fn check_window(gpu: &Sandbox, folder: &str, is_alone: bool) -> usize {
+fn check_window(gpu: &Sandbox, folder: &str, is_alone: bool) -> Window {
     let mut calls = gpu.table(&format!("{folder}/cuda_api_trace.csv")).rows;
     // A launch that was already in the runtime when the window began has only its driver call.
     if gpu.path(format!("{folder}/cuda_driver_api_trace.csv")).exists() {
@@ -48,6 +54,7 @@ fn check_window(gpu: &Sandbox, folder: &str, is_alone: bool) -> usize {
             None => vec![widths.first().copied().unwrap_or(1)],
         };
         assert_eq!(widths, expected, "{folder}: {call:?}");
+        // No kernel may start long before `ready_at`. A smaller overlap with `previous_end` is only counted.
         let mut ready_at = call.integer("Start_Timestamp");
         let mut previous_end = 0;
         for kernel in own {
@@ -65,13 +72,13 @@ fn check_window(gpu: &Sandbox, folder: &str, is_alone: bool) -> usize {
         }
     }
     // The graph's nodes run one after another. They seem to overlap only where CUPTI corrects its mapping of the GPU's
-    // clock, and it does that less often than once in a window.
+    // clock. Corrections come seconds apart, so a window has at most one.
     assert!(overlaps.len() <= 1, "{folder}: nodes that overlap the node before: {overlaps:?}");
     assert!(by_call.is_empty(), "{folder}: kernels with no call: {:?}", by_call.values().next());
     if is_alone {
         assert_eq!(last_widths.len(), 4, "{folder}");
     }
-    kernels.len()
+    Window { kernels: kernels.len(), has_clock_jump: !overlaps.is_empty() }
 }
 
 /// The GPU's clock is mapped to the host's no better than this.
@@ -82,6 +89,7 @@ fn two_hundred_windows_of_a_busy_server_are_whole() {
     let gpu = OnGpu::alone();
     let server = serve(&gpu, "--standby --strict", "@workloads busy_server");
     let mut kernels = 0;
+    let mut clock_jumps = 0;
     for number in 1..=200 {
         gpu.gputrace("start");
         gpu.gputrace("stop").without_warnings();
@@ -89,10 +97,14 @@ fn two_hundred_windows_of_a_busy_server_are_whole() {
         let pause = std::thread::spawn(move || {
             sleep(Duration::from_millis(if number % 2 == 0 { 350 } else { 0 }))
         });
-        kernels += check_window(&gpu, &format!("window_{number}"), true);
+        let window = check_window(&gpu, &format!("window_{number}"), true);
+        kernels += window.kernels;
+        clock_jumps += usize::from(window.has_clock_jump);
         pause.join().unwrap();
     }
-    println!("{kernels} kernels in 200 windows");
+    println!("{kernels} kernels and {clock_jumps} jumps of the clock in 200 windows");
+    // Several windows pass each second, so more jumps than this cannot all be corrections of the clock.
+    assert!(clock_jumps <= 50);
     server.finish().succeeded().without_warnings().printed("right");
 }
 
@@ -150,7 +162,7 @@ fn attach_to_a_fresh(program: &str) {
         let line = format!("--attach {} --attach-duration-msec 300 --strict", server.pid());
         let finished = sandbox.gputrace(&line).without_warnings();
         if program.contains("busy_server") {
-            assert!(check_window(&sandbox, ".", false) > 0);
+            assert!(check_window(&sandbox, ".", false).kernels > 0);
         } else {
             finished.said("server.py:");
         }
