@@ -174,7 +174,7 @@ pub fn soak() -> bool {
         is_flat &=
             at_most("MB of growth in the program or the launcher", growth[1].max(growth[2]), 8.0);
         is_flat &= at_most(
-            "Disk at the end, over its highest in the first half",
+            "Disk at the end less one segment, over its highest in the first half",
             (half_minutes[9][0] - 1.0) / earlier[0],
             1.25,
         );
