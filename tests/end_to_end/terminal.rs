@@ -73,6 +73,16 @@ fn a_signal_arrives_once_whether_it_is_for_gputrace_or_for_its_group() {
 }
 
 #[test]
+fn a_signal_that_is_still_pending_when_the_program_ends_does_not_reach_gputrace() {
+    let sandbox = Sandbox::default();
+    // gputrace is held until the program has ended, and then reads SIGCHLD first, since that has the lower number.
+    // SIGXCPU stands in for Ctrl-Z's SIGTSTP here, because SIGCONT would discard a pending SIGTSTP.
+    let script = "kill -STOP $PPID; kill -XCPU $PPID; (sleep 0.3; kill -CONT $PPID) & exit 7";
+    let finished = Finished::of(sandbox.command("@gputrace --marker-trace -- sh -c").arg(script));
+    assert_eq!(finished.status, 7, "{}", finished.stderr);
+}
+
+#[test]
 fn a_long_conversion_shows_progress_only_on_a_terminal() {
     let sandbox = Sandbox::default();
     sandbox.gputrace("--marker-trace -f none -- @markers many 100000");

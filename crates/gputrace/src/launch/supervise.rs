@@ -78,7 +78,7 @@ fn wait(
         ];
         if let Some(wait) = waits.into_iter().flatten().min() {
             let patience = PollTimeout::try_from(wait).unwrap_or(PollTimeout::MAX);
-            if poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], patience) != Ok(1) {
+            if !has_signal_within(signals, patience) {
                 continue;
             }
         }
@@ -88,7 +88,7 @@ fn wait(
             Err(error) => return Err(error.into()),
         };
         let signal = Signal::try_from(received.ssi_signo as i32)?;
-        if matches!(signal, Signal::SIGINT | Signal::SIGTERM | Signal::SIGQUIT) {
+        if is_interruption(signal) {
             interrupted = Some(signal as i32);
         }
         if signal == Signal::SIGCHLD {
@@ -98,6 +98,7 @@ fn wait(
                     Outcome::Signalled,
                 );
                 let timed_out = timeout.is_some_and(|timeout| timeout.conclude(child.id()));
+                let interrupted = take_pending(signals)?.or(interrupted);
                 return Ok(Ending { outcome, interrupted, timed_out });
             }
             if has_stopped_as_a_job(program, asked_to_stop) {
@@ -117,6 +118,28 @@ fn wait(
             let _ = kill(program, signal);
         }
     }
+}
+
+fn has_signal_within(signals: &SignalFd, patience: PollTimeout) -> bool {
+    poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], patience) == Ok(1)
+}
+
+fn is_interruption(signal: Signal) -> bool {
+    matches!(signal, Signal::SIGINT | Signal::SIGTERM | Signal::SIGQUIT)
+}
+
+/// Takes the signals that are still pending when the program has ended, and returns the last interruption among them.
+/// They were meant for the program, and would stop or kill gputrace once it unblocks them.
+fn take_pending(signals: &SignalFd) -> nix::Result<Option<i32>> {
+    let mut interrupted = None;
+    while has_signal_within(signals, PollTimeout::ZERO) {
+        let Some(received) = signals.read_signal()? else { break };
+        let signal = Signal::try_from(received.ssi_signo as i32)?;
+        if is_interruption(signal) {
+            interrupted = Some(signal as i32);
+        }
+    }
+    Ok(interrupted)
 }
 
 /// Whether job control has stopped the program. A stop that someone else will undo, such as a debugger's or a
